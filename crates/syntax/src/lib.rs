@@ -4,12 +4,14 @@
 //! is recognised by its shape (a list with no closing bracket, an [`Kind::Error`] node), which keeps every green node
 //! independent of its position.
 
+mod format;
 mod kind;
 mod lexer;
 pub mod literal;
 mod reader;
 mod tree;
 
+pub use format::format;
 pub use kind::{Flan, Kind, SyntaxElement, SyntaxNode, SyntaxToken};
 pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 pub use tree::{Element, LineColumn, Tree, forms, kind_of};
