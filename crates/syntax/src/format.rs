@@ -4,7 +4,7 @@
 
 use rowan::{GreenNodeData, NodeOrToken};
 
-use crate::{Kind, Tree, kind_of};
+use crate::{Kind, Tree, kind_of, lexer};
 
 /// Forms whose later lines are a body, indented by two, rather than arguments, lined up under the first.
 const BODY_FORMS: &[&str] = &[
@@ -43,6 +43,36 @@ pub fn format(tree: &Tree) -> Option<String> {
         printer.take(kind, text)?;
     }
     printer.finish()
+}
+
+/// The indentation for a line that starts at byte `offset`, given the text before it as it stands, balanced or not.
+/// `None` inside a string.
+pub fn indentation(tree: &Tree, offset: u32) -> Option<usize> {
+    let (text, offset) = (tree.text(), (offset as usize).min(tree.text().len()));
+    // A top-level list is where the reader recovers from an unclosed bracket.
+    let (mut at, mut end) = (0, 0);
+    for child in tree.green().children() {
+        if kind_of(child) == Kind::List && end < offset && text[..end].ends_with('\n') {
+            at = end;
+        }
+        end += usize::from(child.text_len());
+    }
+    let mut printer = Printer::default();
+    let mut starts_line = true;
+    while at < offset {
+        let (kind, length) = lexer::token(text, at, true);
+        let token = &text[at..at + length];
+        at += length;
+        match kind {
+            Kind::String if at > offset => return None,
+            Kind::Whitespace | Kind::Comment => {}
+            Kind::Close => _ = printer.close(),
+            _ => printer.start_form(kind, token, starts_line),
+        }
+        printer.write(token.trim_start_matches('\u{feff}'));
+        starts_line = kind == Kind::Whitespace && token.contains('\n');
+    }
+    Some(printer.indent())
 }
 
 fn flatten<'a>(node: &'a GreenNodeData, tokens: &mut Vec<(Kind, &'a str)>) -> Option<()> {
@@ -129,10 +159,7 @@ impl<'a> Printer<'a> {
         let starts_line = self.separate(kind, text);
         match kind {
             Kind::Comment => {}
-            Kind::Close => {
-                self.open.pop().filter(|frame| frame.closer == text)?;
-                self.prefixed = false;
-            }
+            Kind::Close => _ = self.close().filter(|frame| frame.closer == text)?,
             _ => self.start_form(kind, text, starts_line),
         }
         self.write(if kind == Kind::Comment { text.trim_end() } else { text });
@@ -161,7 +188,7 @@ impl<'a> Printer<'a> {
             if blank {
                 self.write(self.line_end);
             }
-            self.pad(self.open.last().map_or(0, Frame::indent));
+            self.pad(self.indent());
             return true;
         }
         self.pad(match previous {
@@ -193,6 +220,15 @@ impl<'a> Printer<'a> {
             };
             self.open.push(Frame { closer, column: self.column, role, head: None, forms: 0, argument: None });
         }
+    }
+
+    fn close(&mut self) -> Option<Frame<'a>> {
+        self.prefixed = false;
+        self.open.pop()
+    }
+
+    fn indent(&self) -> usize {
+        self.open.last().map_or(0, Frame::indent)
     }
 
     fn pad(&mut self, spaces: usize) {

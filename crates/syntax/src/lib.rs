@@ -11,7 +11,7 @@ pub mod literal;
 mod reader;
 mod tree;
 
-pub use format::format;
+pub use format::{format, indentation};
 pub use kind::{Flan, Kind, SyntaxElement, SyntaxNode, SyntaxToken};
 pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 pub use tree::{Element, LineColumn, Tree, forms, kind_of};

@@ -25,6 +25,23 @@ fn indents_by_the_rules() {
 }
 
 #[test]
+fn indents_one_line_as_it_would_the_file() {
+    let tree = Tree::read(include_str!("indentation.flan").to_owned());
+    for (&start, line) in tree.line_starts().iter().zip(tree.text().lines()).filter(|(_, line)| !line.is_empty()) {
+        assert_eq!(flan_syntax::indentation(&tree, start), Some(line.len() - line.trim_start().len()), "{line}");
+    }
+}
+
+#[test]
+fn indents_a_line_of_unfinished_code() {
+    let at_bar =
+        |source: &str| flan_syntax::indentation(&Tree::read(source.replace('|', "")), source.find('|').unwrap() as u32);
+    assert_eq!(at_bar("(defn f [\n(defn g []\n     (foo   1\n|"), Some(12));
+    assert_eq!(at_bar("(a))\n|"), Some(0));
+    assert_eq!(at_bar("(a \"b\n|c\")"), None);
+}
+
+#[test]
 fn normalises_spaces() {
     check("( f  a\t(b)[c ]  ' d ~ @e)  ", "(f a (b) [c] 'd ~ @e)\n");
     check("{:a 1 ,:b 2,}", "{:a 1, :b 2}\n");
