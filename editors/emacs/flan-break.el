@@ -1,0 +1,217 @@
+;;; flan-break.el --- The break buffer of a stopped Flan program  -*- lexical-binding: t; -*-
+
+;;; Commentary:
+
+;; The condition, the restarts and the stack, in the manner of SLY's debugger.
+;; Each line's text properties say what it stands for.
+
+;;; Code:
+
+(require 'flan-eval)
+(require 'flan-server)
+(require 'seq)
+
+(defconst flan--break-buffer "*flan-break*")
+
+(defvar flan-break-mode-map
+  (let ((map (make-sparse-keymap)))
+    (dotimes (digit 10)
+      (define-key map (number-to-string digit) #'flan-break-digit))
+    (define-key map (kbd "RET") #'flan-break-activate)
+    (define-key map (kbd "TAB") #'flan-break-activate)
+    (define-key map "n" #'next-line)
+    (define-key map "p" #'previous-line)
+    (define-key map "v" #'flan-break-visit)
+    (define-key map "e" #'flan-break-eval)
+    (define-key map "r" #'flan-break-retry)
+    (define-key map "c" #'flan-break-continue)
+    (define-key map "s" #'flan-break-skip-frame)
+    (define-key map "a" #'flan-break-abort)
+    map)
+  "Keymap for `flan-break-mode'.")
+
+(define-derived-mode flan-break-mode special-mode "Flan Break"
+  "Major mode for looking at a stopped Flan program, and sending it on."
+  (setq-local revert-buffer-function (lambda (&rest _) (flan-break))
+              header-line-format
+              "0-9 restart  RET open  v source  e eval  r retry  c continue  a abort"))
+
+(defun flan--current-stop ()
+  "Return the stop of the current buffer's program."
+  (or (flan--stop (flan--current-server))
+      (user-error "The program is not stopped")))
+
+(defun flan--insert-row (text &rest properties)
+  "Insert TEXT as a line that has the text PROPERTIES."
+  (insert (apply #'propertize (concat text "\n") properties)))
+
+(defun flan--row-property (property)
+  "Return the current line's PROPERTY."
+  (get-text-property (line-beginning-position) property))
+
+(defun flan--restart-text (restart)
+  "Return the name, parameters and report of RESTART."
+  (let ((params (mapconcat (lambda (param)
+                             (concat (plist-get param :name) " " (plist-get param :type)))
+                           (plist-get restart :params) " ")))
+    (concat (propertize (plist-get restart :name) 'face 'font-lock-keyword-face)
+            (unless (equal params "") (format " [%s]" params))
+            (when-let* ((report (plist-get restart :report))) (concat "  " report)))))
+
+(defun flan--frame-text (frame)
+  "Return the name and location of FRAME."
+  (concat (propertize (plist-get frame :name) 'face 'font-lock-function-name-face)
+          (when-let* ((location (plist-get frame :location)))
+            (propertize (format "  %s:%d"
+                                (file-name-nondirectory (flan--location-file location))
+                                (flan--location-line location))
+                        'face 'shadow))))
+
+(defun flan--draw-stop (server)
+  "Fill the break buffer with the stop of SERVER, and return that buffer."
+  (with-current-buffer (get-buffer-create flan--break-buffer)
+    (flan-break-mode)
+    (setq flan--server server)
+    (let ((stop (flan--stop server)) (inhibit-read-only t))
+      (erase-buffer)
+      (insert (propertize (plist-get stop :condition) 'face 'error) "\n\nRestarts:\n")
+      (seq-do-indexed (lambda (restart index)
+                        (flan--insert-row (format "%3d: %s" index (flan--restart-text restart))
+                                          'flan-restart index))
+                      (plist-get stop :restarts))
+      (insert "\nFrames:\n")
+      (save-excursion
+        (seq-do-indexed (lambda (frame index)
+                          (flan--insert-row (format "%3d: %s" index (flan--frame-text frame))
+                                            'flan-frame index 'flan-depth 0))
+                        (plist-get stop :frames))))
+    (current-buffer)))
+
+(defun flan-break ()
+  "Show the break buffer of the stopped program."
+  (interactive)
+  (flan--current-stop)
+  (pop-to-buffer (flan--draw-stop (flan--current-server))))
+
+;;;; Frames
+
+(defun flan--insert-variables (variables)
+  "Insert VARIABLES under the current line."
+  (let ((frame (flan--row-property 'flan-frame))
+        (depth (1+ (flan--row-property 'flan-depth)))
+        (inhibit-read-only t))
+    (save-excursion
+      (forward-line)
+      (seq-doseq (variable variables)
+        (let ((children (append (plist-get variable :children) nil)))
+          (flan--insert-row
+           (concat (make-string (+ 3 (* 2 depth)) ?\s) (if children "+ " "  ")
+                   (propertize (plist-get variable :name) 'face 'font-lock-variable-name-face)
+                   " " (propertize (plist-get variable :type) 'face 'font-lock-type-face)
+                   " = " (subst-char-in-string ?\n ?\s (plist-get variable :value)))
+           'flan-frame frame 'flan-depth depth 'flan-children children))))))
+
+(defun flan--close-row ()
+  "Remove the lines under the current one, and return non-nil if there were any."
+  (let ((depth (flan--row-property 'flan-depth)) (inhibit-read-only t))
+    (save-excursion
+      (forward-line)
+      (let ((start (point)))
+        (while (> (or (flan--row-property 'flan-depth) 0) depth)
+          (forward-line))
+        (prog1 (< start (point)) (delete-region start (point)))))))
+
+(defun flan-break-activate ()
+  "Invoke the restart at point, or open or close the frame or variable there."
+  (interactive)
+  (let ((restart (flan--row-property 'flan-restart))
+        (depth (flan--row-property 'flan-depth)))
+    (cond (restart (flan--invoke-restart restart))
+          ((not depth) (user-error "No restart or frame here"))
+          ((flan--close-row))
+          ((> depth 0) (flan--insert-variables (flan--row-property 'flan-children)))
+          (t (let ((locals (jsonrpc-request (flan--current-server) :flan/locals
+                                            `(:frame ,(flan--frame-at-point)))))
+               (if (seq-empty-p locals)
+                   (message "This frame has no locals")
+                 (flan--insert-variables locals)))))))
+
+(defun flan--frame-at-point ()
+  "Return the number of the frame at point, by default the innermost."
+  (or (flan--row-property 'flan-frame) 0))
+
+(defun flan-break-visit ()
+  "Go to the source of the frame at point."
+  (interactive)
+  (let* ((frame (elt (plist-get (flan--current-stop) :frames) (flan--frame-at-point)))
+         (location (or (plist-get frame :location)
+                       (user-error "This frame has no source"))))
+    (find-file-other-window (flan--location-file location))
+    (goto-char (eglot--lsp-position-to-point (plist-get (plist-get location :range) :start)))
+    (pulse-momentary-highlight-one-line (point))))
+
+(defun flan-break-eval (code)
+  "Evaluate CODE in the frame at point."
+  (interactive (list (read-string (format "Evaluate in frame %d: " (flan--frame-at-point)))))
+  (flan--evaluate `(:code ,code :frame ,(flan--frame-at-point))
+                  (lambda (value) (message "=> %s" value))))
+
+;;;; Restarts
+
+(defun flan--invoke-restart (index)
+  "Invoke the restart at INDEX in the list, asking for its arguments."
+  (let* ((stop (flan--current-stop))
+         (restart (or (nth index (append (plist-get stop :restarts) nil))
+                      (user-error "There is no restart %d" index)))
+         (args (mapcar (lambda (param)
+                         (read-string (format "%s (%s): " (plist-get param :name)
+                                              (plist-get param :type))))
+                       (plist-get restart :params))))
+    (unless (eq stop (flan--current-stop))
+      (user-error "The program has since left that stop"))
+    (flan--request :flan/invokeRestart
+                   `(:name ,(plist-get restart :name) :index ,index :args ,(vconcat args)))))
+
+(defun flan-break-digit ()
+  "Invoke the restart whose number is the key just pressed."
+  (interactive)
+  (flan--invoke-restart (- last-command-event ?0)))
+
+(defun flan-break-retry ()
+  "Call the function of the frame at point again, with its newest code.
+Away from any frame, retry the innermost call in your own code."
+  (interactive)
+  (let ((frame (flan--row-property 'flan-frame)))
+    (flan--request :flan/invokeRestart `(:name "retry-call" ,@(and frame `(:frame ,frame))))))
+
+(defun flan-break-continue ()
+  "Go on after a pause or a breakpoint."
+  (interactive)
+  (flan--request :flan/invokeRestart '(:name "continue")))
+
+(defun flan-break-skip-frame ()
+  "Go on with the next iteration of the frame loop."
+  (interactive)
+  (flan--request :flan/invokeRestart '(:name "skip-frame")))
+
+(defun flan-break-abort ()
+  "Unwind main, and park the program."
+  (interactive)
+  (flan--request :flan/invokeRestart '(:name "abort")))
+
+(defun flan--follow-stop (server method _params)
+  "Open the break buffer if METHOD is a stop of SERVER, and close it afterwards."
+  (let ((buffer (get-buffer flan--break-buffer)))
+    (cond ((eq method 'flan/didStop)
+           ;; Its keys act at once, so it must not take over from a user who is typing.
+           (funcall (if (eq last-command 'self-insert-command) #'display-buffer #'pop-to-buffer)
+                    (flan--draw-stop server)))
+          ((and buffer
+                (eq server (buffer-local-value 'flan--server buffer))
+                (not (flan--stop server)))
+           (quit-windows-on buffer t)))))
+
+(add-hook 'flan-notification-functions #'flan--follow-stop)
+
+(provide 'flan-break)
+;;; flan-break.el ends here

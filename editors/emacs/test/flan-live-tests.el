@@ -1,0 +1,224 @@
+;;; flan-live-tests.el --- Tests with Eglot, the server and a running program  -*- lexical-binding: t; -*-
+
+;;; Commentary:
+
+;; The binaries are those in the directory that FLAN_BIN names.
+
+;;; Code:
+
+(require 'ert)
+(require 'flan-mode)
+(require 'flan-mode-tests)
+
+(defvar flan-test-source nil "The buffer of game.flan.")
+(defvar flan-test-output nil "The buffer of the running program.")
+
+(defmacro flan-test-wait (form)
+  "Wait until FORM is non-nil, and return its value."
+  `(let ((deadline (+ (float-time) 30)))
+     (while (and (not ,form) (< (float-time) deadline))
+       (save-current-buffer (accept-process-output nil 0.05)))
+     (should ,form)))
+
+(defun flan-test-shows (buffer regexp)
+  "Wait for REGEXP in BUFFER, and return group 1 of its last match."
+  (cl-flet ((text () (if (get-buffer buffer) (with-current-buffer buffer (buffer-string)) "")))
+    (flan-test-wait (string-match-p regexp (text))))
+  (with-current-buffer buffer
+    (save-excursion (goto-char (point-max)) (re-search-backward regexp) (match-string 1))))
+
+(defun flan-test-status (regexp)
+  "Wait for REGEXP in the mode line."
+  (with-current-buffer flan-test-source
+    (flan-test-wait (string-match-p regexp (or (flan--mode-line) "")))))
+
+(defun flan-test-press (keys)
+  "Run the command on KEYS.  Batch mode has no command loop."
+  (let ((last-command-event (aref (kbd keys) (1- (length (kbd keys))))))
+    (call-interactively (key-binding (kbd keys)))))
+
+(defun flan-test-goto (text)
+  "Move to the end of the first TEXT."
+  (goto-char (point-min))
+  (search-forward text))
+
+(defun flan-test-replace (old new)
+  "Replace each OLD with NEW in the source."
+  (set-buffer flan-test-source)
+  (goto-char (point-min))
+  (while (search-forward old nil t) (replace-match new t t)))
+
+(defun flan-test-eval (code)
+  "Return the printed value of CODE."
+  (with-current-buffer flan-test-source
+    (plist-get (jsonrpc-request (flan--current-server) :flan/eval `(:code ,code)) :value)))
+
+(defun flan-test-sitting (body)
+  "Call BODY in the source of a running, attached program."
+  (let* ((flan-binary-directory (or (getenv "FLAN_BIN") (error "FLAN_BIN is not set")))
+         ;; The space and the accent are part of every test.
+         (project (file-name-as-directory (make-temp-file "flan café " t)))
+         (buffers (buffer-list))
+         (make-backup-files nil)
+         (eglot-sync-connect t)
+         (eglot-autoreconnect nil)
+         (inhibit-message t)
+         flan-test-source flan-test-output server)
+    (unwind-protect
+        (progn
+          (copy-file (expand-file-name "editors/fixtures/game.flan" flan-test-root) project)
+          (setq flan-test-source (find-file (expand-file-name "game.flan" project))
+                flan-test-output (flan-test-press "C-c C-r"))
+          (run-hooks 'post-command-hook)
+          (setq server (flan--current-server))
+          (flan-test-status "game.flan running")
+          (flan-test-shows flan-test-output "^hello 3 ")
+          (funcall body))
+      (when server (ignore-errors (eglot-shutdown server)))
+      (dolist (buffer (cl-set-difference (buffer-list) buffers))
+        (when-let* ((process (get-buffer-process buffer))) (delete-process process))
+        (when (buffer-live-p buffer)
+          (with-current-buffer buffer (set-buffer-modified-p nil))
+          (kill-buffer buffer)))
+      (delete-directory project t))))
+
+(defmacro flan-deftest (name &rest body)
+  "Define the test NAME, which runs BODY with a program of its own."
+  (declare (indent 1))
+  `(ert-deftest ,name () :tags '(server) (flan-test-sitting (lambda () ,@body))))
+
+(flan-deftest flan-an-error-is-shown-and-its-mending-installed
+  (flan-test-replace "\"hello\"" "42")
+  (save-buffer)
+  (flan-test-status "errors")
+  (flan-test-wait (progn (flymake-start) (flymake-diagnostics)))
+  (flan-test-replace "42" "\"howdy\"")
+  (save-buffer)
+  (flan-test-status "installed in [0-9.]+ ms")
+  (flan-test-shows flan-test-output "^howdy ")
+  (with-current-buffer flan-test-output
+    (should-not (string-match-p "^howdy 1 " (buffer-string)))))
+
+(flan-deftest flan-formatting-leaves-indented-code-alone
+  (insert-file-contents (expand-file-name "crates/syntax/tests/indentation.flan" flan-test-root))
+  (flan-test-unindent)
+  (indent-region (point-min) (point-max))
+  (let ((indented (buffer-string)))
+    (eglot-format-buffer)
+    (should (equal (buffer-string) indented))))
+
+(flan-deftest flan-a-form-is-sent-without-saving
+  (flan-test-replace "hello" "salut")
+  (flan-test-press "C-c C-c")
+  (should (equal (buffer-substring (overlay-start pulse-momentary-overlay)
+                                   (overlay-end pulse-momentary-overlay))
+                 "(defn greeting [] string \"salut\")"))
+  (flan-test-shows flan-test-output "^salut ")
+  (should (buffer-modified-p)))
+
+(flan-deftest flan-a-value-is-shown-at-point
+  (flan-test-goto "lives")
+  (flan-test-press "C-x C-e")
+  (flan-test-wait (equal (get-char-property (1- (point)) 'after-string) " => 3")))
+
+(flan-deftest flan-a-macro-is-expanded
+  (flan-test-goto "(twice")
+  (flan-test-press "C-c RET")
+  (flan-test-shows "*flan-expansion*" "(\\+ 1 1)"))
+
+(flan-deftest flan-the-repl-evaluates-fails-and-cancels
+  (flan-test-press "C-c C-z")
+  (cl-flet ((enter (text) (goto-char (point-max)) (insert text) (flan-test-press "RET")))
+    (enter "(+ slot")
+    (enter "100)")
+    (flan-test-shows "*flan-repl*" "^flan> (\\+ slot\n \\{9\\}100)\n100\nflan> \\'")
+    (enter "nonesuch")
+    (flan-test-shows "*flan-repl*" "^error: .*nonesuch")
+    (enter "(while true)")
+    (flan-test-press "C-c C-c")
+    (flan-test-shows "*flan-repl*" "(while true)\nerror: ")
+    (enter "lives")
+    (flan-test-shows "*flan-repl*" "^3\n")))
+
+(flan-deftest flan-a-watch-follows-the-program
+  (flan-watch "frames")
+  (let ((first (flan-test-shows "*flan-watch*" "frames +\\([0-9]+\\)")))
+    (flan-test-wait (not (equal (flan-test-shows "*flan-watch*" "frames +\\([0-9]+\\)") first)))))
+
+(flan-deftest flan-a-kept-global-is-reset
+  (flan-test-replace "lives i64 3" "lives i64 5")
+  (save-buffer)
+  (flan-test-wait (equal (plist-get (flan--last-save (flan--current-server)) :kept) ["lives"]))
+  (should (equal (flan-test-eval "lives") "3"))
+  (flan-reset "lives")
+  (flan-test-wait (equal (flan-test-eval "lives") "5")))
+
+(flan-deftest flan-one-key-answers-rename-or-replace
+  (let (asked)
+    (cl-letf (((symbol-function 'y-or-n-p) (lambda (prompt) (setq asked prompt) t)))
+      (flan-test-replace "score" "points")
+      (save-buffer)
+      (flan-test-status "installed"))
+    (should (string-match-p "score.* renamed to .*points" asked)))
+  (should (equal (flan-test-eval "(= (.points player) frames)") "true")))
+
+(flan-deftest flan-pause-and-continue
+  (flan-test-press "C-c C-b")
+  (flan-test-shows "*flan-break*" ": main")
+  (with-current-buffer "*flan-break*" (flan-test-press "c"))
+  (flan-test-status "running")
+  (should-not (get-buffer "*flan-break*")))
+
+(flan-deftest flan-a-digit-takes-a-restart-with-its-argument
+  (flan-test-eval "(set slot 9)")
+  (let ((digit (flan-test-shows "*flan-break*" "\\([0-9]\\): use-slot \\[new i64\\]  Look")))
+    (with-current-buffer "*flan-break*"
+      (cl-letf (((symbol-function 'read-string) (lambda (&rest _) "1")))
+        (flan-test-press digit))))
+  (flan-test-status "running")
+  (should (equal (flan-test-eval "(+ slot 100)") "101")))
+
+(flan-deftest flan-a-mended-call-is-retried-with-the-state-kept
+  (flan-test-eval "(set slot 9)")
+  (flan-test-shows "*flan-break*" "IndexOutOfBounds")
+  (set-buffer "*flan-break*")
+  (flan-test-goto "0: cell")
+  (flan-test-press "RET")
+  (flan-test-shows "*flan-break*" "index i64 = 9")
+  (flan-test-goto "who Player")
+  (flan-test-press "RET")
+  (flan-test-shows "*flan-break*" "score i64 = ")
+  (flan-break-eval "(* index 11)")
+  (flan-test-shows "*Messages*" "=> 99")
+  (flan-test-goto "0: cell")
+  (flan-test-press "RET")
+  (should-not (string-match-p " = " (buffer-string)))
+  (flan-test-press "v")
+  (should (eq (current-buffer) flan-test-source))
+  (should (string-match-p "at cells index" (thing-at-point 'line)))
+  (let ((frame (string-to-number (flan-test-shows flan-test-output "^hello \\([0-9]+\\) "))))
+    (flan-test-replace "(at cells index)" "(at cells (% index 4))")
+    (save-buffer)
+    (flan-test-status "stopped, installed")
+    (with-current-buffer "*flan-break*" (flan-test-press "r"))
+    (flan-test-status "running")
+    (flan-test-shows flan-test-output (format "^hello %d %1$d" (+ frame 5))))
+  (should (equal (flan-test-eval "(+ slot 100)") "109")))
+
+(flan-deftest flan-a-parked-program-is-rerun
+  (flan-test-eval "(set playing false)")
+  (flan-test-status "parked")
+  (let ((current-prefix-arg '(4))) (flan-test-press "C-c C-l"))
+  (flan-test-status "running"))
+
+(flan-deftest flan-detach-and-attach-from-the-list
+  (flan-detach)
+  (flan-test-wait (not (flan--mode-line)))
+  (let ((root (file-truename buffer-file-name)))
+    (cl-letf (((symbol-function 'completing-read)
+               (lambda (_prompt choices &rest _) (car (all-completions root choices)))))
+      (flan-test-press "C-c C-a")))
+  (flan-test-status "game.flan running"))
+
+(provide 'flan-live-tests)
+;;; flan-live-tests.el ends here
