@@ -1,0 +1,182 @@
+// The debug adapter: each DAP request is one `flan/` request, or is answered from the last `flan/didStop`.
+
+import * as path from "node:path";
+import type { DebugProtocol as Dap } from "@vscode/debugprotocol";
+import * as vscode from "vscode";
+import { flanEditor } from "../commands";
+import { evaluate } from "../evaluate";
+import type { Stop, Value, Variable } from "../protocol";
+import type { Server } from "../server";
+import { errorText } from "../text";
+import { chooseRestart } from "./restarts";
+
+/** Only the main thread stops. */
+const threadId = 1;
+
+const CAPABILITIES: Dap.Capabilities = {
+  supportsConfigurationDoneRequest: true,
+  supportsExceptionInfoRequest: true,
+  supportsRestartFrame: true,
+  supportsRestartRequest: true,
+};
+
+/** DAP ids start at 1, and Flan's frames at 0. */
+export const frameOf = (frameId: number): number => frameId - 1;
+
+export class Adapter implements vscode.DebugAdapter {
+  private readonly messages = new vscode.EventEmitter<Dap.ProtocolMessage>();
+  readonly onDidSendMessage = this.messages.event;
+
+  private seq = 1;
+  private readonly subscriptions: vscode.Disposable[] = [];
+  /** What each `variablesReference` opens to. */
+  private readonly references = new Map<number, () => Promise<Variable[]>>();
+  private nextReference = 1;
+  private readonly filesWithBreakpoints = new Set<string>();
+  /** The stop that VS Code is showing. */
+  private shown: Stop | undefined;
+
+  constructor(private readonly server: Server) {}
+
+  handleMessage(message: vscode.DebugProtocolMessage): void {
+    void this.respond(message as Dap.Request);
+  }
+
+  dispose(): void {
+    vscode.Disposable.from(...this.subscriptions).dispose();
+  }
+
+  private async respond({ seq, command, arguments: args }: Omit<Dap.Request, "arguments"> & { arguments?: unknown }) {
+    const response = { type: "response", request_seq: seq, command };
+    try {
+      const handler = this.handlers[command];
+      if (!handler) {
+        throw new Error(`Flan's debugger does not support "${command}".`);
+      }
+      this.send({ ...response, success: true, body: await handler(args as never) });
+    } catch (error) {
+      this.send({ ...response, success: false, message: errorText(error) });
+    }
+    // These events must follow the response.
+    if (command === "initialize") {
+      this.event("initialized");
+    } else if (command === "configurationDone") {
+      this.subscriptions.push(this.server.onDidChange(() => this.follow()));
+      this.follow();
+    } else if (command === "continue") {
+      this.follow();
+    }
+  }
+
+  private readonly handlers: Record<string, (args: never) => unknown> = {
+    initialize: () => CAPABILITIES,
+    attach: () => undefined,
+    configurationDone: () => undefined,
+    disconnect: () => this.disconnect(),
+    setBreakpoints: (args: Dap.SetBreakpointsArguments) => this.setBreakpoints(args),
+    setExceptionBreakpoints: () => undefined,
+    threads: () => ({ threads: [{ id: threadId, name: "main" }] }),
+    stackTrace: ({ startFrame = 0, levels }: Dap.StackTraceArguments) => {
+      const frames = this.server.stop?.frames ?? [];
+      const wanted = frames.slice(startFrame, levels ? startFrame + levels : undefined);
+      const stackFrames = wanted.map((frame, index) => this.stackFrame(frame, startFrame + index));
+      return { stackFrames, totalFrames: frames.length };
+    },
+    exceptionInfo: () => ({ exceptionId: "", description: this.server.stop?.condition, breakMode: "unhandled" }),
+    scopes: ({ frameId }: Dap.ScopesArguments) => {
+      const variablesReference = this.reference(() => this.server.request("locals", { frame: frameOf(frameId) }));
+      return { scopes: [{ name: "Locals", presentationHint: "locals", variablesReference, expensive: false }] };
+    },
+    variables: async ({ variablesReference }: Dap.VariablesArguments) => {
+      const rows = (await this.references.get(variablesReference)?.()) ?? [];
+      return { variables: rows.map((row) => ({ name: row.name, value: row.value, ...this.expandable(row) })) };
+    },
+    evaluate: async ({ expression: code, frameId }: Dap.EvaluateArguments) => {
+      const inFrame = frameId !== undefined && this.server.stop;
+      const scope = inFrame ? { frame: frameOf(frameId) } : { uri: flanEditor()?.document.uri.toString() };
+      const value = await evaluate(this.server, { code, ...scope });
+      return { result: value.value, ...this.expandable(value) };
+    },
+    pause: () => this.server.request("pause", {}),
+    continue: () => this.resume(),
+    restartFrame: ({ frameId }: Dap.RestartFrameArguments) =>
+      this.server.request("invokeRestart", { name: "retry-call", frame: frameOf(frameId) }),
+    restart: () => this.server.request("rerun", {}),
+    next: noStepping,
+    stepIn: noStepping,
+    stepOut: noStepping,
+  };
+
+  /** Tells VS Code how the program's state differs from what it shows. */
+  private follow(): void {
+    const { program, stop } = this.server;
+    if (!program) {
+      this.event("terminated");
+    } else if (stop !== this.shown) {
+      this.shown = stop;
+      this.references.clear();
+      if (stop) {
+        const reason = stop.reason === "error" || stop.reason === "fault" ? "exception" : stop.reason;
+        this.event("stopped", { reason, threadId, text: stop.condition, allThreadsStopped: true });
+      } else {
+        this.event("continued", { threadId, allThreadsContinued: true });
+      }
+    }
+  }
+
+  private async resume(): Promise<Dap.ContinueResponse["body"]> {
+    const stop = this.server.stop;
+    if (stop?.reason === "pause" || stop?.reason === "breakpoint") {
+      await this.server.request("invokeRestart", { name: "continue" });
+    } else if (!(await chooseRestart(this.server))) {
+      // VS Code takes any success to mean that the program runs, so it must be shown the stop again.
+      this.shown = undefined;
+    }
+    return { allThreadsContinued: true };
+  }
+
+  private async setBreakpoints({ source, breakpoints = [] }: Dap.SetBreakpointsArguments) {
+    const uri = vscode.Uri.file(source.path ?? "").toString();
+    const placed = await this.server.request("setBreakpoints", { uri, lines: breakpoints.map(({ line }) => line - 1) });
+    this.filesWithBreakpoints.add(uri);
+    const unplaced = { verified: false, message: "The program has no code here." };
+    return { breakpoints: placed.lines.map((line) => (line === null ? unplaced : { verified: true, line: line + 1 })) };
+  }
+
+  /** Takes the breakpoints out, but stays attached, so that saves still reach the program. */
+  private async disconnect(): Promise<void> {
+    const uris = [...this.filesWithBreakpoints];
+    await Promise.allSettled(uris.map((uri) => this.server.request("setBreakpoints", { uri, lines: [] })));
+  }
+
+  private stackFrame({ name, location }: Stop["frames"][number], index: number): Dap.StackFrame {
+    const id = index + 1;
+    if (!location) {
+      return { id, name, line: 0, column: 0, presentationHint: "subtle", canRestart: false };
+    }
+    const file = vscode.Uri.parse(location.uri).fsPath;
+    const { line, character } = location.range.start;
+    return { id, name, source: { name: path.basename(file), path: file }, line: line + 1, column: character + 1 };
+  }
+
+  private expandable({ type, children }: Value): { type: string; variablesReference: number } {
+    return { type, variablesReference: children?.length ? this.reference(() => Promise.resolve(children)) : 0 };
+  }
+
+  private reference(rows: () => Promise<Variable[]>): number {
+    this.references.set(this.nextReference, rows);
+    return this.nextReference++;
+  }
+
+  private event(event: string, body?: object): void {
+    this.send({ type: "event", event, body });
+  }
+
+  private send(message: { type: string } & Record<string, unknown>): void {
+    this.messages.fire({ ...message, seq: this.seq++ });
+  }
+}
+
+function noStepping(): never {
+  throw new Error("Flan has no stepping. Set a breakpoint further on, and continue.");
+}

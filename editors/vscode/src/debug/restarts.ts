@@ -1,0 +1,39 @@
+// The restarts of a stop, as a pick list.
+
+import * as vscode from "vscode";
+import type { Server } from "../server";
+import { oneLine, plain } from "../text";
+
+/** Asks for a restart and its arguments, and invokes it. False if the user thought better of it. */
+export async function chooseRestart(server: Server): Promise<boolean> {
+  const stop = server.stop;
+  if (!stop) {
+    throw new Error("The program is not stopped.");
+  }
+  const items = stop.restarts.map((restart, index) => ({
+    restart,
+    index,
+    label: plain(restart.name),
+    description: plain(restart.params.map(({ name, type }) => `${name} ${type}`).join(", ")),
+    detail: plain(restart.report ?? ""),
+  }));
+  const title = plain(oneLine(stop.condition, 100));
+  const choice = await vscode.window.showQuickPick(items, { title, placeHolder: "Choose a restart" });
+  if (!choice) {
+    return false;
+  }
+  const args = [];
+  for (const { name, type } of choice.restart.params) {
+    const prompt = plain(`An expression for ${name}, of type ${type}`);
+    const code = await vscode.window.showInputBox({ title: choice.label, prompt, ignoreFocusOut: true });
+    if (code === undefined) {
+      return false;
+    }
+    args.push(code);
+  }
+  if (server.stop !== stop) {
+    throw new Error("The program has since left that stop.");
+  }
+  await server.request("invokeRestart", { name: choice.restart.name, index: choice.index, args });
+  return true;
+}

@@ -1,0 +1,65 @@
+// Keeps a debug session open for the attached program, so that breakpoints and the console work while it runs.
+
+import * as path from "node:path";
+import * as vscode from "vscode";
+import { attempt, command } from "../commands";
+import type { Program } from "../protocol";
+import type { Server } from "../server";
+import { Adapter, frameOf } from "./adapter";
+import { chooseRestart } from "./restarts";
+
+/** The frame selected in the Call Stack view. */
+export function selectedFrame(server: Server): number | undefined {
+  const item = vscode.debug.activeStackItem;
+  return server.stop && item?.session.type === "flan" && "frameId" in item ? frameOf(item.frameId) : undefined;
+}
+
+export function registerDebugging(server: Server): vscode.Disposable[] {
+  let session: { debug: vscode.DebugSession; pid: number | undefined } | undefined;
+  // One change at a time, since a stop may follow the attachment before its session has started.
+  let queue = Promise.resolve();
+
+  async function open(): Promise<void> {
+    if (session && session.pid !== server.program?.pid) {
+      await vscode.debug.stopDebugging(session.debug);
+      session = undefined;
+    }
+    if (server.program && !session) {
+      // Saving here would send the program edits that the user has not finished.
+      const options = { suppressSaveBeforeStart: true, suppressDebugStatusbar: true };
+      await vscode.debug.startDebugging(undefined, configuration(server.program), options);
+    }
+  }
+  const ensureOpen = () => (queue = queue.then(() => attempt(open)));
+
+  return [
+    server.on("didAttach", ensureOpen),
+    server.on("didStop", ensureOpen),
+    command("chooseRestart", () => chooseRestart(server)),
+    vscode.debug.registerDebugAdapterDescriptorFactory("flan", {
+      createDebugAdapterDescriptor(debug) {
+        session = { debug, pid: server.program?.pid };
+        return new vscode.DebugAdapterInlineImplementation(new Adapter(server));
+      },
+    }),
+    vscode.debug.onDidTerminateDebugSession((debug) => {
+      if (session?.debug.id === debug.id) {
+        session = undefined;
+      }
+    }),
+    vscode.debug.registerDebugConfigurationProvider("flan", {
+      // F5 with no program runs the file. Its session opens when the server attaches.
+      async resolveDebugConfiguration() {
+        if (!server.program) {
+          await vscode.commands.executeCommand("flan.run");
+          return undefined;
+        }
+        return session ? undefined : configuration(server.program);
+      },
+    }),
+  ];
+}
+
+function configuration({ root }: Program): vscode.DebugConfiguration {
+  return { type: "flan", request: "attach", name: path.basename(root), internalConsoleOptions: "neverOpen" };
+}

@@ -1,0 +1,99 @@
+// What Flan adds to LSP.
+
+import type { Location, TextDocumentPositionParams } from "vscode-languageclient";
+
+export type ProgramState = "running" | "stopped" | "parked";
+
+export interface Program {
+  pid: number;
+  /** The path of its root file. */
+  root: string;
+  state: ProgramState;
+}
+
+export interface Question {
+  from: string;
+  to: string;
+}
+
+export interface Reload {
+  pid: number;
+  status: "installed" | "unchanged" | "errors" | "refused" | "pending";
+  names: string[];
+  stale: string[];
+  /** Globals whose initial value changed, but whose running value was kept. */
+  kept?: string[];
+  reason?: string | null;
+  question?: Question | null;
+  micros: number;
+}
+
+export interface Restart {
+  name: string;
+  params: { name: string; type: string }[];
+  report: string | null;
+}
+
+export interface Stop {
+  pid: number;
+  reason: "error" | "breakpoint" | "pause" | "fault";
+  condition: string;
+  location: Location | null;
+  restarts: Restart[];
+  frames: { name: string; location: Location | null }[];
+}
+
+export interface Value {
+  value: string;
+  type: string;
+  children?: Variable[] | null;
+}
+
+export interface Variable extends Value {
+  name: string;
+}
+
+export interface Watch {
+  expression: string;
+  value?: string | null;
+  error?: string | null;
+}
+
+export interface EvalParams {
+  code: string;
+  uri?: string;
+  frame?: number;
+}
+
+type NoParams = Record<string, never>;
+
+/** Each request's parameters and result, by its name after `flan/`. */
+export interface Requests {
+  programs: [NoParams, Program[]];
+  attach: [{ pid: number }, null];
+  detach: [{ pid: number }, null];
+  eval: [EvalParams, Value];
+  redefineForm: [TextDocumentPositionParams, Reload];
+  expand: [TextDocumentPositionParams, { text: string } | null];
+  answer: [{ rename: boolean }, null];
+  reset: [{ name: string }, null];
+  pause: [NoParams, null];
+  locals: [{ frame: number }, Variable[]];
+  invokeRestart: [{ name: string; args?: string[]; frame?: number; index?: number }, null];
+  rerun: [{ reset?: boolean }, null];
+  watch: [{ expressions: string[]; uri?: string }, null];
+  setBreakpoints: [{ uri: string; lines: number[] }, { lines: (number | null)[] }];
+}
+
+/** Each notification's parameters, by its name after `flan/`. */
+export interface Notifications {
+  didFindPrograms: { programs: Program[] };
+  didAttach: { pid: number; root: string };
+  didDetach: { pid: number };
+  didReload: Reload;
+  didStop: Stop;
+  didResume: { pid: number };
+  didPark: { pid: number; status: number };
+  didExit: { pid: number; status: number | null };
+  didWatch: { values: Watch[] };
+}

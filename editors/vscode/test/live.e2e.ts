@@ -1,0 +1,228 @@
+// One sitting with the real server and a running program. Each step starts where the last one ended.
+
+import assert from "node:assert/strict";
+import * as fs from "node:fs";
+import * as path from "node:path";
+import { after, before, test } from "node:test";
+import { required, until, Workbench } from "./workbench";
+
+const bench = new Workbench();
+const press = (key: string) => bench.page.keyboard.press(key);
+
+before(() => {
+  fs.accessSync(path.join(required("FLAN_BIN"), "flan-lsp"), fs.constants.X_OK);
+  return bench.open(required("FLAN_BIN"));
+});
+after(() => bench.close());
+
+let failed: string | undefined;
+function step(name: string, action: () => Promise<unknown>): void {
+  test(name, async () => {
+    // Failing at once saves a time-out for each of the remaining steps.
+    assert.ok(!failed, `"${failed ?? ""}" failed first`);
+    failed = name;
+    await bench.step(name, action);
+    failed = undefined;
+  });
+}
+
+/** The frame number on the last line that the program printed with this greeting. */
+function printedFrame(greeting: string, least = 1): Promise<number> {
+  return until(`"${greeting}" from frame ${least} on`, async () => {
+    const rows = await bench.page.locator(".xterm-rows > div").allTextContents();
+    const last = rows.map((row) => new RegExp(`^${greeting}\\s(\\d+)\\s`).exec(row)).findLast(Boolean);
+    return Number(last?.[1]) >= least ? Number(last?.[1]) : undefined;
+  });
+}
+
+/** The debugger's keys work only once its views have caught up with the status item. */
+async function running(): Promise<void> {
+  await bench.status("running");
+  await bench.see(".debug-toolbar .codicon-debug-pause");
+}
+
+async function stopped(): Promise<void> {
+  await bench.status("stopped");
+  await bench.see(".debug-top-stack-frame-line");
+}
+
+async function enter(code: string): Promise<void> {
+  await bench.command("Debug Console: Focus on Debug Console View");
+  await bench.see(".repl-input-wrapper .monaco-editor.focused");
+  await bench.page.keyboard.insertText(code);
+  await press("Enter");
+}
+
+async function inConsole(code: string, result: string | RegExp): Promise<void> {
+  await enter(code);
+  await bench.see(".repl .evaluation-result", result);
+}
+
+step("Enter indents the new line", async () => {
+  await bench.status("Flan: no program");
+  await bench.select("(println (greeting)");
+  await press("ArrowRight");
+  await press("Enter");
+  await bench.see(".statusbar-item", /Col 28\b/);
+  await bench.command("File: Revert File");
+});
+
+step("a lens runs a test", async () => {
+  await (await bench.see(".codelens-decoration a", /test/i)).click();
+  await bench.see(".xterm-rows", /Executing\stask.*starts-empty/);
+});
+
+step("F5 runs the file and attaches", async () => {
+  await bench.select("hello");
+  await press("F5");
+  await bench.status("game.flan running");
+  await printedFrame("hello");
+});
+
+step("an error gets a squiggle", async () => {
+  await bench.select('"hello"');
+  await bench.page.keyboard.type("42");
+  await bench.see(".squiggly-error");
+  await bench.save();
+  await bench.status("errors");
+});
+
+step("the mended save changes the running program", async () => {
+  const frame = await printedFrame("hello");
+  await bench.replace("42", '"howdy"');
+  await bench.gone(".squiggly-error");
+  await bench.save();
+  assert.match(fs.readFileSync(path.join(bench.project, "game.flan"), "utf8"), /string "howdy"\)/);
+  await bench.status(/installed in [\d.]+ ms/);
+  await printedFrame("howdy", frame + 1);
+});
+
+step("a form is sent without saving", async () => {
+  await bench.replace("howdy", "salut");
+  await press("Alt+Enter");
+  await bench.beside(/installed/);
+  await printedFrame("salut");
+  await bench.save();
+});
+
+step("a value appears beside its form", async () => {
+  await bench.select("lives");
+  await press("Control+Enter");
+  await bench.beside(/⇒ 3/);
+});
+
+step("a macro is expanded", async () => {
+  await bench.select("twice 1");
+  await bench.command("Flan: Show Macro Expansion");
+  await bench.see(".view-line", /\(\+\s1\s1\)/);
+  await (await bench.see(".tab", "expansion.flan")).click({ button: "middle" });
+});
+
+step("a live watch follows the program", async () => {
+  await bench.command("Flan: Add a Live Watch");
+  await bench.answer("Expression to watch", "frames");
+  const row = await bench.see(".customview-tree .monaco-list-row", /frames\s*\d+/);
+  const first = await row.textContent();
+  await until("the watch to change", async () => (await row.textContent()) !== first);
+});
+
+step("a changed initial value can be applied", async () => {
+  await bench.replace("lives i64 3", "lives i64 5");
+  await bench.save();
+  await (await bench.see(".notification-toast .monaco-button", /^Reset$/)).click();
+  await inConsole("lives", /^5$/);
+});
+
+step("one key answers rename or replace", async () => {
+  await bench.select("score");
+  await press("Control+Shift+l");
+  await bench.page.keyboard.insertText("points");
+  await press("Escape");
+  await bench.save();
+  await bench.see(".quick-input-title", /score.* renamed to .*points/);
+  await bench.see(".squiggly-error, .squiggly-warning");
+  await press("y");
+  await bench.status("installed");
+  await inConsole("(= (.points player) frames)", /^true$/);
+});
+
+step("a breakpoint stops the running program", async () => {
+  await bench.select("(at cells index)");
+  await press("F9");
+  await stopped();
+  await bench.see(".debug-call-stack .stack-frame", "cell");
+  await bench.command("Remove All Breakpoints");
+  await press("F5");
+  await running();
+});
+
+step("a runaway evaluation is cancelled", async () => {
+  await enter("(while true)");
+  await (await bench.see(".notification-toast .monaco-button", "Cancel")).click();
+  await inConsole("(+ slot 100)", /^100$/);
+});
+
+step("pause and continue", async () => {
+  await press("F6");
+  await stopped();
+  await bench.see(".debug-call-stack .stack-frame", "main");
+  await press("F5");
+  await running();
+});
+
+step("an error shows its condition, stack and variables", async () => {
+  await inConsole("(set slot 9)", "()");
+  await bench.see(".exception-widget", "IndexOutOfBounds");
+  await bench.see(".debug-variables .monaco-list-row", /index\s*=\s*9/);
+  await (await bench.see(".debug-variables .monaco-list-row", "who")).locator(".monaco-tl-twistie").click();
+  await bench.see('.debug-variables .monaco-list-row[aria-level="3"]', "points");
+  await inConsole("(* index 11)", /^99$/);
+});
+
+step("leaving the list of restarts leaves the stop", async () => {
+  await press("F5");
+  await bench.see(".quick-input-list", "use-slot");
+  await press("Escape");
+  await bench.gone(".quick-input-widget");
+  await bench.see(".exception-widget", "IndexOutOfBounds");
+});
+
+step("a restart takes its argument", async () => {
+  await bench.command("Flan: Choose a Restart");
+  await bench.choose("use-slot");
+  await bench.answer("of type i64", "1");
+  await running();
+  await inConsole("(+ slot 100)", /^101$/);
+});
+
+step("a mended call is retried and the program goes on with its state", async () => {
+  await inConsole("(set slot 9)", "()");
+  await bench.see(".exception-widget", "IndexOutOfBounds");
+  await bench.command("Terminal: Focus on Terminal View");
+  const frame = await printedFrame("salut");
+  await bench.replace("(at cells index)", "(at cells (% index 4))");
+  await bench.save();
+  await bench.status(/stopped · installed/);
+  const row = await bench.see(".debug-call-stack .monaco-list-row:has(.stack-frame)", "cell");
+  await row.hover();
+  await row.getByLabel("Restart Frame").click();
+  await running();
+  await printedFrame("salut", frame + 5);
+});
+
+step("a parked program is rerun", async () => {
+  await inConsole("(set playing false)", "()");
+  await bench.status("parked");
+  await bench.command("Flan: Rerun with the Globals Reset");
+  await running();
+});
+
+step("detach, and attach from the list", async () => {
+  await bench.command("Flan: Detach");
+  await bench.status("no program");
+  await bench.gone(".debug-toolbar");
+  await bench.command("Flan: Attach to a Program");
+  await bench.choose(bench.project);
+  await bench.status("game.flan running");
+  await bench.see(".debug-toolbar");
+});

@@ -1,0 +1,42 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { formAt, topLevelFormAt } from "../src/forms";
+import { oneLine, plain, summary } from "../src/text";
+
+/** The text that `find` picks, with the cursor at the `|`. */
+function pick(find: typeof formAt, source: string): string | undefined {
+  const text = source.replace("|", "");
+  const span = find(text, source.indexOf("|"));
+  return span && text.slice(span.start, span.end);
+}
+
+test("the form at the cursor is the one just before it, or else the one around it", () => {
+  assert.equal(pick(formAt, "(a (b c)|(d))"), "(b c)");
+  assert.equal(pick(formAt, "(a |(b c))"), "(b c)");
+  assert.equal(pick(formAt, "(a gr|öße)"), "größe");
+  assert.equal(pick(formAt, "(a | b)"), "(a  b)");
+  assert.equal(pick(formAt, "`(a ~@b)|"), "`(a ~@b)");
+  assert.equal(pick(formAt, "#_(a)|"), "(a)");
+  assert.equal(pick(formAt, "(a) | (b)"), undefined);
+});
+
+test("brackets in characters, strings and comments do not count", () => {
+  const form = '(f \\( \\" \\space "\\")\n" ; )\r\n 1)';
+  assert.equal(pick(formAt, `${form}|`), form);
+});
+
+test("the top-level form is the outermost", () => {
+  assert.equal(pick(topLevelFormAt, "(a)\n(defn f [] (g |1))\n(b)"), "(defn f [] (g 1))");
+});
+
+test("the user's text is never a link or an icon", () => {
+  assert.doesNotMatch(plain("[a](command:b) $(c)"), /\]\(|\$\(/);
+});
+
+test("a long value is cut between characters", () => {
+  assert.equal(oneLine("a\n  😀😀😀", 4), "a 😀…");
+});
+
+test("a save's summary has its time", () => {
+  assert.equal(summary({ pid: 1, status: "installed", names: [], stale: ["f"], micros: 2340 }), "installed in 2.3 ms, 1 stale");
+});
