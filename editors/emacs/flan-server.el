@@ -107,6 +107,16 @@ current buffer if that is still live."
   (let ((path (url-filename (url-generic-parse-url (plist-get location :uri)))))
     (decode-coding-string (url-unhex-string path) 'utf-8)))
 
+(defun flan--decode-path (path)
+  "Return PATH as text, if it came from a Flan server."
+  (if (cl-typep (eglot-current-server) 'flan-server)
+      (decode-coding-string path 'utf-8)
+    path))
+
+;; Emacs 30's Eglot leaves a path as bytes, and so finds no buffer for the
+;; diagnostics of a file whose path has an accent.
+(advice-add 'eglot-uri-to-path :filter-return #'flan--decode-path)
+
 (defun flan--location-line (location)
   "Return the line of the LSP LOCATION, from 1."
   (1+ (plist-get (plist-get (plist-get location :range) :start) :line)))

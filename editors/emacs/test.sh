@@ -23,7 +23,8 @@ trap 'rm -f ./*.elc test/*.elc' EXIT
 batch --eval '(setq byte-compile-error-on-warn t)' -f batch-byte-compile ./*.el test/*.el
 
 # Checkdoc only prints its complaints.
-complaints=$(batch --eval '(mapc (function checkdoc-file) (file-expand-wildcards "*.el"))' 2>&1 | grep -v '^Loading ' || true)
+checkdoc='(mapc (function checkdoc-file) (file-expand-wildcards "*.el"))'
+complaints=$(batch --eval "$checkdoc" 2>&1 | grep -v '^Loading ' || true)
 if [[ -n $complaints ]]; then
     echo "$complaints" >&2
     exit 1
