@@ -12,8 +12,11 @@ export const indentMiddleware: Middleware = {
     if (!edits?.length || editor?.document !== document || document.version !== version) {
       return [];
     }
-    const apply = (builder: vscode.TextEditorEdit) => edits.forEach((edit) => builder.replace(edit.range, edit.newText));
-    if ((await editor.edit(apply, { undoStopBefore: false, undoStopAfter: false })) && document.version === version + 1) {
+    const applied = await editor.edit(
+      (builder) => edits.forEach(({ range, newText }) => builder.replace(range, newText)),
+      { undoStopBefore: false, undoStopAfter: false },
+    );
+    if (applied && document.version === version + 1) {
       const start = position.with({ character: document.lineAt(position.line).firstNonWhitespaceCharacterIndex });
       editor.selection = new vscode.Selection(start, start);
     }

@@ -213,6 +213,11 @@ step("a mended call is retried and the program goes on with its state", async ()
 step("a parked program is rerun", async () => {
   await inConsole("(set playing false)", "()");
   await bench.status("parked");
+  await inConsole("(do (set playing true) (+ slot 100))", /^109$/);
+  await press("Control+Shift+F5");
+  await running();
+  await enter("(set playing false)");
+  await bench.status("parked");
   await bench.command("Flan: Rerun with the Globals Reset");
   await running();
 });

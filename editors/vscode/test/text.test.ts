@@ -38,5 +38,6 @@ test("a long value is cut between characters", () => {
 });
 
 test("a save's summary has its time", () => {
-  assert.equal(summary({ pid: 1, status: "installed", names: [], stale: ["f"], micros: 2340 }), "installed in 2.3 ms, 1 stale");
+  const text = summary({ pid: 1, status: "installed", names: [], stale: ["f"], micros: 2340 });
+  assert.equal(text, "installed in 2.3 ms, 1 stale");
 });

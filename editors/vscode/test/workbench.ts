@@ -59,7 +59,8 @@ export class Workbench {
   /** Starts everything, and opens `game.flan`. */
   async open(binaryFolder: string): Promise<void> {
     fs.cpSync(path.join(EXTENSION, "../fixtures"), this.project, { recursive: true });
-    for (const [scope, settings] of Object.entries({ User: SETTINGS, Machine: { "flan.binaryFolder": binaryFolder } })) {
+    const scopes = { User: SETTINGS, Machine: { "flan.binaryFolder": binaryFolder } };
+    for (const [scope, settings] of Object.entries(scopes)) {
       fs.mkdirSync(path.join(this.home, "data", scope), { recursive: true });
       fs.writeFileSync(path.join(this.home, "data", scope, "settings.json"), JSON.stringify(settings));
     }
@@ -160,7 +161,10 @@ export class Workbench {
     await this.see(".editor-instance .monaco-editor.focused");
     await this.page.keyboard.press("Control+Home");
     await this.page.keyboard.press("Control+f");
-    await (await this.see(".editor-instance .find-widget.visible .find-part textarea")).fill(text);
+    const input = await this.see(".editor-instance .find-widget.visible .find-part textarea");
+    // The selection moves only if the search changes.
+    await input.clear();
+    await input.fill(text);
     await this.see(".editor-instance .matchesCount", /1 of \d/);
     await this.page.locator(".editor-instance .find-widget .codicon-widget-close").click();
     await this.gone(".editor-instance .find-widget.visible");
