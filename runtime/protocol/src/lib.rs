@@ -1,0 +1,15 @@
+//! What the compiler and a running dev program must agree on, defined once.
+
+include!(concat!(env!("OUT_DIR"), "/marker.rs"));
+
+pub mod abi;
+mod bytes;
+mod symbol;
+pub mod tables;
+
+pub use symbol::{Data, Key, Symbol};
+
+/// How messages name a file: from `folder` if it is inside that.
+pub fn shorten(path: &std::path::Path, folder: &std::path::Path) -> String {
+    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+}

@@ -1,0 +1,135 @@
+//! The names that the compiler itself defines.
+
+use std::sync::LazyLock;
+
+use ustr::UstrMap;
+
+use crate::form::Name;
+use crate::types::Ty;
+
+macro_rules! words {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident = $name:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $kind { $($variant,)* }
+
+        impl $kind {
+            pub const ALL: &[$kind] = &[$($kind::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $($kind::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+words! {
+    /// Forms with rules of their own. Those up to `InvokeRestart` bind or direct control, and cannot be shadowed.
+    Special {
+        Let = "let", Fn = "fn", Do = "do", If = "if", When = "when", Cond = "cond", And = "and", Or = "or", Not = "not",
+        While = "while", Dotimes = "dotimes", For = "for", ForPtr = "for-ptr", Break = "break", Continue = "continue",
+        Return = "return", Defer = "defer", Errdefer = "errdefer", Match = "match", Some = "some", Try = "try",
+        HandlerBind = "handler-bind", HandlerCase = "handler-case", RestartCase = "restart-case",
+        InvokeRestart = "invoke-restart", FindRestart = "find-restart", Signal = "signal", Error = "error",
+        Set = "set", Inc = "inc", Dec = "dec", Update = "update", At = "at", Len = "len", Slice = "slice",
+        Addr = "addr", Deref = "deref", The = "the", Cast = "cast", Zeroed = "zeroed", SizeOf = "size-of",
+        CountOf = "count-of", NameOf = "name-of",
+    }
+}
+
+words! {
+    Operator {
+        Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Remainder = "%",
+        BitAnd = "bit-and", BitOr = "bit-or", BitXor = "bit-xor", BitNot = "bit-not", ShiftLeft = "<<", ShiftRight = ">>",
+        Equal = "=", NotEqual = "!=", Less = "<", LessOrEqual = "<=", Greater = ">", GreaterOrEqual = ">=",
+    }
+}
+
+words! {
+    /// Forms that only the library can see. `runtime/core/README.md` describes them.
+    Intrinsic {
+        TypeCase = "type-case", TypeError = "type-error", TypeName = "type-name", TypeInfo = "type-info",
+        AlignOf = "align-of", CaseName = "case-name", CaseIndex = "case-index", EachField = "each-field",
+        Offset = "offset", Address = "address", SliceFrom = "slice-from", DataOf = "data-of",
+        Reinterpret = "reinterpret", Closure = "closure", IsDevBuild = "dev-build?", IsWasm = "wasm?",
+        IsCompileTime = "compile-time?", HandlesSignals = "handles-signals?", Context = "context",
+        Attention = "attention", Transfer = "transfer",
+    }
+}
+
+words! {
+    /// What compile-time code can do with forms. The last few have no name in Flan: templates use them.
+    FormOperation {
+        IsList = "list?", IsVector = "vector?", IsSymbol = "symbol?", IsKeyword = "keyword?", IsInt = "int?",
+        IsString = "string?", Items = "form-items", Name = "form-name", Int = "form-int", String = "form-string",
+        Text = "form-text", Symbol = "symbol", Gensym = "gensym", Error = "macro-error",
+        FromSigned = "form from signed", FromUnsigned = "form from unsigned", FromFloat = "form from float",
+        FromBool = "form from bool", FromString = "form from string", FromForms = "form from forms",
+        Instantiate = "form from template",
+    }
+}
+
+words! {
+    /// Words that mean something only in a type. Those from `Closure` on are the library's alone.
+    TypeWord {
+        Ptr = "Ptr", Fn = "Fn", CFn = "CFn", Closure = "Closure", Place = "Place", AnyPlace = "Place?",
+        CLong = "CLong", CSize = "CSize",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Builtin {
+    Special(Special),
+    Operator(Operator),
+    Intrinsic(Intrinsic),
+    Form(FormOperation),
+    Type(Ty),
+    TypeWord(TypeWord),
+    /// `None` and `Some`, by index.
+    OptionCase(u32),
+    ResultCase(u32),
+    /// `defn` and its kin.
+    Definition,
+}
+
+static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
+    let definitions = ["defn", "defn-", "defmacro", "defconst", "defvar", "defalias", "defstruct", "defunion", "defenum"];
+    let cases = [("None", Builtin::OptionCase(0)), ("Some", Builtin::OptionCase(1))];
+    let all = (cases.into_iter().chain([("Ok", Builtin::ResultCase(0)), ("Err", Builtin::ResultCase(1))]))
+        .chain(definitions.into_iter().chain(["deftest", "extern"]).map(|name| (name, Builtin::Definition)))
+        .chain(Special::ALL.iter().map(|&word| (word.name(), Builtin::Special(word))))
+        .chain(Operator::ALL.iter().map(|&word| (word.name(), Builtin::Operator(word))))
+        .chain(Intrinsic::ALL.iter().map(|&word| (word.name(), Builtin::Intrinsic(word))))
+        .chain(FormOperation::ALL.iter().map(|&word| (word.name(), Builtin::Form(word))))
+        .chain(TypeWord::ALL.iter().map(|&word| (word.name(), Builtin::TypeWord(word))))
+        .chain(Ty::PRIMITIVES.iter().map(|&(name, ty)| (name, Builtin::Type(ty))));
+    all.filter(|(name, _)| !name.contains(' ')).map(|(name, builtin)| (name.into(), builtin)).collect()
+});
+
+impl Builtin {
+    pub fn named(name: Name) -> Option<Builtin> {
+        BUILTINS.get(&name).copied()
+    }
+
+    /// Every builtin that users can name, in no particular order.
+    pub fn public() -> impl Iterator<Item = (Name, Builtin)> {
+        BUILTINS.iter().map(|(&name, &builtin)| (name, builtin)).filter(|entry| !entry.1.is_library_only())
+    }
+
+    /// Whether nothing may take its name.
+    pub fn is_reserved(self) -> bool {
+        match self {
+            Builtin::Special(special) => special as u8 <= Special::InvokeRestart as u8,
+            Builtin::Operator(_) | Builtin::Definition => true,
+            _ => false,
+        }
+    }
+
+    pub fn is_library_only(self) -> bool {
+        match self {
+            Builtin::TypeWord(word) => word as u8 >= TypeWord::Closure as u8,
+            Builtin::Type(ty) => ty == Ty::SITE,
+            other => matches!(other, Builtin::Intrinsic(_)),
+        }
+    }
+}

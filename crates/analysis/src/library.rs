@@ -1,0 +1,94 @@
+//! The embedded library, and the definitions in it that the compiler relies on.
+
+use crate::db::{Db, File, Unreadable};
+use crate::items::{Def, View};
+
+/// Each library package's name and source.
+pub const PACKAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/library.rs"));
+
+pub fn is_library_name(name: &str) -> bool {
+    name.starts_with("core:") || name.starts_with("vendor:")
+}
+
+/// Whether only the library may import a package.
+pub fn is_internal_name(name: &str) -> bool {
+    is_library_name(name) && name.contains('/')
+}
+
+pub(crate) fn source(name: &str) -> Result<String, Unreadable> {
+    // TEMPORARY
+    if let (Ok(folder), Some(rest)) = (std::env::var("FLAN_CORE"), name.strip_prefix("core:")) {
+        return std::fs::read_to_string(format!("{folder}/{rest}.flan")).map_err(|e| Unreadable::Missing(e.to_string()));
+    }
+    let found = PACKAGES.iter().find(|package| package.0 == name);
+    found.map(|package| package.1.into()).ok_or_else(|| Unreadable::Missing("the library has no such package".into()))
+}
+
+macro_rules! known {
+    ($($package:literal { $($field:ident = $name:literal),* $(,)? })*) => {
+        /// Definitions that the compiler refers to. `runtime/core/README.md` says what it expects of them.
+        pub struct Known {
+            pub prelude: File,
+            $($(pub $field: Def,)*)*
+        }
+
+        impl Known {
+            fn new(db: &dyn Db) -> Known {
+                let def = |package, name: &str| Def::named(db, View::whole(db, File::named(db, package)), name.into());
+                Known { prelude: File::named(db, "core:prelude"), $($($field: def($package, $name),)*)* }
+            }
+        }
+    };
+}
+
+known! {
+    "core:internal/option" { option = "Option", result = "Result" }
+    "core:internal/vec" { vec = "Vec" }
+    "core:internal/map" { map = "Map", rebuild_index = "rebuild-index" }
+    "core:internal/memory" { arena = "Arena", allocate_one = "allocate-one" }
+    "core:internal/equal" { equal = "equal", compare_strings = "compare-strings" }
+    "core:internal/write" { write_value = "write-value" }
+    "core:internal/context" { context = "Context", type_info = "TypeInfo" }
+    "core:internal/errors" { error = "Error" }
+    "core:internal/conditions" {
+        signal = "signal-condition",
+        raise = "raise-error",
+        invoke_restart = "invoke-named",
+        find_restart = "offered?",
+        start_transfer = "start-transfer",
+    }
+    "core:internal/checks" {
+        index_failed = "index-failed",
+        divide_failed = "divide-failed",
+        null_failed = "null-failed",
+        enum_failed = "enum-failed",
+        form_failed = "form-failed",
+        stale_function = "stale-function",
+    }
+    "core:internal/start" {
+        arguments = "arguments",
+        poll_while = "poll-while",
+        poll_counted = "poll-counted",
+        poll_signals = "poll-signals",
+        frame_boundary = "frame-boundary",
+        c_string = "c-string",
+        free_c_string = "free-c-string",
+        view_c_string = "view-c-string",
+    }
+    "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
+    "core:internal/signals" { set_handler = "set-handler" }
+    "core:agent" { poll = "poll", wait = "wait" }
+    "core:time" { sleep = "sleep" }
+    "core:os" { read_line = "read-line" }
+}
+
+pub fn known(db: &dyn Db) -> &Known {
+    db.shared().known.get_or_init(|| Known::new(db))
+}
+
+impl Known {
+    /// Whether a call of `def` makes the `while` around it a frame loop.
+    pub fn is_boundary(&self, def: Def) -> bool {
+        [self.poll, self.wait, self.sleep, self.read_line, self.frame_boundary].contains(&def)
+    }
+}

@@ -1,0 +1,231 @@
+//! Blocks, branches, matches and loops.
+
+use flan_mir::{Address, Binary, BlockId, Comparison, Operand, Scalar, Symbol};
+
+use super::regions::RegionKind;
+use super::{Dest, Lowering, Mode, Repr};
+use crate::check::{ExprId, ExprKind, LocalId, Loop, Pattern};
+use crate::form::Pos;
+use crate::items::{Def, Operator};
+use crate::types::{Ty, layout};
+
+/// What a pattern is tested against.
+#[derive(Clone, Copy)]
+enum Subject {
+    Scalar(Operand),
+    At(Address),
+}
+
+impl<'a> Lowering<'_, 'a> {
+    pub(super) fn block(&mut self, statements: &[ExprId], dest: Dest, ty: Ty) {
+        let (depth, scope) = (self.regions.len(), self.scope());
+        for (index, &statement) in statements.iter().enumerate() {
+            if self.b.current().is_none() {
+                break;
+            }
+            let in_use = self.temporaries.0.len();
+            self.mark(statement);
+            match self.body[statement].kind {
+                ExprKind::Let(local, value) => self.initialise(local, value),
+                ExprKind::Defer { body, only_on_failure } => self.push_defer(body, only_on_failure),
+                _ => self.put(statement, if index + 1 == statements.len() { dest } else { Dest::Discard }),
+            }
+            let (used, free) = &mut self.temporaries;
+            free.extend(used.drain(in_use..));
+        }
+        while self.regions.len() > depth {
+            self.pop_defer((dest, ty));
+        }
+        self.restore_scope(scope);
+    }
+
+    /// Goes to `yes` or `no`.
+    pub(super) fn condition(&mut self, id: ExprId, yes: BlockId, no: BlockId) {
+        self.mark(id);
+        match &self.body[id].kind {
+            ExprKind::Not(operand) => self.condition(*operand, no, yes),
+            ExprKind::Logic { all, operands } if let Some((&last, earlier)) = operands.split_last() => {
+                for &operand in earlier {
+                    let next = self.b.block();
+                    if *all { self.condition(operand, next, no) } else { self.condition(operand, yes, next) }
+                    self.b.enter(next);
+                }
+                self.condition(last, yes, no);
+            }
+            ExprKind::Logic { all, .. } => self.b.jump(if *all { yes } else { no }),
+            _ => {
+                let value = self.scalar(id);
+                self.b.branch(value, yes, no);
+            }
+        }
+    }
+
+    pub(super) fn logic(&mut self, id: ExprId, dest: Dest) {
+        let (yes, no, done) = (self.b.block(), self.b.block(), self.b.block());
+        self.condition(id, yes, no);
+        for (block, value) in [(yes, 1), (no, 0)] {
+            self.b.enter(block);
+            self.give(dest, Operand::Const(Scalar::I8, value));
+            self.b.jump(done);
+        }
+        self.b.enter(done);
+    }
+
+    pub(super) fn conditional(&mut self, arms: &[(ExprId, ExprId)], otherwise: Option<ExprId>, dest: Dest) {
+        let done = self.b.block();
+        for &(test, body) in arms {
+            let (yes, no) = (self.b.block(), self.b.block());
+            self.condition(test, yes, no);
+            self.b.enter(yes);
+            self.put(body, dest);
+            self.b.jump(done);
+            self.b.enter(no);
+        }
+        otherwise.into_iter().for_each(|otherwise| self.put(otherwise, dest));
+        self.b.jump(done);
+        self.b.enter(done);
+    }
+
+    pub(super) fn match_arms(&mut self, value: ExprId, arms: &[(Pattern, ExprId)], dest: Dest) {
+        let (ty, at) = (self.body[value].ty, self.body[value].at);
+        // Testing changes nothing and names are bound to copies, so the value can be read where it is.
+        let subject = match self.repr(ty) {
+            Repr::Scalar(_) => Subject::Scalar(self.scalar(value)),
+            _ => Subject::At(self.address(value)),
+        };
+        let done = self.b.block();
+        for (index, (pattern, body)) in arms.iter().enumerate() {
+            // An enum may hold a number that is no member, but a union's last arm needs no test.
+            let is_last = index + 1 == arms.len() && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
+            let (next, scope, mut bound) = (self.b.block(), self.scope(), Vec::new());
+            self.test(pattern, ty, subject, (!is_last).then_some(next), &mut bound, at);
+            bound.into_iter().for_each(|local| self.enter_scope(local));
+            self.put(*body, dest);
+            self.restore_scope(scope);
+            self.b.jump(done);
+            self.b.enter(next);
+        }
+        let number = match subject {
+            Subject::Scalar(number) if ty.members(self.db).is_some() => self.b.unary(flan_mir::Unary::SignExtend, Scalar::I64, number),
+            _ => Operand::Const(Scalar::I64, 0),
+        };
+        self.require(Operand::Const(Scalar::I8, 0), self.known.enum_failed, &[number], at);
+        self.b.enter(done);
+    }
+
+    /// Goes on if the subject matches, with the pattern's names bound, and to `otherwise` if not.
+    fn test(&mut self, pattern: &Pattern, ty: Ty, subject: Subject, otherwise: Option<BlockId>, bound: &mut Vec<LocalId>, at: Pos) {
+        let subject = match (subject, self.repr(ty)) {
+            (Subject::At(address), Repr::Scalar(scalar)) if *pattern != Pattern::Any => Subject::Scalar(self.b.load(scalar, address)),
+            _ => subject,
+        };
+        let matches = match (pattern, subject) {
+            (&Pattern::Bind(local), _) => {
+                if !bound.contains(&local) {
+                    bound.push(local);
+                    self.reserve(local);
+                }
+                return match subject {
+                    Subject::Scalar(value) => self.write_local(local, value),
+                    Subject::At(address) => self.load_local(local, address),
+                };
+            }
+            (Pattern::Or(alternatives), _) => {
+                let matched = self.b.block();
+                for alternative in alternatives {
+                    let next = self.b.block();
+                    self.test(alternative, ty, subject, Some(next), bound, at);
+                    self.b.jump(matched);
+                    self.b.enter(next);
+                }
+                self.b.jump(otherwise.unwrap_or(matched));
+                self.b.enter(matched);
+                return;
+            }
+            (&Pattern::Scalar(bits), Subject::Scalar(value)) => self.b.compare(Comparison::Equal, value, Operand::Const(self.b.scalar(value), bits)),
+            (Pattern::String(text), Subject::At(address)) => {
+                let mut literal = flan_mir::Data::default();
+                literal.push_text(text);
+                let literal = self.symbol(literal);
+                self.compare_pair(Operator::Equal, ty, address.into(), literal.into(), at)
+            }
+            (&Pattern::Case(case, _), Subject::At(address)) if otherwise.is_some() => {
+                let tag = self.b.load(Scalar::I32, address);
+                self.b.compare(Comparison::Equal, tag, Operand::Const(Scalar::I32, case.into()))
+            }
+            _ => Operand::Const(Scalar::I8, 1),
+        };
+        if let Some(otherwise) = otherwise.filter(|_| *pattern != Pattern::Any) {
+            self.b.require(matches, otherwise);
+        }
+        if let (Pattern::Case(case, parts), Subject::At(address), Ok(layout)) = (pattern, subject, layout(self.db, ty)) {
+            for (part, &(ty, offset)) in parts.iter().zip(&layout.cases[*case as usize]) {
+                self.test(part, ty, Subject::At(address.plus(offset)), otherwise, bound, at);
+            }
+        }
+    }
+
+    pub(super) fn repeat(&mut self, inner: &Loop, at: Pos) {
+        let (head, body, next, done) = (self.b.block(), self.b.block(), self.b.block(), self.b.block());
+        self.b.jump(head);
+        self.b.enter(head);
+        let frame = inner.frame.as_ref().and_then(|frame| self.start_frame_loop(frame));
+        self.regions.push(RegionKind::Loop { next, done, frame }.into());
+        self.poll(if inner.counter.is_some() { self.known.poll_counted } else { self.known.poll_while }, at);
+        match frame {
+            Some(frame) => {
+                let passed = self.scalar(inner.test);
+                self.checkpoint(frame, passed, body, done, at);
+            }
+            None => self.condition(inner.test, body, done),
+        }
+        self.b.enter(body);
+        self.put(inner.body, Dest::Discard);
+        self.b.jump(next);
+        self.pop_loop();
+        self.b.enter(next);
+        if let Some(counter) = inner.counter
+            && let Repr::Scalar(scalar) = self.repr(self.body[counter].ty)
+        {
+            let old = self.read_local(counter, scalar);
+            let new = self.b.binary(Binary::Add, old, Operand::Const(scalar, 1));
+            self.write_local(counter, new);
+        }
+        self.b.jump(head);
+        self.b.enter(done);
+    }
+
+    /// Calls `slow_path` if the agent or a signal wants attention.
+    pub(super) fn poll(&mut self, slow_path: Def, at: Pos) {
+        let wanted = self.unit.mode == Mode::Dev || self.release().polls && slow_path != self.known.poll_counted;
+        if wanted && !self.unit.is_library && self.b.current().is_some() {
+            let flag = self.symbol(Symbol::Attention);
+            let flag = self.b.load_volatile(Scalar::I32, flag);
+            let is_set = self.b.compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
+            self.when_cold(is_set, |this| this.call_known(slow_path, &[], Dest::Discard, at));
+        }
+    }
+
+    /// Runs `rare` if `condition` holds, and then goes on.
+    pub(super) fn when_cold(&mut self, condition: Operand, rare: impl FnOnce(&mut Self)) {
+        let (cold, next) = (self.b.block_with(true), self.b.block());
+        self.b.branch(condition, cold, next);
+        if self.b.enter(cold) {
+            rare(self);
+        }
+        self.b.jump(next);
+        self.b.enter(next);
+    }
+
+    /// Unless `condition` holds, calls a library function that raises an error.
+    pub(super) fn require(&mut self, condition: Operand, failure: Def, arguments: &[Operand], at: Pos) {
+        if condition == Operand::Const(Scalar::I8, 1) || self.b.current().is_none() {
+            return;
+        }
+        let (cold, next) = (self.b.block_with(true), self.b.block());
+        self.b.branch(condition, next, cold);
+        self.b.enter(cold);
+        self.call_known(failure, arguments, Dest::Discard, at);
+        self.b.enter(next);
+    }
+}

@@ -1,0 +1,175 @@
+//! A part's prologue and epilogue: Flan's calling convention, from the callee's side.
+
+use flan_mir::{Address, Base, Operand, Passing, Scalar, Symbol, Terminator};
+use flan_protocol::offset;
+use flan_protocol::tables::Role;
+
+use super::places::Home;
+use super::regions::RegionKind;
+use super::{Dest, Lowering, Mode, Repr, UnitBuilder};
+use crate::check::{LocalId, Part, PartKind};
+use crate::items::ItemKind;
+use crate::keys::{global_key, type_key};
+use crate::types::{Convention, Ty, TyKind};
+
+impl UnitBuilder<'_> {
+    /// `is_definition` is false for an expression that only stands in the definition.
+    pub(super) fn lower_parts(&mut self, is_definition: bool) {
+        let (parts, kind) = (&self.body.parts, self.def.kind(self.db));
+        let is_main = kind.is_function() && self.def.name(self.db) == "main";
+        let resumable = self.mode == Mode::Dev && !self.is_library && is_definition && kind.is_function() && (is_main || parts[0].has_frame_loop);
+        self.reserve_parts(parts.len() + usize::from(resumable));
+        // Inner parts first: a frame that has pushed a handler depends on all that the handler does.
+        for (index, part) in parts.iter().enumerate().skip(usize::from(resumable)).rev() {
+            Lowering::new(self, index as u32).function(part, index == 0 && is_definition && kind == ItemKind::Global);
+        }
+        if resumable {
+            Lowering::new(self, parts.len() as u32).resumable_body(&parts[0], is_main);
+            Lowering::new(self, 0).resumable_entry(&parts[0], parts.len() as u32);
+        }
+    }
+}
+
+impl Lowering<'_, '_> {
+    /// Declares the context, the result and the parameters, and gives the value or address of each parameter.
+    pub(super) fn declare_parameters(&mut self, types: impl IntoIterator<Item = Ty>, result: Ty) -> Vec<Option<Operand>> {
+        self.context = Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into();
+        let dest = match self.repr(result) {
+            Repr::Nothing => Dest::Discard,
+            Repr::Scalar(scalar) => {
+                self.b.function.results.push(scalar);
+                Dest::Var(self.b.var(scalar))
+            }
+            Repr::Memory(size) => Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, self.result_passing(size))).into()),
+        };
+        self.result = (dest, result);
+        self.regions.push(RegionKind::Function.into());
+        let declare = |ty| match self.repr(ty) {
+            Repr::Nothing => None,
+            Repr::Scalar(scalar) => Some(self.b.parameter(scalar, Passing::Plain).into()),
+            Repr::Memory(size) => Some(self.b.parameter(Scalar::Ptr, self.borrowed_passing(size)).into()),
+        };
+        types.into_iter().map(declare).collect()
+    }
+
+    /// In a dev build the agent can reach any frame's memory, so nothing is promised about it.
+    pub(super) fn result_passing(&self, size: u32) -> Passing {
+        if self.unit.mode == Mode::Dev { Passing::Plain } else { Passing::Result(size) }
+    }
+
+    pub(super) fn borrowed_passing(&self, size: u32) -> Passing {
+        if self.unit.mode == Mode::Dev { Passing::Plain } else { Passing::Borrowed(size) }
+    }
+
+    fn function(mut self, part: &Part, initialises_global: bool) {
+        let body = self.body;
+        // The locals of a stopped frame are reached as a closure reaches its captures.
+        let (parameters, captures) = match part.kind {
+            PartKind::Evaluation => (&[][..], &part.parameters),
+            _ => (&part.parameters[..], &part.captures),
+        };
+        let values = self.declare_parameters(parameters.iter().map(|&local| body[local].ty), if initialises_global { Ty::UNIT } else { part.result });
+        if part.kind == PartKind::Evaluation && let Dest::Var(_) = self.result.0 {
+            self.b.function.results.clear();
+            self.result.0 = Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into());
+        }
+        self.start_record(part);
+        for (&local, &value) in parameters.iter().zip(&values) {
+            self.bind_parameter(local, value);
+            if let (Some(Operand::Var(site)), true) = (value, body[local].ty == Ty::SITE && body[local].name == "caller") {
+                self.caller = Some(site);
+            }
+        }
+        if !captures.is_empty() {
+            let environment = self.b.load_address(self.context.plus(offset!(Context.environment)));
+            for (index, &local) in (0..).zip(captures) {
+                let address = self.b.load_address(environment.plus(8 * index));
+                self.declare_at(local, address);
+            }
+        }
+        self.check_stack(parameters.len());
+        if initialises_global {
+            self.initialise_global(part);
+        } else {
+            self.put(part.body, self.result.0);
+        }
+        self.return_result();
+        let role = match part.kind {
+            PartKind::Entry | PartKind::Evaluation => Role::Entry,
+            PartKind::Closure | PartKind::Handler => Role::Lifted,
+            PartKind::Anonymous => {
+                let ty = Ty::new(TyKind::Function(Convention::Flan, parameters.iter().map(|&local| body[local].ty).collect(), part.result));
+                Role::Anonymous { signature: type_key(self.db, ty), fingerprint: part.source }
+            }
+        };
+        self.finish(role, Some(part));
+    }
+
+    /// The value is complete before the global changes: it may read the global, or be abandoned.
+    fn initialise_global(&mut self, part: &Part) {
+        let key = global_key(self.db, self.unit.def).clone();
+        self.note_use(&key);
+        let global = self.symbol(Symbol::Global(key));
+        let size = self.size(part.result);
+        // A huge value would not fit on the stack.
+        if size > 1 << 16 {
+            return self.put(part.body, Dest::Memory(global));
+        }
+        let value = self.temporary(size);
+        self.put(part.body, Dest::Memory(value));
+        self.copy(part.result, global, value);
+    }
+
+    pub(super) fn bind_parameter(&mut self, local: LocalId, value: Option<Operand>) {
+        let ty = self.body[local].ty;
+        match (self.repr(ty), value) {
+            // Nothing can change it, so it is read where the caller has it.
+            (Repr::Memory(_), Some(pointer)) if !self.body[local].escapes && !self.is_boxed(local) => {
+                let address = self.b.pointee(pointer);
+                self.declare_at(local, address);
+            }
+            (Repr::Memory(_), Some(pointer)) => {
+                self.declare(local);
+                let (to, from) = (self.local_address(local), self.b.pointee(pointer));
+                self.copy(ty, to, from);
+            }
+            (_, Some(Operand::Var(var))) if !self.lives_in_memory(local) => self.homes[local.0 as usize] = Home::Var(var),
+            _ => {
+                self.declare(local);
+                value.into_iter().for_each(|value| self.write_local(local, value));
+            }
+        }
+    }
+
+    pub(super) fn return_result(&mut self) {
+        let values = match self.result {
+            (_, ty) if ty == Ty::NEVER => return self.b.end(Terminator::Unreachable),
+            (Dest::Var(var), _) => vec![var.into()],
+            _ => Vec::new(),
+        };
+        self.b.end(Terminator::Return(values));
+    }
+
+    /// Writes the function's own landing, and hands the part to its unit.
+    pub(super) fn finish(mut self, role: Role, part: Option<&Part>) {
+        if let Some(landing) = self.regions.first().and_then(|region| region.landing)
+            && self.b.enter(landing)
+        {
+            part.into_iter().for_each(|part| self.offer_retry(part));
+            self.b.end(Terminator::Transfer);
+        }
+        self.finish_record(role);
+        self.unit.lowered.unit.parts[self.part as usize] = self.b.function;
+    }
+
+    /// A new array of the addresses of the locals that a lifted part uses.
+    pub(super) fn environment(&mut self, part: u32) -> Address {
+        let captures = &self.body.parts[part as usize].captures;
+        let environment = self.b.slot(8 * captures.len() as u32);
+        for (index, &local) in (0..).zip(captures) {
+            let address = self.local_address(local);
+            self.b.store(environment.plus(8 * index), address);
+        }
+        environment
+    }
+}

@@ -1,0 +1,305 @@
+//! A dev function's frame record: its locals, its sites, and what it still depends on at each of them.
+
+use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Record, RecordedLocal, Scalar, Symbol};
+use flan_protocol::abi::{FrameRecord, hooks};
+use flan_protocol::offset;
+use flan_protocol::tables::{self, LocalDescription, PartDescription, Role, SiteDescription, UseSet};
+
+use super::places::Home;
+use super::regions::RegionKind;
+use super::resume::Resumable;
+use super::{Lowering, Mode, Repr};
+use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind, body};
+use crate::db::Db;
+use crate::diagnostics::locate;
+use crate::form::Pos;
+use crate::items::Def;
+use crate::keys::type_key;
+use crate::types::{Instance, Ty, TyKind};
+
+/// A point in the code: before this instruction of this block.
+type Point = (BlockId, usize);
+
+pub(super) struct Recorder {
+    record: Record,
+    pub description: PartDescription,
+    size: u32,
+    /// 1 plus the innermost local in scope, or 0.
+    scope: u32,
+    /// The form and the point of each site.
+    sites: Vec<(u32, Option<Point>)>,
+    uses: Vec<(Point, UseSet)>,
+    /// How many expressions are half evaluated, and how many of those hold an address.
+    pub nested: u32,
+    holding: u32,
+    /// The forms that still need their breakpoint.
+    breakpoints: Vec<u32>,
+    pub resumable: Option<Resumable>,
+}
+
+/// The form at which a breakpoint on `line` of `def` stops: the first expression that starts there or later.
+pub fn breakpoint_form(db: &dyn Db, def: Def, line: u32) -> Option<(u32, u32)> {
+    let tree = def.file(db).tree(db)?;
+    let range = locate(db, def, Pos::default()).range;
+    if !def.kind(db).is_function() || !(tree.line(range.start().into())..=tree.line(range.end().into())).contains(&line) {
+        return None;
+    }
+    let name = def.name_pos(db).index;
+    let forms = body(db, Instance::template(db, def)).exprs.iter().map(|expr| expr.at.index).filter(|&index| index > name);
+    let placed = forms.map(|index| (index, tree.line(locate(db, def, Pos { index, via: None }).range.start().into())));
+    placed.filter(|&(_, start)| start >= line).min()
+}
+
+/// Reads positions only in a file that has breakpoints.
+#[salsa::tracked]
+fn breakpoints(db: &dyn Db, def: Def) -> Vec<u32> {
+    def.file(db).input(db).breakpoints(db).iter().filter_map(|&line| Some(breakpoint_form(db, def, line)?.0)).collect()
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn start_record(&mut self, part: &Part) {
+        if self.unit.mode != Mode::Dev || self.unit.is_library {
+            return;
+        }
+        let Base::Slot(slot) = self.b.slot(0).base else { return };
+        let sites = self.symbol_id(Symbol::Sites(self.unit.lowered.unit.key.clone(), self.part));
+        let record = Record { slot, sites, locals: Vec::new(), scopes: Vec::new() };
+        let breakpoints = if self.body.parts[0].kind == PartKind::Entry { breakpoints(self.db, self.unit.def).clone() } else { Vec::new() };
+        let (description, sites, uses) = Default::default();
+        let size = size_of::<FrameRecord>() as u32;
+        self.recorder = Some(Recorder { record, description, size, scope: 0, sites, uses, nested: 0, holding: 0, breakpoints, resumable: None });
+        self.site(self.start_of(part), 0);
+    }
+
+    fn start_of(&self, part: &Part) -> Pos {
+        if part.kind == PartKind::Entry { self.unit.def.name_pos(self.db) } else { self.body[part.body].at }
+    }
+
+    pub(super) fn record(&self) -> Option<Address> {
+        self.recorder.as_ref().map(|recorder| Base::Slot(recorder.record.slot).into())
+    }
+
+    pub(super) fn site_table(&self) -> Option<Address> {
+        self.recorder.as_ref().map(|recorder| Base::Symbol(recorder.record.sites).into())
+    }
+
+    pub(super) fn site_address(&self, site: u32) -> Option<Address> {
+        self.recorder.as_ref().map(|recorder| flan_mir::frames::site_address(recorder.record.sites, site))
+    }
+
+    /// Ends the prologue. Lowering the limit to nothing is also how the agent pauses a recursion that has no loop.
+    pub(super) fn check_stack(&mut self, parameters: usize) {
+        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
+        recorder.description.parameters = parameters as u32;
+        let at = Pos { index: recorder.sites[0].0, via: None };
+        let limit = self.b.load(Scalar::Ptr, self.context.plus(offset!(Context.stack_limit)));
+        let is_below = self.b.compare(Comparison::Below, record.into(), limit);
+        self.when_cold(is_below, |this| {
+            let site = this.site(at, 0);
+            this.call_hook(hooks::STACK_LIMIT, &[], Vec::new(), site);
+        });
+    }
+
+    /// At the function's landing: if `retry-call` chose this frame, calls the newest code with the same arguments.
+    pub(super) fn offer_retry(&mut self, part: &Part) {
+        let key = self.unit.lowered.unit.key.clone();
+        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
+        recorder.scope = recorder.description.parameters;
+        let callee = match part.kind {
+            PartKind::Entry => Callee::Cell(self.symbol_id(Symbol::Cell(key))),
+            PartKind::Anonymous => Callee::Direct(self.symbol(Symbol::Anonymous(key, self.part)).into()),
+            _ => return,
+        };
+        let retry = self.b.block_with(true);
+        self.catch(record, retry);
+        let resume = self.b.current();
+        self.b.enter(retry);
+        // None of this is a use of a layout: the agent offers the restart only while they are all current.
+        let uses = self.recorder.as_ref().map_or(0, |recorder| recorder.uses.len());
+        let argument = |&local: &LocalId| match self.repr(self.body[local].ty) {
+            Repr::Nothing => None,
+            Repr::Scalar(scalar) => Some((self.read_local(local, scalar), flan_mir::Passing::Plain)),
+            Repr::Memory(_) => Some((self.local_address(local).into(), flan_mir::Passing::Plain)),
+        };
+        let arguments = part.parameters.iter().map(argument).collect();
+        self.regions[0].landing = None;
+        let site = self.site(self.start_of(part), SiteDescription::RETRIED);
+        self.emit_call(callee, arguments, self.result.1, self.result.0, site);
+        self.return_result();
+        if self.regions[0].landing.is_some_and(|landing| self.b.enter(landing)) {
+            self.b.end(flan_mir::Terminator::Transfer);
+        }
+        self.recorder.iter_mut().for_each(|recorder| recorder.uses.truncate(uses));
+        self.b.return_to(resume);
+    }
+
+    pub(super) fn scope(&self) -> u32 {
+        self.recorder.as_ref().map_or(0, |recorder| recorder.scope)
+    }
+
+    pub(super) fn restore_scope(&mut self, scope: u32) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.scope = scope);
+    }
+
+    /// Gives a local that has a home and a value its place in the record.
+    pub(super) fn enter_scope(&mut self, id: LocalId) {
+        let (local, is_boxed) = (&self.body[id], self.is_boxed(id));
+        let Some(recorder) = &mut self.recorder else { return };
+        let (home, place) = match self.homes[id.0 as usize] {
+            Home::Indirect(pointer) if is_boxed => (tables::Home::Boxed(pointer.offset / 8), None),
+            Home::Memory(Address { base: Base::Slot(slot), .. }) => (tables::Home::Record(recorder.size), Some((slot, recorder.size))),
+            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (tables::Home::Indirect(recorder.size), Some((slot, recorder.size))),
+            _ => return,
+        };
+        recorder.size += place.map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
+        self.unit.types.insert(local.ty);
+        let name = if local.written && local.name != "_" { local.name.to_string() } else { format!("%{}", local.name) };
+        let escapes = local.escapes && !matches!(home, tables::Home::Indirect(_));
+        recorder.description.locals.push(LocalDescription { name, ty: type_key(self.db, local.ty), home, outer: recorder.scope, escapes });
+        recorder.record.locals.push(RecordedLocal { place, outer: recorder.scope, escapes });
+        // A temporary outlives the scope that it was made in, so it is in none.
+        if local.kind != LocalKind::Temporary {
+            recorder.scope = recorder.record.locals.len() as u32;
+        }
+    }
+
+    pub(super) fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+        self.holding(false, lower)
+    }
+
+    /// Lowers an operand while earlier ones wait. `holds_address` says whether those may point at anything.
+    pub(super) fn holding<T>(&mut self, holds_address: bool, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let Some(recorder) = &mut self.recorder else { return lower(self) };
+        let before = (recorder.nested, recorder.holding);
+        (recorder.nested, recorder.holding) = (before.0 + 1, before.1 + u32::from(holds_address));
+        let result = lower(self);
+        self.recorder.iter_mut().for_each(|recorder| (recorder.nested, recorder.holding) = before);
+        result
+    }
+
+    fn point(&self) -> Option<Point> {
+        self.b.current().map(|block| (block, self.b.function.blocks[block.index()].instructions.len()))
+    }
+
+    /// A new site, for the call that is about to be written.
+    pub(super) fn site(&mut self, at: Pos, mut flags: u8) -> Option<u32> {
+        let point = self.point();
+        let recorder = self.recorder.as_mut()?;
+        let mut uses = 0;
+        for region in &self.regions {
+            match &region.kind {
+                RegionKind::Cleanup => flags |= SiteDescription::IN_DEFER,
+                RegionKind::Loop { frame: Some(_), .. } => flags |= SiteDescription::IN_FRAME_LOOP,
+                RegionKind::Frames(frames) => uses |= frames.uses,
+                _ => {}
+            }
+        }
+        flags |= if recorder.holding > 0 { SiteDescription::HOLDS_ADDRESS } else { 0 };
+        recorder.description.sites.push(SiteDescription(recorder.scope, uses, flags));
+        recorder.record.scopes.push(recorder.scope);
+        recorder.sites.push((at.index, point));
+        Some(recorder.sites.len() as u32 - 1)
+    }
+
+    /// Called before each expression's code, for a breakpoint or a debugger's line table.
+    pub(super) fn mark(&mut self, id: ExprId) {
+        let at = self.body[id].at;
+        if let Some(recorder) = &mut self.recorder {
+            if recorder.breakpoints.contains(&at.index) {
+                recorder.breakpoints.retain(|&form| form != at.index);
+                let site = self.site(at, 0);
+                self.call_hook(hooks::BREAKPOINT, &[], Vec::new(), site);
+            }
+        } else if self.release().debug && !self.unit.is_library {
+            let span = locate(self.db, self.unit.def, at);
+            let place = span.file.tree(self.db).map(|tree| tree.line_column(span.range.start().into()));
+            place.into_iter().for_each(|place| self.b.push(Instruction::Line(place.line, place.column)));
+        }
+    }
+
+    fn use_bit(&mut self, key: &Key) -> UseSet {
+        let index = self.unit.uses.get_index_of(key).unwrap_or_else(|| self.unit.uses.insert_full(key.clone()).0);
+        1 << index.min(UseSet::BITS as usize - 1)
+    }
+
+    /// The use of a type's layout. The agent knows which types hold which others.
+    pub(super) fn layout_uses(&mut self, ty: Ty) -> UseSet {
+        match *ty.kind() {
+            TyKind::Array(_, element) => self.layout_uses(element),
+            TyKind::Named(..) if self.unit.mode == Mode::Dev => {
+                self.unit.types.insert(ty);
+                self.use_bit(&type_key(self.db, ty))
+            }
+            _ => 0,
+        }
+    }
+
+    /// Notes that the code from here on uses a global or calls a function.
+    pub(super) fn note_use(&mut self, key: &Key) {
+        if self.unit.mode == Mode::Dev {
+            let bit = self.use_bit(key);
+            self.note_uses(bit);
+        }
+    }
+
+    pub(super) fn note_deep_uses(&mut self, ty: Ty) {
+        let uses = self.layout_uses(ty);
+        self.note_uses(uses);
+        ty.kind().parts().for_each(|part| self.note_deep_uses(part));
+    }
+
+    pub(super) fn note_uses(&mut self, uses: UseSet) {
+        if uses != 0
+            && let (Some(point), Some(recorder)) = (self.point(), &mut self.recorder)
+        {
+            recorder.uses.push((point, uses));
+        }
+    }
+
+    pub(super) fn finish_record(&mut self, role: Role) {
+        let part = self.part as usize;
+        if let Some(mut recorder) = self.recorder.take() {
+            recorder.add_future_uses(&self.b.function);
+            self.unit.part_uses[part] = recorder.uses.iter().fold(0, |all, entry| all | entry.1);
+            self.unit.lowered.site_forms[part] = recorder.sites.iter().map(|site| site.0).collect();
+            self.unit.lowered.description.parts[part] = recorder.description;
+            self.b.function.slots[recorder.record.slot.index()] = recorder.size;
+            self.b.function.record = Some(recorder.record);
+        }
+        self.unit.lowered.description.parts[part].role = role;
+    }
+}
+
+impl Recorder {
+    /// Gives each site what can be used after it, before the function returns or reaches a frame loop's test.
+    fn add_future_uses(&mut self, function: &flan_mir::Function) {
+        let mut by_block = vec![Vec::new(); function.blocks.len()];
+        self.uses.iter().for_each(|&((block, index), uses)| by_block[block.index()].push((index, uses)));
+        let mut from_start: Vec<UseSet> = by_block.iter().map(|uses| uses.iter().fold(0, |all, entry| all | entry.1)).collect();
+        let mut predecessors = vec![Vec::new(); function.blocks.len()];
+        let is_checkpoint = |block: usize| self.resumable.as_ref().is_some_and(|resumable| resumable.checkpoints.contains(&BlockId(block as u32)));
+        for (index, block) in function.blocks.iter().enumerate() {
+            block.successors(|next| predecessors[next.index()].extend((!is_checkpoint(next.index())).then_some(index)));
+        }
+        let mut from_end = vec![0; function.blocks.len()];
+        let mut waiting: Vec<usize> = (0..function.blocks.len()).filter(|&block| from_start[block] != 0).collect();
+        while let Some(block) = waiting.pop() {
+            for &before in &predecessors[block] {
+                from_end[before] |= from_start[block];
+                if from_end[before] & !from_start[before] != 0 {
+                    from_start[before] |= from_end[before];
+                    waiting.push(before);
+                }
+            }
+        }
+        // Within a block, each entry comes to stand for itself and all after it.
+        for uses in &mut by_block {
+            (1..uses.len()).rev().for_each(|index| uses[index - 1].1 |= uses[index].1);
+        }
+        for (site, &(_, point)) in self.description.sites.iter_mut().zip(&self.sites) {
+            let Some((block, index)) = point else { continue };
+            let uses = &by_block[block.index()];
+            site.1 |= from_end[block.index()] | uses.get(uses.partition_point(|entry| entry.0 <= index)).map_or(0, |entry| entry.1);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Sizes and offsets. Structs have C's layout; a union is a 32-bit tag followed by its case's fields.
+
+use super::{Convention, Shape, Ty, TyKind, TypeKey};
+use crate::db::Db;
+
+pub const MAX_TYPE_BYTES: u64 = 1 << 31;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LayoutError {
+    TooLarge,
+    /// It contains itself.
+    Recursive,
+    /// Something in it is wrong, and that is where the fault lies.
+    Inherited,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub size: u32,
+    pub align: u32,
+    /// The type and offset of each field of each case. A struct has one case, and an enum none.
+    pub cases: Vec<Vec<(Ty, u32)>>,
+}
+
+/// The size and alignment of any type.
+pub fn extent(db: &dyn Db, ty: Ty) -> Result<(u32, u32), LayoutError> {
+    Ok(match *ty.kind() {
+        TyKind::Unit | TyKind::Never => (0, 1),
+        TyKind::String | TyKind::Slice(_) | TyKind::Function(Convention::Closure, ..) => (16, 8),
+        TyKind::Named(..) => layout(db, ty).map(|layout| (layout.size, layout.align))?,
+        TyKind::Array(length, element) => {
+            let (size, align) = extent(db, element).or(Err(LayoutError::Inherited))?;
+            // An empty element counts as a byte, which also bounds the length.
+            within_limit(length.saturating_mul(size.max(1).into()))?;
+            (length as u32 * size, align)
+        }
+        _ => ty.scalar(db).map(|scalar| (scalar.size(), scalar.size())).ok_or(LayoutError::Inherited)?,
+    })
+}
+
+/// The layout of a struct, union or enum.
+pub fn layout(db: &dyn Db, ty: Ty) -> Result<&Layout, LayoutError> {
+    named_layout(db, TypeKey::new(db, ty)).as_ref().map_err(|&error| error)
+}
+
+fn within_limit(size: u64) -> Result<u32, LayoutError> {
+    if size <= MAX_TYPE_BYTES { Ok(size as u32) } else { Err(LayoutError::TooLarge) }
+}
+
+fn cyclic(_: &dyn Db, _: salsa::Id, _: TypeKey) -> Result<Layout, LayoutError> {
+    Err(LayoutError::Recursive)
+}
+
+#[salsa::tracked(cycle_result = cyclic)]
+fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
+    let ty = key.ty(db);
+    let (_, shape, arguments) = ty.declared(db).ok_or(LayoutError::Inherited)?;
+    let (tag_size, cases): (u32, Vec<_>) = match shape {
+        // It holds an ever larger instance of itself.
+        _ if ty.is_too_complex() => return Err(LayoutError::Inherited),
+        Shape::Struct(fields) => (0, vec![fields]),
+        Shape::Union(cases) => (4, cases.iter().map(|case| &case.fields).collect()),
+        Shape::Enum(_) => (4, Vec::new()),
+        Shape::Alias(_) | Shape::Broken => return Err(LayoutError::Inherited),
+    };
+    let mut layout = Layout { size: tag_size, align: tag_size.max(1), cases: Vec::new() };
+    for fields in cases {
+        let mut end = u64::from(tag_size);
+        let mut placed = Vec::with_capacity(fields.len());
+        for field in fields {
+            let ty = field.ty.substitute(arguments);
+            let (size, align) = extent(db, ty).map_err(|error| match error {
+                // Only an instance can tell that `[1000 $T]` is too large.
+                LayoutError::TooLarge if field.ty.has_parameters() && matches!(ty.kind(), TyKind::Array(..)) => error,
+                _ => LayoutError::Inherited,
+            })?;
+            let offset = within_limit(end.next_multiple_of(align.into()))?;
+            end = u64::from(offset) + u64::from(size);
+            layout.align = layout.align.max(align);
+            placed.push((ty, offset));
+        }
+        layout.size = layout.size.max(within_limit(end)?);
+        layout.cases.push(placed);
+    }
+    layout.size = layout.size.next_multiple_of(layout.align);
+    Ok(layout)
+}

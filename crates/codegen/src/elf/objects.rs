@@ -1,0 +1,130 @@
+//! Relocatable objects for the system's linker.
+
+use anyhow::{Context, Result, bail};
+use flan_mir::Symbol;
+use flan_protocol::abi::module;
+use object::write::{self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
+use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
+use rustc_hash::FxHashMap;
+
+use crate::{Image, Program};
+
+/// A symbol and what to add to it.
+type Target = (SymbolId, i64);
+
+struct Writer(Object<'static>);
+
+impl Writer {
+    fn new() -> Writer {
+        let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+        object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
+        Writer(object)
+    }
+
+    fn append(&mut self, section: StandardSection, bytes: &[u8]) -> (SectionId, u64) {
+        let section = self.0.section_id(section);
+        (section, self.0.append_section_data(section, bytes, 16))
+    }
+
+    fn define(&mut self, name: &str, scope: SymbolScope, (section, value): (SectionId, u64), size: u64) {
+        let kind = if section == self.0.section_id(StandardSection::Text) { SymbolKind::Text } else { SymbolKind::Data };
+        let section = SymbolSection::Section(section);
+        self.0.add_symbol(write::Symbol { name: name.into(), value, size, kind, scope, weak: false, section, flags: SymbolFlags::None });
+    }
+
+    fn external(&mut self, name: &str) -> Target {
+        let (kind, scope, section) = (SymbolKind::Unknown, SymbolScope::Dynamic, SymbolSection::Undefined);
+        let symbol = write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None };
+        (self.0.symbol_id(name.as_bytes()).unwrap_or_else(|| self.0.add_symbol(symbol)), 0)
+    }
+
+    fn within(&mut self, (section, offset): (SectionId, u64)) -> Target {
+        (self.0.section_symbol(section), offset as i64)
+    }
+
+    fn relocate(&mut self, (section, offset): (SectionId, u64), r_type: u32, (symbol, addend): Target) -> Result<()> {
+        Ok(self.0.add_relocation(section, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?)
+    }
+}
+
+pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<u8>> {
+    let mut writer = Writer::new();
+    // jmp flan_main
+    let main = writer.append(StandardSection::Text, &[0xe9, 0, 0, 0, 0]);
+    let agent = writer.external("flan_main");
+    writer.relocate((main.0, main.1 + 1), elf::R_X86_64_PLT32, (agent.0, -4))?;
+    writer.define("main", SymbolScope::Dynamic, main, 5);
+    let patch = writer.append(StandardSection::ReadOnlyData, &[first_patch, &[0]].concat());
+    writer.define(module::FIRST_PATCH, SymbolScope::Dynamic, patch, first_patch.len() as u64);
+    let names: Vec<_> = imports.iter().filter_map(|symbol| if let Symbol::C(name) = symbol { Some(name) } else { None }).collect();
+    let table = writer.append(StandardSection::Data, &vec![0; 8 * names.len() + 8]);
+    writer.define(module::C_FUNCTIONS, SymbolScope::Dynamic, table, 8 * names.len() as u64);
+    for (index, name) in (0..).zip(names) {
+        let target = writer.external(name);
+        writer.relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
+    }
+    Ok(writer.0.write()?)
+}
+
+/// A whole program from the x86 backend. The linker and loader fill in its table.
+pub(crate) fn program_object(program: &Program, image: &Image) -> Result<Vec<u8>> {
+    let mut statics = Statics { writer: Writer::new(), program, starts: FxHashMap::default(), placed: FxHashMap::default() };
+    let code = statics.writer.append(StandardSection::Text, &image.code);
+    let mut functions = image.functions.iter();
+    for (unit, part) in program.units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
+        let (name, start, size) = functions.next().context("a part has no code")?;
+        let (name, scope) = if &*unit.key == "main" { ("main", SymbolScope::Dynamic) } else { (&**name, SymbolScope::Compilation) };
+        let start = (code.0, code.1 + u64::from(*start));
+        statics.writer.define(name, scope, start, (*size).into());
+        statics.starts.insert((&unit.key, part as u32), start);
+    }
+    let table = statics.writer.append(StandardSection::ReadOnlyDataWithRel, &vec![0; 8 * image.imports.len()]);
+    for (index, symbol) in (0..).zip(&image.imports) {
+        let target = statics.target(symbol)?;
+        statics.writer.relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
+    }
+    let (symbol, start) = statics.writer.within(table);
+    for &(at, addend) in &image.table_references {
+        statics.writer.relocate((code.0, code.1 + u64::from(at)), elf::R_X86_64_PC32, (symbol, start + addend))?;
+    }
+    Ok(statics.writer.0.write()?)
+}
+
+struct Statics<'a> {
+    writer: Writer,
+    program: &'a Program,
+    starts: FxHashMap<(&'a str, u32), (SectionId, u64)>,
+    placed: FxHashMap<&'a Symbol, Target>,
+}
+
+impl<'a> Statics<'a> {
+    fn target(&mut self, symbol: &'a Symbol) -> Result<Target> {
+        if let Some(&target) = self.placed.get(symbol) {
+            return Ok(target);
+        }
+        let mut zeros = |size: u32| {
+            let section = self.writer.0.section_id(StandardSection::UninitializedData);
+            (section, self.writer.0.append_section_bss(section, size.max(1).into(), 16))
+        };
+        let place = match symbol {
+            Symbol::C(name) => return Ok(self.writer.external(name)),
+            Symbol::Function(key) => self.starts[&(&**key, 0)],
+            Symbol::Anonymous(key, part) => self.starts[&(&**key, *part)],
+            Symbol::Global(key) => zeros(self.program.globals[key]),
+            Symbol::Type(_) | Symbol::Attention => zeros(4),
+            Symbol::Data(data) => {
+                let section = if data.writable { StandardSection::Data } else { StandardSection::ReadOnlyDataWithRel };
+                let place = self.writer.append(section, if data.bytes.is_empty() { &[0] } else { &data.bytes });
+                for (at, pointee) in &data.pointers {
+                    let target = self.target(pointee)?;
+                    self.writer.relocate((place.0, place.1 + u64::from(*at)), elf::R_X86_64_64, target)?;
+                }
+                place
+            }
+            Symbol::Cell(_) | Symbol::Sites(..) => bail!("a release program cannot use {symbol:?}"),
+        };
+        let target = self.writer.within(place);
+        self.placed.insert(symbol, target);
+        Ok(target)
+    }
+}

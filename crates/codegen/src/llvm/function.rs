@@ -1,0 +1,230 @@
+//! Translates one part: its storage, blocks, calls and terminators.
+
+use anyhow::{Context, Result};
+use flan_mir::{Address, Base, BlockId, Call, Callee, Function, Operand, Scalar, Symbol, Terminator, Var};
+use flan_protocol::offset;
+use inkwell::IntPredicate;
+use inkwell::attributes::AttributeLoc;
+use inkwell::basic_block::BasicBlock;
+use inkwell::builder::Builder;
+use inkwell::types::BasicTypeEnum;
+use inkwell::values::{BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue};
+
+use super::symbols::Symbols;
+
+#[derive(Clone, Copy)]
+enum Storage<'ctx> {
+    Unassigned,
+    /// A variable that is assigned once and does not leave its block.
+    Value(BasicValueEnum<'ctx>),
+    Stack(PointerValue<'ctx>),
+}
+
+pub(super) struct Translator<'s, 'a, 'ctx> {
+    pub symbols: &'s mut Symbols<'a, 'ctx>,
+    pub builder: Builder<'ctx>,
+    pub source: &'a Function,
+    unit: usize,
+    function: FunctionValue<'ctx>,
+    is_twin: bool,
+    vars: Vec<Storage<'ctx>>,
+    slots: Vec<PointerValue<'ctx>>,
+    blocks: Vec<Option<BasicBlock<'ctx>>>,
+    is_cold: bool,
+}
+
+pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Result<()> {
+    let (context, source) = (symbols.context, &symbols.units[unit].parts[part]);
+    let (plain, twin) = (symbols.parts[unit][part], symbols.twins[unit].filter(|_| part == 0));
+    let (builder, function) = (context.create_builder(), twin.unwrap_or(plain));
+    let (vars, slots, blocks) = Default::default();
+    let mut this = Translator { symbols, builder, source, unit, function, is_twin: twin.is_some(), vars, slots, blocks, is_cold: false };
+    this.blocks = source.reachable().into_iter().map(|reached| reached.then(|| context.append_basic_block(function, ""))).collect();
+    this.builder.position_at_end(this.block(BlockId(0))?);
+    this.allocate()?;
+    for (index, block) in source.blocks.iter().enumerate() {
+        let Some(start) = this.blocks[index] else { continue };
+        this.builder.position_at_end(start);
+        this.is_cold = block.cold;
+        block.instructions.iter().try_for_each(|instruction| this.instruction(instruction))?;
+        this.terminator(&block.end)?;
+    }
+    if let Some(twin) = twin {
+        this.builder.position_at_end(context.append_basic_block(plain, ""));
+        let arguments: Vec<BasicMetadataValueEnum> = plain.get_param_iter().map(Into::into).collect();
+        let result = this.builder.build_call(twin, &arguments, "")?.try_as_basic_value().basic();
+        let results = this.unpack(result, source.results.len() + 1)?;
+        this.give_back(&results[..source.results.len()])?;
+    }
+    Ok(())
+}
+
+impl<'ctx> Translator<'_, '_, 'ctx> {
+    fn allocate(&mut self) -> Result<()> {
+        for (&scalar, is_local) in self.source.vars.iter().zip(self.source.block_locals()) {
+            self.vars.push(match is_local {
+                Some(_) => Storage::Unassigned,
+                None => Storage::Stack(self.builder.build_alloca(self.symbols.scalar(scalar), "")?),
+            });
+        }
+        for &size in &self.source.slots {
+            let slot = self.builder.build_alloca(self.symbols.context.i8_type().array_type(size), "")?;
+            slot.as_instruction().context("an alloca is an instruction")?.set_alignment(8)?;
+            self.slots.push(slot);
+        }
+        self.source.parameters.iter().zip(self.function.get_param_iter()).try_for_each(|(parameter, value)| self.assign(parameter.0, value))
+    }
+
+    fn block(&self, id: BlockId) -> Result<BasicBlock<'ctx>> {
+        self.blocks[id.index()].context("a jump to a block that cannot be reached")
+    }
+
+    pub fn assign(&mut self, var: Var, value: impl BasicValue<'ctx>) -> Result<()> {
+        match self.vars[var.index()] {
+            Storage::Stack(place) => _ = self.builder.build_store(place, value)?,
+            _ => self.vars[var.index()] = Storage::Value(value.as_basic_value_enum()),
+        }
+        Ok(())
+    }
+
+    pub fn value(&mut self, operand: Operand) -> Result<BasicValueEnum<'ctx>> {
+        let ty = self.symbols.scalar(self.source.scalar(operand));
+        Ok(match operand {
+            Operand::Address(address) => self.address(address)?.into(),
+            Operand::Var(var) => match self.vars[var.index()] {
+                Storage::Value(value) => value,
+                Storage::Stack(place) => self.builder.build_load(ty, place, "")?,
+                Storage::Unassigned => ty.const_zero(),
+            },
+            Operand::Const(scalar, bits) => match ty {
+                BasicTypeEnum::IntType(ty) => ty.const_int(bits, false).into(),
+                BasicTypeEnum::PointerType(ty) => self.word(bits).const_to_pointer(ty).into(),
+                _ => {
+                    let integer = self.symbols.scalar(if scalar == Scalar::F32 { Scalar::I32 } else { Scalar::I64 }).into_int_type();
+                    self.builder.build_bit_cast(integer.const_int(bits, false), ty, "")?
+                }
+            },
+        })
+    }
+
+    pub fn word(&self, value: u64) -> IntValue<'ctx> {
+        self.symbols.context.i64_type().const_int(value, false)
+    }
+
+    /// The address of element `index` of an array at `base` whose elements take `stride` bytes.
+    pub fn element(&self, base: PointerValue<'ctx>, index: IntValue<'ctx>, stride: u32) -> Result<PointerValue<'ctx>> {
+        let ty = self.symbols.context.i8_type().array_type(stride);
+        // SAFETY: building the instruction is sound for any array type and one index. MIR keeps the result in bounds.
+        Ok(unsafe { self.builder.build_in_bounds_gep(ty, base, &[index], "") }?)
+    }
+
+    pub fn address(&mut self, address: Address) -> Result<PointerValue<'ctx>> {
+        let base = match address.base {
+            Base::Var(var) => self.value(var.into())?.into_pointer_value(),
+            Base::Slot(slot) => self.slots[slot.index()],
+            Base::Part(part) => self.symbols.parts[self.unit][part as usize].as_global_value().as_pointer_value(),
+            Base::Symbol(id) => match self.symbols.find(self.unit, id)? {
+                Ok(address) => address,
+                Err((table, offset)) => self.load_pointer(self.element(table, self.word(offset.into()), 1)?)?,
+            },
+        };
+        if address.offset == 0 { Ok(base) } else { self.element(base, self.word(address.offset.into()), 1) }
+    }
+
+    fn load_pointer(&self, from: PointerValue<'ctx>) -> Result<PointerValue<'ctx>> {
+        Ok(self.builder.build_load(self.symbols.scalar(Scalar::Ptr), from, "")?.into_pointer_value())
+    }
+
+    fn unpack(&self, result: Option<BasicValueEnum<'ctx>>, count: usize) -> Result<Vec<BasicValueEnum<'ctx>>> {
+        match result {
+            Some(BasicValueEnum::StructValue(all)) => (0..count as u32).map(|index| Ok(self.builder.build_extract_value(all, index, "")?)).collect(),
+            other => Ok(other.into_iter().collect()),
+        }
+    }
+
+    fn give_back(&self, values: &[BasicValueEnum<'ctx>]) -> Result<()> {
+        match values {
+            [] => self.builder.build_return(None),
+            [only] => self.builder.build_return(Some(only)),
+            _ => self.builder.build_aggregate_return(values),
+        }?;
+        Ok(())
+    }
+
+    pub fn call(&mut self, call: &Call) -> Result<()> {
+        let arguments = call.arguments.iter().map(|argument| Ok(self.value(argument.0)?.into())).collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
+        let twin = match Symbols::callee(&self.symbols.units[self.unit], call) {
+            Some(Symbol::Function(key)) => self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit]),
+            _ => None,
+        };
+        let code = match (twin, call.callee) {
+            (Some(twin), _) => twin.as_global_value().as_pointer_value(),
+            (None, Callee::Direct(code)) => self.value(code)?.into_pointer_value(),
+            (None, Callee::Cell(cell)) => {
+                let cell = self.address(Base::Symbol(cell).into())?;
+                self.load_pointer(cell)?
+            }
+        };
+        let site = self.builder.build_indirect_call(self.symbols.call_type(self.source, call, twin.is_some()), code, &arguments, "")?;
+        for (position, &(_, passing)) in (0..).zip(&call.arguments) {
+            self.symbols.passing_attributes(passing).into_iter().for_each(|attribute| site.add_attribute(AttributeLoc::Param(position), attribute));
+        }
+        if self.is_cold {
+            ["cold", "noinline"].into_iter().for_each(|name| site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0)));
+        }
+        let mut results = self.unpack(site.try_as_basic_value().basic(), call.results.len() + usize::from(twin.is_some()))?;
+        let flag = twin.and_then(|_| results.pop());
+        call.results.iter().zip(results).try_for_each(|(&var, value)| self.assign(var, value))?;
+        let Some(landing) = call.landing else { return Ok(()) };
+        let transferring = match flag {
+            Some(flag) => flag.into_int_value(),
+            None => {
+                let context = arguments[0].into_pointer_value();
+                let target = self.load_pointer(self.element(context, self.word(offset!(Context.target).into()), 1)?)?;
+                self.builder.build_is_not_null(target, "")?
+            }
+        };
+        let next = self.symbols.context.append_basic_block(self.function, "");
+        self.branch(transferring, (self.block(landing)?, true), (next, false))?;
+        self.builder.position_at_end(next);
+        Ok(())
+    }
+
+    /// Each block comes with whether it is cold.
+    fn branch(&self, condition: IntValue<'ctx>, yes: (BasicBlock<'ctx>, bool), no: (BasicBlock<'ctx>, bool)) -> Result<()> {
+        let (context, branch) = (self.symbols.context, self.builder.build_conditional_branch(condition, yes.0, no.0)?);
+        if yes.1 != no.1 {
+            let weight = |cold: bool| context.i32_type().const_int(if cold { 1 } else { 1 << 20 }, false).into();
+            let weights = context.metadata_node(&[context.metadata_string("branch_weights").into(), weight(yes.1), weight(no.1)]);
+            branch.set_metadata(weights, context.get_kind_id("prof"))?;
+        }
+        Ok(())
+    }
+
+    fn terminator(&mut self, end: &Terminator) -> Result<()> {
+        let mut values = end.operands().iter().map(|&operand| self.value(operand)).collect::<Result<Vec<_>>>()?;
+        match end {
+            Terminator::Jump(to) => _ = self.builder.build_unconditional_branch(self.block(*to)?)?,
+            Terminator::Branch(_, yes, no) => {
+                let value = values[0].into_int_value();
+                let holds = self.builder.build_int_compare(IntPredicate::NE, value, value.get_type().const_zero(), "")?;
+                let side = |id: BlockId| anyhow::Ok((self.block(id)?, self.source.blocks[id.index()].cold));
+                self.branch(holds, side(*yes)?, side(*no)?)?;
+            }
+            Terminator::Switch(_, cases, other) => {
+                let value = values[0].into_int_value();
+                let cases = cases.iter().map(|&(bits, to)| Ok((value.get_type().const_int(bits, false), self.block(to)?))).collect::<Result<Vec<_>>>()?;
+                self.builder.build_switch(value, self.block(*other)?, &cases)?;
+            }
+            Terminator::Return(_) | Terminator::Transfer => {
+                if *end == Terminator::Transfer {
+                    values.extend(self.source.results.iter().map(|&scalar| self.symbols.scalar(scalar).const_zero()));
+                }
+                values.extend(self.is_twin.then(|| self.symbols.context.bool_type().const_int((*end == Terminator::Transfer).into(), false).as_basic_value_enum()));
+                self.give_back(&values)?;
+            }
+            Terminator::Unreachable => _ = self.builder.build_unreachable()?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! Declares a module's functions, and gives each symbol its address.
+
+use anyhow::{Result, bail};
+use flan_mir::{Base, Call, Callee, Data, Function, Operand, Passing, Scalar, Symbol, SymbolId, Terminator, Unit};
+use flan_protocol::abi::module;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::context::Context;
+use inkwell::module::{Linkage as LlvmLinkage, Module};
+use inkwell::types::{AnyType, BasicMetadataTypeEnum, BasicType, BasicTypeEnum, FunctionType};
+use inkwell::values::{BasicValueEnum, FunctionValue, GlobalValue, PointerValue};
+use inkwell::{AddressSpace, GlobalVisibility};
+use rustc_hash::FxHashMap;
+
+use crate::Program;
+use crate::image::part_name;
+
+/// The functions of libm whose only effect is their result. Flan has no `errno` or floating-point flags to watch.
+const PURE: &[&str] = &["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round", "trunc", "fmod"];
+
+pub(super) enum Linkage<'a> {
+    Static(&'a Program),
+    /// For each unit, the table entry of each of its symbols.
+    Table(Vec<Vec<u32>>),
+}
+
+pub(super) struct Symbols<'a, 'ctx> {
+    pub context: &'ctx Context,
+    pub module: &'a Module<'ctx>,
+    pub units: &'a [Unit],
+    pub linkage: Linkage<'a>,
+    pub parts: Vec<Vec<FunctionValue<'ctx>>>,
+    /// In a whole program, an entry that can transfer has a twin that returns whether it did, and direct calls use that.
+    /// Once the twin is inlined, LLVM can see that the normal path needs no check.
+    pub twins: Vec<Option<FunctionValue<'ctx>>>,
+    pub unit_indices: FxHashMap<&'a str, usize>,
+    addresses: FxHashMap<&'a Symbol, PointerValue<'ctx>>,
+}
+
+impl<'a, 'ctx> Symbols<'a, 'ctx> {
+    pub fn new(context: &'ctx Context, module: &'a Module<'ctx>, units: &'a [Unit], linkage: Linkage<'a>) -> Self {
+        let unit_indices = units.iter().enumerate().map(|(index, unit)| (&*unit.key, index)).collect();
+        let mut symbols = Symbols { context, module, units, linkage, parts: Vec::new(), twins: Vec::new(), unit_indices, addresses: FxHashMap::default() };
+        let is_static = matches!(symbols.linkage, Linkage::Static(_));
+        for unit in units {
+            let parts = unit.parts.iter().enumerate().map(|(index, part)| symbols.declare(unit, index, part, false)).collect();
+            let entry = &unit.parts[0];
+            let transfers = is_static && entry.blocks.iter().zip(entry.reachable()).any(|(block, reached)| reached && block.end == Terminator::Transfer);
+            symbols.twins.push(transfers.then(|| symbols.declare(unit, 0, entry, true)));
+            symbols.parts.push(parts);
+            if is_static {
+                unit.parts.iter().for_each(|part| part.calls().for_each(|call| symbols.declare_c_function(unit, part, call)));
+            }
+        }
+        symbols
+    }
+
+    pub fn is_wasm(&self) -> bool {
+        matches!(self.linkage, Linkage::Static(program) if program.wasm)
+    }
+
+    pub fn scalar(&self, scalar: Scalar) -> BasicTypeEnum<'ctx> {
+        match scalar {
+            Scalar::I8 => self.context.i8_type().into(),
+            Scalar::I16 => self.context.i16_type().into(),
+            Scalar::I32 => self.context.i32_type().into(),
+            Scalar::I64 => self.context.i64_type().into(),
+            Scalar::F32 => self.context.f32_type().into(),
+            Scalar::F64 => self.context.f64_type().into(),
+            Scalar::Ptr => self.context.ptr_type(AddressSpace::default()).into(),
+        }
+    }
+
+    /// Several results are a struct. With `flag`, one more says whether a transfer is in progress.
+    pub fn function_type(&self, parameters: impl Iterator<Item = Scalar>, results: impl Iterator<Item = Scalar>, flag: bool, variadic: bool) -> FunctionType<'ctx> {
+        let parameters: Vec<BasicMetadataTypeEnum> = parameters.map(|scalar| self.scalar(scalar).into()).collect();
+        let results: Vec<_> = results.map(|scalar| self.scalar(scalar)).chain(flag.then(|| self.context.bool_type().into())).collect();
+        match results[..] {
+            [] => self.context.void_type().fn_type(&parameters, variadic),
+            [only] => only.fn_type(&parameters, variadic),
+            _ => self.context.struct_type(&results, false).fn_type(&parameters, variadic),
+        }
+    }
+
+    pub fn call_type(&self, caller: &Function, call: &Call, flag: bool) -> FunctionType<'ctx> {
+        let fixed = call.arguments.iter().take(call.fixed.map_or(usize::MAX, |fixed| fixed as usize));
+        self.function_type(fixed.map(|argument| caller.scalar(argument.0)), call.results.iter().map(|&var| caller.scalar(var.into())), flag, call.fixed.is_some())
+    }
+
+    pub fn attribute(&self, name: &str, value: u64) -> Attribute {
+        self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
+    }
+
+    pub fn passing_attributes(&self, passing: Passing) -> Vec<Attribute> {
+        let exclusive = |size: u32| vec![self.attribute("noalias", 0), self.attribute("nocapture", 0), self.attribute("dereferenceable", size.into())];
+        match passing {
+            Passing::Plain | Passing::Borrowed(0) | Passing::Result(0) => Vec::new(),
+            Passing::SignExtended => vec![self.attribute("signext", 0)],
+            Passing::ZeroExtended => vec![self.attribute("zeroext", 0)],
+            Passing::Result(size) => exclusive(size),
+            Passing::Borrowed(size) => [exclusive(size), vec![self.attribute("readonly", 0)]].concat(),
+            Passing::OnStack(size) => {
+                let bytes = self.context.i8_type().array_type(size).as_any_type_enum();
+                vec![self.context.create_type_attribute(Attribute::get_named_enum_kind_id("byval"), bytes), self.attribute("align", 8)]
+            }
+        }
+    }
+
+    fn declare(&self, unit: &Unit, index: usize, part: &Function, flag: bool) -> FunctionValue<'ctx> {
+        let ty = self.function_type(part.parameters.iter().map(|parameter| part.scalar(parameter.0.into())), part.results.iter().copied(), flag, false);
+        let function = match self.linkage {
+            Linkage::Static(program) if &*unit.key == "main" => self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None),
+            Linkage::Static(_) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
+            Linkage::Table(_) => {
+                let function = self.module.add_function(&format!("part{}.{index}", self.parts.len()), ty, None);
+                function.as_global_value().set_visibility(GlobalVisibility::Hidden);
+                // A patch has no unwind tables, so debuggers and profilers follow the frame pointer.
+                function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("frame-pointer", "non-leaf"));
+                function
+            }
+        };
+        function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
+        if !self.is_wasm() {
+            // A large frame must not step over the guard page.
+            function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("probe-stack", "inline-asm"));
+        }
+        for (position, &(_, passing)) in (0..).zip(&part.parameters) {
+            self.passing_attributes(passing).into_iter().for_each(|attribute| function.add_attribute(AttributeLoc::Param(position), attribute));
+        }
+        function
+    }
+
+    /// The symbol that a call names directly.
+    pub fn callee(unit: &'a Unit, call: &Call) -> Option<&'a Symbol> {
+        match call.callee {
+            Callee::Direct(Operand::Address(flan_mir::Address { base: Base::Symbol(id), offset: 0 })) => Some(&unit.symbols[id.index()]),
+            _ => None,
+        }
+    }
+
+    /// Declaring it with the type of its first call lets LLVM recognise the C library's functions.
+    fn declare_c_function(&self, unit: &'a Unit, caller: &Function, call: &Call) {
+        let Some(Symbol::C(name)) = Self::callee(unit, call) else { return };
+        if self.module.get_function(name).is_none() {
+            let function = self.module.add_function(name, self.call_type(caller, call, false), None);
+            function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
+            if PURE.contains(&name.strip_suffix('f').unwrap_or(name)) {
+                function.add_attribute(AttributeLoc::Function, self.attribute("memory", 0));
+            }
+        }
+    }
+
+    /// A symbol's address, or else the place in the import table that holds it.
+    pub fn find(&mut self, unit: usize, id: SymbolId) -> Result<Result<PointerValue<'ctx>, (PointerValue<'ctx>, u32)>> {
+        let Linkage::Table(entries) = &self.linkage else { return self.address(&self.units[unit].symbols[id.index()]).map(Ok) };
+        let table = self.module.get_global(module::IMPORTS).unwrap_or_else(|| {
+            let length = entries.iter().flatten().max().map_or(0, |last| last + 1);
+            let table = self.module.add_global(self.scalar(Scalar::Ptr).array_type(length), None, module::IMPORTS);
+            table.set_visibility(GlobalVisibility::Hidden);
+            table.set_constant(true);
+            table
+        });
+        Ok(Err((table.as_pointer_value(), 8 * entries[unit][id.index()])))
+    }
+
+    fn address(&mut self, symbol: &'a Symbol) -> Result<PointerValue<'ctx>> {
+        if let Some(&address) = self.addresses.get(symbol) {
+            return Ok(address);
+        }
+        let zeros = |name: &str, size: u32| self.define(name, self.context.i8_type().array_type(size.max(1)).const_zero().into());
+        let global = match (symbol, &self.linkage) {
+            (Symbol::Function(key), _) => self.parts[self.unit_indices[&**key]][0].as_global_value(),
+            (Symbol::Anonymous(key, part), _) => self.parts[self.unit_indices[&**key]][*part as usize].as_global_value(),
+            (Symbol::C(name), _) => match self.module.get_function(name) {
+                Some(function) => function.as_global_value(),
+                None if self.is_wasm() && !name.starts_with("std") => self.module.add_function(name, self.context.void_type().fn_type(&[], false), None).as_global_value(),
+                None => self.module.add_global(self.context.i8_type(), None, name),
+            },
+            (Symbol::Global(key), Linkage::Static(program)) => zeros(&key.split('@').next().unwrap_or_default().replace("global ", "flan.").replace('\0', ""), program.globals[key]),
+            (Symbol::Type(_) | Symbol::Attention, _) => zeros("", 4),
+            (Symbol::Data(data), _) => {
+                let value = self.data(data)?;
+                let global = self.define("", value);
+                global.set_constant(!data.writable);
+                global.set_linkage(LlvmLinkage::Private);
+                global
+            }
+            _ => bail!("a release program cannot use {symbol:?}"),
+        };
+        Ok(*self.addresses.entry(symbol).or_insert(global.as_pointer_value()))
+    }
+
+    fn define(&self, name: &str, value: BasicValueEnum<'ctx>) -> GlobalValue<'ctx> {
+        let global = self.module.add_global(value.get_type(), None, name);
+        global.set_initializer(&value);
+        global.set_linkage(LlvmLinkage::Internal);
+        global.set_alignment(8);
+        global
+    }
+
+    fn data(&mut self, data: &'a Data) -> Result<BasicValueEnum<'ctx>> {
+        let (mut pieces, mut done) = (Vec::new(), 0);
+        for (at, pointee) in &data.pointers {
+            pieces.push(self.context.const_string(&data.bytes[done..*at as usize], false).into());
+            pieces.push(self.address(pointee)?.into());
+            done = *at as usize + if self.is_wasm() { 4 } else { 8 };
+        }
+        // Even empty data has an address of its own.
+        pieces.push(self.context.const_string(&data.bytes[done..], data.bytes.is_empty()).into());
+        Ok(self.context.const_struct(&pieces, true).into())
+    }
+}

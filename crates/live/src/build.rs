@@ -1,0 +1,114 @@
+//! From a checked program to an executable.
+
+use std::path::Path;
+
+use flan_analysis::diagnostics::{Code, Diagnostic, Problem};
+use flan_analysis::form::Pos;
+use flan_analysis::items::{Def, ItemKind};
+use flan_analysis::keys::{Keyed, Source, instance_key, keyed};
+use flan_analysis::library::known;
+use flan_analysis::lower::{self, Lowered, Mode, Release, Start};
+use flan_analysis::types::{Instance, extent, signature};
+use flan_analysis::{Database, Db, File, program};
+use flan_codegen::link::{self, Kind, Library, LinkError};
+use flan_codegen::{Backend, Program};
+use flan_mir::Symbol;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub backend: Backend,
+    pub release: Release,
+}
+
+/// Why there is no executable or patch.
+#[derive(Debug)]
+pub enum Failure {
+    Diagnostics(Vec<Diagnostic>),
+    Other(String),
+}
+
+impl From<Box<Diagnostic>> for Failure {
+    fn from(diagnostic: Box<Diagnostic>) -> Failure {
+        Failure::Diagnostics(vec![*diagnostic])
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Failure {
+        Failure::Other(format!("{error:#}"))
+    }
+}
+
+pub(crate) fn glue(lowered: Option<Lowered>) -> Result<Lowered, Failure> {
+    lowered.ok_or_else(|| Failure::Other("the library cannot start this program".into()))
+}
+
+/// The tests in `root` whose names contain `filter`.
+pub fn tests(db: &dyn Db, root: File, filter: &str) -> Start {
+    let tests = program::user_items(db, root).filter(|item| item.kind == ItemKind::Test).map(|item| item.def);
+    let (exact, others): (Vec<Def>, Vec<Def>) = tests.filter(|test| test.test_name(db).contains(filter)).partition(|test| test.test_name(db) == filter);
+    Start::Tests(if exact.is_empty() { others } else { exact })
+}
+
+/// The MIR of a release build of a program that has no errors.
+pub fn release_program(db: &Database, root: File, start: &Start, release: Release) -> Result<Program, Failure> {
+    let mode = Mode::Release(release);
+    let glue = [glue(lower::entry_unit(db, start, mode))?, glue(lower::main_unit(db, &program::initialised_globals(db, root), mode))?];
+    let mut roots = Vec::new();
+    glue.iter().for_each(|lowered| program::needs(db, lowered, |_, source| roots.push(source)));
+    let reached = program::reachable(db, roots, mode, |_| false)?;
+    if !release.polls && reached.iter().any(|(source, _)| source.instance().def(db) == known(db).set_handler) {
+        return release_program(db, root, start, Release { polls: true, ..release });
+    }
+    let mut program = Program { wasm: release.wasm, ..Program::default() };
+    program.units = glue.iter().chain(reached.iter().map(|unit| unit.1)).map(|lowered| lowered.unit.clone()).collect();
+    for symbol in program.units.iter().flat_map(|unit| &unit.symbols) {
+        if let Symbol::Global(key) = symbol
+            && let Some(Keyed::Global(def)) = keyed(db, key)
+        {
+            program.globals.insert(key.clone(), extent(db, signature(db, def).result()).map_or(0, |extent| extent.0));
+        }
+    }
+    let has_targets = reached.iter().any(|(source, _)| matches!(source, Source::Body(instance) if flan_analysis::check::body(db, *instance).has_restarts()));
+    let source = instance_key(db, Instance::plain(db, known(db).start_transfer));
+    flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
+    Ok(program)
+}
+
+/// What each `link` form names, once each.
+pub(crate) fn libraries(db: &dyn Db, root: File) -> Vec<(Def, Library)> {
+    let mut libraries: Vec<(Def, Library)> = Vec::new();
+    for (def, name) in program::links(db, root) {
+        let library = Library::find(def.file(db).path(db).parent().unwrap_or(Path::new("/")), name);
+        if libraries.iter().all(|known| known.1 != library) {
+            libraries.push((def, library));
+        }
+    }
+    libraries
+}
+
+pub(crate) fn link_failure(db: &dyn Db, root: File, libraries: &[(Def, Library)], error: LinkError) -> Failure {
+    match error {
+        LinkError::Library(index, why) => {
+            let (def, library) = &libraries[index];
+            Failure::Diagnostics(vec![Problem::new(Code::LinkError, Pos::default(), format!("cannot link `{library}`: {why}")).place(db, *def)])
+        }
+        LinkError::Undefined(names) => match names.iter().filter_map(|name| program::missing_c_function(db, root, name)).collect::<Vec<_>>() {
+            located if located.is_empty() => Failure::Other(format!("the linked C code needs {}, which no linked library has", names.join(", "))),
+            located => Failure::Diagnostics(located),
+        },
+        LinkError::Other(why) => Failure::Other(why),
+    }
+}
+
+pub(crate) fn link(db: &dyn Db, root: File, object: &[u8], kind: Kind, out: &Path) -> Result<(), Failure> {
+    let libraries = libraries(db, root);
+    let plain: Vec<Library> = libraries.iter().map(|library| library.1.clone()).collect();
+    link::executable(object, &plain, kind, out).map_err(|error| link_failure(db, root, &libraries, error))
+}
+
+/// Writes a release executable of a program that has no errors.
+pub fn release(db: &Database, root: File, start: &Start, options: Options, out: &Path) -> Result<(), Failure> {
+    let object = release_program(db, root, start, options.release)?.object(options.backend)?;
+    link(db, root, &object, Kind::Release { debug: options.release.debug }, out)
+}

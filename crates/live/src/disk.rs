@@ -1,0 +1,44 @@
+//! Source files as they are on disk.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+
+use flan_analysis::{Loader, Unreadable};
+use flan_syntax::MAX_FILE_BYTES;
+
+pub struct Disk;
+
+/// The canonical path of a file, or of where it would be.
+pub fn canonical(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
+        (Some(folder), Some(Component::ParentDir)) => canonical(folder).parent().map_or(path.clone(), Into::into),
+        (Some(folder), Some(name)) => canonical(folder).join(name),
+        _ => path.clone(),
+    })
+}
+
+impl Loader for Disk {
+    fn canonical(&self, path: &Path) -> PathBuf {
+        canonical(path)
+    }
+
+    fn read(&self, path: &Path) -> Result<String, Unreadable> {
+        let missing = |error: std::io::Error| Unreadable::Missing(error.kind().to_string().replace("entity not found", "there is no such file"));
+        let metadata = fs::metadata(path).map_err(missing)?;
+        // Opening a pipe or a device could wait for ever.
+        if !metadata.is_file() {
+            return Err(Unreadable::Missing("it is not a file".into()));
+        } else if metadata.len() > MAX_FILE_BYTES as u64 {
+            return Err(Unreadable::TooLarge);
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+        fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes)).map_err(missing)?;
+        String::from_utf8(bytes).map_err(|error| Unreadable::NotUtf8(String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into()))
+    }
+
+    fn display(&self, path: &Path) -> String {
+        flan_protocol::shorten(path, &std::env::current_dir().unwrap_or_default())
+    }
+}
