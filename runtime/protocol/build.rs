@@ -9,6 +9,8 @@ fn main() -> io::Result<()> {
     paths.sort();
     let hash = xxhash_rust::xxh3::xxh3_64(&paths.iter().map(fs::read).collect::<io::Result<Vec<_>>>()?.concat());
     let marker = format!("flan_abi_{}_{hash:016x}", env!("CARGO_PKG_VERSION").replace('.', "_"));
-    let code = format!("/// The ABI marker's name, as a literal.\n#[macro_export]\nmacro_rules! abi_marker {{ () => {{ {marker:?} }} }}");
+    let code = format!(
+        "/// The ABI marker's name, as a literal.\n#[macro_export]\nmacro_rules! abi_marker {{ () => {{ {marker:?} }} }}"
+    );
     fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("marker.rs"), code)
 }

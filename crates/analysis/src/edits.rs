@@ -15,7 +15,10 @@ use crate::types::signature;
 /// that is not generic, is written the same up to its body, and has never run at compile time.
 pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
     let (new, written) = (file.tree(db)?, written(db, file));
-    if !file.input(db).unsaved(db).is_empty() || !written.strays.is_empty() || forms(new.green()).count() != written.items.len() {
+    if !file.input(db).unsaved(db).is_empty()
+        || !written.strays.is_empty()
+        || forms(new.green()).count() != written.items.len()
+    {
         return None;
     }
     let mut old_forms = forms(old.green());
@@ -43,5 +46,11 @@ fn is_same(a: Element, b: Element) -> bool {
 fn heading(element: Element<'_>) -> Option<impl Iterator<Item = Element<'_>>> {
     let node = element.into_node().filter(|_| kind_of(element) == Kind::List)?;
     let has_docstring = forms(node).nth(2).is_some_and(|(_, third)| kind_of(third) == Kind::String);
-    Some(forms(node).enumerate().filter(move |(index, _)| *index != 2 || !has_docstring).take(4).map(|(_, (_, part))| part))
+    Some(
+        forms(node)
+            .enumerate()
+            .filter(move |(index, _)| *index != 2 || !has_docstring)
+            .take(4)
+            .map(|(_, (_, part))| part),
+    )
 }

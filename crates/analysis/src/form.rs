@@ -35,7 +35,12 @@ pub enum FormKind {
     Keyword(Name),
     Symbol(Symbol),
     /// With how deep and how many forms it is, so that limits cost nothing to check.
-    Group { kind: Group, depth: u16, size: u32, items: Arc<[Form]> },
+    Group {
+        kind: Group,
+        depth: u16,
+        size: u32,
+        items: Arc<[Form]>,
+    },
     /// Reported when it was read.
     Error,
 }
@@ -43,7 +48,10 @@ pub enum FormKind {
 /// A number that has no type yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Literal {
-    Integer { negative: bool, magnitude: u64 },
+    Integer {
+        negative: bool,
+        magnitude: u64,
+    },
     Character(char),
     /// The bits at each width.
     Float(u64, u32),

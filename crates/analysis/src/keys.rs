@@ -78,7 +78,10 @@ pub fn instance_key(db: &dyn Db, instance: Instance) -> Key {
         _ => {
             let signature = signature(db, def);
             let parameters = signature.parameters.iter().map(|parameter| parameter.ty).collect();
-            text += &format!(" {}", type_text(db, Ty::new(TyKind::Function(Convention::Flan, parameters, signature.result()))));
+            text += &format!(
+                " {}",
+                type_text(db, Ty::new(TyKind::Function(Convention::Flan, parameters, signature.result())))
+            );
         }
     }
     register(db, text, Keyed::Unit(Source::Body(instance)))
@@ -87,6 +90,8 @@ pub fn instance_key(db: &dyn Db, instance: Instance) -> Key {
 pub fn source_key(db: &dyn Db, source: Source) -> Key {
     match source {
         Source::Body(instance) => instance_key(db, instance).clone(),
-        Source::Callback(instance) => register(db, format!("callback {}", instance_key(db, instance)), Keyed::Unit(source)),
+        Source::Callback(instance) => {
+            register(db, format!("callback {}", instance_key(db, instance)), Keyed::Unit(source))
+        }
     }
 }

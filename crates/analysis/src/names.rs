@@ -33,7 +33,9 @@ impl<'db> Names<'db> {
     /// Looks a symbol up without leaving a trace.
     pub fn peek(&self, symbol: Symbol) -> Result<Resolution, Unresolved> {
         match Builtin::named(symbol.name) {
-            Some(builtin) if builtin.is_reserved() => Ok(Resolution { meaning: Meaning::Builtin(builtin), through: None }),
+            Some(builtin) if builtin.is_reserved() => {
+                Ok(Resolution { meaning: Meaning::Builtin(builtin), through: None })
+            }
             _ => items::resolve(self.db, Def::named(self.db, self.home(symbol), symbol.name)),
         }
     }
@@ -58,7 +60,8 @@ impl<'db> Names<'db> {
 
     /// Resolves the head of a top-level call.
     pub fn resolve_top_level(&mut self, head: &Form) -> Option<Meaning> {
-        let definitions = || Builtin::public().map(|builtin| builtin.0).chain(["import".into(), "use".into()]).collect();
+        let definitions =
+            || Builtin::public().map(|builtin| builtin.0).chain(["import".into(), "use".into()]).collect();
         self.resolve(head.symbol()?, head.at, definitions)
     }
 
@@ -78,11 +81,16 @@ impl<'db> Names<'db> {
             _ if !suggests => {}
             (Unresolved::NotIn(package), Some((alias, rest))) => {
                 problem.message = format!("`{alias}` has no `{rest}`");
-                problem.suggest(rest, &format!("{alias}/"), package.public_items(db).iter().map(|item| item.0.as_str()));
+                problem.suggest(
+                    rest,
+                    &format!("{alias}/"),
+                    package.public_items(db).iter().map(|item| item.0.as_str()),
+                );
             }
             (_, Some((alias, _))) if !alias.is_empty() && alias != "core" => {
                 problem.message = format!("`{alias}` is not imported");
-                let package = library::PACKAGES.iter().find(|package| package.0.split_once(':').is_some_and(|p| p.1 == alias));
+                let package =
+                    library::PACKAGES.iter().find(|package| package.0.split_once(':').is_some_and(|p| p.1 == alias));
                 let path = package.map_or(format!("{alias}.flan"), |package| package.0.into());
                 problem.help(format!("add `(import {alias} \"{path}\")`"));
             }
@@ -104,9 +112,14 @@ impl<'db> Names<'db> {
             return None;
         };
         let name = symbol.name.as_str();
-        let is_control_macro = matches!(name, "unless" | "if-let" | "when-let" | "while-let") && !self.def.is_library(self.db);
+        let is_control_macro =
+            matches!(name, "unless" | "if-let" | "when-let" | "while-let") && !self.def.is_library(self.db);
         if is_control_macro || Builtin::named(symbol.name).is_some_and(Builtin::is_reserved) {
-            let problem = self.report.error(Code::ReservedName, form.at, format!("`{name}` is part of the language, and cannot be redefined"));
+            let problem = self.report.error(
+                Code::ReservedName,
+                form.at,
+                format!("`{name}` is part of the language, and cannot be redefined"),
+            );
             problem.help("choose another name");
         } else if name.starts_with(['.', '$']) || name.contains('/') || name == "&" {
             let problem = self.report.error(Code::Syntax, form.at, format!("`{name}` cannot be defined"));

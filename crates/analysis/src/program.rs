@@ -66,7 +66,12 @@ fn prefetch_program(db: &Database, root: File) {
         let imports = level.iter().flat_map(|&file| crate::items::imported_files(db, file)).copied();
         level = imports.filter(|&file| !file.is_library(db) && seen.insert(file)).collect();
         // A file is many jobs' worth of work.
-        let jobs = level.iter().cycle().take(if level.len() > 1 { level.len().max(MIN_PARALLEL_JOBS) } else { 0 }).copied().collect();
+        let jobs = level
+            .iter()
+            .cycle()
+            .take(if level.len() > 1 { level.len().max(MIN_PARALLEL_JOBS) } else { 0 })
+            .copied()
+            .collect();
         prefetch(db, jobs, |db, file| _ = crate::items::outline(db, file));
     }
     prefetch(db, user_items(db, root).collect(), |db, item| _ = item_problems(db, item.def));
@@ -75,7 +80,8 @@ fn prefetch_program(db: &Database, root: File) {
 /// Everything wrong with the program that `root` starts.
 pub fn diagnostics(db: &Database, root: File) -> Vec<Diagnostic> {
     prefetch_program(db, root);
-    let mut all: Vec<Diagnostic> = user_files(db, root).flat_map(|file| file_diagnostics(db, file).iter().cloned()).collect();
+    let mut all: Vec<Diagnostic> =
+        user_files(db, root).flat_map(|file| file_diagnostics(db, file).iter().cloned()).collect();
     if !all.iter().any(Diagnostic::is_error) {
         all.extend(run_time_forms(db, root));
     }
@@ -87,20 +93,37 @@ pub fn diagnostics(db: &Database, root: File) -> Vec<Diagnostic> {
 pub fn settle_consequences(diagnostics: &mut Vec<Diagnostic>) {
     let has_cause = diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
     diagnostics.retain(|diagnostic| !has_cause || diagnostic.severity != Severity::Consequence);
-    diagnostics.iter_mut().filter(|diagnostic| diagnostic.is_error()).for_each(|diagnostic| diagnostic.severity = Severity::Error);
+    diagnostics
+        .iter_mut()
+        .filter(|diagnostic| diagnostic.is_error())
+        .for_each(|diagnostic| diagnostic.severity = Severity::Error);
 }
 
 /// Refuses a function that works on forms if the running program can reach it.
 fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
-    let bodies = || user_items(db, root).filter(|item| item.kind.is_function() || matches!(item.kind, ItemKind::Global | ItemKind::Test));
+    let bodies = || {
+        user_items(db, root)
+            .filter(|item| item.kind.is_function() || matches!(item.kind, ItemKind::Global | ItemKind::Test))
+    };
     bodies().find(|item| body(db, Instance::template(db, item.def)).uses_forms.is_some())?;
-    let mut waiting: Vec<Def> = bodies().filter(|item| !item.kind.is_function()).map(|item| item.def).chain(main(db, root).ok()).collect();
+    let mut waiting: Vec<Def> =
+        bodies().filter(|item| !item.kind.is_function()).map(|item| item.def).chain(main(db, root).ok()).collect();
     let mut seen = FxHashSet::default();
     while let Some(def) = waiting.pop() {
         let body = body(db, Instance::template(db, def));
         if let Some(at) = body.uses_forms {
-            let problem = Problem::new(Code::CompileTimeOnly, at, "forms exist only at compile time, but the running program reaches this");
-            return Some(problem.with_help("use it from a `defmacro`; a quoted name is only for `invoke-restart` and `find-restart`").place(db, def));
+            let problem = Problem::new(
+                Code::CompileTimeOnly,
+                at,
+                "forms exist only at compile time, but the running program reaches this",
+            );
+            return Some(
+                problem
+                    .with_help(
+                        "use it from a `defmacro`; a quoted name is only for `invoke-restart` and `find-restart`",
+                    )
+                    .place(db, def),
+            );
         }
         for expr in &body.exprs {
             if let ExprKind::Call(callee, _) | ExprKind::Function(callee) | ExprKind::Callback(callee) = &expr.kind {
@@ -136,7 +159,8 @@ pub fn initialised_globals(db: &dyn Db, root: File) -> Vec<Def> {
 /// What each `link` form names, with the form.
 pub fn links(db: &dyn Db, root: File) -> Vec<(Def, &str)> {
     let files = files(db, root).iter().filter(|file| !file.name(db).starts_with("core:"));
-    let items = files.flat_map(|&file| &scope(db, View::whole(db, file)).items).filter(|item| item.kind == ItemKind::Link);
+    let items =
+        files.flat_map(|&file| &scope(db, View::whole(db, file)).items).filter(|item| item.kind == ItemKind::Link);
     items.filter_map(|item| Some((item.def, &**item.def.form(db).children().get(1)?.string()?))).collect()
 }
 
@@ -144,7 +168,11 @@ pub fn links(db: &dyn Db, root: File) -> Vec<(Def, &str)> {
 pub fn missing_c_function(db: &dyn Db, root: File, name: &str) -> Option<Diagnostic> {
     let mut externs = user_items(db, root).filter(|item| item.kind == ItemKind::Extern).map(|item| item.def);
     let def = externs.find(|&def| signature(db, def).c_name.as_deref() == Some(name))?;
-    let problem = Problem::new(Code::MissingCFunction, def.name_pos(db), format!("no linked library has a C function named `{name}`"));
+    let problem = Problem::new(
+        Code::MissingCFunction,
+        def.name_pos(db),
+        format!("no linked library has a C function named `{name}`"),
+    );
     Some(problem.with_help("check its spelling, and name its library or C file with `(link \"…\")`").place(db, def))
 }
 
@@ -186,6 +214,12 @@ pub fn reachable<'db>(
 fn not_lowered(db: &dyn Db, source: Source) -> Diagnostic {
     let (instance, def) = (source.instance(), source.instance().def(db));
     let problem = signature(db, def).report.errors().chain(body(db, instance).report.errors()).next().cloned();
-    let fallback = || Problem::new(Code::TypeMismatch, Pos::default(), format!("`{}` uses a type that does not work with its arguments", def.name(db)));
+    let fallback = || {
+        Problem::new(
+            Code::TypeMismatch,
+            Pos::default(),
+            format!("`{}` uses a type that does not work with its arguments", def.name(db)),
+        )
+    };
     Diagnostic { severity: Severity::Error, ..problem.unwrap_or_else(fallback).place(db, def) }
 }

@@ -118,7 +118,12 @@ pub fn build(path: &Path, out: Option<PathBuf>, options: &BuildOptions) -> Outco
 }
 
 /// Becomes the executable that `write` makes, so that its signals and its exit status are the user's to see.
-fn become_program(name: &Path, arguments: &[OsString], park: bool, write: impl FnOnce(&Path) -> anyhow::Result<bool>) -> Outcome {
+fn become_program(
+    name: &Path,
+    arguments: &[OsString],
+    park: bool,
+    write: impl FnOnce(&Path) -> anyhow::Result<bool>,
+) -> Outcome {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("program");
     if !write(&path)? {
@@ -159,7 +164,9 @@ pub fn emit(path: &Path, what: Emitted, options: &BuildOptions) -> Outcome {
     if !project.check(false) {
         return status(false);
     }
-    let lowered = project.start().and_then(|start| build::release_program(&project.db, project.root, &start, options.resolve().release));
+    let lowered = project
+        .start()
+        .and_then(|start| build::release_program(&project.db, project.root, &start, options.resolve().release));
     let Some(program) = project.explain(lowered)? else { return status(false) };
     let text = match what {
         Emitted::Mir => program.units.iter().map(|unit| format!("{unit}\n")).collect::<String>().into_bytes(),

@@ -21,14 +21,22 @@ fn tree(db: &dyn Db, span: Span) -> Tree {
 }
 
 /// The line on which `span` starts. A longer form is marked only on that line.
-fn snippet<'a>(db: &dyn Db, span: Span, kind: AnnotationKind, label: Option<&'a str>) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
+fn snippet<'a>(
+    db: &dyn Db,
+    span: Span,
+    kind: AnnotationKind,
+    label: Option<&'a str>,
+) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
     let (tree, range) = (tree(db, span), Range::<usize>::from(span.range));
     let line = tree.line(range.start as u32) as usize;
     let rest = &tree.text()[tree.line_starts()[line - 1] as usize..];
     let rest = rest.strip_prefix('\u{feff}').filter(|_| line == 1).unwrap_or(rest);
     let (start, text) = (tree.text().len() - rest.len(), rest.lines().next().unwrap_or_default());
     let marked = range.start.saturating_sub(start).min(text.len())..range.end.saturating_sub(start).min(text.len());
-    Snippet::source(text.to_string()).line_start(line).path(span.file.display(db)).annotation(kind.span(marked).label(label))
+    Snippet::source(text.to_string())
+        .line_start(line)
+        .path(span.file.display(db))
+        .annotation(kind.span(marked).label(label))
 }
 
 pub fn render(db: &dyn Db, diagnostic: &Diagnostic, renderer: &Renderer) -> String {

@@ -19,7 +19,9 @@ fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
         files.push(path);
         return Ok(());
     }
-    let mut entries = fs::read_dir(&path).with_context(|| format!("cannot read {}", path.display()))?.collect::<io::Result<Vec<_>>>()?;
+    let mut entries = fs::read_dir(&path)
+        .with_context(|| format!("cannot read {}", path.display()))?
+        .collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries.into_iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         if entry.file_type()?.is_dir() || entry.path().extension().is_some_and(|extension| extension == "flan") {
@@ -49,7 +51,9 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
                 writeln!(io::stdout(), "{}", path.display())?;
                 succeeded = false;
             }
-            Some((_, Some(formatted))) => fs::write(&path, formatted).with_context(|| format!("cannot write {}", path.display()))?,
+            Some((_, Some(formatted))) => {
+                fs::write(&path, formatted).with_context(|| format!("cannot write {}", path.display()))?
+            }
             found => {
                 let is_cause = |code| found.is_none() || matches!(code, Code::Syntax | Code::Limit);
                 report::draw(&*db, file_diagnostics(&*db, root).iter().filter(|diagnostic| is_cause(diagnostic.code)));
@@ -65,7 +69,9 @@ pub fn new_project(folder: &Path) -> Outcome {
     if main.exists() {
         bail!("{} already exists", main.display());
     }
-    fs::create_dir_all(folder).and_then(|()| fs::write(&main, NEW_MAIN)).with_context(|| format!("cannot write {}", main.display()))?;
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(&main, NEW_MAIN))
+        .with_context(|| format!("cannot write {}", main.display()))?;
     writeln!(io::stdout(), "Made {0}. Run `flan dev {0}`, then edit and save it.", main.display())?;
     status(true)
 }

@@ -18,8 +18,11 @@ pub enum Library {
 impl Library {
     /// Finds what `name` means in a source file that is in `folder`.
     pub fn find(folder: &Path, name: &str) -> Library {
-        let is_path = name.contains('/') || name.contains(".so.") || [".c", ".o", ".a", ".so"].iter().any(|end| name.ends_with(end));
-        let beside = ["so", "a"].into_iter().map(|kind| folder.join(format!("lib{name}.{kind}"))).find(|path| path.is_file());
+        let is_path = name.contains('/')
+            || name.contains(".so.")
+            || [".c", ".o", ".a", ".so"].iter().any(|end| name.ends_with(end));
+        let beside =
+            ["so", "a"].into_iter().map(|kind| folder.join(format!("lib{name}.{kind}"))).find(|path| path.is_file());
         match is_path.then(|| folder.join(name)).or(beside) {
             Some(path) => Library::File(path.canonicalize().unwrap_or(path)),
             None => Library::System(name.into()),
@@ -29,9 +32,17 @@ impl Library {
     fn arguments(&self) -> Vec<OsString> {
         match self {
             Library::System(name) => vec![format!("-l{name}").into()],
-            Library::File(path) if path.extension().is_some_and(|kind| kind == "c" || kind == "o" || kind == "a") => vec![path.into()],
+            Library::File(path) if path.extension().is_some_and(|kind| kind == "c" || kind == "o" || kind == "a") => {
+                vec![path.into()]
+            }
             // `-Xlinker`, unlike `-Wl,`, leaves a comma in a path alone.
-            Library::File(path) => vec![path.into(), "-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), path.parent().unwrap_or(path).into()],
+            Library::File(path) => vec![
+                path.into(),
+                "-Xlinker".into(),
+                "-rpath".into(),
+                "-Xlinker".into(),
+                path.parent().unwrap_or(path).into(),
+            ],
         }
     }
 }
@@ -62,7 +73,9 @@ impl From<io::Error> for LinkError {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    Release { debug: bool },
+    Release {
+        debug: bool,
+    },
     /// With the agent, and with every library whole, so that a patch can call what the program did not.
     Dev,
 }
@@ -70,12 +83,15 @@ pub enum Kind {
 pub fn executable(object: &[u8], libraries: &[Library], kind: Kind, out: &Path) -> Result<(), LinkError> {
     let folder = tempfile::tempdir()?;
     let mut command = compiler(out);
-    for (name, bytes) in [("program.o", object), ("agent.o", AGENT)].into_iter().take(if kind == Kind::Dev { 2 } else { 1 }) {
+    for (name, bytes) in
+        [("program.o", object), ("agent.o", AGENT)].into_iter().take(if kind == Kind::Dev { 2 } else { 1 })
+    {
         fs::write(folder.path().join(name), bytes)?;
         command.arg(folder.path().join(name));
     }
     match kind {
-        Kind::Release { debug } => command.args(["-Wl,--gc-sections,--as-needed,-z,noseparate-code", if debug { "-g" } else { "-Wl,--strip-debug" }]),
+        Kind::Release { debug } => command
+            .args(["-Wl,--gc-sections,--as-needed,-z,noseparate-code", if debug { "-g" } else { "-Wl,--strip-debug" }]),
         Kind::Dev => command.arg("-rdynamic"),
     };
     run(command, libraries, kind == Kind::Dev)
@@ -99,23 +115,33 @@ fn compiler(out: &Path) -> Command {
 }
 
 fn run(mut command: Command, libraries: &[Library], whole: bool) -> Result<(), LinkError> {
-    if let Some(index) = libraries.iter().position(|library| matches!(library, Library::File(path) if !path.is_file())) {
+    if let Some(index) = libraries.iter().position(|library| matches!(library, Library::File(path) if !path.is_file()))
+    {
         return Err(LinkError::Library(index, "there is no such file".into()));
     }
     command.args(whole.then_some("-Wl,--no-as-needed"));
     for library in libraries {
         let is_whole = whole && matches!(library, Library::File(_));
-        command.args(is_whole.then_some("-Wl,--whole-archive")).args(library.arguments()).args(is_whole.then_some("-Wl,--no-whole-archive"));
+        command
+            .args(is_whole.then_some("-Wl,--whole-archive"))
+            .args(library.arguments())
+            .args(is_whole.then_some("-Wl,--no-whole-archive"));
     }
     let output = command.arg("-lm").output().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => LinkError::Other("Flan links with `cc`, which is missing: install it with `apt-get install gcc libc6-dev`.".into()),
+        io::ErrorKind::NotFound => LinkError::Other(
+            "Flan links with `cc`, which is missing: install it with `apt-get install gcc libc6-dev`.".into(),
+        ),
         _ => error.into(),
     })?;
     if output.status.success() {
         return Ok(());
     }
     let text = String::from_utf8_lossy(&output.stderr).trim().to_string();
-    let mut undefined: Vec<String> = text.split("undefined reference to `").skip(1).filter_map(|rest| Some(rest.split_once('\'')?.0.into())).collect();
+    let mut undefined: Vec<String> = text
+        .split("undefined reference to `")
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once('\'')?.0.into()))
+        .collect();
     undefined.sort();
     undefined.dedup();
     let is_named = |library: &Library| match library {
@@ -123,7 +149,9 @@ fn run(mut command: Command, libraries: &[Library], whole: bool) -> Result<(), L
         Library::File(path) => text.contains(&*path.to_string_lossy()),
     };
     Err(match libraries.iter().position(is_named) {
-        Some(index) if matches!(libraries[index], Library::System(_)) => LinkError::Library(index, "no library of that name is installed or beside this file".into()),
+        Some(index) if matches!(libraries[index], Library::System(_)) => {
+            LinkError::Library(index, "no library of that name is installed or beside this file".into())
+        }
         _ if !undefined.is_empty() => LinkError::Undefined(undefined),
         Some(index) => LinkError::Library(index, text),
         None => LinkError::Other(text),

@@ -46,14 +46,18 @@ pub(crate) fn glue(lowered: Option<Lowered>) -> Result<Lowered, Failure> {
 /// The tests in `root` whose names contain `filter`.
 pub fn tests(db: &dyn Db, root: File, filter: &str) -> Start {
     let tests = program::user_items(db, root).filter(|item| item.kind == ItemKind::Test).map(|item| item.def);
-    let (exact, others): (Vec<Def>, Vec<Def>) = tests.filter(|test| test.test_name(db).contains(filter)).partition(|test| test.test_name(db) == filter);
+    let (exact, others): (Vec<Def>, Vec<Def>) =
+        tests.filter(|test| test.test_name(db).contains(filter)).partition(|test| test.test_name(db) == filter);
     Start::Tests(if exact.is_empty() { others } else { exact })
 }
 
 /// The MIR of a release build of a program that has no errors.
 pub fn release_program(db: &Database, root: File, start: &Start, release: Release) -> Result<Program, Failure> {
     let mode = Mode::Release(release);
-    let glue = [glue(lower::entry_unit(db, start, mode))?, glue(lower::main_unit(db, &program::initialised_globals(db, root), mode))?];
+    let glue = [
+        glue(lower::entry_unit(db, start, mode))?,
+        glue(lower::main_unit(db, &program::initialised_globals(db, root), mode))?,
+    ];
     let mut roots = Vec::new();
     glue.iter().for_each(|lowered| program::needs(db, lowered, |_, source| roots.push(source)));
     let reached = program::reachable(db, roots, mode, |_| false)?;
@@ -91,12 +95,19 @@ pub(crate) fn link_failure(db: &dyn Db, root: File, libraries: &[(Def, Library)]
     match error {
         LinkError::Library(index, why) => {
             let (def, library) = &libraries[index];
-            Failure::Diagnostics(vec![Problem::new(Code::LinkError, Pos::default(), format!("cannot link `{library}`: {why}")).place(db, *def)])
+            Failure::Diagnostics(vec![
+                Problem::new(Code::LinkError, Pos::default(), format!("cannot link `{library}`: {why}"))
+                    .place(db, *def),
+            ])
         }
-        LinkError::Undefined(names) => match names.iter().filter_map(|name| program::missing_c_function(db, root, name)).collect::<Vec<_>>() {
-            located if located.is_empty() => Failure::Other(format!("the linked C code needs {}, which no linked library has", names.join(", "))),
-            located => Failure::Diagnostics(located),
-        },
+        LinkError::Undefined(names) => {
+            match names.iter().filter_map(|name| program::missing_c_function(db, root, name)).collect::<Vec<_>>() {
+                located if located.is_empty() => {
+                    Failure::Other(format!("the linked C code needs {}, which no linked library has", names.join(", ")))
+                }
+                located => Failure::Diagnostics(located),
+            }
+        }
         LinkError::Other(why) => Failure::Other(why),
     }
 }

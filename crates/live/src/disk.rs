@@ -25,7 +25,9 @@ impl Loader for Disk {
     }
 
     fn read(&self, path: &Path) -> Result<String, Unreadable> {
-        let missing = |error: std::io::Error| Unreadable::Missing(error.kind().to_string().replace("entity not found", "there is no such file"));
+        let missing = |error: std::io::Error| {
+            Unreadable::Missing(error.kind().to_string().replace("entity not found", "there is no such file"))
+        };
         let metadata = fs::metadata(path).map_err(missing)?;
         // Opening a pipe or a device could wait for ever.
         if !metadata.is_file() {
@@ -34,8 +36,12 @@ impl Loader for Disk {
             return Err(Unreadable::TooLarge);
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-        fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes)).map_err(missing)?;
-        String::from_utf8(bytes).map_err(|error| Unreadable::NotUtf8(String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into()))
+        fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes))
+            .map_err(missing)?;
+        String::from_utf8(bytes).map_err(|error| {
+            Unreadable::NotUtf8(String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into())
+        })
     }
 
     fn display(&self, path: &Path) -> String {

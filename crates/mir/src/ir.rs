@@ -252,10 +252,22 @@ pub enum Instruction {
     LoadVolatile(Var, Address),
     Store(Address, Operand),
     /// `base + index * stride`, where the index is an `I64`.
-    Index { to: Var, base: Address, index: Operand, stride: u32 },
+    Index {
+        to: Var,
+        base: Address,
+        index: Operand,
+        stride: u32,
+    },
     /// The two ranges are the same or do not overlap.
-    Copy { to: Address, from: Address, size: u32 },
-    Zero { to: Address, size: u32 },
+    Copy {
+        to: Address,
+        from: Address,
+        size: u32,
+    },
+    Zero {
+        to: Address,
+        size: u32,
+    },
     Call(Box<Call>),
     /// The code from here on comes from this line and column. Only with `--debug`.
     Line(u32, u32),

@@ -3,8 +3,40 @@
 use flan_syntax::{Kind, MAX_DEPTH, Tree};
 
 const PIECES: &[&str] = &[
-    "(", "(", ")", ")", "[", "]", "{", "}", " ", "\n", "\r\n", "\n(defn f [] 1)", "(a b)", "\"", "\"s\"", "\\", "\\a",
-    ";", "#_", "#!", "'", "`", "~", "~@", "é", "😀", "\u{feff}", "12", "-", ":k", "x", ",", "\t", "\0",
+    "(",
+    "(",
+    ")",
+    ")",
+    "[",
+    "]",
+    "{",
+    "}",
+    " ",
+    "\n",
+    "\r\n",
+    "\n(defn f [] 1)",
+    "(a b)",
+    "\"",
+    "\"s\"",
+    "\\",
+    "\\a",
+    ";",
+    "#_",
+    "#!",
+    "'",
+    "`",
+    "~",
+    "~@",
+    "é",
+    "😀",
+    "\u{feff}",
+    "12",
+    "-",
+    ":k",
+    "x",
+    ",",
+    "\t",
+    "\0",
 ];
 
 fn text(rng: &mut fastrand::Rng, pieces: usize) -> String {
@@ -28,7 +60,11 @@ fn rereading_equals_reading() {
         let start = old.floor_char_boundary(rng.usize(..=old.len()));
         let end = old.floor_char_boundary(start + rng.usize(..12));
         let new = format!("{}{}{}", &old[..start], text(&mut rng, 3), &old[end..]);
-        assert_eq!(Tree::read(old.clone()).reread(new.clone()).green(), Tree::read(new.clone()).green(), "{old:?} {new:?}");
+        assert_eq!(
+            Tree::read(old.clone()).reread(new.clone()).green(),
+            Tree::read(new.clone()).green(),
+            "{old:?} {new:?}"
+        );
     }
 }
 

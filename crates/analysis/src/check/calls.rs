@@ -20,11 +20,16 @@ impl Checker<'_> {
         let parameters = signature.written_parameters();
         if signature.body_start.is_none() {
             self.check_loosely(forms);
-            self.names.report.add(crate::diagnostics::Problem::consequence(Code::Syntax, head.at, "this function's signature is wrong"));
+            self.names.report.add(crate::diagnostics::Problem::consequence(
+                Code::Syntax,
+                head.at,
+                "this function's signature is wrong",
+            ));
             return self.wrong(form.at);
         } else if forms.len() < parameters.len() || forms.len() > parameters.len() && !signature.variadic {
             self.check_loosely(forms);
-            let wanted = format!("{}{}", if signature.variadic { "at least " } else { "" }, count(parameters.len(), "argument"));
+            let wanted =
+                format!("{}{}", if signature.variadic { "at least " } else { "" }, count(parameters.len(), "argument"));
             let names: String = parameters.iter().map(|parameter| format!(" {}", parameter.symbol.name)).collect();
             return self.wrong_count(form, &wanted, &format!("({head}{names})"));
         } else if item.kind == ItemKind::Extern {
@@ -38,14 +43,21 @@ impl Checker<'_> {
             let ty = parameter.ty.substitute(&callee.types);
             match (parameter.mode, ty.kind()) {
                 (ParameterMode::Place, TyKind::Slice(_)) => self.writable_slice(form, ty, &word),
-                (ParameterMode::Place | ParameterMode::AnyPlace, &TyKind::Ptr(target)) => self.place_argument(form, target, parameter.mode, &word),
+                (ParameterMode::Place | ParameterMode::AnyPlace, &TyKind::Ptr(target)) => {
+                    self.place_argument(form, target, parameter.mode, &word)
+                }
                 _ => self.argument(form, ty),
             }
         });
         let arguments = arguments.collect();
         let result = signature.result().substitute(&callee.types);
-        if want == Want::Nothing && self.warns && form.at.via.is_none() && self.shallow(result).arguments_of(known(self.db).result).is_some() {
-            let problem = self.names.report.warn(Code::IgnoredResult, form.at, "this `Result` is dropped, and any error with it");
+        if want == Want::Nothing
+            && self.warns
+            && form.at.via.is_none()
+            && self.shallow(result).arguments_of(known(self.db).result).is_some()
+        {
+            let problem =
+                self.names.report.warn(Code::IgnoredResult, form.at, "this `Result` is dropped, and any error with it");
             problem.help("pass an error on with `try`, handle it with `match`, or drop it with `(let [_ …])`");
         }
         self.add(ExprKind::Call(callee, arguments), result, form.at)
@@ -87,17 +99,27 @@ impl Checker<'_> {
         let (head, forms) = (&form.children()[0], &form.children()[1..]);
         let (function, ty) = self.settled(head);
         match ty.kind() {
-            TyKind::Function(_, parameters, _) if parameters.len() == forms.len() => return self.call_with(function, form),
+            TyKind::Function(_, parameters, _) if parameters.len() == forms.len() => {
+                return self.call_with(function, form);
+            }
             TyKind::Function(_, parameters, _) => {
-                let message = format!("this function takes {}, but is given {}", count(parameters.len(), "argument"), forms.len());
+                let message = format!(
+                    "this function takes {}, but is given {}",
+                    count(parameters.len(), "argument"),
+                    forms.len()
+                );
                 let help = format!("its type is {}", self.describe(ty));
                 self.error(Code::Arity, form.at, message).help(help);
             }
             _ if ty.is_silent() => {}
             _ => {
-                let hides = head.symbol().filter(|&symbol| self.find_local(symbol).is_some() && self.names.peek(symbol).is_ok());
+                let hides = head
+                    .symbol()
+                    .filter(|&symbol| self.find_local(symbol).is_some() && self.names.peek(symbol).is_ok());
                 let help = match hides {
-                    Some(symbol) => format!("the local `{}` hides the function of that name; rename the local", symbol.name),
+                    Some(symbol) => {
+                        format!("the local `{}` hides the function of that name; rename the local", symbol.name)
+                    }
                     None if ty.element(self.db).is_some() => "index it with `(at xs i)`".into(),
                     None => "a list calls its first form; remove the brackets, or write an array with `[…]`".into(),
                 };
@@ -112,7 +134,9 @@ impl Checker<'_> {
 
     /// Checks the arguments of a call of a function value. Any beyond its parameters are variadic.
     fn call_with(&mut self, function: ExprId, form: &Form) -> ExprId {
-        let TyKind::Function(convention, parameters, result) = self.type_of(function).kind() else { return self.wrong(form.at) };
+        let TyKind::Function(convention, parameters, result) = self.type_of(function).kind() else {
+            return self.wrong(form.at);
+        };
         let arguments = form.children()[1..].iter().enumerate().map(|(index, form)| match parameters.get(index) {
             Some(&ty) if *convention == Convention::C && ty == Ty::CSTRING && form.string().is_none() => {
                 let id = self.expr(form, Want::Any);
@@ -129,9 +153,21 @@ impl Checker<'_> {
     fn variadic_argument(&mut self, form: &Form) -> ExprId {
         let (id, ty) = self.settled(form);
         let promoted = match (ty.kind(), ty.scalar(self.db)) {
-            (TyKind::Slice(_) | TyKind::Array(..) | TyKind::Unit | TyKind::Form | TyKind::Function(Convention::Flan, ..), _) => {
+            (
+                TyKind::Slice(_)
+                | TyKind::Array(..)
+                | TyKind::Unit
+                | TyKind::Form
+                | TyKind::Function(Convention::Flan, ..),
+                _,
+            ) => {
                 let message = format!("C has no type like `{}`", ty.show(self.db));
-                return self.refuse(Code::CBoundary, form.at, message, "pass a number, a pointer, a string or a struct");
+                return self.refuse(
+                    Code::CBoundary,
+                    form.at,
+                    message,
+                    "pass a number, a pointer, a string or a struct",
+                );
             }
             (_, Some(scalar)) if scalar.size() < 4 => Ty::I32,
             _ if ty == Ty::F32 => Ty::F64,

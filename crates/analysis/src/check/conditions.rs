@@ -21,7 +21,9 @@ impl Checker<'_> {
             let reported = self.names.report.problems.len();
             condition = self.needs(condition, word, "a struct");
             if let Some(problem) = self.names.report.problems.get_mut(reported) {
-                problem.help(format!("define one, such as `(defstruct Failed [why string])`, and write `({word} (Failed …))`"));
+                problem.help(format!(
+                    "define one, such as `(defstruct Failed [why string])`, and write `({word} (Failed …))`"
+                ));
             }
         }
         Ok(self.add(ExprKind::Signal { condition, is_error }, if is_error { Ty::NEVER } else { Ty::UNIT }, form.at))
@@ -29,7 +31,9 @@ impl Checker<'_> {
 
     /// The type, the name and the body of `(Type [c] body…)`.
     fn handler_clause<'f>(&mut self, form: &'f Form) -> Option<(Ty, &'f Form, &'f [Form])> {
-        let Some([head, list, body @ ..]) = form.list().filter(|parts| parts.get(1).and_then(Form::vector).is_some_and(|names| names.len() == 1)) else {
+        let Some([head, list, body @ ..]) =
+            form.list().filter(|parts| parts.get(1).and_then(Form::vector).is_some_and(|names| names.len() == 1))
+        else {
             self.malformed(form, "a condition's type, one name in brackets and a body", "(Missing [c] …)");
             return None;
         };
@@ -37,7 +41,11 @@ impl Checker<'_> {
         if let Some((def, Shape::Struct(_), _)) = ty.declared(self.db) {
             self.names.report.refer(head.at, Target::Handler(def));
         } else if !self.is_broken(ty) {
-            self.error(Code::TypeMismatch, head.at, format!("a condition is a struct, but this is `{}`", ty.show(self.db)));
+            self.error(
+                Code::TypeMismatch,
+                head.at,
+                format!("a condition is a struct, but this is `{}`", ty.show(self.db)),
+            );
             ty = Ty::ERROR;
         }
         Some((ty, &list.children()[0], body))
@@ -56,7 +64,9 @@ impl Checker<'_> {
         }
         self.history = history;
         let mut join = self.join(want);
-        let body = self.within(Region::Form(Special::HandlerBind), |this| this.block(&form.children()[2..], join.want, form.at)).0;
+        let body = self
+            .within(Region::Form(Special::HandlerBind), |this| this.block(&form.children()[2..], join.want, form.at))
+            .0;
         self.add_branch(&mut join, body);
         Ok(self.joined(join, ExprKind::HandlerBind { handlers: handlers.into(), body }, form.at))
     }
@@ -71,7 +81,11 @@ impl Checker<'_> {
         let mut clauses: Vec<Clause> = Vec::new();
         for form in forms {
             let scope = self.scope.len();
-            let clause = if special == Special::HandlerCase { self.catch_clause(form, join.want) } else { self.restart_clause(form, join.want, &clauses) };
+            let clause = if special == Special::HandlerCase {
+                self.catch_clause(form, join.want)
+            } else {
+                self.restart_clause(form, join.want, &clauses)
+            };
             self.leave_scope(scope);
             let body = clause.as_ref().map_or_else(|| self.wrong(form.at), |clause| clause.body);
             self.add_branch(&mut join, body);
@@ -83,18 +97,34 @@ impl Checker<'_> {
     fn catch_clause(&mut self, form: &Form, want: Want) -> Option<Clause> {
         let (ty, name, body) = self.handler_clause(form)?;
         let parameters = [self.bind_name(name, ty, LocalKind::Parameter)].into();
-        Some(Clause { name: Name::default(), report: None, catches: true, parameters, body: self.block(body, want, form.at) })
+        Some(Clause {
+            name: Name::default(),
+            report: None,
+            catches: true,
+            parameters,
+            body: self.block(body, want, form.at),
+        })
     }
 
     fn restart_clause(&mut self, form: &Form, want: Want, earlier: &[Clause]) -> Option<Clause> {
-        let Some((symbol, [list, rest @ ..])) = form.call().filter(|(_, rest)| rest.first().is_some_and(|list| list.vector().is_some())) else {
-            self.malformed(form, "a restart's name, parameters in brackets and a body; several forms to protect go in a `do`", "(use-value [n i32] n)");
+        let Some((symbol, [list, rest @ ..])) =
+            form.call().filter(|(_, rest)| rest.first().is_some_and(|list| list.vector().is_some()))
+        else {
+            self.malformed(
+                form,
+                "a restart's name, parameters in brackets and a body; several forms to protect go in a `do`",
+                "(use-value [n i32] n)",
+            );
             return None;
         };
         let (name, at) = (symbol.name, form.children()[0].at);
         self.names.report.refer(at, Target::RestartClause(name));
         if earlier.iter().any(|clause| clause.name == name) {
-            let problem = self.error(Code::DuplicateRestart, at, format!("this `restart-case` already offers `{name}`, so this one could never be chosen"));
+            let problem = self.error(
+                Code::DuplicateRestart,
+                at,
+                format!("this `restart-case` already offers `{name}`, so this one could never be chosen"),
+            );
             problem.help("give it another name, or move it to a `restart-case` of its own");
         }
         let parameters = self.names.parameters(list, list.children(), Names::ty)?;
@@ -106,8 +136,15 @@ impl Checker<'_> {
 
     fn restart_name(&mut self, form: &Form, word: &str) -> Result<Name, ExprId> {
         let operand = form.children().get(1);
-        let Some((name, at)) = operand.and_then(|quoted| quoted.items_of(Group::Quote)).and_then(|inner| Some((inner[0].name()?, inner[0].at))) else {
-            return Err(self.malformed(operand.unwrap_or(form), "a restart's name after a quote", &format!("({word} 'retry)")));
+        let Some((name, at)) = operand
+            .and_then(|quoted| quoted.items_of(Group::Quote))
+            .and_then(|inner| Some((inner[0].name()?, inner[0].at)))
+        else {
+            return Err(self.malformed(
+                operand.unwrap_or(form),
+                "a restart's name after a quote",
+                &format!("({word} 'retry)"),
+            ));
         };
         self.names.report.refer(at, Target::Restart(name));
         Ok(name)
@@ -129,7 +166,8 @@ impl Checker<'_> {
             _ => true,
         });
         if inside.any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer))) {
-            let message = "a defer cannot start a transfer: it is the cleanup that one runs, so there would be two targets";
+            let message =
+                "a defer cannot start a transfer: it is the cleanup that one runs, so there would be two targets";
             let help = "invoke the restart after the body has ended, or move it and its `restart-case` into a function";
             return Err(self.refuse(Code::InvokeRestartInDefer, form.at, message, help));
         }
@@ -140,6 +178,10 @@ impl Checker<'_> {
         let [_] = self.exactly(form, "(find-restart 'retry)")?;
         let name = self.restart_name(form, "find-restart")?;
         let name = self.add(ExprKind::String(name.as_str().into()), Ty::STRING, form.at);
-        Ok(self.add(ExprKind::Call(Callee { def: known(self.db).find_restart, types: [].into() }, [name].into()), Ty::BOOL, form.at))
+        Ok(self.add(
+            ExprKind::Call(Callee { def: known(self.db).find_restart, types: [].into() }, [name].into()),
+            Ty::BOOL,
+            form.at,
+        ))
     }
 }

@@ -20,7 +20,8 @@ impl Checker<'_> {
 
     /// A named type with an open variable for each of its type parameters.
     pub(super) fn fresh_instance(&mut self, item: Item) -> Ty {
-        let arguments = (0..self.names.type_parameter_count(item)).map(|_| self.variable(Constraint::Anything)).collect();
+        let arguments =
+            (0..self.names.type_parameter_count(item)).map(|_| self.variable(Constraint::Anything)).collect();
         self.names.instantiate(item, arguments)
     }
 
@@ -28,8 +29,12 @@ impl Checker<'_> {
     pub(super) fn construct(&mut self, form: &Form, ty: Ty, want: Want) -> Result<ExprId, ExprId> {
         let head = &form.children()[0];
         let (message, help) = match ty.declared(self.db) {
-            Some((def, Shape::Struct(_), _)) if self.sees_fields(def, head) => return Ok(self.fields(form, ty, None, want)),
-            Some((_, Shape::Union(cases), _)) => ("is a union".to_string(), format!("name one of its cases, such as `{head}.{}`", cases[0].name)),
+            Some((def, Shape::Struct(_), _)) if self.sees_fields(def, head) => {
+                return Ok(self.fields(form, ty, None, want));
+            }
+            Some((_, Shape::Union(cases), _)) => {
+                ("is a union".to_string(), format!("name one of its cases, such as `{head}.{}`", cases[0].name))
+            }
             _ if self.is_broken(ty) => {
                 self.check_loosely(&form.children()[1..]);
                 return Err(self.wrong(form.at));
@@ -53,9 +58,17 @@ impl Checker<'_> {
         let from = self.settle(self.body[id].ty);
         let (id, fits, needed) = if to == Ty::STRING {
             let id = self.view(id).unwrap_or(id);
-            (id, [Ty::CSTRING, Ty::STRING, Ty::U8.slice()].contains(&self.settle(self.body[id].ty)), "bytes or a `cstring`")
+            (
+                id,
+                [Ty::CSTRING, Ty::STRING, Ty::U8.slice()].contains(&self.settle(self.body[id].ty)),
+                "bytes or a `cstring`",
+            )
         } else if to.is_number() {
-            (id, from.is_number() || from == Ty::BOOL || from.members(self.db).is_some(), "a number, an enum or a `bool`")
+            (
+                id,
+                from.is_number() || from == Ty::BOOL || from.members(self.db).is_some(),
+                "a number, an enum or a `bool`",
+            )
         } else {
             (id, from.is_integer() || self.unify(from, to), "an integer")
         };
@@ -73,7 +86,8 @@ impl Checker<'_> {
             Meaning::Builtin(Builtin::ResultCase(index)) => (known.result, crate::items::ItemKind::Union, index),
             Meaning::Member(item, name) => {
                 let ty = self.fresh_instance(item);
-                let prefix = head.name().map_or("", |whole| whole.as_str().strip_suffix(name.as_str()).unwrap_or_default());
+                let prefix =
+                    head.name().map_or("", |whole| whole.as_str().strip_suffix(name.as_str()).unwrap_or_default());
                 return Some((ty, self.member_index(ty, name, prefix, head.at)?));
             }
             _ => return None,
@@ -95,7 +109,12 @@ impl Checker<'_> {
             let problem = self.error(Code::UnknownName, at, format!("`{owner}` has no {noun} `{name}`"));
             match names.len() {
                 0 => drop(problem.help("read a struct's field with `(.field value)`")),
-                1..=12 => drop(problem.help(format!("it has {}", names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")))),
+                1..=12 => {
+                    drop(problem.help(format!(
+                        "it has {}",
+                        names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
+                    )))
+                }
                 _ => {}
             }
             problem.suggest(&name, prefix, names.iter().map(|name| name.as_str()));
@@ -111,10 +130,19 @@ impl Checker<'_> {
             return self.wrong(form.at);
         };
         match ty.members(self.db) {
-            Some(_) if is_call => self.refuse(Code::TypeMismatch, form.at, format!("`{head}` is a value, not a function"), "remove the brackets"),
-            Some(members) => self.add(ExprKind::Number(Literal::integer(members[index as usize].1.into())), ty, form.at),
+            Some(_) if is_call => self.refuse(
+                Code::TypeMismatch,
+                form.at,
+                format!("`{head}` is a value, not a function"),
+                "remove the brackets",
+            ),
+            Some(members) => {
+                self.add(ExprKind::Number(Literal::integer(members[index as usize].1.into())), ty, form.at)
+            }
             None if is_call => self.fields(form, ty, Some(index), want),
-            None => self.wrap_in_fn(head, want).unwrap_or_else(|| self.fields(&Form::group(Group::List, [head.clone()], form.at), ty, Some(index), want)),
+            None => self.wrap_in_fn(head, want).unwrap_or_else(|| {
+                self.fields(&Form::group(Group::List, [head.clone()], form.at), ty, Some(index), want)
+            }),
         }
     }
 
@@ -129,7 +157,9 @@ impl Checker<'_> {
         let mut given: Vec<(Option<usize>, &Form)> = Vec::new();
         match forms {
             [map] if let Some(items) = map.items_of(Group::Map) => {
-                let (pairs, []) = items.as_chunks() else { return self.malformed(map, "a value for each field", "{:x 1 :y 2}") };
+                let (pairs, []) = items.as_chunks() else {
+                    return self.malformed(map, "a value for each field", "{:x 1 :y 2}");
+                };
                 let mut seen = vec![false; declared.len()];
                 for [key, value] in pairs {
                     let index = self.names.field_index(def, declared, key);
@@ -142,12 +172,19 @@ impl Checker<'_> {
                     given.push((index, value));
                 }
             }
-            _ if forms.len() == declared.len() => given.extend(forms.iter().enumerate().map(|(index, form)| (Some(index), form))),
+            _ if forms.len() == declared.len() => {
+                given.extend(forms.iter().enumerate().map(|(index, form)| (Some(index), form)))
+            }
             _ => {
                 self.check_loosely(forms);
                 let names: String = declared.iter().map(|field| format!(" {}", field.name)).collect();
-                let by_name = declared.first().map(|field| format!("` or, to leave some out, `({head} {{:{} …}})", field.name));
-                return self.wrong_count(form, &count(declared.len(), "field"), &format!("({head}{names}){}", by_name.unwrap_or_default()));
+                let by_name =
+                    declared.first().map(|field| format!("` or, to leave some out, `({head} {{:{} …}})", field.name));
+                return self.wrong_count(
+                    form,
+                    &count(declared.len(), "field"),
+                    &format!("({head}{names}){}", by_name.unwrap_or_default()),
+                );
             }
         }
         let fields = given.into_iter().map(|(index, value)| {
@@ -161,7 +198,8 @@ impl Checker<'_> {
     pub(super) fn with_type(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
         let (word, at) = (special.name(), form.at);
         if let Special::The | Special::Cast = special {
-            let [ty, value] = self.exactly(form, if special == Special::The { "(the f32 1)" } else { "(cast (Ptr u8) p)" })?;
+            let [ty, value] =
+                self.exactly(form, if special == Special::The { "(the f32 1)" } else { "(cast (Ptr u8) p)" })?;
             let to = self.names.ty(ty);
             if special == Special::The {
                 let value = self.expr(value, Want::Type(to));
@@ -169,10 +207,18 @@ impl Checker<'_> {
                 return Ok(self.add(ExprKind::Block([value].into()), to, at));
             }
             let value = self.expr(value, Want::Any);
-            let is_pointer = |ty: Ty| matches!(ty.kind(), TyKind::Ptr(_) | TyKind::CString | TyKind::Error | TyKind::Site);
+            let is_pointer =
+                |ty: Ty| matches!(ty.kind(), TyKind::Ptr(_) | TyKind::CString | TyKind::Error | TyKind::Site);
             if !is_pointer(to) {
-                return Err(self.refuse(Code::TypeMismatch, ty.at, "`cast` only converts between pointers", "convert a number like `(i32 x)`"));
-            } else if !is_pointer(self.type_of(value)) && (self.constraint(self.body[value].ty).is_none() || !self.unify(self.body[value].ty, to)) {
+                return Err(self.refuse(
+                    Code::TypeMismatch,
+                    ty.at,
+                    "`cast` only converts between pointers",
+                    "convert a number like `(i32 x)`",
+                ));
+            } else if !is_pointer(self.type_of(value))
+                && (self.constraint(self.body[value].ty).is_none() || !self.unify(self.body[value].ty, to))
+            {
                 return Err(self.needs(value, word, "a pointer"));
             }
             return Ok(self.add(ExprKind::Convert(value), to, at));
@@ -184,7 +230,12 @@ impl Checker<'_> {
             (Special::SizeOf, _) => self.add(ExprKind::SizeOf(ty), Ty::I64, at),
             (_, Some(members @ 1..)) => self.number(Literal::integer(members as i128), Want::Any, at),
             _ if self.is_broken(ty) => self.wrong(at),
-            _ => self.refuse(Code::TypeMismatch, operand.at, "`count-of` needs an enum or a union", "the length of a collection is `len`"),
+            _ => self.refuse(
+                Code::TypeMismatch,
+                operand.at,
+                "`count-of` needs an enum or a union",
+                "the length of a collection is `len`",
+            ),
         })
     }
 
@@ -192,8 +243,13 @@ impl Checker<'_> {
         let [operand] = self.exactly(form, "(name-of key)")?;
         let (value, ty) = self.settled(operand);
         let mut arms: Vec<(Pattern, String)> = match ty.declared(self.db) {
-            Some((_, Shape::Enum(members), _)) => members.iter().map(|member| (Pattern::Scalar(u64::from(member.1 as u32)), member.0.to_string())).collect(),
-            Some((_, Shape::Union(cases), _)) => (0..).zip(cases).map(|(index, case)| (Pattern::Case(index, [].into()), case.name.to_string())).collect(),
+            Some((_, Shape::Enum(members), _)) => members
+                .iter()
+                .map(|member| (Pattern::Scalar(u64::from(member.1 as u32)), member.0.to_string()))
+                .collect(),
+            Some((_, Shape::Union(cases), _)) => {
+                (0..).zip(cases).map(|(index, case)| (Pattern::Case(index, [].into()), case.name.to_string())).collect()
+            }
             _ => return Err(self.needs(value, "name-of", "an enum or a union")),
         };
         // The zero value, or one from C, may be no member.
@@ -202,7 +258,10 @@ impl Checker<'_> {
     }
 
     pub(super) fn choose_text(&mut self, value: ExprId, arms: Vec<(Pattern, String)>, at: Pos) -> ExprId {
-        let arms = arms.into_iter().map(|(pattern, text)| (pattern, self.add(ExprKind::String(text.into()), Ty::STRING, at))).collect();
+        let arms = arms
+            .into_iter()
+            .map(|(pattern, text)| (pattern, self.add(ExprKind::String(text.into()), Ty::STRING, at)))
+            .collect();
         self.add(ExprKind::Match { value, arms }, Ty::STRING, at)
     }
 }

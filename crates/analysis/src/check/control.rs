@@ -11,7 +11,9 @@ use crate::types::Ty;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Region {
     Part(u32),
-    Loop { broken: bool },
+    Loop {
+        broken: bool,
+    },
     /// The protected form of a `restart-case` or `handler-case`, the body of a `handler-bind`, or a defer.
     Form(Special),
 }
@@ -60,7 +62,10 @@ impl Checker<'_> {
             let is_dead = ty == Ty::NEVER;
             let follows_exit = statements.last().is_some_and(|&last| self.type_of(last) == Ty::NEVER);
             if is_dead && follows_exit && self.warns && form.at.via.is_none() {
-                self.names.report.warn(Code::UnreachableCode, form.at, "this is never reached").help("the form before it never ends normally");
+                self.names
+                    .report
+                    .warn(Code::UnreachableCode, form.at, "this is never reached")
+                    .help("the form before it never ends normally");
             }
             let want = if index + 1 == forms.len() && !is_dead { want } else { Want::Nothing };
             self.allowed = Allowed::Defer;
@@ -100,8 +105,12 @@ impl Checker<'_> {
     pub(super) fn conditional(&mut self, special: Special, form: &Form, want: Want) -> Result<ExprId, ExprId> {
         let arguments = &form.children()[1..];
         let (arms, otherwise): (Vec<(&Form, &[Form])>, Option<&Form>) = match (special, arguments) {
-            (Special::If, [test, _, otherwise @ ..]) if otherwise.len() < 2 => (vec![(test, &arguments[1..2])], otherwise.first()),
-            (Special::If, _) => return Err(self.wrong_count(form, "a condition and one or two branches", "(if c (do …) (do …))")),
+            (Special::If, [test, _, otherwise @ ..]) if otherwise.len() < 2 => {
+                (vec![(test, &arguments[1..2])], otherwise.first())
+            }
+            (Special::If, _) => {
+                return Err(self.wrong_count(form, "a condition and one or two branches", "(if c (do …) (do …))"));
+            }
             (Special::When, [test, body @ ..]) => (vec![(test, body)], None),
             (Special::When, _) => return Err(self.wrong_count(form, "a condition and a body", "(when c …)")),
             _ => {
@@ -118,13 +127,28 @@ impl Checker<'_> {
         let mut checked = Vec::with_capacity(arms.len());
         for (test, body) in arms {
             let test = self.expr(test, Want::Type(Ty::BOOL));
-            let body = if special == Special::When { self.block(body, join.want, form.at) } else { self.expr(&body[0], join.want) };
+            let body = if special == Special::When {
+                self.block(body, join.want, form.at)
+            } else {
+                self.expr(&body[0], join.want)
+            };
             checked.push((test, self.add_branch(&mut join, body)));
         }
-        let last = otherwise.map(|otherwise| self.expr(otherwise, join.want)).map(|last| self.add_branch(&mut join, last));
-        if let Some(wanted) = self.wanted(want).filter(|&wanted| last.is_none() && wanted != Ty::UNIT && wanted != Ty::ERROR) {
-            let message = format!("expected {}, but this `{}` has no value when its test fails", self.describe(wanted), special.name());
-            let help = if special == Special::Cond { "end it with `:else` and a value" } else { "write an `if` with both branches" };
+        let last =
+            otherwise.map(|otherwise| self.expr(otherwise, join.want)).map(|last| self.add_branch(&mut join, last));
+        if let Some(wanted) =
+            self.wanted(want).filter(|&wanted| last.is_none() && wanted != Ty::UNIT && wanted != Ty::ERROR)
+        {
+            let message = format!(
+                "expected {}, but this `{}` has no value when its test fails",
+                self.describe(wanted),
+                special.name()
+            );
+            let help = if special == Special::Cond {
+                "end it with `:else` and a value"
+            } else {
+                "write an `if` with both branches"
+            };
             return Err(self.refuse(Code::TypeMismatch, form.at, message, help));
         }
         Ok(self.joined(join, ExprKind::If { arms: checked.into(), otherwise: last }, form.at))
@@ -135,7 +159,8 @@ impl Checker<'_> {
             let [operand] = self.exactly(form, "(not done)")?;
             ExprKind::Not(self.expr(operand, Want::Type(Ty::BOOL)))
         } else {
-            let operands = form.children()[1..].iter().map(|operand| self.expr(operand, Want::Type(Ty::BOOL))).collect();
+            let operands =
+                form.children()[1..].iter().map(|operand| self.expr(operand, Want::Type(Ty::BOOL))).collect();
             ExprKind::Logic { all: special == Special::And, operands }
         };
         Ok(self.add(kind, Ty::BOOL, form.at))
@@ -143,11 +168,18 @@ impl Checker<'_> {
 
     pub(super) fn defer(&mut self, special: Special, form: &Form, is_statement: bool) -> Result<ExprId, ExprId> {
         let history = self.history;
-        let body = self.within(Region::Form(special), |this| this.block(&form.children()[1..], Want::Nothing, form.at)).0;
+        let body =
+            self.within(Region::Form(special), |this| this.block(&form.children()[1..], Want::Nothing, form.at)).0;
         self.history = history;
         if !is_statement {
-            let message = format!("`{}` must stand directly in a body, since it runs when that body ends", special.name());
-            return Err(self.refuse(Code::MisplacedForm, form.at, message, "to defer only sometimes, put the test inside it"));
+            let message =
+                format!("`{}` must stand directly in a body, since it runs when that body ends", special.name());
+            return Err(self.refuse(
+                Code::MisplacedForm,
+                form.at,
+                message,
+                "to defer only sometimes, put the test inside it",
+            ));
         }
         Ok(self.add(ExprKind::Defer { body, only_on_failure: special == Special::Errdefer }, Ty::UNIT, form.at))
     }
@@ -165,8 +197,14 @@ impl Checker<'_> {
         let is_value = self.regions[target] == Region::Part(0) && self.names.def.kind(self.db).is_value();
         let obstacle = self.regions[target + 1..].iter().rev().find(|region| !matches!(region, Region::Loop { .. }));
         let (code, message, help) = match (self.regions[target], obstacle) {
-            (Region::Part(_), _) if to_loop => (Code::MisplacedForm, format!("`{word}` is not inside a loop"), "leave a function with `return`"),
-            _ if is_value => (Code::MisplacedForm, format!("`{word}` is not inside a function"), "move this code into a function, and call it"),
+            (Region::Part(_), _) if to_loop => {
+                (Code::MisplacedForm, format!("`{word}` is not inside a loop"), "leave a function with `return`")
+            }
+            _ if is_value => (
+                Code::MisplacedForm,
+                format!("`{word}` is not inside a function"),
+                "move this code into a function, and call it",
+            ),
             (_, None) => {
                 if word == "break" {
                     self.regions[target] = Region::Loop { broken: true };
@@ -242,14 +280,23 @@ impl Checker<'_> {
         if !self.unify(returned, self.result_type()) {
             let (returned, result) = (self.describe(returned), self.describe(self.result_type()));
             let message = format!("`{word}` may return {returned} from this function, which returns {result}");
-            return Err(self.refuse(Code::TypeMismatch, at, message, "change the return type, or handle both cases with `match`"));
+            return Err(self.refuse(
+                Code::TypeMismatch,
+                at,
+                message,
+                "change the return type, or handle both cases with `match`",
+            ));
         }
         let mut case = |index: u32, payload: Option<Ty>| {
             let symbol = self.hidden_symbol("payload");
             let local = payload.map(|ty| self.new_local(symbol, at, ty, LocalKind::Matched));
-            (Pattern::Case(index, local.map(Pattern::Bind).into_iter().collect()), local.map(|local| self.read_local(local, at)))
+            (
+                Pattern::Case(index, local.map(Pattern::Bind).into_iter().collect()),
+                local.map(|local| self.read_local(local, at)),
+            )
         };
-        let ((kept_pattern, kept), (failed_pattern, failure)) = (case(good, Some(types[0])), case(1 - good, types.get(1).copied()));
+        let ((kept_pattern, kept), (failed_pattern, failure)) =
+            (case(good, Some(types[0])), case(1 - good, types.get(1).copied()));
         let fields = failure.map(|failure| (0, failure)).into_iter().collect();
         let failure = self.add(ExprKind::Construct { case: Some(1 - good), fields }, returned, at);
         let leave = self.add(ExprKind::Return(failure), Ty::NEVER, at);

@@ -14,7 +14,11 @@ const MAX_REPORTED: usize = 64;
 type Row<'p> = Vec<&'p Pattern>;
 
 /// Patterns, as source, for what `arms` leave out. `None` if that is too costly to tell.
-pub(super) fn missing_patterns<'p>(db: &dyn Db, ty: Ty, arms: impl Iterator<Item = &'p Pattern>) -> Option<Vec<String>> {
+pub(super) fn missing_patterns<'p>(
+    db: &dyn Db,
+    ty: Ty,
+    arms: impl Iterator<Item = &'p Pattern>,
+) -> Option<Vec<String>> {
     let missing = Search { db, work: 0 }.missing(arms.map(|arm| vec![arm]).collect(), &[ty])?;
     Some(missing.into_iter().flatten().collect())
 }
@@ -33,9 +37,23 @@ impl Search<'_> {
     fn constructors(&self, ty: Ty) -> Option<Vec<(u64, String, Vec<Ty>)>> {
         match ty.declared(self.db) {
             Some((_, Shape::Union(cases), arguments)) => Some(
-                (0..).zip(cases).map(|(index, case)| (index, case.name.to_string(), case.fields.iter().map(|field| field.ty.substitute(arguments)).collect())).collect(),
+                (0..)
+                    .zip(cases)
+                    .map(|(index, case)| {
+                        (
+                            index,
+                            case.name.to_string(),
+                            case.fields.iter().map(|field| field.ty.substitute(arguments)).collect(),
+                        )
+                    })
+                    .collect(),
             ),
-            Some((_, Shape::Enum(members), _)) => Some(members.iter().map(|member| (u64::from(member.1 as u32), format!(":{}", member.0), Vec::new())).collect()),
+            Some((_, Shape::Enum(members), _)) => Some(
+                members
+                    .iter()
+                    .map(|member| (u64::from(member.1 as u32), format!(":{}", member.0), Vec::new()))
+                    .collect(),
+            ),
             _ => (ty == Ty::BOOL).then(|| vec![(1, "true".into(), Vec::new()), (0, "false".into(), Vec::new())]),
         }
     }
@@ -59,14 +77,19 @@ impl Search<'_> {
             }
         }
         let is_top = rest.is_empty() && wildcards.is_empty();
-        let Some(constructors) = self.constructors(ty).filter(|_| !by_constructor.is_empty() || is_top && self.work == 1) else {
-            return Some(self.missing(wildcards, rest)?.into_iter().map(|row| [row, vec!["_".into()]].concat()).collect());
+        let Some(constructors) =
+            self.constructors(ty).filter(|_| !by_constructor.is_empty() || is_top && self.work == 1)
+        else {
+            return Some(
+                self.missing(wildcards, rest)?.into_iter().map(|row| [row, vec!["_".into()]].concat()).collect(),
+            );
         };
         let mut found = Vec::new();
         for (number, name, fields) in constructors {
             let own = by_constructor.remove(&number).unwrap_or_default().into_iter();
             let own = own.map(|(row, parts)| row.into_iter().chain(parts.iter().rev()).collect());
-            let others = wildcards.iter().map(|row| row.iter().copied().chain(fields.iter().map(|_| &Pattern::Any)).collect());
+            let others =
+                wildcards.iter().map(|row| row.iter().copied().chain(fields.iter().map(|_| &Pattern::Any)).collect());
             let types: Vec<Ty> = rest.iter().chain(fields.iter().rev()).copied().collect();
             for mut row in self.missing(own.chain(others).collect(), &types)? {
                 let parts: String = row.drain(rest.len()..).rev().map(|part| format!(" {part}")).collect();

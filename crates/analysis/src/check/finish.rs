@@ -21,7 +21,8 @@ impl Checker<'_> {
             self.body.exprs[index].ty = self.settle(self.body.exprs[index].ty);
             let mut kind = std::mem::replace(&mut self.body.exprs[index].kind, ExprKind::Error);
             let (ty, at) = (self.body.exprs[index].ty, self.body.exprs[index].at);
-            let needed = self.finish_expr(&mut kind, ty, at).filter(|callee| !callee.types.iter().any(|ty| ty.has_error()));
+            let needed =
+                self.finish_expr(&mut kind, ty, at).filter(|callee| !callee.types.iter().any(|ty| ty.has_error()));
             if let Some(callee) = needed {
                 let instance = Instance::new(self.db, callee.def, &callee.types[..]);
                 if instances.insert(instance) {
@@ -57,8 +58,11 @@ impl Checker<'_> {
                 // Its keywords report themselves.
                 Constraint::Enum => Ty::NEVER,
                 Constraint::Required(at) => {
-                    if !self.names.report.has_errors() && !self.names.type_variables.iter().any(|variable| variable.1.has_error()) {
-                        self.error(Code::CannotInfer, at, "nothing here says which type this is for").help("give it a context with `(the T …)`");
+                    if !self.names.report.has_errors()
+                        && !self.names.type_variables.iter().any(|variable| variable.1.has_error())
+                    {
+                        self.error(Code::CannotInfer, at, "nothing here says which type this is for")
+                            .help("give it a context with `(the T …)`");
                     }
                     Ty::ERROR
                 }
@@ -71,7 +75,11 @@ impl Checker<'_> {
         match kind {
             ExprKind::Number(literal) if ty.is_number() && ty.bits_of(*literal).is_none() => {
                 let range = ty.range().map(|(low, high)| format!(", which holds {low} to {high}")).unwrap_or_default();
-                let problem = self.names.report.error(Code::LiteralOutOfRange, at, format!("{literal} does not fit `{}`{range}", ty.show(self.db)));
+                let problem = self.names.report.error(
+                    Code::LiteralOutOfRange,
+                    at,
+                    format!("{literal} does not fit `{}`{range}", ty.show(self.db)),
+                );
                 problem.help("use a type that holds it, as in `(the u64 …)`, or convert it, which wraps");
             }
             ExprKind::Keyword(name) => match ty.members(self.db) {
@@ -80,18 +88,25 @@ impl Checker<'_> {
                     *kind = ExprKind::Number(Literal::integer(members[index as usize].1.into()));
                 }
                 None if ty == Ty::NEVER => {
-                    let problem = self.error(Code::TypeMismatch, at, format!("nothing here says which enum `:{name}` belongs to"));
+                    let problem = self.error(
+                        Code::TypeMismatch,
+                        at,
+                        format!("nothing here says which enum `:{name}` belongs to"),
+                    );
                     problem.help(format!("name the enum, as in `Key.{name}`"));
                 }
                 None => {}
             },
             ExprKind::Array(_) | ExprKind::Construct { .. } => self.names.report.sized.push((at, ty)),
-            ExprKind::Call(callee, _) | ExprKind::Function(callee) | ExprKind::Callback(callee) if !callee.types.is_empty() => {
+            ExprKind::Call(callee, _) | ExprKind::Function(callee) | ExprKind::Callback(callee)
+                if !callee.types.is_empty() =>
+            {
                 callee.types.iter_mut().for_each(|ty| *ty = self.settle(*ty));
                 if !callee.types.iter().any(|ty| ty.is_too_complex()) {
                     return Some(callee.clone());
                 }
-                let problem = self.error(Code::Limit, at, format!("this needs a type made of over {MAX_TYPE_WEIGHT} types"));
+                let problem =
+                    self.error(Code::Limit, at, format!("this needs a type made of over {MAX_TYPE_WEIGHT} types"));
                 problem.help("a generic function cannot call itself with an ever larger type");
             }
             ExprKind::Compare(Operator::Equal | Operator::NotEqual, operands) => {
@@ -112,12 +127,17 @@ impl Checker<'_> {
         sized.iter_mut().for_each(|entry| entry.1 = self.settle(entry.1));
         self.names.report.problems.extend(size_problems(self.db, &sized));
         let mut total = 0;
-        for local in self.body.locals.iter().filter(|local| local.kind != LocalKind::Parameter && local.alias.is_none()) {
+        for local in self.body.locals.iter().filter(|local| local.kind != LocalKind::Parameter && local.alias.is_none())
+        {
             if matches!(local.ty.kind(), TyKind::Array(..) | TyKind::Named(..)) {
                 total += extent(self.db, local.ty).map_or(0, |extent| u64::from(extent.0));
             }
             if total > MAX_LOCAL_BYTES {
-                let problem = self.names.report.error(Code::Limit, local.at, format!("this function's locals take over {} MB", MAX_LOCAL_BYTES >> 20));
+                let problem = self.names.report.error(
+                    Code::Limit,
+                    local.at,
+                    format!("this function's locals take over {} MB", MAX_LOCAL_BYTES >> 20),
+                );
                 problem.help("keep a large value in a global or a `Vec`");
                 break;
             }
@@ -126,10 +146,14 @@ impl Checker<'_> {
 
     fn warn_of_unused_locals(&mut self) {
         for local in &self.body.locals {
-            let is_declared = matches!(local.kind, LocalKind::Variable | LocalKind::Matched) && local.written && local.at.via.is_none();
+            let is_declared = matches!(local.kind, LocalKind::Variable | LocalKind::Matched)
+                && local.written
+                && local.at.via.is_none();
             if is_declared && !local.used && !local.name.starts_with('_') {
-                let problem = self.names.report.warn(Code::UnusedLocal, local.at, format!("`{}` is never used", local.name));
-                problem.help("remove it, or start its name with `_`").fix = Some(crate::diagnostics::Fix::Replace(format!("_{}", local.name)));
+                let problem =
+                    self.names.report.warn(Code::UnusedLocal, local.at, format!("`{}` is never used", local.name));
+                problem.help("remove it, or start its name with `_`").fix =
+                    Some(crate::diagnostics::Fix::Replace(format!("_{}", local.name)));
             }
         }
     }
@@ -139,10 +163,13 @@ impl Checker<'_> {
 pub fn size_problems(db: &dyn Db, types: &[(Pos, Ty)]) -> Vec<Problem> {
     let mut seen = FxHashSet::default();
     let is_own_fault = |ty: Ty| !matches!(ty.kind(), TyKind::Named(_, arguments) if arguments.is_empty());
-    let too_large = types.iter().filter(|&&(_, ty)| is_own_fault(ty) && seen.insert(ty) && extent(db, ty) == Err(LayoutError::TooLarge));
+    let too_large = types
+        .iter()
+        .filter(|&&(_, ty)| is_own_fault(ty) && seen.insert(ty) && extent(db, ty) == Err(LayoutError::TooLarge));
     too_large.map(|&(at, ty)| too_large_problem(&ty.show(db), at)).collect()
 }
 
 pub fn too_large_problem(name: &str, at: Pos) -> Problem {
-    Problem::new(Code::Limit, at, format!("`{name}` is over {} GB", MAX_TYPE_BYTES >> 30)).with_help("keep that much in a `Vec`")
+    Problem::new(Code::Limit, at, format!("`{name}` is over {} GB", MAX_TYPE_BYTES >> 30))
+        .with_help("keep that much in a `Vec`")
 }

@@ -9,11 +9,32 @@ use crate::types::{Convention, ParameterMode, Ty, TyKind, signature};
 
 impl Checker<'_> {
     /// Checks a function of any kind, and gives its index. A missing value is reported at `at`.
-    pub(super) fn part(&mut self, kind: PartKind, parameters: Vec<(Symbol, Pos, Ty)>, result: Ty, at: Pos, forms: &[Form]) -> u32 {
+    pub(super) fn part(
+        &mut self,
+        kind: PartKind,
+        parameters: Vec<(Symbol, Pos, Ty)>,
+        result: Ty,
+        at: Pos,
+        forms: &[Form],
+    ) -> u32 {
         let index = self.body.parts.len() as u32;
-        let outer = (std::mem::replace(&mut self.part, index), self.scope.len(), std::mem::take(&mut self.history), self.boundaries);
-        let parameters = parameters.into_iter().map(|(symbol, at, ty)| self.declare(symbol, at, ty, LocalKind::Parameter)).collect();
-        self.body.parts.push(Part { kind, parameters, captures: Vec::new(), result, body: ExprId(0), has_frame_loop: false, source: 0 });
+        let outer = (
+            std::mem::replace(&mut self.part, index),
+            self.scope.len(),
+            std::mem::take(&mut self.history),
+            self.boundaries,
+        );
+        let parameters =
+            parameters.into_iter().map(|(symbol, at, ty)| self.declare(symbol, at, ty, LocalKind::Parameter)).collect();
+        self.body.parts.push(Part {
+            kind,
+            parameters,
+            captures: Vec::new(),
+            result,
+            body: ExprId(0),
+            has_frame_loop: false,
+            source: 0,
+        });
         let want = if result == Ty::UNIT { Want::Nothing } else { Want::Type(result) };
         let mut body = self.within(Region::Part(index), |this| this.block(forms, want, at)).0;
         if forms.is_empty() && !self.unify(result, Ty::UNIT) {
@@ -29,7 +50,11 @@ impl Checker<'_> {
 
     pub(super) fn anonymous(&mut self, form: &Form, captures: bool) -> Result<ExprId, ExprId> {
         let Some((list, rest)) = form.children()[1..].split_first().filter(|(list, _)| list.vector().is_some()) else {
-            return Err(self.malformed(form, "parameters in brackets, a return type and a body", "(fn [n i32] i32 (* n 2))"));
+            return Err(self.malformed(
+                form,
+                "parameters in brackets, a return type and a body",
+                "(fn [n i32] i32 (* n 2))",
+            ));
         };
         let parameters = self.names.parameters(list, list.children(), Names::ty).ok_or_else(|| self.wrong(form.at))?;
         let result = self.names.result_type(list, rest).ok_or_else(|| self.wrong(form.at))?;
@@ -37,22 +62,40 @@ impl Checker<'_> {
         Ok(self.function_part(captures, parameters, result, form.at, &rest[1..]))
     }
 
-    fn function_part(&mut self, captures: bool, parameters: Vec<(Symbol, Pos, Ty)>, result: Ty, at: Pos, forms: &[Form]) -> ExprId {
-        let (kind, convention) = if captures { (PartKind::Closure, Convention::Closure) } else { (PartKind::Anonymous, Convention::Flan) };
-        let ty = Ty::new(TyKind::Function(convention, parameters.iter().map(|parameter| parameter.2).collect(), result));
+    fn function_part(
+        &mut self,
+        captures: bool,
+        parameters: Vec<(Symbol, Pos, Ty)>,
+        result: Ty,
+        at: Pos,
+        forms: &[Form],
+    ) -> ExprId {
+        let (kind, convention) =
+            if captures { (PartKind::Closure, Convention::Closure) } else { (PartKind::Anonymous, Convention::Flan) };
+        let ty =
+            Ty::new(TyKind::Function(convention, parameters.iter().map(|parameter| parameter.2).collect(), result));
         let part = self.part(kind, parameters, result, at, forms);
         self.add(ExprKind::Part(part), ty, at)
     }
 
     /// Where a function is wanted, makes one that calls `head`: an operator, a macro, a field or a constructor.
     pub(super) fn wrap_in_fn(&mut self, head: &Form, want: Want) -> Option<ExprId> {
-        let TyKind::Function(convention @ (Convention::Flan | Convention::Closure), types, result) = self.wanted(want)?.kind() else {
+        let TyKind::Function(convention @ (Convention::Flan | Convention::Closure), types, result) =
+            self.wanted(want)?.kind()
+        else {
             return None;
         };
         let parameters: Vec<_> = types.iter().map(|&ty| (self.hidden_symbol("argument"), head.at, ty)).collect();
         let arguments = parameters.iter().map(|parameter| Form { kind: FormKind::Symbol(parameter.0), at: head.at });
-        let call = Form::group(Group::List, std::iter::once(head.clone()).chain(arguments).collect::<Vec<_>>(), head.at);
-        Some(self.function_part(*convention == Convention::Closure, parameters, self.shallow(*result), head.at, &[call]))
+        let call =
+            Form::group(Group::List, std::iter::once(head.clone()).chain(arguments).collect::<Vec<_>>(), head.at);
+        Some(self.function_part(
+            *convention == Convention::Closure,
+            parameters,
+            self.shallow(*result),
+            head.at,
+            &[call],
+        ))
     }
 
     pub(super) fn c_function(&mut self, def: Def, at: Pos) -> ExprId {
@@ -64,7 +107,8 @@ impl Checker<'_> {
     /// A function's name as a value.
     pub(super) fn function_value(&mut self, item: Item, form: &Form, want: Want) -> ExprId {
         let signature = signature(self.db, item.def);
-        let is_plain = !signature.variadic && signature.parameters.iter().all(|parameter| parameter.mode == ParameterMode::Value);
+        let is_plain =
+            !signature.variadic && signature.parameters.iter().all(|parameter| parameter.mode == ParameterMode::Value);
         if signature.body_start.is_none() {
             return self.wrong(form.at);
         } else if !is_plain || item.kind == ItemKind::Extern {

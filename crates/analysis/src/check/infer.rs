@@ -20,7 +20,10 @@ pub(super) enum Constraint {
     Anything,
     /// A type argument of the call at this place, which something must decide.
     Required(Pos),
-    Number { default: NumberDefault, integer: bool },
+    Number {
+        default: NumberDefault,
+        integer: bool,
+    },
     Enum,
     Nullable,
 }
@@ -40,7 +43,9 @@ impl Constraint {
     fn merge(self, other: Constraint) -> Option<Constraint> {
         use Constraint::*;
         match (self, other) {
-            (Anything, _) | (_, Anything) if matches!(self, Required(_)) || matches!(other, Required(_)) => Some(Anything),
+            (Anything, _) | (_, Anything) if matches!(self, Required(_)) || matches!(other, Required(_)) => {
+                Some(Anything)
+            }
             (Anything | Required(_), kept) | (kept, Anything | Required(_)) => Some(kept),
             (Number { default: a, integer: a_integer }, Number { default: b, integer: b_integer }) => {
                 let (default, integer) = (a.max(b), a_integer || b_integer);
@@ -125,7 +130,8 @@ impl Checker<'_> {
             (Some((a_index, first)), Some((b_index, second))) => {
                 let Some(merged) = first.merge(second) else { return false };
                 // The newer points to the older, which keeps chains short when many literals join one type.
-                let (newer, older, kept) = if a_index > b_index { (a_index, b_index, b) } else { (b_index, a_index, a) };
+                let (newer, older, kept) =
+                    if a_index > b_index { (a_index, b_index, b) } else { (b_index, a_index, a) };
                 self.variables[older] = Variable::Open(merged);
                 self.variables[newer] = Variable::Bound(kept);
                 true
@@ -139,7 +145,9 @@ impl Checker<'_> {
                     }
                     (TyKind::Array(a, _), TyKind::Array(b, _)) => a == b,
                     (TyKind::Slice(_), TyKind::Slice(_)) | (TyKind::Ptr(_), TyKind::Ptr(_)) => true,
-                    (TyKind::Function(a, first, _), TyKind::Function(b, second, _)) => a == b && first.len() == second.len(),
+                    (TyKind::Function(a, first, _), TyKind::Function(b, second, _)) => {
+                        a == b && first.len() == second.len()
+                    }
                     (TyKind::Named(a, _), TyKind::Named(b, _)) => a == b,
                     _ => false,
                 };
@@ -171,7 +179,10 @@ impl Checker<'_> {
     /// Whether a type is, or can be made, one that meets `constraint`.
     pub(super) fn constrain(&mut self, ty: Ty, constraint: Constraint) -> bool {
         let ty = self.shallow(ty);
-        if ty.is_silent() || ty.is_integer() && constraint == Constraint::INTEGER || ty.is_number() && constraint == Constraint::NUMBER {
+        if ty.is_silent()
+            || ty.is_integer() && constraint == Constraint::INTEGER
+            || ty.is_number() && constraint == Constraint::NUMBER
+        {
             return true;
         }
         let variable = self.variable(constraint);
@@ -212,7 +223,9 @@ impl Checker<'_> {
         let at = self.body[id].at;
         let (found_text, wanted_text) = (self.describe(found), self.describe(wanted));
         let mut message = format!("expected {wanted_text}, but this is {found_text}");
-        if let (true, TyKind::Named(a, _), TyKind::Named(b, _)) = (found_text == wanted_text, found.kind(), wanted.kind()) {
+        if let (true, TyKind::Named(a, _), TyKind::Named(b, _)) =
+            (found_text == wanted_text, found.kind(), wanted.kind())
+        {
             let file = |def: &crate::items::Def| def.file(self.db).name(self.db);
             message = format!("expected {wanted_text} from {}, but this is {found_text} from {}", file(b), file(a));
         }
@@ -233,18 +246,29 @@ impl Checker<'_> {
         let help = match (wanted.kind(), found.kind()) {
             _ if wanted.is_number() && is_number => {
                 let name = wanted.show(self.db);
-                return (Some(format!("numbers never convert by themselves; write `({name} …)`")), Some(Fix::Convert(name)));
+                return (
+                    Some(format!("numbers never convert by themselves; write `({name} …)`")),
+                    Some(Fix::Convert(name)),
+                );
             }
             (TyKind::Bool, _) if is_number => "a number is not a condition; compare it, as in `(!= n 0)`",
             (TyKind::Bool, TyKind::Ptr(_)) => "a pointer is not a condition; write `(!= p nil)`",
             (TyKind::Ptr(_), _) if inside(wanted, found) => "take its address with `(addr …)`",
             (_, TyKind::Ptr(_)) if inside(found, wanted) => "read what it points to with `(deref …)`",
-            (_, TyKind::Named(def, _)) if *def == known.option => "take the value out with `match`, `if-let`, `some` or `or-else`",
+            (_, TyKind::Named(def, _)) if *def == known.option => {
+                "take the value out with `match`, `if-let`, `some` or `or-else`"
+            }
             (TyKind::Named(def, _), _) if *def == known.option => "an `Option` is `(Some …)` or `None`",
-            (TyKind::Slice(_), TyKind::String) => "a string's bytes are read-only, so it is not a slice; take a `string`",
+            (TyKind::Slice(_), TyKind::String) => {
+                "a string's bytes are read-only, so it is not a slice; take a `string`"
+            }
             (TyKind::String, TyKind::Slice(_) | TyKind::CString) => "view it as text with `(string …)`",
-            (TyKind::Function(Convention::C, ..), TyKind::Function(..)) => "only the name of a `defn` can be given to C",
-            (_, TyKind::Unit) if matches!(self.body[id].kind, ExprKind::Loop(_)) => "a loop has no value; put the result after it",
+            (TyKind::Function(Convention::C, ..), TyKind::Function(..)) => {
+                "only the name of a `defn` can be given to C"
+            }
+            (_, TyKind::Unit) if matches!(self.body[id].kind, ExprKind::Loop(_)) => {
+                "a loop has no value; put the result after it"
+            }
             _ => return (None, None),
         };
         (Some(help.into()), None)

@@ -24,7 +24,14 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
             let severity = if is_reported { Severity::Consequence } else { problem.severity };
             return Some((instance, Problem { severity, ..problem.clone() }));
         } else if seen.len() > MAX_INSTANCES {
-            return Some((instance, Problem::new(Code::Limit, Pos::default(), format!("this needs over {MAX_INSTANCES} copies of generic functions"))));
+            return Some((
+                instance,
+                Problem::new(
+                    Code::Limit,
+                    Pos::default(),
+                    format!("this needs over {MAX_INSTANCES} copies of generic functions"),
+                ),
+            ));
         }
         waiting.extend(checked.instances.iter().rev().map(|needed| needed.0).filter(|&needed| seen.insert(needed)));
     }
@@ -41,7 +48,8 @@ pub fn instance_problem(db: &dyn Db, instance: Instance, at: Pos) -> Option<Prob
         let bindings = signature(db, def).generics.iter().zip(instance.arguments(db));
         let shown = |ty: &crate::types::Ty| if ty.is_too_complex() { "…".into() } else { ty.show(db) };
         let bindings: Vec<String> = bindings.map(|(name, ty)| format!("`{name}` as `{}`", shown(ty))).collect();
-        problem.message = format!("`{}` does not work with {}: {}", def.name(db), bindings.join(" and "), cause.message);
+        problem.message =
+            format!("`{}` does not work with {}: {}", def.name(db), bindings.join(" and "), cause.message);
     }
     if !failed.def(db).is_library(db) {
         problem.note(failed.def(db), cause.at, "here");

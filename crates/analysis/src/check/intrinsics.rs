@@ -16,13 +16,16 @@ impl Checker<'_> {
             (Intrinsic::EachField, [names, body @ ..]) => return Ok(self.each_field(names.children(), body, at)),
             (Intrinsic::TypeError, [text, types @ ..]) => {
                 let mut message = text.string().map(|text| text.to_string()).unwrap_or_default();
-                types.iter().for_each(|ty| message = message.replacen("{}", &format!("`{}`", self.names.ty(ty).show(self.db)), 1));
+                types.iter().for_each(|ty| {
+                    message = message.replacen("{}", &format!("`{}`", self.names.ty(ty).show(self.db)), 1)
+                });
                 self.error(Code::TypeMismatch, at, message);
                 return Err(self.wrong(at));
             }
             (Intrinsic::TypeName | Intrinsic::TypeInfo | Intrinsic::AlignOf, [ty]) => {
                 let ty = self.names.ty(ty);
-                let name = || ty.declared(self.db).map_or_else(|| ty.show(self.db), |(def, ..)| def.name(self.db).to_string());
+                let name =
+                    || ty.declared(self.db).map_or_else(|| ty.show(self.db), |(def, ..)| def.name(self.db).to_string());
                 let (kind, result) = match intrinsic {
                     Intrinsic::TypeName => (ExprKind::String(name().into()), Ty::STRING),
                     Intrinsic::TypeInfo => (ExprKind::TypeInfo(ty), Ty::named(known.type_info, []).pointer()),
@@ -32,7 +35,9 @@ impl Checker<'_> {
             }
             (Intrinsic::CaseName, [value]) => {
                 let (value, ty) = self.settled(value);
-                let arms = (0..self.case_count(ty)).map(|case| (Pattern::Case(case, [].into()), ty.case_label(self.db, case))).collect();
+                let arms = (0..self.case_count(ty))
+                    .map(|case| (Pattern::Case(case, [].into()), ty.case_label(self.db, case)))
+                    .collect();
                 return Ok(self.choose_text(value, arms, at));
             }
             (Intrinsic::Closure, [function]) => {
@@ -59,13 +64,16 @@ impl Checker<'_> {
             (Intrinsic::Context, _) => (vec![], Ty::named(known.context, []).pointer()),
             (Intrinsic::Transfer, _) => (vec![any.pointer()], Ty::NEVER),
             (Intrinsic::Attention, _) => (vec![], Ty::I32.pointer()),
-            (Intrinsic::IsDevBuild | Intrinsic::IsWasm | Intrinsic::IsCompileTime | Intrinsic::HandlesSignals, _) => (vec![], Ty::BOOL),
+            (Intrinsic::IsDevBuild | Intrinsic::IsWasm | Intrinsic::IsCompileTime | Intrinsic::HandlesSignals, _) => {
+                (vec![], Ty::BOOL)
+            }
             _ => return Err(self.malformed(form, "other arguments", word)),
         };
         if parameters.len() + 1 != form.children().len() {
             return Err(self.malformed(form, "other arguments", word));
         }
-        let arguments = form.children()[1..].iter().zip(parameters).map(|(form, ty)| self.expr(form, Want::Type(ty))).collect();
+        let arguments =
+            form.children()[1..].iter().zip(parameters).map(|(form, ty)| self.expr(form, Want::Type(ty))).collect();
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, at))
     }
 
@@ -85,7 +93,12 @@ impl Checker<'_> {
         });
         let id = match chosen {
             Some([_, result]) => self.expr(result, want),
-            None => self.refuse(Code::TypeMismatch, form.at, format!("this does not work on `{}`", ty.show(self.db)), "use another type"),
+            None => self.refuse(
+                Code::TypeMismatch,
+                form.at,
+                format!("this does not work on `{}`", ty.show(self.db)),
+                "use another type",
+            ),
         };
         self.names.type_variables.truncate(outer);
         id
@@ -130,9 +143,13 @@ impl Checker<'_> {
 
     /// `(each-field [name a x b y] body…)`, where `x` and `y` are places.
     fn each_field(&mut self, names: &[Form], body: &[Form], at: Pos) -> ExprId {
-        let Some((label, pairs)) = names.split_first().map(|(label, rest)| (label, rest.as_chunks().0)) else { return self.wrong(at) };
+        let Some((label, pairs)) = names.split_first().map(|(label, rest)| (label, rest.as_chunks().0)) else {
+            return self.wrong(at);
+        };
         let values: Vec<(&Form, ExprId)> = pairs.iter().map(|[name, value]| (name, self.settled(value).0)).collect();
-        let Some((ty, shape)) = values.first().map(|first| self.type_of(first.1)).and_then(|ty| Some((ty, ty.declared(self.db)?.1))) else {
+        let Some((ty, shape)) =
+            values.first().map(|first| self.type_of(first.1)).and_then(|ty| Some((ty, ty.declared(self.db)?.1)))
+        else {
             return self.wrong(at);
         };
         let rounds = |this: &mut Self, case: Option<u32>| {

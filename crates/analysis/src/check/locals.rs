@@ -10,7 +10,8 @@ use crate::types::{Ty, signature};
 impl Checker<'_> {
     /// A local that is not yet in scope.
     pub(super) fn new_local(&mut self, symbol: Symbol, at: Pos, ty: Ty, kind: LocalKind) -> LocalId {
-        let written = symbol.mark == 0 || self.names.def.form(self.db).at.via.is_some() && !self.expander.made(symbol.mark);
+        let written =
+            symbol.mark == 0 || self.names.def.form(self.db).at.via.is_some() && !self.expander.made(symbol.mark);
         self.body.locals.push(Local {
             name: symbol.name,
             ty,
@@ -105,11 +106,18 @@ impl Checker<'_> {
         let owner = self.body[id].part;
         let mut crossed = Vec::new();
         if owner != self.part {
-            let parts = self.regions.iter().rev().filter_map(|region| if let Region::Part(part) = region { Some(*part) } else { None });
+            let parts = self
+                .regions
+                .iter()
+                .rev()
+                .filter_map(|region| if let Region::Part(part) = region { Some(*part) } else { None });
             crossed.extend(parts.take_while(|&part| part != owner));
         }
         if crossed.iter().any(|&part| self.body.parts[part as usize].kind == PartKind::Anonymous) {
-            let message = format!("a `fn` cannot use `{}`, a local of the function around it, which it may outlive", self.body[id].name);
+            let message = format!(
+                "a `fn` cannot use `{}`, a local of the function around it, which it may outlive",
+                self.body[id].name
+            );
             return self.refuse(Code::FnCapturesLocal, at, message, "pass it as an argument, or keep it in a global");
         }
         for part in crossed {
@@ -163,7 +171,11 @@ impl Checker<'_> {
                 None => self.add(ExprKind::Const(def), value.ty, at),
             },
             None => {
-                self.names.report.add(Problem::consequence(Code::ConstantError, at, format!("`{}` has no value", def.name(self.db))));
+                self.names.report.add(Problem::consequence(
+                    Code::ConstantError,
+                    at,
+                    format!("`{}` has no value", def.name(self.db)),
+                ));
                 self.wrong(at)
             }
         }

@@ -9,7 +9,8 @@ use crate::types::{Ty, TyKind};
 impl Checker<'_> {
     /// Adds a form, but not those inside it, to the history.
     pub(super) fn remember(&mut self, form: &Form) {
-        let text = |text: &str| text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
+        let text =
+            |text: &str| text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
         let value = match &form.kind {
             FormKind::Number(literal) => literal.as_floats().0.to_bits() ^ literal.as_integer().unwrap_or(0) as u64,
             FormKind::Bool(value) => 1 + u64::from(*value),
@@ -24,19 +25,29 @@ impl Checker<'_> {
         let [_, test, forms @ ..] = form.children() else {
             return Err(self.wrong_count(form, "a condition and a body", "(while c …)"));
         };
-        let (before, boundaries, first_local) = (std::mem::take(&mut self.history), self.boundaries, self.body.locals.len());
+        let (before, boundaries, first_local) =
+            (std::mem::take(&mut self.history), self.boundaries, self.body.locals.len());
         let ((test, test_hash, body), region) = self.within(Region::Loop { broken: false }, |this| {
             (this.expr(test, Want::Type(Ty::BOOL)), this.history, this.block(forms, Want::Nothing, form.at))
         });
         let has_boundary = self.boundaries != boundaries;
-        let in_defer = self.regions.iter().any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer)));
-        let can_resume = self.part == 0 && self.body.parts[0].kind == PartKind::Entry && !in_defer && !self.names.def.is_library(self.db);
-        let frame = (can_resume && (self.is_main || has_boundary)).then_some(FrameLoop { has_boundary, test: test_hash, before });
+        let in_defer =
+            self.regions.iter().any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer)));
+        let can_resume = self.part == 0
+            && self.body.parts[0].kind == PartKind::Entry
+            && !in_defer
+            && !self.names.def.is_library(self.db);
+        let frame = (can_resume && (self.is_main || has_boundary)).then_some(FrameLoop {
+            has_boundary,
+            test: test_hash,
+            before,
+        });
         // The body of an earlier loop ran before a later one.
         self.history ^= before;
         if frame.is_some() {
             self.body.parts[0].has_frame_loop = true;
-            let temporaries = self.body.locals[..first_local].iter_mut().filter(|local| local.kind == LocalKind::Temporary);
+            let temporaries =
+                self.body.locals[..first_local].iter_mut().filter(|local| local.kind == LocalKind::Temporary);
             temporaries.for_each(|local| local.carried = true);
             self.scope.iter().for_each(|entry| self.body.locals[entry.0.0 as usize].carried = true);
         }
@@ -73,21 +84,41 @@ impl Checker<'_> {
     }
 
     /// Ends `statements` with a loop whose rounds start with `bindings`, and leaves the scope.
-    fn counted_loop(&mut self, form: &Form, scope: usize, mut statements: Vec<ExprId>, counter: LocalId, limit: ExprId, bindings: Vec<ExprId>) -> ExprId {
+    fn counted_loop(
+        &mut self,
+        form: &Form,
+        scope: usize,
+        mut statements: Vec<ExprId>,
+        counter: LocalId,
+        limit: ExprId,
+        bindings: Vec<ExprId>,
+    ) -> ExprId {
         self.local_mut(counter).assigned = true;
         let operands = [self.read_local(counter, form.at), limit];
         let test = self.add(ExprKind::Compare(Operator::Less, operands.into()), Ty::BOOL, form.at);
         let forms = &form.children()[2..];
-        let body = self.within(Region::Loop { broken: false }, |this| this.block_after(bindings, forms, Want::Nothing, form.at)).0;
-        statements.push(self.add(ExprKind::Loop(Box::new(Loop { test, body, counter: Some(counter), frame: None })), Ty::UNIT, form.at));
+        let body = self
+            .within(Region::Loop { broken: false }, |this| this.block_after(bindings, forms, Want::Nothing, form.at))
+            .0;
+        statements.push(self.add(
+            ExprKind::Loop(Box::new(Loop { test, body, counter: Some(counter), frame: None })),
+            Ty::UNIT,
+            form.at,
+        ));
         self.leave_scope(scope);
         self.add(ExprKind::Block(statements.into()), Ty::UNIT, form.at)
     }
 
     pub(super) fn for_form(&mut self, form: &Form, by_pointer: bool) -> Result<ExprId, ExprId> {
         let word = if by_pointer { "for-ptr" } else { "for" };
-        let Some([names @ .., source]) = form.children().get(1).and_then(Form::vector).filter(|all| (2..=3).contains(&all.len())) else {
-            return Err(self.malformed(form, "one or two names and a collection in brackets", &format!("({word} [x xs] …)")));
+        let Some([names @ .., source]) =
+            form.children().get(1).and_then(Form::vector).filter(|all| (2..=3).contains(&all.len()))
+        else {
+            return Err(self.malformed(
+                form,
+                "one or two names and a collection in brackets",
+                &format!("({word} [x xs] …)"),
+            ));
         };
         let (at, scope, mut statements) = (form.at, self.scope.len(), Vec::new());
         let mut items = self.through_pointer(source);

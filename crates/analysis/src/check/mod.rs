@@ -2,7 +2,6 @@
 //!
 //! A mistake gives one problem and an expression of type `Error`, which agrees with everything, so checking goes on.
 
-mod typed;
 mod calls;
 mod conditions;
 mod construct;
@@ -20,11 +19,12 @@ mod operators;
 mod patterns;
 mod places;
 mod templates;
+mod typed;
 
-pub use typed::*;
 pub(crate) use finish::{size_problems, too_large_problem};
 pub use instances::instance_problem;
 use rustc_hash::FxHashMap;
+pub use typed::*;
 
 use self::control::Region;
 use self::infer::{Constraint, Variable};
@@ -57,7 +57,8 @@ fn check(db: &dyn Db, instance: Instance, expansions: Option<Vec<(Form, Form)>>)
     let forms = signature.body_start.map(|start| &def.documented(db).1[start..]);
     let forms = forms.filter(|forms| !forms.is_empty() || def.kind(db) != ItemKind::Global)?;
     let arguments = instance.arguments(db);
-    let mut checker = Checker::new(db, def, signature.generics.iter().copied().zip(arguments.iter().copied()).collect());
+    let mut checker =
+        Checker::new(db, def, signature.generics.iter().copied().zip(arguments.iter().copied()).collect());
     checker.expansions = expansions;
     checker.is_main = def.name(db) == "main" && def.kind(db).is_function();
     checker.warns &= arguments.iter().all(|&argument| argument == Ty::ERROR);
@@ -222,7 +223,8 @@ impl<'db> Checker<'db> {
     fn too_deep(&mut self, form: &Form) -> ExprId {
         if !std::mem::replace(&mut self.expander.exhausted, true) {
             let message = format!("forms are nested over {} deep once macros are expanded", flan_syntax::MAX_DEPTH);
-            self.error(Code::Limit, form.at, message).help("a macro that calls itself needs a case in which it does not");
+            self.error(Code::Limit, form.at, message)
+                .help("a macro that calls itself needs a case in which it does not");
         }
         self.wrong(form.at)
     }
@@ -260,9 +262,12 @@ impl<'db> Checker<'db> {
                     let help = "name the struct, as in `(Point {:x 1})`; a `Map` starts as `(zeroed (Map K V))`";
                     self.refuse(Code::MisplacedForm, at, "braces only give a struct's fields by name", help)
                 }
-                Group::Unquote | Group::Splice => {
-                    self.refuse(Code::MisplacedForm, at, "`~` means something only inside a template", "start a template with a backquote")
-                }
+                Group::Unquote | Group::Splice => self.refuse(
+                    Code::MisplacedForm,
+                    at,
+                    "`~` means something only inside a template",
+                    "start a template with a backquote",
+                ),
             },
         })
     }
@@ -298,7 +303,12 @@ impl<'db> Checker<'db> {
             Meaning::Builtin(Builtin::TypeWord(_)) => Err(self.not_a_value(form, symbol.name, "a type")),
             Meaning::Builtin(Builtin::Definition) => {
                 let message = format!("`{}` must be at the top level of a file", symbol.name);
-                Err(self.refuse(Code::MisplacedForm, form.at, message, "if it was meant to be, a `)` is missing before it; inside a function, use `let` or `fn`"))
+                Err(self.refuse(
+                    Code::MisplacedForm,
+                    form.at,
+                    message,
+                    "if it was meant to be, a `)` is missing before it; inside a function, use `let` or `fn`",
+                ))
             }
             Meaning::Item(item) => match item.kind {
                 ItemKind::Macro => self.expand(item.def, form, want, allowed),
@@ -357,7 +367,9 @@ impl<'db> Checker<'db> {
             Special::Slice => self.slice(form),
             Special::Addr => self.addr(form),
             Special::Deref => self.deref(form),
-            Special::The | Special::Cast | Special::Zeroed | Special::SizeOf | Special::CountOf => self.with_type(special, form),
+            Special::The | Special::Cast | Special::Zeroed | Special::SizeOf | Special::CountOf => {
+                self.with_type(special, form)
+            }
             Special::NameOf => self.name_of(form),
         }
     }

@@ -17,7 +17,11 @@ impl Checker<'_> {
         };
         if !(least..=most).contains(&operands.len()) {
             self.check_loosely(operands);
-            let wanted = format!("{}{}", if most > least { "at least " } else { "" }, crate::diagnostics::count(least, "operand"));
+            let wanted = format!(
+                "{}{}",
+                if most > least { "at least " } else { "" },
+                crate::diagnostics::count(least, "operand")
+            );
             return Err(self.wrong_count(form, &wanted, &format!("({name} a{})", if most > 1 { " b" } else { "" })));
         }
         match operator {
@@ -54,7 +58,9 @@ impl Checker<'_> {
         }
         let (result, ty) = (result.unwrap_or_else(|| self.wrong(form.at)), ty.unwrap_or(Ty::NEVER));
         match operator {
-            Operator::Subtract | Operator::BitNot if operands.len() == 1 => self.add(ExprKind::Unary(operator, result), ty, form.at),
+            Operator::Subtract | Operator::BitNot if operands.len() == 1 => {
+                self.add(ExprKind::Unary(operator, result), ty, form.at)
+            }
             _ => result,
         }
     }

@@ -17,8 +17,14 @@ struct Bindings {
 
 impl Checker<'_> {
     pub(super) fn match_form(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
-        let Some((value, (pairs, []))) = form.children()[1..].split_first().map(|(value, rest)| (value, rest.as_chunks())) else {
-            return Err(self.malformed(form, "a value, and one result after each pattern", "(match x (Some n) n None 0)"));
+        let Some((value, (pairs, []))) =
+            form.children()[1..].split_first().map(|(value, rest)| (value, rest.as_chunks()))
+        else {
+            return Err(self.malformed(
+                form,
+                "a value, and one result after each pattern",
+                "(match x (Some n) n None 0)",
+            ));
         };
         let (value, ty) = self.settled(value);
         let ty = if ty == Ty::NEVER { Ty::ERROR } else { ty };
@@ -26,8 +32,16 @@ impl Checker<'_> {
         let mut arms: Vec<(Pattern, ExprId)> = Vec::new();
         let mut sound = !ty.has_error();
         for [pattern, result] in pairs {
-            if matches!(arms.last(), Some((Pattern::Any | Pattern::Bind(_), _))) && sound && self.warns && pattern.at.via.is_none() {
-                let problem = self.names.report.warn(Code::UnreachableCode, pattern.at, "this is never reached: the pattern before it matches everything");
+            if matches!(arms.last(), Some((Pattern::Any | Pattern::Bind(_), _)))
+                && sound
+                && self.warns
+                && pattern.at.via.is_none()
+            {
+                let problem = self.names.report.warn(
+                    Code::UnreachableCode,
+                    pattern.at,
+                    "this is never reached: the pattern before it matches everything",
+                );
                 problem.help("a lower-case name binds any value; an enum's member is written `:name`");
             }
             let (scope, problems) = (self.scope.len(), self.names.report.problems.len());
@@ -44,10 +58,17 @@ impl Checker<'_> {
                 Some(missing) => {
                     let shown: Vec<String> = missing.iter().take(8).map(|pattern| format!("`{pattern}`")).collect();
                     let more = if missing.len() > shown.len() { " and more" } else { "" };
-                    let problem = self.error(Code::NonExhaustiveMatch, form.at, format!("this `match` does not cover {}{more}", shown.join(", ")));
+                    let problem = self.error(
+                        Code::NonExhaustiveMatch,
+                        form.at,
+                        format!("this `match` does not cover {}{more}", shown.join(", ")),
+                    );
                     problem.help("add an arm for each, or end with `_`").fix = Some(Fix::AddArms(missing));
                 }
-                None => drop(self.error(Code::Limit, form.at, "this `match` has too many combinations to check").help("end it with `_`, or split it")),
+                None => drop(
+                    self.error(Code::Limit, form.at, "this `match` has too many combinations to check")
+                        .help("end it with `_`, or split it"),
+                ),
             }
         }
         if arms.is_empty() {
@@ -62,13 +83,17 @@ impl Checker<'_> {
         match (&form.kind, form.call()) {
             (FormKind::Symbol(symbol), _) if symbol.name == "_" => Pattern::Any,
             (FormKind::Symbol(symbol), _) => self.name_pattern(form, *symbol, ty, bindings),
-            (FormKind::Keyword(name), _) if ty.members(self.db).is_some() || self.is_broken(ty) => {
-                self.member_index(ty, *name, ":", form.at).map_or(Pattern::Any, |index| self.member_pattern(form, ty, index, bindings))
+            (FormKind::Keyword(name), _) if ty.members(self.db).is_some() || self.is_broken(ty) => self
+                .member_index(ty, *name, ":", form.at)
+                .map_or(Pattern::Any, |index| self.member_pattern(form, ty, index, bindings)),
+            (_, Some((head, alternatives))) if head.name == "or" && !alternatives.is_empty() => {
+                self.or_pattern(alternatives, ty, bindings)
             }
-            (_, Some((head, alternatives))) if head.name == "or" && !alternatives.is_empty() => self.or_pattern(alternatives, ty, bindings),
             (_, Some(_)) => self.case_pattern(form, &form.children()[0], ty, bindings),
             (FormKind::Group { .. }, _) if form.list().is_none_or(|items| !items.is_empty()) => {
-                self.names.expected(form, "a pattern").help("patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)` and `(or 1 2)`");
+                self.names
+                    .expected(form, "a pattern")
+                    .help("patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)` and `(or 1 2)`");
                 self.bind_loosely(form, bindings);
                 Pattern::Any
             }
@@ -91,7 +116,8 @@ impl Checker<'_> {
             ExprKind::Bool(value) => Pattern::Scalar((*value).into()),
             ExprKind::String(text) if ty == Ty::STRING => Pattern::String(text.clone()),
             ExprKind::String(_) if ty == Ty::CSTRING => {
-                self.error(Code::TypeMismatch, form.at, "a `cstring` cannot be matched against text").help("match on `(string c)`");
+                self.error(Code::TypeMismatch, form.at, "a `cstring` cannot be matched against text")
+                    .help("match on `(string c)`");
                 Pattern::Any
             }
             ExprKind::Zero if form.kind == FormKind::Nil => Pattern::Scalar(0),
@@ -102,8 +128,13 @@ impl Checker<'_> {
     fn name_pattern(&mut self, form: &Form, symbol: Symbol, ty: Ty, bindings: &mut Bindings) -> Pattern {
         let meaning = self.names.peek(symbol).ok().map(|resolution| resolution.meaning);
         let is_case = matches!(ty.declared(self.db), Some((_, shape @ Shape::Union(_), _)) if shape.member(symbol.name).is_some());
-        if !is_case && matches!(meaning, Some(Meaning::Item(item)) if item.kind == ItemKind::Const) && symbol.mark == 0 {
-            let problem = self.error(Code::ConstantPattern, form.at, format!("`{}` is a constant, but a name in a pattern binds any value", symbol.name));
+        if !is_case && matches!(meaning, Some(Meaning::Item(item)) if item.kind == ItemKind::Const) && symbol.mark == 0
+        {
+            let problem = self.error(
+                Code::ConstantPattern,
+                form.at,
+                format!("`{}` is a constant, but a name in a pattern binds any value", symbol.name),
+            );
             problem.help("compare with `=` in a `cond`, or write the literal; to bind a name, choose another");
             return Pattern::Any;
         } else if is_case || symbol.name.starts_with(char::is_uppercase) || symbol.name.contains(['.', '/']) {
@@ -115,7 +146,11 @@ impl Checker<'_> {
             Some(&(_, local)) => {
                 self.names.report.refer(form.at, Target::Local(local));
                 if !self.unify(self.body[local].ty, ty) {
-                    self.error(Code::TypeMismatch, form.at, format!("`{}` has another type in an earlier alternative", symbol.name));
+                    self.error(
+                        Code::TypeMismatch,
+                        form.at,
+                        format!("`{}` has another type in an earlier alternative", symbol.name),
+                    );
                 }
                 local
             }
@@ -134,7 +169,8 @@ impl Checker<'_> {
             patterns.push(self.pattern(alternative, ty, bindings));
             let these = bindings.bound.split_off(before);
             if these.len() != first.len() || !these.iter().all(|binding| first.contains(binding)) {
-                self.error(Code::Syntax, alternative.at, "each alternative of an `or` must bind the same names").help("use `_`, or separate arms");
+                self.error(Code::Syntax, alternative.at, "each alternative of an `or` must bind the same names")
+                    .help("use `_`, or separate arms");
             }
         }
         bindings.reusable.truncate(reusable);
@@ -162,7 +198,9 @@ impl Checker<'_> {
             Err(_) => Meaning::Builtin(Builtin::Definition),
         };
         let found = match meaning {
-            Meaning::Member(..) | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => Some(self.find_member(head, meaning)?),
+            Meaning::Member(..) | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => {
+                Some(self.find_member(head, meaning)?)
+            }
             _ => None,
         };
         if let Some((_, index)) = found.filter(|&(owner, _)| self.unify(owner, ty)) {
@@ -184,13 +222,25 @@ impl Checker<'_> {
         if parts.len() != fields.len() {
             let head = form.children().first().unwrap_or(form);
             let names: String = fields.iter().map(|field| format!(" {}", field.name)).collect();
-            let message = format!("`{head}` has {}, but this pattern has {}", count(fields.len(), "field"), parts.len());
-            self.error(Code::Arity, form.at, message).help(if fields.is_empty() { format!("write `{head}`") } else { format!("write `({head}{names})`, with `_` for any that you do not need") });
+            let message =
+                format!("`{head}` has {}, but this pattern has {}", count(fields.len(), "field"), parts.len());
+            self.error(Code::Arity, form.at, message).help(if fields.is_empty() {
+                format!("write `{head}`")
+            } else {
+                format!("write `({head}{names})`, with `_` for any that you do not need")
+            });
             self.bind_loosely(form, bindings);
             return Pattern::Any;
         } else if let Shape::Enum(members) = shape {
             return Pattern::Scalar(u64::from(members[index as usize].1 as u32));
         }
-        Pattern::Case(index, fields.iter().zip(parts).map(|(field, part)| self.pattern(part, field.ty.substitute(arguments), bindings)).collect())
+        Pattern::Case(
+            index,
+            fields
+                .iter()
+                .zip(parts)
+                .map(|(field, part)| self.pattern(part, field.ty.substitute(arguments), bindings))
+                .collect(),
+        )
     }
 }

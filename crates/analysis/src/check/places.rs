@@ -23,7 +23,8 @@ impl Checker<'_> {
 
     pub(super) fn field_by_index(&mut self, base: ExprId, case: Option<u32>, index: u32, at: Pos) -> ExprId {
         let declared = self.type_of(base).declared(self.db);
-        let ty = declared.and_then(|(_, shape, arguments)| Some(shape.fields(case).get(index as usize)?.ty.substitute(arguments)));
+        let ty = declared
+            .and_then(|(_, shape, arguments)| Some(shape.fields(case).get(index as usize)?.ty.substitute(arguments)));
         self.add(ExprKind::Field { base, case, index }, ty.unwrap_or(Ty::ERROR), at)
     }
 
@@ -70,7 +71,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn at(&mut self, form: &Form) -> Result<ExprId, ExprId> {
-        let [_, base, indices @ ..] = form.children() else { return Err(self.wrong_count(form, "at least 2 arguments", "(at xs i)")) };
+        let [_, base, indices @ ..] = form.children() else {
+            return Err(self.wrong_count(form, "at least 2 arguments", "(at xs i)"));
+        };
         if indices.is_empty() {
             return Err(self.wrong_count(form, "at least 2 arguments", "(at xs i)"));
         }
@@ -96,7 +99,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn slice(&mut self, form: &Form) -> Result<ExprId, ExprId> {
-        let [_, base, bounds @ ..] = form.children() else { return Err(self.wrong_count(form, "1 to 3 arguments", "(slice xs from to)")) };
+        let [_, base, bounds @ ..] = form.children() else {
+            return Err(self.wrong_count(form, "1 to 3 arguments", "(slice xs from to)"));
+        };
         if bounds.len() > 2 {
             return Err(self.wrong_count(form, "1 to 3 arguments", "(slice xs from to)"));
         }
@@ -113,7 +118,8 @@ impl Checker<'_> {
     pub(super) fn view(&mut self, id: ExprId) -> Option<ExprId> {
         let ty = self.type_of(id);
         let target = if let TyKind::Ptr(target) = ty.kind() { self.shallow(*target) } else { ty };
-        let element = target.element(self.db).filter(|_| !matches!(target.kind(), TyKind::Slice(_) | TyKind::String))?;
+        let element =
+            target.element(self.db).filter(|_| !matches!(target.kind(), TyKind::Slice(_) | TyKind::String))?;
         self.body.exprs[id.0 as usize].ty = ty;
         let base = self.follow(id);
         let base = self.viewable(base);
@@ -154,7 +160,8 @@ impl Checker<'_> {
     }
 
     fn read_only_string(&mut self, at: Pos, word: &str) {
-        let problem = self.error(Code::ReadOnly, at, format!("`{word}` cannot change a string: its bytes are read-only"));
+        let problem =
+            self.error(Code::ReadOnly, at, format!("`{word}` cannot change a string: its bytes are read-only"));
         problem.help("build the text in a `(Vec u8)` or an array, and view it with `string`");
     }
 
@@ -164,8 +171,15 @@ impl Checker<'_> {
         let local = match self.body[root].kind {
             _ if self.type_of(root).is_silent() => return None,
             ExprKind::Local(local) => &self.body[local],
-            ExprKind::Const(def) => return Some((format!("`{}` is a constant", def.name(self.db)), "make it a `defvar`, or copy it with `let`".into())),
-            ExprKind::Number(_) => return Some(("this is a constant".into(), "make it a `defvar`, or copy it with `let`".into())),
+            ExprKind::Const(def) => {
+                return Some((
+                    format!("`{}` is a constant", def.name(self.db)),
+                    "make it a `defvar`, or copy it with `let`".into(),
+                ));
+            }
+            ExprKind::Number(_) => {
+                return Some(("this is a constant".into(), "make it a `defvar`, or copy it with `let`".into()));
+            }
             ExprKind::Global(_) | ExprKind::Deref(_) | ExprKind::Index { .. } | ExprKind::Temporary(..) => return None,
             _ => return Some(("this value is not stored anywhere".into(), "give it a name with `let` first".into())),
         };
@@ -177,7 +191,10 @@ impl Checker<'_> {
             LocalKind::Looped => ("bound by its loop", "loop with `for-ptr` to change the elements"),
             LocalKind::Matched => ("bound by a pattern", "`set` the matched place to a new value"),
         };
-        Some((format!("`{name}` is {what}, and so a read-only copy"), format!("{help}, or make a copy to change with `(let [{name} {name}] …)`")))
+        Some((
+            format!("`{name}` is {what}, and so a read-only copy"),
+            format!("{help}, or make a copy to change with `(let [{name} {name}] …)`"),
+        ))
     }
 
     pub(super) fn require_writable(&mut self, place: ExprId, word: &str) -> bool {
@@ -188,7 +205,8 @@ impl Checker<'_> {
             self.read_only_string(at, word);
             return false;
         } else if let Some((reason, help)) = self.read_only_reason(place) {
-            self.error(Code::ReadOnly, at, format!("`{word}` needs a place that can be changed, but {reason}")).help(help);
+            self.error(Code::ReadOnly, at, format!("`{word}` needs a place that can be changed, but {reason}"))
+                .help(help);
             return false;
         }
         if let Some(local) = self.body.root_local(place) {
@@ -216,7 +234,9 @@ impl Checker<'_> {
     pub(super) fn deref(&mut self, form: &Form) -> Result<ExprId, ExprId> {
         let [operand] = self.exactly(form, "(deref pointer)")?;
         match self.settled(operand) {
-            (pointer, ty) if let TyKind::Ptr(target) = ty.kind() => Ok(self.add(ExprKind::Deref(pointer), *target, form.at)),
+            (pointer, ty) if let TyKind::Ptr(target) = ty.kind() => {
+                Ok(self.add(ExprKind::Deref(pointer), *target, form.at))
+            }
             (other, _) => Err(self.needs(other, "deref", "a pointer")),
         }
     }
@@ -233,7 +253,9 @@ impl Checker<'_> {
         let (word, at) = (special.name(), form.at);
         let (place, rest) = match (special, &form.children()[1..]) {
             (Special::Update, [place, rest @ ..]) if !rest.is_empty() => (place, rest),
-            (Special::Update, _) => return Err(self.wrong_count(form, "a place, a function and its other arguments", "(update x + 2)")),
+            (Special::Update, _) => {
+                return Err(self.wrong_count(form, "a place, a function and its other arguments", "(update x + 2)"));
+            }
             (_, [place]) => (place, &[][..]),
             _ => return Err(self.wrong_count(form, "1 argument", &format!("({word} place)` or `(update place + 2)"))),
         };
@@ -247,7 +269,15 @@ impl Checker<'_> {
             self.expr(&Form::group(Group::List, call, at), Want::Type(if ty.is_silent() { Ty::ERROR } else { ty }))
         } else if self.constrain(ty, Constraint::NUMBER) {
             let (old, one) = (self.read_local(current, at), self.add(ExprKind::Number(Literal::integer(1)), ty, at));
-            self.add(ExprKind::Arithmetic(if special == Special::Inc { Operator::Add } else { Operator::Subtract }, old, one), ty, at)
+            self.add(
+                ExprKind::Arithmetic(
+                    if special == Special::Inc { Operator::Add } else { Operator::Subtract },
+                    old,
+                    one,
+                ),
+                ty,
+                at,
+            )
         } else {
             self.needs(place, word, "a number")
         };

@@ -12,7 +12,12 @@ impl Checker<'_> {
         let mut holes = Vec::new();
         if let Some([inner]) = form.items_of(Group::Template) {
             if inner.items_of(Group::Splice).is_some() {
-                return self.refuse(Code::MisplacedForm, inner.at, "`~@` needs a list or vector to splice into", "write `(do ~@forms)`");
+                return self.refuse(
+                    Code::MisplacedForm,
+                    inner.at,
+                    "`~@` needs a list or vector to splice into",
+                    "write `(do ~@forms)`",
+                );
             }
             self.find_holes(inner, 1, &mut holes);
         }
@@ -67,10 +72,15 @@ impl Checker<'_> {
         let forms = &form.children()[1..];
         if forms.len() != parameters.len() {
             let names: String = parameters.iter().map(|parameter| format!(" {}", parameter.0)).collect();
-            return self.wrong_count(form, &count(parameters.len(), "argument"), &format!("({}{names})", operation.name()));
+            return self.wrong_count(
+                form,
+                &count(parameters.len(), "argument"),
+                &format!("({}{names})", operation.name()),
+            );
         }
         self.body.uses_forms.get_or_insert(form.at);
-        let arguments = forms.iter().zip(parameters).map(|(form, parameter)| self.expr(form, Want::Type(parameter.1))).collect();
+        let arguments =
+            forms.iter().zip(parameters).map(|(form, parameter)| self.expr(form, Want::Type(parameter.1))).collect();
         self.add(ExprKind::Form(operation, arguments), result, form.at)
     }
 }

@@ -140,16 +140,31 @@ pub enum ExprKind {
     /// Gives a value a place.
     Temporary(LocalId, ExprId),
     /// Of a struct, or of a union whose case is known.
-    Field { base: ExprId, case: Option<u32>, index: u32 },
-    Index { base: ExprId, index: ExprId, checked: bool },
+    Field {
+        base: ExprId,
+        case: Option<u32>,
+        index: u32,
+    },
+    Index {
+        base: ExprId,
+        index: ExprId,
+        checked: bool,
+    },
     Deref(ExprId),
 
     Address(ExprId),
     /// An argument that is the address of a place, taken after the other arguments have been evaluated.
     LateAddress(ExprId),
     Len(ExprId),
-    Slice { base: ExprId, from: Option<ExprId>, to: Option<ExprId> },
-    Construct { case: Option<u32>, fields: Box<[(u32, ExprId)]> },
+    Slice {
+        base: ExprId,
+        from: Option<ExprId>,
+        to: Option<ExprId>,
+    },
+    Construct {
+        case: Option<u32>,
+        fields: Box<[(u32, ExprId)]>,
+    },
     Array(Box<[ExprId]>),
 
     Arithmetic(Operator, ExprId, ExprId),
@@ -157,19 +172,38 @@ pub enum ExprKind {
     Unary(Operator, ExprId),
     Not(ExprId),
     Compare(Operator, Box<[ExprId]>),
-    Logic { all: bool, operands: Box<[ExprId]> },
+    Logic {
+        all: bool,
+        operands: Box<[ExprId]>,
+    },
     /// From the operand's type to this expression's.
     Convert(ExprId),
 
     Block(Box<[ExprId]>),
     /// Only as a statement of a block, like `Defer`.
     Let(LocalId, ExprId),
-    Defer { body: ExprId, only_on_failure: bool },
-    Set { place: ExprId, value: ExprId },
+    Defer {
+        body: ExprId,
+        only_on_failure: bool,
+    },
+    Set {
+        place: ExprId,
+        value: ExprId,
+    },
     /// `value` reads the place's old value from `current`.
-    Update { place: ExprId, current: LocalId, value: ExprId },
-    If { arms: Box<[(ExprId, ExprId)]>, otherwise: Option<ExprId> },
-    Match { value: ExprId, arms: Box<[(Pattern, ExprId)]> },
+    Update {
+        place: ExprId,
+        current: LocalId,
+        value: ExprId,
+    },
+    If {
+        arms: Box<[(ExprId, ExprId)]>,
+        otherwise: Option<ExprId>,
+    },
+    Match {
+        value: ExprId,
+        arms: Box<[(Pattern, ExprId)]>,
+    },
     Loop(Box<Loop>),
     Break,
     Continue,
@@ -184,12 +218,24 @@ pub enum ExprKind {
     /// Of an `Fn`, `CFn` or `Closure`.
     CallValue(ExprId, Box<[ExprId]>),
 
-    Signal { condition: ExprId, is_error: bool },
+    Signal {
+        condition: ExprId,
+        is_error: bool,
+    },
     /// Each handler's condition type and part.
-    HandlerBind { handlers: Box<[(Ty, u32)]>, body: ExprId },
+    HandlerBind {
+        handlers: Box<[(Ty, u32)]>,
+        body: ExprId,
+    },
     /// A `restart-case` or a `handler-case`.
-    RestartCase { body: ExprId, clauses: Box<[Clause]> },
-    InvokeRestart { name: Name, arguments: Box<[ExprId]> },
+    RestartCase {
+        body: ExprId,
+        clauses: Box<[Clause]>,
+    },
+    InvokeRestart {
+        name: Name,
+        arguments: Box<[ExprId]>,
+    },
 
     Intrinsic(Intrinsic, Box<[ExprId]>),
     Form(FormOperation, Box<[ExprId]>),
@@ -245,7 +291,10 @@ impl Body {
     /// Whether an expression names memory rather than computing a value.
     pub fn is_place(&self, id: ExprId) -> bool {
         use ExprKind::*;
-        matches!(self[id].kind, Local(_) | Global(_) | Const(_) | Temporary(..) | Field { .. } | Index { .. } | Deref(_))
+        matches!(
+            self[id].kind,
+            Local(_) | Global(_) | Const(_) | Temporary(..) | Field { .. } | Index { .. } | Deref(_)
+        )
     }
 
     /// The outermost expression whose own bytes hold the place `id`: not behind a pointer, slice or `Vec`.

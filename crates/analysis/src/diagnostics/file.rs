@@ -46,7 +46,11 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
     if def.duplicate(db) > 0 && (kind.defines_name() || matches!(kind, ItemKind::Test | ItemKind::Import)) {
         let first = Def::named(db, def.view(db), def.name(db));
         let name = items::defined_name(form).map(ToString::to_string).unwrap_or_default();
-        let mut problem = Problem::new(Code::DuplicateDefinition, def.name_pos(db), format!("`{name}` is already defined in this file"));
+        let mut problem = Problem::new(
+            Code::DuplicateDefinition,
+            def.name_pos(db),
+            format!("`{name}` is already defined in this file"),
+        );
         problem.help("rename or remove one; functions, globals, constants, types and macros share one namespace");
         problem.note(first, first.name_pos(db), "first defined here");
         problems.push(problem);
@@ -63,12 +67,21 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
     }
     match kind {
         ItemKind::Junk => problems.push(not_a_definition(form)),
-        ItemKind::Link if !matches!(form.children(), [_, name] if name.string().is_some_and(|name| !name.is_empty())) => {
-            problems.push(Problem::new(Code::Syntax, form.at, "`link` takes a library's name or a path").with_help("write it like `(link \"m\")`"));
+        ItemKind::Link if !matches!(form.children(), [_, name] if name.string().is_some_and(|name| !name.is_empty())) =>
+        {
+            problems.push(
+                Problem::new(Code::Syntax, form.at, "`link` takes a library's name or a path")
+                    .with_help("write it like `(link \"m\")`"),
+            );
         }
         ItemKind::Struct | ItemKind::Union => problems.extend(layout_problem(db, def)),
         _ if kind.is_import() => problems.extend(items::import(db, def).1.clone()),
-        ItemKind::Function | ItemKind::PrivateFunction | ItemKind::Macro | ItemKind::Const | ItemKind::Global | ItemKind::Test => {
+        ItemKind::Function
+        | ItemKind::PrivateFunction
+        | ItemKind::Macro
+        | ItemKind::Const
+        | ItemKind::Global
+        | ItemKind::Test => {
             let instances = &body(db, Instance::template(db, def)).instances;
             problems.extend(instances.iter().filter_map(|&(instance, at)| instance_problem(db, instance, at)));
             if kind == ItemKind::Const && problems.iter().all(|problem| problem.severity == Severity::Warning) {
@@ -86,11 +99,16 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
 
 fn main_problem(db: &dyn Db, def: Def) -> Option<Problem> {
     let signature = signature(db, def);
-    let takes = signature.parameters.iter().map(|parameter| parameter.ty).all(|ty| ty == Ty::STRING.slice() || ty.has_error());
+    let takes =
+        signature.parameters.iter().map(|parameter| parameter.ty).all(|ty| ty == Ty::STRING.slice() || ty.has_error());
     let gives = [Ty::UNIT, Ty::I32, Ty::NEVER, Ty::ERROR].contains(&signature.result());
     (!takes || !gives || signature.parameters.len() > 1).then(|| {
-        Problem::new(Code::BadMain, def.name_pos(db), "`main` takes nothing or a `[string]`, and returns `Unit` or an `i32`")
-            .with_help("write `(defn main [] Unit …)` or `(defn main [args [string]] i32 …)`")
+        Problem::new(
+            Code::BadMain,
+            def.name_pos(db),
+            "`main` takes nothing or a `[string]`, and returns `Unit` or an `i32`",
+        )
+        .with_help("write `(defn main [] Unit …)` or `(defn main [args [string]] i32 …)`")
     })
 }
 
@@ -107,7 +125,8 @@ fn layout_problem(db: &dyn Db, def: Def) -> Option<Problem> {
         matches!(other.kind(), TyKind::Named(other_def, arguments) if arguments.is_empty() && order(*other_def) < order(def))
             && held_by_value(db, other).contains(&ty)
     };
-    let holds_itself = inside.iter().any(|held| *held == ty || held.is_too_complex() && held.arguments_of(def).is_some());
+    let holds_itself =
+        inside.iter().any(|held| *held == ty || held.is_too_complex() && held.arguments_of(def).is_some());
     (holds_itself && !inside.iter().any(is_earlier)).then(|| {
         Problem::new(Code::RecursiveType, at, format!("`{name}` contains itself, so it would have no end"))
             .with_help(format!("hold it through a `(Ptr {name})`, a slice or a `Vec`"))
@@ -120,8 +139,12 @@ fn held_by_value(db: &dyn Db, ty: Ty) -> FxHashSet<Ty> {
     while let Some(ty) = waiting.pop().filter(|ty| !ty.is_too_complex()) {
         let parts: Vec<Ty> = match (ty.kind(), ty.declared(db)) {
             (TyKind::Array(_, element), _) => vec![*element],
-            (_, Some((_, Shape::Struct(fields), arguments))) => fields.iter().map(|field| field.ty.substitute(arguments)).collect(),
-            (_, Some((_, Shape::Union(cases), arguments))) => cases.iter().flat_map(|case| &case.fields).map(|field| field.ty.substitute(arguments)).collect(),
+            (_, Some((_, Shape::Struct(fields), arguments))) => {
+                fields.iter().map(|field| field.ty.substitute(arguments)).collect()
+            }
+            (_, Some((_, Shape::Union(cases), arguments))) => {
+                cases.iter().flat_map(|case| &case.fields).map(|field| field.ty.substitute(arguments)).collect()
+            }
             _ => Vec::new(),
         };
         waiting.extend(parts.into_iter().filter(|&part| crate::types::extent(db, part).is_err() && seen.insert(part)));
@@ -158,7 +181,15 @@ impl Problem {
         }
         let notes = self.notes.iter().map(|(def, at, note)| (locate(db, *def, *at), note.clone())).collect();
         let fix = self.fix.clone().filter(|_| self.at.via.is_none());
-        Diagnostic { code: self.code, severity: self.severity, span: locate(db, def, self.at), message, help: self.help.clone(), notes, fix }
+        Diagnostic {
+            code: self.code,
+            severity: self.severity,
+            span: locate(db, def, self.at),
+            message,
+            help: self.help.clone(),
+            notes,
+            fix,
+        }
     }
 }
 
@@ -172,9 +203,15 @@ pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
     let at = |offset: usize, length: u32| Span { file, range: TextRange::at((offset as u32).into(), length.into()) };
     match file.contents(db) {
         Ok(_) => {}
-        Err(Unreadable::Missing(reason)) => return vec![plain(Code::ImportNotFound, at(0, 0), format!("cannot read this file: {reason}"))],
-        Err(Unreadable::TooLarge) => return vec![plain(Code::Limit, at(0, 0), format!("this file is over {} MB", MAX_FILE_BYTES >> 20))],
-        Err(Unreadable::NotUtf8(before)) => return vec![plain(Code::Syntax, at(before.len(), 0), "this is not UTF-8; save the file as UTF-8".into())],
+        Err(Unreadable::Missing(reason)) => {
+            return vec![plain(Code::ImportNotFound, at(0, 0), format!("cannot read this file: {reason}"))];
+        }
+        Err(Unreadable::TooLarge) => {
+            return vec![plain(Code::Limit, at(0, 0), format!("this file is over {} MB", MAX_FILE_BYTES >> 20))];
+        }
+        Err(Unreadable::NotUtf8(before)) => {
+            return vec![plain(Code::Syntax, at(before.len(), 0), "this is not UTF-8; save the file as UTF-8".into())];
+        }
     }
     let scope = scope(db, View::whole(db, file));
     let (mut diagnostics, mut used, mut misread) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
@@ -194,19 +231,33 @@ pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
     for &offset in &written.strays {
         // One bracket too many ends a definition early, and the rest of it then looks like top-level forms.
         let last = written.index_at(offset);
-        let owner = last.and_then(|last| written.items[..=last].iter().rposition(|item| !matches!(item.0.kind, ItemKind::Call | ItemKind::Junk)));
+        let owner = last.and_then(|last| {
+            written.items[..=last].iter().rposition(|item| !matches!(item.0.kind, ItemKind::Call | ItemKind::Junk))
+        });
         let start = owner.map_or(offset, |owner| written.items[owner].1);
-        let is_explained = owner.is_some_and(|owner| misread.contains(&(written.items[owner].0.name, written.items[owner].0.duplicate)));
-        diagnostics.retain(|other| is_explained && other.code == Code::Syntax || reported == Some(owner) || !(start..offset).contains(&other.span.range.start().into()));
+        let is_explained = owner
+            .is_some_and(|owner| misread.contains(&(written.items[owner].0.name, written.items[owner].0.duplicate)));
+        diagnostics.retain(|other| {
+            is_explained && other.code == Code::Syntax
+                || reported == Some(owner)
+                || !(start..offset).contains(&other.span.range.start().into())
+        });
         if reported.replace(owner) != Some(owner) && !is_explained && diagnostics.len() < 1000 {
             let help = Some("remove it, or the bracket that ends this definition too early".into());
-            diagnostics.push(Diagnostic { help, ..plain(Code::Syntax, at(offset as usize, 1), "this bracket closes nothing".into()) });
+            diagnostics.push(Diagnostic {
+                help,
+                ..plain(Code::Syntax, at(offset as usize, 1), "this bracket closes nothing".into())
+            });
         }
     }
     if !diagnostics.iter().any(Diagnostic::is_error) && !file.is_library(db) {
         for import in scope.imports.iter().filter(|import| !used.contains(&import.item.def)) {
-            let problem = Problem::new(Code::UnusedImport, Pos::default(), "nothing in this file uses this import").with_help("remove it");
-            diagnostics.push(Problem { severity: Severity::Warning, fix: Some(super::Fix::Replace(String::new())), ..problem }.place(db, import.item.def));
+            let problem = Problem::new(Code::UnusedImport, Pos::default(), "nothing in this file uses this import")
+                .with_help("remove it");
+            diagnostics.push(
+                Problem { severity: Severity::Warning, fix: Some(super::Fix::Replace(String::new())), ..problem }
+                    .place(db, import.item.def),
+            );
         }
     }
     diagnostics.sort_by_key(|diagnostic| diagnostic.span.range.start());

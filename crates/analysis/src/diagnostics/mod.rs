@@ -47,7 +47,15 @@ pub enum Fix {
 
 impl Problem {
     pub fn new(code: Code, at: Pos, message: impl Into<String>) -> Problem {
-        Problem { code, severity: Severity::Error, at, message: message.into(), help: None, notes: Vec::new(), fix: None }
+        Problem {
+            code,
+            severity: Severity::Error,
+            at,
+            message: message.into(),
+            help: None,
+            notes: Vec::new(),
+            fix: None,
+        }
     }
 
     /// Stands for an error that has been reported where `def` is defined.
@@ -73,7 +81,9 @@ impl Problem {
     /// Offers the closest of `candidates` to a misspelt `name`, each shown after `prefix`.
     pub(crate) fn suggest<'a>(&mut self, name: &str, prefix: &str, candidates: impl IntoIterator<Item = &'a str>) {
         let limit = name.chars().count().div_ceil(3);
-        let near = candidates.into_iter().filter(|candidate| *candidate != name && candidate.len().abs_diff(name.len()) <= limit);
+        let near = candidates
+            .into_iter()
+            .filter(|candidate| *candidate != name && candidate.len().abs_diff(name.len()) <= limit);
         let scored = near.map(|candidate| (strsim::osa_distance(name, candidate), candidate));
         if let Some((_, best)) = scored.filter(|&(distance, _)| distance <= limit && distance < name.len()).min() {
             self.help(format!("did you mean `{prefix}{best}`?"));

@@ -49,7 +49,9 @@ pub fn constant(db: &dyn Db, def: Def) -> Constant {
     let at = body[part.body].at;
     let subject = format!("`{}`", def.name(db));
     match evaluate(db, body, at, &subject, |sandbox| sandbox.unit(instance_key(db, instance))) {
-        Ok(value) => Constant { value: Some(Value { literal: value.literal.filter(|_| adapts), ..value }), problem: None },
+        Ok(value) => {
+            Constant { value: Some(Value { literal: value.literal.filter(|_| adapts), ..value }), problem: None }
+        }
         Err(problem) => Constant { value: None, problem: Some(*problem) },
     }
 }
@@ -65,7 +67,11 @@ fn evaluate<'db>(
     if let ExprKind::Number(literal) = root.kind
         && let (Some(bits), Some(scalar)) = (ty.bits_of(literal), ty.scalar(db))
     {
-        return Ok(Value { ty, data: Data::of(&bits.to_le_bytes()[..scalar.size() as usize]).into(), literal: Some(literal) });
+        return Ok(Value {
+            ty,
+            data: Data::of(&bits.to_le_bytes()[..scalar.size() as usize]).into(),
+            literal: Some(literal),
+        });
     }
     let mut sandbox = Sandbox::new(db, Forms::default());
     let run = |sandbox: &mut Sandbox<'db>| {
@@ -89,20 +95,29 @@ fn evaluate<'db>(
 /// Runs an expression that stands inside a type or a declaration.
 fn expression(names: &mut Names, form: &Form, ty: Option<Ty>) -> Option<Value> {
     let db = names.db;
-    let variables: Vec<_> = names.type_variables.iter().copied().filter(|variable| !variable.1.has_parameters()).collect();
+    let variables: Vec<_> =
+        names.type_variables.iter().copied().filter(|variable| !variable.1.has_parameters()).collect();
     let mut body = Checker::new(db, names.def, variables).expression(form, ty, None);
     body.report.problems.extend(body.instances.iter().filter_map(|&(instance, at)| instance_problem(db, instance, at)));
-    let references = body.report.references.iter().filter(|(_, target)| !matches!(target, crate::diagnostics::Target::Local(_)));
+    let references =
+        body.report.references.iter().filter(|(_, target)| !matches!(target, crate::diagnostics::Target::Local(_)));
     names.report.references.extend(references);
     names.report.problems.extend(body.report.errors().cloned());
     // In a generic that is being checked on its own, the value waits for real types.
-    let is_open = body.exprs.iter().any(|expr| expr.ty.has_error() || matches!(expr.kind, ExprKind::SizeOf(ty) if ty.has_error()));
+    let is_open = body
+        .exprs
+        .iter()
+        .any(|expr| expr.ty.has_error() || matches!(expr.kind, ExprKind::SizeOf(ty) if ty.has_error()));
     if body.report.has_errors() || is_open {
         return None;
     }
     let lowered = lower_expression(db, names.def, &body, "expression".into(), Mode::CompileTime);
-    let unit = |sandbox: &mut Sandbox| lowered.as_ref().map(|lowered| &lowered.unit).ok_or_else(|| sandbox.halt(super::sandbox::Stop::Broken));
-    evaluate(db, &body, form.at, "this constant expression", unit).map_err(|problem| names.report.problems.push(*problem)).ok()
+    let unit = |sandbox: &mut Sandbox| {
+        lowered.as_ref().map(|lowered| &lowered.unit).ok_or_else(|| sandbox.halt(super::sandbox::Stop::Broken))
+    };
+    evaluate(db, &body, form.at, "this constant expression", unit)
+        .map_err(|problem| names.report.problems.push(*problem))
+        .ok()
 }
 
 /// The value of a constant expression of any integer type.
@@ -114,7 +129,11 @@ pub(crate) fn integer(names: &mut Names, form: &Form) -> Option<i128> {
     }
     let value = expression(names, form, None)?;
     let Some(scalar) = value.ty.scalar(names.db).filter(|_| value.ty.is_integer()) else {
-        names.report.error(Code::TypeMismatch, form.at, format!("expected an integer, but this is `{}`", value.ty.show(names.db)));
+        names.report.error(
+            Code::TypeMismatch,
+            form.at,
+            format!("expected an integer, but this is `{}`", value.ty.show(names.db)),
+        );
         return None;
     };
     Some(if value.ty.is_signed() { scalar.sign_extend(value.bits()).into() } else { value.bits().into() })
@@ -144,7 +163,10 @@ pub struct Defaults {
 
 fn cyclic_defaults(db: &dyn Db, _: salsa::Id, instance: Instance) -> Defaults {
     let def = instance.def(db);
-    Defaults { values: vec![None; declaration(db, def).shape.fields(None).len()], report: Report::of(types::depends_on_itself(db, def)) }
+    Defaults {
+        values: vec![None; declaration(db, def).shape.fields(None).len()],
+        report: Report::of(types::depends_on_itself(db, def)),
+    }
 }
 
 /// The default of each field of a struct. Apart from its declaration, since a default may call functions that use it.
@@ -154,6 +176,8 @@ pub fn defaults(db: &dyn Db, instance: Instance) -> Defaults {
     let declaration = declaration(db, def);
     let mut names = Names::new(db, def);
     names.type_variables = declaration.generics.iter().copied().zip(arguments.iter().copied()).collect();
-    let value = |field: &types::Field| Some(expression(&mut names, field.default.as_ref()?, Some(field.ty.substitute(arguments)))?.data);
+    let value = |field: &types::Field| {
+        Some(expression(&mut names, field.default.as_ref()?, Some(field.ty.substitute(arguments)))?.data)
+    };
     Defaults { values: declaration.shape.fields(None).iter().map(value).collect(), report: names.report }
 }

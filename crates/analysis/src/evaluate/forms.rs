@@ -56,7 +56,14 @@ impl Forms {
     }
 
     /// Copies a template, taking each hole's form from `holes`. With `level` 0 it is a quotation, which has none.
-    fn fill(&mut self, form: &Form, level: u32, file: File, holes: &mut impl Iterator<Item = Form>, out: &mut Vec<Form>) {
+    fn fill(
+        &mut self,
+        form: &Form,
+        level: u32,
+        file: File,
+        holes: &mut impl Iterator<Item = Form>,
+        out: &mut Vec<Form>,
+    ) {
         self.made += 1;
         match (&form.kind, if level == 0 { Err(0) } else { is_hole(form, level) }) {
             (_, Ok(_)) if form.items_of(Group::Splice).is_some() => {
@@ -98,7 +105,12 @@ fn text(memory: &Memory, pointer: u64) -> Result<String, Fault> {
 
 impl Sandbox<'_> {
     /// An aggregate result's address comes first in `arguments`, and a string or slice is the address of its header.
-    pub(super) fn form_operation(&mut self, operation: FormOperation, arguments: &[u64], memory: &mut Memory) -> Result<u64, Fault> {
+    pub(super) fn form_operation(
+        &mut self,
+        operation: FormOperation,
+        arguments: &[u64],
+        memory: &mut Memory,
+    ) -> Result<u64, Fault> {
         use FormOperation as Op;
         let (first, last) = (arguments.first().copied().unwrap_or(0), arguments.last().copied().unwrap_or(0));
         let subject = || self.forms.get(last);
@@ -108,8 +120,12 @@ impl Sandbox<'_> {
             Op::IsSymbol => return Ok(subject().symbol().is_some().into()),
             Op::IsKeyword => return Ok(subject().keyword().is_some().into()),
             Op::IsString => return Ok(subject().string().is_some().into()),
-            Op::IsInt => return Ok(matches!(subject().kind, FormKind::Number(literal) if literal.as_integer().is_some()).into()),
-            Op::Items | Op::Name | Op::Int | Op::String | Op::Text => return self.take_apart(operation, &subject(), first, memory),
+            Op::IsInt => {
+                return Ok(matches!(subject().kind, FormKind::Number(literal) if literal.as_integer().is_some()).into());
+            }
+            Op::Items | Op::Name | Op::Int | Op::String | Op::Text => {
+                return self.take_apart(operation, &subject(), first, memory);
+            }
             Op::Error => return Err(self.halt(Stop::Refused(self.forms.get(first).at, text(memory, last)?))),
             Op::Symbol => {
                 let (name, (home, mark)) = (text(memory, last)?, self.forms.caller);
@@ -130,7 +146,11 @@ impl Sandbox<'_> {
             Op::FromBool => FormKind::Bool(last != 0),
             Op::FromString => FormKind::String(text(memory, last)?.into()),
             Op::FromForms => {
-                let items = self.forms.load_all(memory, memory.load(Scalar::Ptr, last)?, memory.load(Scalar::I64, last + 8)?)?;
+                let items = self.forms.load_all(
+                    memory,
+                    memory.load(Scalar::Ptr, last)?,
+                    memory.load(Scalar::I64, last + 8)?,
+                )?;
                 self.forms.made += items.len();
                 Form::group(Group::List, items, self.forms.at).kind
             }
@@ -159,17 +179,31 @@ impl Sandbox<'_> {
         let template = body(self.db, source.instance()).templates.get(index as usize).ok_or(Fault::BadMemory)?;
         let (mut holes, mut out) = (self.forms.load_all(memory, holes, count)?.into_iter(), Vec::new());
         let level = template.items_of(Group::Template).is_some().into();
-        self.forms.fill(&template.children()[0], level, source.instance().def(self.db).file(self.db), &mut holes, &mut out);
+        self.forms.fill(
+            &template.children()[0],
+            level,
+            source.instance().def(self.db).file(self.db),
+            &mut holes,
+            &mut out,
+        );
         out.pop().ok_or(Fault::BadMemory)
     }
 
-    fn take_apart(&mut self, operation: FormOperation, form: &Form, result: u64, memory: &mut Memory) -> Result<u64, Fault> {
+    fn take_apart(
+        &mut self,
+        operation: FormOperation,
+        form: &Form,
+        result: u64,
+        memory: &mut Memory,
+    ) -> Result<u64, Fault> {
         let text = match (operation, &form.kind) {
             (FormOperation::Items, FormKind::Group { items, .. }) if self.forms.made < MAX_FORMS => {
                 return self.forms.store_slice(memory, result, items).map(|()| 0);
             }
             (FormOperation::Items, FormKind::Group { .. }) => return Err(Fault::OutOfMemory),
-            (FormOperation::Int, FormKind::Number(literal)) if let Some(value) = literal.as_integer() => return Ok(value as u64),
+            (FormOperation::Int, FormKind::Number(literal)) if let Some(value) = literal.as_integer() => {
+                return Ok(value as u64);
+            }
             (FormOperation::Name, FormKind::Symbol(Symbol { name, .. }) | FormKind::Keyword(name)) => name.to_string(),
             (FormOperation::String, FormKind::String(text)) => text.to_string(),
             (FormOperation::Text, _) => form.to_string(),

@@ -56,19 +56,33 @@ impl<'db> Expander<'db> {
     /// Expands `call`, a list that starts with the macro `def`, once. It is nested `depth` deep.
     pub fn expand(&mut self, def: Def, call: &Form, depth: usize) -> Result<Form, Box<Problem>> {
         let (db, name) = (self.db, def.name(self.db));
-        let (head, arguments) = call.call().ok_or_else(|| Problem::new(Code::Syntax, call.at, "expected a macro call"))?;
+        let (head, arguments) =
+            call.call().ok_or_else(|| Problem::new(Code::Syntax, call.at, "expected a macro call"))?;
         let signature = signature(db, def);
         let fixed = signature.parameters.len() - usize::from(signature.variadic);
-        if signature.body_start.is_some() && (arguments.len() < fixed || arguments.len() > fixed && !signature.variadic) {
+        if signature.body_start.is_some() && (arguments.len() < fixed || arguments.len() > fixed && !signature.variadic)
+        {
             let wanted = format!("{}{}", if signature.variadic { "at least " } else { "" }, count(fixed, "argument"));
-            let names: String = signature.parameters.iter().map(|parameter| format!(" {}", parameter.symbol.name)).collect();
+            let names: String =
+                signature.parameters.iter().map(|parameter| format!(" {}", parameter.symbol.name)).collect();
             let help = format!("write it like `({}{names}{})`", head.name, if signature.variadic { "…" } else { "" });
-            return Err(Problem::new(Code::Arity, call.at, format!("`{name}` takes {wanted}, but is given {}", arguments.len())).with_help(help).into());
+            return Err(Problem::new(
+                Code::Arity,
+                call.at,
+                format!("`{name}` takes {wanted}, but is given {}", arguments.len()),
+            )
+            .with_help(help)
+            .into());
         }
         if depth >= flan_syntax::MAX_DEPTH || self.forms > MAX_FORMS {
             self.exhausted = true;
-            let limit = if self.forms > MAX_FORMS { format!("gives over {MAX_FORMS} forms") } else { format!("nests over {} deep", flan_syntax::MAX_DEPTH) };
-            let problem = Problem::new(Code::Limit, Pos { via: None, ..call.at }, format!("expanding `{name}` {limit}"));
+            let limit = if self.forms > MAX_FORMS {
+                format!("gives over {MAX_FORMS} forms")
+            } else {
+                format!("nests over {} deep", flan_syntax::MAX_DEPTH)
+            };
+            let problem =
+                Problem::new(Code::Limit, Pos { via: None, ..call.at }, format!("expanding `{name}` {limit}"));
             return Err(problem.with_help("a macro that calls itself needs a case in which it does not").into());
         }
         let is_suspect = lock(&db.shared().runaways).get(&def).is_some_and(|&times| times >= RUNAWAYS_BEFORE_SUSPICION);
@@ -107,7 +121,13 @@ impl<'db> Expander<'db> {
 }
 
 /// Gives the expansion and the steps left.
-fn run(sandbox: &mut Sandbox, def: Def, steps: u64, fixed: &[Form], rest: Option<&[Form]>) -> Result<(Form, u64), Fault> {
+fn run(
+    sandbox: &mut Sandbox,
+    def: Def,
+    steps: u64,
+    fixed: &[Form],
+    rest: Option<&[Form]>,
+) -> Result<(Form, u64), Fault> {
     let unit = sandbox.unit(instance_key(sandbox.db, Instance::plain(sandbox.db, def)))?;
     let mut machine = Machine::new(steps, MEMORY_LIMIT)?;
     let mut arguments = vec![machine.context];

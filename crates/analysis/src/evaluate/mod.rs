@@ -6,7 +6,7 @@ mod macros;
 mod sandbox;
 mod values;
 
-pub(crate) use constants::{array_length, integer};
 pub use constants::{Constant, Defaults, Value, constant, defaults};
+pub(crate) use constants::{array_length, integer};
 pub(crate) use forms::is_hole;
 pub use macros::Expander;

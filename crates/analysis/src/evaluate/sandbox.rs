@@ -44,11 +44,19 @@ impl<'db> Sandbox<'db> {
     pub fn problem(&mut self, fault: Fault, code: Code, at: Pos, subject: &str) -> Problem {
         let failed = |why: &str| Problem::new(code, at, format!("{subject} {why}"));
         match (fault, self.stop.take()) {
-            (Fault::OutOfSteps, _) => failed("did not finish in time").with_help("look for an endless loop, or do this work at run time"),
-            (Fault::OutOfMemory, _) => failed(&format!("needs over {} MB", MEMORY_LIMIT >> 20)).with_help("do this work at run time"),
-            (Fault::TooDeep, _) => failed("recursed too deeply").with_help("look for a function that always calls itself"),
+            (Fault::OutOfSteps, _) => {
+                failed("did not finish in time").with_help("look for an endless loop, or do this work at run time")
+            }
+            (Fault::OutOfMemory, _) => {
+                failed(&format!("needs over {} MB", MEMORY_LIMIT >> 20)).with_help("do this work at run time")
+            }
+            (Fault::TooDeep, _) => {
+                failed("recursed too deeply").with_help("look for a function that always calls itself")
+            }
             (Fault::BadMemory, _) | (Fault::Host, None) => failed("used memory that is freed or not its own"),
-            (Fault::Host, Some(Stop::Broken)) => Problem::consequence(code, at, format!("{subject} needs code that cannot be compiled here")),
+            (Fault::Host, Some(Stop::Broken)) => {
+                Problem::consequence(code, at, format!("{subject} needs code that cannot be compiled here"))
+            }
             (Fault::Host, Some(Stop::Failed(why))) => failed(&why),
             (Fault::Host, Some(Stop::Limit(why))) => Problem { code: Code::Limit, ..failed(&why) },
             (Fault::Host, Some(Stop::Refused(at, why))) => Problem::new(code, at, why),
@@ -69,8 +77,13 @@ impl<'db> Host<'db> for Sandbox<'db> {
 
     fn global(&mut self, key: &Key) -> Result<usize, Fault> {
         match keyed(self.db, key) {
-            Some(Keyed::Global(def)) if def.is_library(self.db) => Ok(extent(self.db, signature(self.db, def).result()).map_or(0, |extent| extent.0 as usize)),
-            Some(Keyed::Global(def)) => Err(self.halt(Stop::Failed(format!("uses the global `{}`, which does not exist until the program runs", def.name(self.db))))),
+            Some(Keyed::Global(def)) if def.is_library(self.db) => {
+                Ok(extent(self.db, signature(self.db, def).result()).map_or(0, |extent| extent.0 as usize))
+            }
+            Some(Keyed::Global(def)) => Err(self.halt(Stop::Failed(format!(
+                "uses the global `{}`, which does not exist until the program runs",
+                def.name(self.db)
+            )))),
             _ => Err(self.halt(Stop::Broken)),
         }
     }
@@ -80,7 +93,9 @@ impl<'db> Host<'db> for Sandbox<'db> {
             return self.form_operation(operation, arguments, memory);
         }
         let why = match (name, arguments) {
-            ("flan_unhandled_at_compile_time", &[text, length]) => format!("raised {}", String::from_utf8_lossy(memory.bytes(text, length as usize)?)),
+            ("flan_unhandled_at_compile_time", &[text, length]) => {
+                format!("raised {}", String::from_utf8_lossy(memory.bytes(text, length as usize)?))
+            }
             ("fwrite" | "fflush" | "fdopen", _) => "prints, which compile-time code cannot".into(),
             _ => match name.strip_prefix(USER_EXTERN) {
                 Some(name) => format!("calls the C function `{name}`, which compile-time code cannot"),

@@ -54,7 +54,9 @@ impl Copier<'_, '_, '_> {
         let word = |index: u64| memory.load(Scalar::I64, address + 8 * index);
         match *ty.kind() {
             TyKind::Array(length, element) => self.run(data, at, element, address, length as usize),
-            TyKind::Form | TyKind::Site | TyKind::Function(Convention::Closure, ..) => Err(self.refuse("holds a `Form`, which exists only while a macro runs")),
+            TyKind::Form | TyKind::Site | TyKind::Function(Convention::Closure, ..) => {
+                Err(self.refuse("holds a `Form`, which exists only while a macro runs"))
+            }
             _ if let Some(element) = ty.element(db) => {
                 let length = word(1)?;
                 data.bytes[at + 8..][..8].copy_from_slice(&length.to_le_bytes());
@@ -72,14 +74,24 @@ impl Copier<'_, '_, '_> {
             TyKind::Ptr(target) => {
                 // Only the library makes a pointer that stands for a whole block.
                 let (region, room) = memory.extent(word(0)?);
-                self.point(data, at, target, word(0)?, if region == Region::Heap { (room / self.size(target).max(1)).max(1) } else { 1 }, true)
+                self.point(
+                    data,
+                    at,
+                    target,
+                    word(0)?,
+                    if region == Region::Heap { (room / self.size(target).max(1)).max(1) } else { 1 },
+                    true,
+                )
             }
             TyKind::Function(..) => {
                 let symbol = self.machine.function_symbol(word(0)?).filter(|symbol| match symbol {
                     Symbol::Anonymous(key, _) | Symbol::Function(key) => keyed(db, key).is_some(),
                     _ => false,
                 });
-                data.pointers.push((at as u32, symbol.ok_or_else(|| self.refuse("can hold only a function that a `defn` names"))?.clone()));
+                data.pointers.push((
+                    at as u32,
+                    symbol.ok_or_else(|| self.refuse("can hold only a function that a `defn` names"))?.clone(),
+                ));
                 Ok(())
             }
             _ => {
@@ -89,18 +101,30 @@ impl Copier<'_, '_, '_> {
                     data.bytes[at..][..4].copy_from_slice(memory.bytes(address, 4)?);
                 }
                 let fields = layout(db, ty).ok().and_then(|layout| layout.cases.get(case)).ok_or(Fault::BadMemory)?;
-                fields.iter().try_for_each(|&(ty, offset)| self.run(data, at + offset as usize, ty, address + u64::from(offset), 1))
+                fields.iter().try_for_each(|&(ty, offset)| {
+                    self.run(data, at + offset as usize, ty, address + u64::from(offset), 1)
+                })
             }
         }
     }
 
-    fn point(&mut self, data: &mut Data, at: usize, ty: Ty, address: u64, count: usize, writable: bool) -> Result<(), Fault> {
+    fn point(
+        &mut self,
+        data: &mut Data,
+        at: usize,
+        ty: Ty,
+        address: u64,
+        count: usize,
+        writable: bool,
+    ) -> Result<(), Fault> {
         if count == 0 {
             return Ok(());
         } else if matches!(self.machine.memory.extent(address).0, Region::Stack | Region::Freed) {
             return Err(self.refuse("points to memory that is gone"));
         } else if self.chain == MAX_CHAIN {
-            return Err(self.refuse(&format!("has a cycle of pointers, or a chain of over {MAX_CHAIN}; make it a `defvar`")));
+            return Err(
+                self.refuse(&format!("has a cycle of pointers, or a chain of over {MAX_CHAIN}; make it a `defvar`"))
+            );
         }
         self.chain += 1;
         let pointee = self.items(ty, address, count)?;

@@ -93,7 +93,8 @@ pub enum Builtin {
 }
 
 static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
-    let definitions = ["defn", "defn-", "defmacro", "defconst", "defvar", "defalias", "defstruct", "defunion", "defenum"];
+    let definitions =
+        ["defn", "defn-", "defmacro", "defconst", "defvar", "defalias", "defstruct", "defunion", "defenum"];
     let cases = [("None", Builtin::OptionCase(0)), ("Some", Builtin::OptionCase(1))];
     let all = (cases.into_iter().chain([("Ok", Builtin::ResultCase(0)), ("Err", Builtin::ResultCase(1))]))
         .chain(definitions.into_iter().chain(["deftest", "extern"]).map(|name| (name, Builtin::Definition)))

@@ -92,7 +92,8 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
         let subject = name.map(|name| name.to_string()).or_else(|| subject.map(Form::to_string));
         let header = Header::new(form.call().map(|call| call.0.name.as_str()), subject.as_deref(), name.is_some());
         if header.kind.is_import() {
-            let problem = names.report.error(Code::MisplacedForm, form.at, "an import must be written directly in the file");
+            let problem =
+                names.report.error(Code::MisplacedForm, form.at, "an import must be written directly in the file");
             problem.help("a macro's template can use its own file's imports");
         } else if header.kind != ItemKind::Call {
             forms.push((header, form));
@@ -101,10 +102,12 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
                 Some(Meaning::Builtin(Builtin::Special(Special::Do))) => {
                     waiting.extend(arguments.iter().rev().map(|form| (form.clone(), depth)));
                 }
-                Some(Meaning::Item(item)) if item.kind == ItemKind::Macro => match expander.expand(item.def, &form, depth) {
-                    Ok(expanded) => waiting.push((expanded, depth + 1)),
-                    Err(problem) => names.report.problems.push(*problem),
-                },
+                Some(Meaning::Item(item)) if item.kind == ItemKind::Macro => {
+                    match expander.expand(item.def, &form, depth) {
+                        Ok(expanded) => waiting.push((expanded, depth + 1)),
+                        Err(problem) => names.report.problems.push(*problem),
+                    }
+                }
                 Some(_) => forms.push((Header { kind: ItemKind::Junk, ..header }, form)),
                 None => {}
             }

@@ -35,7 +35,8 @@ impl Header {
         }
         let mut words = parts(element);
         let head = words.next().filter(|&head| kind_of(head) == Kind::Symbol).and_then(Element::into_token);
-        let subject = words.next().map(|subject| parts(subject).next().unwrap_or(subject)).and_then(Element::into_token);
+        let subject =
+            words.next().map(|subject| parts(subject).next().unwrap_or(subject)).and_then(Element::into_token);
         let is_name = subject.is_some_and(|token| {
             token.kind() == Kind::Symbol.into() && !matches!(token.text(), "true" | "false" | "nil")
         });

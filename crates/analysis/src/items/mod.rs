@@ -5,15 +5,17 @@
 
 mod builtin;
 mod expansions;
+mod headers;
 mod read;
 mod scopes;
-mod headers;
 
 pub use builtin::{Builtin, FormOperation, Intrinsic, Operator, Special, TypeWord};
 pub use expansions::{expansion_of, generated};
-pub use read::{item_ranges, read_form, syntax_problem};
-pub use scopes::{Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, resolve, scope, visible_names};
 pub use headers::{Header, Written, WrittenItem, item_syntax, outline, written};
+pub use read::{item_ranges, read_form, syntax_problem};
+pub use scopes::{
+    Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, resolve, scope, visible_names,
+};
 
 use crate::db::{Db, File};
 use crate::form::{Form, FormKind, Name, Pos};

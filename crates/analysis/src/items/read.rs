@@ -25,7 +25,9 @@ fn is_group(element: Element) -> bool {
 fn convert(element: Element, next: &mut u32, scratch: &mut Vec<Form>) -> Form {
     let at = Pos { index: std::mem::replace(next, *next + 1), via: None };
     let node = match element {
-        NodeOrToken::Token(token) => return Form { kind: atom(kind_of(element), token.text()).unwrap_or(FormKind::Error), at },
+        NodeOrToken::Token(token) => {
+            return Form { kind: atom(kind_of(element), token.text()).unwrap_or(FormKind::Error), at };
+        }
         NodeOrToken::Node(_) if !is_group(element) => return Form { kind: FormKind::Error, at },
         NodeOrToken::Node(node) => node,
     };
@@ -68,7 +70,9 @@ fn atom(kind: Kind, text: &str) -> Result<FormKind, (Code, String)> {
             None => return Err(syntax(format!("`{text}` is not a number, and a name cannot start with a digit"))),
         }),
         (Kind::Character, _) => FormKind::Number(Literal::Character(literal::character(text).ok_or_else(|| {
-            syntax(format!("`{text}` is not a character; write one character, or `\\space`, `\\newline`, `\\tab` or `\\return`"))
+            syntax(format!(
+                "`{text}` is not a character; write one character, or `\\space`, `\\newline`, `\\tab` or `\\return`"
+            ))
         })?)),
         (Kind::String, _) => FormKind::String(literal::string(text).map(Into::into).map_err(|escape| {
             syntax(format!("`{escape}` is not an escape; a string has `\\n \\t \\r \\0 \\\\ \\\"` and `\\u{{…}}`"))
@@ -110,7 +114,9 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
             let may_be_wrong = match kind {
                 Kind::UnclosedString => true,
                 Kind::String => !discarded && token.text().contains('\\'),
-                Kind::Number => !discarded && (token.text().len() > 18 || !token.text().bytes().all(|b| b.is_ascii_digit())),
+                Kind::Number => {
+                    !discarded && (token.text().len() > 18 || !token.text().bytes().all(|b| b.is_ascii_digit()))
+                }
                 Kind::Character | Kind::Keyword => !discarded,
                 _ => false,
             };
@@ -136,7 +142,11 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
     };
     match last.map(|token| token.text()) {
         Some(close) if close == expected => None,
-        Some(close) => Some((Code::Syntax, byte_at(end - 1), format!("expected `{expected}` to close the `{open}`, but this is `{close}`"))),
+        Some(close) => Some((
+            Code::Syntax,
+            byte_at(end - 1),
+            format!("expected `{expected}` to close the `{open}`, but this is `{close}`"),
+        )),
         None => Some((Code::Syntax, byte_at(start), format!("this `{open}` is never closed; add a `{expected}`"))),
     }
 }

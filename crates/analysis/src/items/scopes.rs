@@ -63,16 +63,20 @@ pub fn import(db: &dyn Db, def: Def) -> (Import, Option<Problem>) {
     let (kind, form) = (def.kind(db), def.form(db));
     let arguments = form.children().get(1..).unwrap_or_default();
     let alias = arguments.first().and_then(Form::name).filter(|_| kind == ItemKind::Import);
-    let file = match (kind, arguments) {
-        (ItemKind::Export, _) if !def.is_library(db) => {
-            Err(Problem::new(Code::Syntax, form.at, "there is no `export`: every name is public unless defined by `defn-`"))
-        }
-        (ItemKind::Import, [_, path]) if alias.is_some() && path.string().is_some() => find_file(db, def, path),
-        (ItemKind::Use | ItemKind::Export, [path]) if path.string().is_some() => find_file(db, def, path),
-        (ItemKind::Import, _) => Err(Problem::new(Code::Syntax, form.at, "`import` takes a name and a path")
-            .with_help("write it like `(import math \"core:math\")`")),
-        _ => Err(Problem::new(Code::Syntax, form.at, "`use` takes a path").with_help("write it like `(use \"core:math\")`")),
-    };
+    let file =
+        match (kind, arguments) {
+            (ItemKind::Export, _) if !def.is_library(db) => Err(Problem::new(
+                Code::Syntax,
+                form.at,
+                "there is no `export`: every name is public unless defined by `defn-`",
+            )),
+            (ItemKind::Import, [_, path]) if alias.is_some() && path.string().is_some() => find_file(db, def, path),
+            (ItemKind::Use | ItemKind::Export, [path]) if path.string().is_some() => find_file(db, def, path),
+            (ItemKind::Import, _) => Err(Problem::new(Code::Syntax, form.at, "`import` takes a name and a path")
+                .with_help("write it like `(import math \"core:math\")`")),
+            _ => Err(Problem::new(Code::Syntax, form.at, "`use` takes a path")
+                .with_help("write it like `(use \"core:math\")`")),
+        };
     (Import { item: Item { def, kind }, alias, file: file.as_ref().ok().copied() }, file.err())
 }
 
@@ -160,7 +164,8 @@ pub enum Unresolved {
 pub fn resolve(db: &dyn Db, name: Def) -> Result<Resolution, Unresolved> {
     let (view, name) = (name.view(db), name.name(db));
     let scope = scope(db, view);
-    let Some((alias, rest)) = name.as_str().split_once('/').filter(|(alias, rest)| !alias.is_empty() && !rest.is_empty())
+    let Some((alias, rest)) =
+        name.as_str().split_once('/').filter(|(alias, rest)| !alias.is_empty() && !rest.is_empty())
     else {
         return with_member(name, |name| unqualified(db, view, name));
     };
@@ -168,13 +173,17 @@ pub fn resolve(db: &dyn Db, name: Def) -> Result<Resolution, Unresolved> {
         Some(import) => {
             let package = view.of(db, import.file.ok_or(Unresolved::Hidden)?);
             with_member(rest.into(), |name| match exported(db, package, name) {
-                Some(item) if item.kind == ItemKind::PrivateFunction && package != view => Err(Unresolved::Private(item.def)),
+                Some(item) if item.kind == ItemKind::PrivateFunction && package != view => {
+                    Err(Unresolved::Private(item.def))
+                }
                 Some(item) => Ok(Resolution { meaning: Meaning::Item(item), through: Some(import.item.def) }),
                 None if is_incomplete(db, package) => Err(Unresolved::Hidden),
                 None => Err(Unresolved::NotIn(package)),
             })
         }
-        None if alias == "core" => with_member(rest.into(), |name| in_prelude(db, view, name).ok_or(Unresolved::Unknown)),
+        None if alias == "core" => {
+            with_member(rest.into(), |name| in_prelude(db, view, name).ok_or(Unresolved::Unknown))
+        }
         None => unqualified(db, view, name),
     }
 }
@@ -231,7 +240,8 @@ fn exports(db: &dyn Db, view: View) -> impl Iterator<Item = View> {
 /// A package's own definition of `name`, private or not, or a public one that it exports.
 fn exported(db: &dyn Db, view: View, name: Name) -> Option<Item> {
     scope(db, view).names.get(&name).copied().or_else(|| {
-        exports(db, view).find_map(|inner| exported(db, inner, name).filter(|item| item.kind != ItemKind::PrivateFunction))
+        exports(db, view)
+            .find_map(|inner| exported(db, inner, name).filter(|item| item.kind != ItemKind::PrivateFunction))
     })
 }
 
@@ -239,7 +249,9 @@ impl View {
     /// The definitions that other files can reach through this one.
     pub fn public_items(self, db: &dyn Db) -> Vec<(Name, Item)> {
         let own = scope(db, self).names.iter().filter(|entry| entry.1.kind != ItemKind::PrivateFunction);
-        own.map(|(&name, &item)| (name, item)).chain(exports(db, self).flat_map(|inner| inner.public_items(db))).collect()
+        own.map(|(&name, &item)| (name, item))
+            .chain(exports(db, self).flat_map(|inner| inner.public_items(db)))
+            .collect()
     }
 }
 

@@ -30,7 +30,12 @@ impl Lowering<'_, '_> {
         let size = match self.repr(ty) {
             Repr::Nothing | Repr::Memory(0) => return Class::Ignored,
             Repr::Scalar(scalar) if scalar.size() >= 4 => return Class::Scalar(scalar, Passing::Plain),
-            Repr::Scalar(scalar) => return Class::Scalar(scalar, if ty.is_signed() { Passing::SignExtended } else { Passing::ZeroExtended }),
+            Repr::Scalar(scalar) => {
+                return Class::Scalar(
+                    scalar,
+                    if ty.is_signed() { Passing::SignExtended } else { Passing::ZeroExtended },
+                );
+            }
             Repr::Memory(size) if size > 16 => return Class::Memory(size),
             Repr::Memory(size) => size,
         };
@@ -40,8 +45,11 @@ impl Lowering<'_, '_> {
             [(only, _)] if self.release().wasm => Class::Registers(vec![only]),
             _ if self.release().wasm => Class::Memory(size),
             _ => {
-                let is_float = |word: u32| scalars.iter().filter(|scalar| scalar.1 / 8 == word).all(|scalar| scalar.0.is_float());
-                Class::Registers((0..size.div_ceil(8)).map(|word| if is_float(word) { Scalar::F64 } else { Scalar::I64 }).collect())
+                let is_float =
+                    |word: u32| scalars.iter().filter(|scalar| scalar.1 / 8 == word).all(|scalar| scalar.0.is_float());
+                Class::Registers(
+                    (0..size.div_ceil(8)).map(|word| if is_float(word) { Scalar::F64 } else { Scalar::I64 }).collect(),
+                )
             }
         }
     }
@@ -49,7 +57,8 @@ impl Lowering<'_, '_> {
     /// The result's class, and the registers left once its address, if it needs one, has taken the first.
     fn classify_result(&mut self, ty: Ty) -> (Class, Free) {
         let class = self.classify(ty);
-        let integers = if self.release().wasm { usize::MAX } else { 6 - usize::from(matches!(class, Class::Memory(_))) };
+        let integers =
+            if self.release().wasm { usize::MAX } else { 6 - usize::from(matches!(class, Class::Memory(_))) };
         (class, Free(integers, if self.release().wasm { usize::MAX } else { 8 }))
     }
 
@@ -90,10 +99,21 @@ impl Lowering<'_, '_> {
         self.symbol(Symbol::C(if is_forbidden { format!("{USER_EXTERN}{name}").into() } else { name }))
     }
 
-    pub(super) fn call_c(&mut self, function: ExprId, parameters: &[Ty], result: Ty, ids: &[ExprId], dest: Dest, at: Pos) {
+    pub(super) fn call_c(
+        &mut self,
+        function: ExprId,
+        parameters: &[Ty],
+        result: Ty,
+        ids: &[ExprId],
+        dest: Dest,
+        at: Pos,
+    ) {
         let def = if let ExprKind::CFunction(def) = self.body[function].kind { Some(def) } else { None };
         let declared = def.map(|def| signature(self.db, def));
-        let instruction = match declared.and_then(|declared| declared.c_name.as_deref()).filter(|_| def.is_some_and(|def| def.is_library(self.db))) {
+        let instruction = match declared
+            .and_then(|declared| declared.c_name.as_deref())
+            .filter(|_| def.is_some_and(|def| def.is_library(self.db)))
+        {
             Some("sqrt" | "sqrtf") => Some(Unary::Sqrt),
             Some("fabs" | "fabsf") => Some(Unary::Abs),
             _ => None,
@@ -119,7 +139,11 @@ impl Lowering<'_, '_> {
             let (mut ty, Some((mut value, _))) = (self.body[id].ty, value) else { continue };
             if ty == Ty::STRING {
                 (ty, value) = (Ty::CSTRING, self.terminate(id, value, &mut strings));
-            } else if narrows && declared.and_then(|declared| declared.parameters.get(index)).is_some_and(|parameter| parameter.mode == ParameterMode::CWord) {
+            } else if narrows
+                && declared
+                    .and_then(|declared| declared.parameters.get(index))
+                    .is_some_and(|parameter| parameter.mode == ParameterMode::CWord)
+            {
                 (ty, value) = (Ty::I32, self.b.unary(Unary::SignExtend, Scalar::I32, value));
             }
             match self.classify_argument(ty, &mut free) {
@@ -141,12 +165,19 @@ impl Lowering<'_, '_> {
         };
         let site = self.site(at, 0);
         // The agent's functions, which take the context first, can start a transfer.
-        let takes_context = parameters.first().is_some_and(|&first| first == Ty::named(self.known.context, []).pointer());
+        let takes_context =
+            parameters.first().is_some_and(|&first| first == Ty::named(self.known.context, []).pointer());
         let landing = if takes_context && self.unit.mode == Mode::Dev { self.landing() } else { None };
-        self.b.push(Call { callee: Callee::Direct(code), arguments, results: results.clone(), fixed, landing, site }.into());
+        self.b.push(
+            Call { callee: Callee::Direct(code), arguments, results: results.clone(), fixed, landing, site }.into(),
+        );
         match (result_class, dest) {
             (Class::Scalar(scalar, _), _) => {
-                let value = if is_narrow { self.b.unary(Unary::SignExtend, scalar, results[0].into()) } else { results[0].into() };
+                let value = if is_narrow {
+                    self.b.unary(Unary::SignExtend, scalar, results[0].into())
+                } else {
+                    results[0].into()
+                };
                 self.give(dest, value);
             }
             (Class::Registers(_), Dest::Memory(to)) => {
@@ -167,15 +198,29 @@ impl Lowering<'_, '_> {
             return self.c_literal(text).into();
         }
         let buffer = self.b.slot(C_STRING_BUFFER).into();
-        let text = self.call_for_scalar(&check::Callee { def: self.known.c_string, types: [].into() }, vec![header, buffer], self.body[id].at);
+        let text = self.call_for_scalar(
+            &check::Callee { def: self.known.c_string, types: [].into() },
+            vec![header, buffer],
+            self.body[id].at,
+        );
         strings.push([text, buffer]);
         text
     }
 
     /// Calls one of the agent's functions, with the context first.
-    pub(super) fn call_hook(&mut self, name: &str, operands: &[Operand], results: Vec<flan_mir::Var>, site: Option<u32>) {
+    pub(super) fn call_hook(
+        &mut self,
+        name: &str,
+        operands: &[Operand],
+        results: Vec<flan_mir::Var>,
+        site: Option<u32>,
+    ) {
         let code = self.symbol(Symbol::C(name.into()));
-        let call = Call::new(Callee::Direct(code.into()), std::iter::once(self.context.into()).chain(operands.iter().copied()), results);
+        let call = Call::new(
+            Callee::Direct(code.into()),
+            std::iter::once(self.context.into()).chain(operands.iter().copied()),
+            results,
+        );
         let landing = self.landing();
         self.b.push(Call { landing, site, ..call }.into());
     }
@@ -208,7 +253,8 @@ impl UnitBuilder<'_> {
                 Class::Scalar(scalar, passing) => Some(this.b.parameter(scalar, passing).into()),
                 Class::Memory(size) => Some(this.b.parameter(Scalar::Ptr, Passing::OnStack(size)).into()),
                 Class::Registers(scalars) => {
-                    let words: Vec<_> = scalars.iter().map(|&scalar| this.b.parameter(scalar, Passing::Plain)).collect();
+                    let words: Vec<_> =
+                        scalars.iter().map(|&scalar| this.b.parameter(scalar, Passing::Plain)).collect();
                     Some(this.gather(words).into())
                 }
             };
@@ -222,8 +268,12 @@ impl UnitBuilder<'_> {
         is_dev.then(|| this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None));
         let values = match (result_class, dest) {
             // C may expect a narrow result to have been widened.
-            (Class::Scalar(_, Passing::SignExtended), Dest::Var(var)) => vec![this.b.unary(Unary::SignExtend, Scalar::I32, var.into())],
-            (Class::Scalar(_, Passing::ZeroExtended), Dest::Var(var)) => vec![this.b.unary(Unary::ZeroExtend, Scalar::I32, var.into())],
+            (Class::Scalar(_, Passing::SignExtended), Dest::Var(var)) => {
+                vec![this.b.unary(Unary::SignExtend, Scalar::I32, var.into())]
+            }
+            (Class::Scalar(_, Passing::ZeroExtended), Dest::Var(var)) => {
+                vec![this.b.unary(Unary::ZeroExtend, Scalar::I32, var.into())]
+            }
             (_, Dest::Var(var)) => vec![var.into()],
             (Class::Registers(scalars), Dest::Memory(from)) => this.split(result, from, &scalars),
             (Class::Memory(_), Dest::Memory(address)) if !this.release().wasm => vec![address.into()],

@@ -85,7 +85,9 @@ impl Lowering<'_, '_> {
         if self.recorder.is_some() && callee.def.is_library(self.db) {
             let types = callee.types.iter().copied().chain(ids.iter().map(|&id| self.body[id].ty)).collect::<Vec<_>>();
             types.into_iter().for_each(|ty| self.note_deep_uses(ty));
-            let closures = ids.iter().filter_map(|&id| if let ExprKind::Part(part) = self.body[id].kind { Some(part) } else { None });
+            let closures = ids
+                .iter()
+                .filter_map(|&id| if let ExprKind::Part(part) = self.body[id].kind { Some(part) } else { None });
             closures.for_each(|part| self.note_uses(self.unit.part_uses[part as usize]));
         }
     }
@@ -112,7 +114,12 @@ impl Lowering<'_, '_> {
     pub(super) fn call_for_scalar(&mut self, callee: &check::Callee, operands: Vec<Operand>, at: Pos) -> Operand {
         let result = signature(self.db, callee.def).result().substitute(&callee.types);
         let result = self.b.var(result.scalar(self.db).unwrap_or(Scalar::I8));
-        self.call_instance(callee, operands.into_iter().map(|operand| Some((operand, Passing::Plain))).collect(), Dest::Var(result), at);
+        self.call_instance(
+            callee,
+            operands.into_iter().map(|operand| Some((operand, Passing::Plain))).collect(),
+            Dest::Var(result),
+            at,
+        );
         result.into()
     }
 
@@ -132,7 +139,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn emit_call(&mut self, callee: Callee, given: Vec<Argument>, result: Ty, dest: Dest, site: Option<u32>) {
+    pub(super) fn emit_call(
+        &mut self,
+        callee: Callee,
+        given: Vec<Argument>,
+        result: Ty,
+        dest: Dest,
+        site: Option<u32>,
+    ) {
         let (mut arguments, mut results) = (vec![(self.context.into(), Passing::Plain)], Vec::new());
         match self.repr(result) {
             Repr::Nothing => {}

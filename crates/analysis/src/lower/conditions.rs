@@ -79,7 +79,8 @@ impl<'a> Lowering<'_, 'a> {
         for &parameter in clauses.iter().flat_map(|clause| &clause.parameters) {
             uses |= self.layout_uses(self.body[parameter].ty);
         }
-        let (restart_frames, arguments) = (self.b.slot(RESTART_BYTES * clauses.len() as u32), self.b.slot(largest.unwrap_or(0)));
+        let (restart_frames, arguments) =
+            (self.b.slot(RESTART_BYTES * clauses.len() as u32), self.b.slot(largest.unwrap_or(0)));
         let frames = Frames { handlers, clauses, handler_frames: arguments, restart_frames, arguments, uses };
         Frames { handler_frames: self.b.slot(HANDLER_BYTES * frames.handler_count()), ..frames }
     }
@@ -115,7 +116,10 @@ impl<'a> Lowering<'_, 'a> {
                 let frame = frames.restart_frames.plus(index * RESTART_BYTES);
                 let info = self.restart_info(clause);
                 let info = self.symbol(info);
-                self.b.store(frame.plus(offset!(RestartFrame.next)), if index as usize + 1 == frames.clauses.len() { outer } else { frame.plus(RESTART_BYTES).into() });
+                self.b.store(
+                    frame.plus(offset!(RestartFrame.next)),
+                    if index as usize + 1 == frames.clauses.len() { outer } else { frame.plus(RESTART_BYTES).into() },
+                );
                 self.b.store(frame.plus(offset!(RestartFrame.info)), info);
                 self.b.store(frame.plus(offset!(RestartFrame.arguments)), frames.arguments);
                 handlers.extend(clause.catches.then(|| (self.body[clause.parameters[0]].ty, Operand::NULL, frame)));
@@ -129,7 +133,10 @@ impl<'a> Lowering<'_, 'a> {
                 let frame = frames.handler_frames.plus(index * HANDLER_BYTES);
                 let symbol = ty.arguments_of(self.known.error).is_none().then(|| self.type_symbol(ty));
                 let condition = symbol.map_or(Operand::NULL, |symbol| self.symbol(symbol).into());
-                self.b.store(frame.plus(offset!(HandlerFrame.next)), if index as usize + 1 == handlers.len() { outer } else { frame.plus(HANDLER_BYTES).into() });
+                self.b.store(
+                    frame.plus(offset!(HandlerFrame.next)),
+                    if index as usize + 1 == handlers.len() { outer } else { frame.plus(HANDLER_BYTES).into() },
+                );
                 self.b.store(frame.plus(offset!(HandlerFrame.outside)), outer);
                 self.b.store(frame.plus(offset!(HandlerFrame.condition)), condition);
                 self.b.store(frame.plus(offset!(HandlerFrame.code)), code);
@@ -145,7 +152,8 @@ impl<'a> Lowering<'_, 'a> {
             self.b.store(self.context.plus(offset!(Context.handlers)), outer);
         }
         if let Some(last) = (frames.clauses.len() as u32).checked_sub(1) {
-            let outer = self.b.load(Scalar::Ptr, frames.restart_frames.plus(last * RESTART_BYTES + offset!(RestartFrame.next)));
+            let outer =
+                self.b.load(Scalar::Ptr, frames.restart_frames.plus(last * RESTART_BYTES + offset!(RestartFrame.next)));
             self.b.store(self.context.plus(offset!(Context.restarts)), outer);
         }
     }
@@ -173,7 +181,9 @@ impl<'a> Lowering<'_, 'a> {
         self.b.jump(done);
         self.at_landing(landing, |this| {
             this.pop_frames(frames);
-            (0..).zip(&entries).for_each(|(index, &entry)| this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry));
+            (0..)
+                .zip(&entries)
+                .for_each(|(index, &entry)| this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry));
         });
         for (clause, entry) in clauses.iter().zip(entries) {
             if !self.b.enter(entry) {
@@ -210,7 +220,11 @@ impl<'a> Lowering<'_, 'a> {
             };
             let (type_name, info) = (ty.show(self.db), self.type_symbol(ty));
             let (text, info) = (self.symbol(Data::of(&*type_name)), self.symbol(info));
-            self.store_view(entry.plus(offset!(RestartArgument.type_name)), text, Operand::Const(Scalar::I64, type_name.len() as u64));
+            self.store_view(
+                entry.plus(offset!(RestartArgument.type_name)),
+                text,
+                Operand::Const(Scalar::I64, type_name.len() as u64),
+            );
             self.b.store(entry.plus(offset!(RestartArgument.type_info)), info);
             self.b.store(entry.plus(offset!(RestartArgument.value)), value);
             self.b.store(entry.plus(offset!(RestartArgument.fits)), Operand::Const(Scalar::I64, fits));

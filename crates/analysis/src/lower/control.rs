@@ -47,7 +47,11 @@ impl<'a> Lowering<'_, 'a> {
             ExprKind::Logic { all, operands } if let Some((&last, earlier)) = operands.split_last() => {
                 for &operand in earlier {
                     let next = self.b.block();
-                    if *all { self.condition(operand, next, no) } else { self.condition(operand, yes, next) }
+                    if *all {
+                        self.condition(operand, next, no)
+                    } else {
+                        self.condition(operand, yes, next)
+                    }
                     self.b.enter(next);
                 }
                 self.condition(last, yes, no);
@@ -96,7 +100,8 @@ impl<'a> Lowering<'_, 'a> {
         let done = self.b.block();
         for (index, (pattern, body)) in arms.iter().enumerate() {
             // An enum may hold a number that is no member, but a union's last arm needs no test.
-            let is_last = index + 1 == arms.len() && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
+            let is_last = index + 1 == arms.len()
+                && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
             let (next, scope, mut bound) = (self.b.block(), self.scope(), Vec::new());
             self.test(pattern, ty, subject, (!is_last).then_some(next), &mut bound, at);
             bound.into_iter().for_each(|local| self.enter_scope(local));
@@ -106,7 +111,9 @@ impl<'a> Lowering<'_, 'a> {
             self.b.enter(next);
         }
         let number = match subject {
-            Subject::Scalar(number) if ty.members(self.db).is_some() => self.b.unary(flan_mir::Unary::SignExtend, Scalar::I64, number),
+            Subject::Scalar(number) if ty.members(self.db).is_some() => {
+                self.b.unary(flan_mir::Unary::SignExtend, Scalar::I64, number)
+            }
             _ => Operand::Const(Scalar::I64, 0),
         };
         self.require(Operand::Const(Scalar::I8, 0), self.known.enum_failed, &[number], at);
@@ -114,9 +121,19 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     /// Goes on if the subject matches, with the pattern's names bound, and to `otherwise` if not.
-    fn test(&mut self, pattern: &Pattern, ty: Ty, subject: Subject, otherwise: Option<BlockId>, bound: &mut Vec<LocalId>, at: Pos) {
+    fn test(
+        &mut self,
+        pattern: &Pattern,
+        ty: Ty,
+        subject: Subject,
+        otherwise: Option<BlockId>,
+        bound: &mut Vec<LocalId>,
+        at: Pos,
+    ) {
         let subject = match (subject, self.repr(ty)) {
-            (Subject::At(address), Repr::Scalar(scalar)) if *pattern != Pattern::Any => Subject::Scalar(self.b.load(scalar, address)),
+            (Subject::At(address), Repr::Scalar(scalar)) if *pattern != Pattern::Any => {
+                Subject::Scalar(self.b.load(scalar, address))
+            }
             _ => subject,
         };
         let matches = match (pattern, subject) {
@@ -142,7 +159,9 @@ impl<'a> Lowering<'_, 'a> {
                 self.b.enter(matched);
                 return;
             }
-            (&Pattern::Scalar(bits), Subject::Scalar(value)) => self.b.compare(Comparison::Equal, value, Operand::Const(self.b.scalar(value), bits)),
+            (&Pattern::Scalar(bits), Subject::Scalar(value)) => {
+                self.b.compare(Comparison::Equal, value, Operand::Const(self.b.scalar(value), bits))
+            }
             (Pattern::String(text), Subject::At(address)) => {
                 let mut literal = flan_mir::Data::default();
                 literal.push_text(text);
@@ -158,7 +177,8 @@ impl<'a> Lowering<'_, 'a> {
         if let Some(otherwise) = otherwise.filter(|_| *pattern != Pattern::Any) {
             self.b.require(matches, otherwise);
         }
-        if let (Pattern::Case(case, parts), Subject::At(address), Ok(layout)) = (pattern, subject, layout(self.db, ty)) {
+        if let (Pattern::Case(case, parts), Subject::At(address), Ok(layout)) = (pattern, subject, layout(self.db, ty))
+        {
             for (part, &(ty, offset)) in parts.iter().zip(&layout.cases[*case as usize]) {
                 self.test(part, ty, Subject::At(address.plus(offset)), otherwise, bound, at);
             }

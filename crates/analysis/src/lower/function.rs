@@ -17,7 +17,11 @@ impl UnitBuilder<'_> {
     pub(super) fn lower_parts(&mut self, is_definition: bool) {
         let (parts, kind) = (&self.body.parts, self.def.kind(self.db));
         let is_main = kind.is_function() && self.def.name(self.db) == "main";
-        let resumable = self.mode == Mode::Dev && !self.is_library && is_definition && kind.is_function() && (is_main || parts[0].has_frame_loop);
+        let resumable = self.mode == Mode::Dev
+            && !self.is_library
+            && is_definition
+            && kind.is_function()
+            && (is_main || parts[0].has_frame_loop);
         self.reserve_parts(parts.len() + usize::from(resumable));
         // Inner parts first: a frame that has pushed a handler depends on all that the handler does.
         for (index, part) in parts.iter().enumerate().skip(usize::from(resumable)).rev() {
@@ -32,7 +36,11 @@ impl UnitBuilder<'_> {
 
 impl Lowering<'_, '_> {
     /// Declares the context, the result and the parameters, and gives the value or address of each parameter.
-    pub(super) fn declare_parameters(&mut self, types: impl IntoIterator<Item = Ty>, result: Ty) -> Vec<Option<Operand>> {
+    pub(super) fn declare_parameters(
+        &mut self,
+        types: impl IntoIterator<Item = Ty>,
+        result: Ty,
+    ) -> Vec<Option<Operand>> {
         self.context = Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into();
         let dest = match self.repr(result) {
             Repr::Nothing => Dest::Discard,
@@ -40,7 +48,9 @@ impl Lowering<'_, '_> {
                 self.b.function.results.push(scalar);
                 Dest::Var(self.b.var(scalar))
             }
-            Repr::Memory(size) => Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, self.result_passing(size))).into()),
+            Repr::Memory(size) => {
+                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, self.result_passing(size))).into())
+            }
         };
         self.result = (dest, result);
         self.regions.push(RegionKind::Function.into());
@@ -68,15 +78,22 @@ impl Lowering<'_, '_> {
             PartKind::Evaluation => (&[][..], &part.parameters),
             _ => (&part.parameters[..], &part.captures),
         };
-        let values = self.declare_parameters(parameters.iter().map(|&local| body[local].ty), if initialises_global { Ty::UNIT } else { part.result });
-        if part.kind == PartKind::Evaluation && let Dest::Var(_) = self.result.0 {
+        let values = self.declare_parameters(
+            parameters.iter().map(|&local| body[local].ty),
+            if initialises_global { Ty::UNIT } else { part.result },
+        );
+        if part.kind == PartKind::Evaluation
+            && let Dest::Var(_) = self.result.0
+        {
             self.b.function.results.clear();
             self.result.0 = Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into());
         }
         self.start_record(part);
         for (&local, &value) in parameters.iter().zip(&values) {
             self.bind_parameter(local, value);
-            if let (Some(Operand::Var(site)), true) = (value, body[local].ty == Ty::SITE && body[local].name == "caller") {
+            if let (Some(Operand::Var(site)), true) =
+                (value, body[local].ty == Ty::SITE && body[local].name == "caller")
+            {
                 self.caller = Some(site);
             }
         }
@@ -98,7 +115,11 @@ impl Lowering<'_, '_> {
             PartKind::Entry | PartKind::Evaluation => Role::Entry,
             PartKind::Closure | PartKind::Handler => Role::Lifted,
             PartKind::Anonymous => {
-                let ty = Ty::new(TyKind::Function(Convention::Flan, parameters.iter().map(|&local| body[local].ty).collect(), part.result));
+                let ty = Ty::new(TyKind::Function(
+                    Convention::Flan,
+                    parameters.iter().map(|&local| body[local].ty).collect(),
+                    part.result,
+                ));
                 Role::Anonymous { signature: type_key(self.db, ty), fingerprint: part.source }
             }
         };
@@ -133,7 +154,9 @@ impl Lowering<'_, '_> {
                 let (to, from) = (self.local_address(local), self.b.pointee(pointer));
                 self.copy(ty, to, from);
             }
-            (_, Some(Operand::Var(var))) if !self.lives_in_memory(local) => self.homes[local.0 as usize] = Home::Var(var),
+            (_, Some(Operand::Var(var))) if !self.lives_in_memory(local) => {
+                self.homes[local.0 as usize] = Home::Var(var)
+            }
             _ => {
                 self.declare(local);
                 value.into_iter().for_each(|value| self.write_local(local, value));

@@ -42,13 +42,18 @@ impl Lowering<'_, '_> {
             return self.call_known(self.known.form_failed, &[], Dest::Discard, expr.at);
         }
         let (operation, mut operands): (_, Vec<Operand>) = match &expr.kind {
-            ExprKind::Form(operation, arguments) => (*operation, self.arguments(arguments).into_iter().flatten().map(|argument| argument.0).collect()),
+            ExprKind::Form(operation, arguments) => {
+                (*operation, self.arguments(arguments).into_iter().flatten().map(|argument| argument.0).collect())
+            }
             ExprKind::Template(index, holes) => {
                 let (table, key) = (self.b.slot(8 * holes.len() as u32), self.unit.lowered.unit.key.clone());
                 (0..).zip(holes).for_each(|(hole, &value)| self.put(value, Dest::Memory(table.plus(8 * hole))));
                 let word = |value: usize| Operand::Const(Scalar::I64, value as u64);
                 let text = self.symbol(Data::of(key.as_bytes()));
-                (FormOperation::Instantiate, vec![text.into(), word(key.len()), word(*index as usize), table.into(), word(holes.len())])
+                (
+                    FormOperation::Instantiate,
+                    vec![text.into(), word(key.len()), word(*index as usize), table.into(), word(holes.len())],
+                )
             }
             _ => return,
         };

@@ -129,7 +129,20 @@ impl<'a> UnitBuilder<'a> {
         let unit = Unit { key, name: def.name(db).to_string(), ..Unit::default() };
         let (symbols, uses, types, part_uses, reprs) = Default::default();
         let lowered = Lowered { unit, ..Lowered::default() };
-        UnitBuilder { db, def, body, mode, is_library: def.is_library(db), lowered, symbols, uses, types, part_uses, reprs, failed: false }
+        UnitBuilder {
+            db,
+            def,
+            body,
+            mode,
+            is_library: def.is_library(db),
+            lowered,
+            symbols,
+            uses,
+            types,
+            part_uses,
+            reprs,
+            failed: false,
+        }
     }
 
     /// Makes room for parts, which may be lowered in any order.
@@ -244,7 +257,8 @@ impl<'u, 'a> Lowering<'u, 'a> {
         let (repr, uses) = self.unit.reprs.get(&ty).copied().unwrap_or_else(|| {
             let size = extent(self.db, ty).map(|extent| extent.0);
             self.unit.failed |= size.is_err();
-            let found = (ty.scalar(self.db).map_or(Repr::Memory(size.unwrap_or(0)), Repr::Scalar), self.layout_uses(ty));
+            let found =
+                (ty.scalar(self.db).map_or(Repr::Memory(size.unwrap_or(0)), Repr::Scalar), self.layout_uses(ty));
             self.unit.reprs.insert(ty, found);
             found
         });
@@ -263,7 +277,10 @@ impl<'u, 'a> Lowering<'u, 'a> {
             return self.b.slot(size);
         }
         let (used, free) = &mut self.temporaries;
-        let slot = free.iter().position(|slot| slot.0 == size).map_or_else(|| (size, self.b.slot(size)), |index| free.swap_remove(index));
+        let slot = free
+            .iter()
+            .position(|slot| slot.0 == size)
+            .map_or_else(|| (size, self.b.slot(size)), |index| free.swap_remove(index));
         used.push(slot);
         slot.1
     }

@@ -22,11 +22,14 @@ impl Lowering<'_, '_> {
             Operator::BitXor => Binary::Xor,
             Operator::Divide if ty.is_float() => Binary::Divide,
             Operator::Remainder if ty.is_float() => {
-                let (code, result) = (self.symbol(Symbol::C(if ty == Ty::F32 { "fmodf" } else { "fmod" }.into())), self.b.var(scalar));
+                let (code, result) =
+                    (self.symbol(Symbol::C(if ty == Ty::F32 { "fmodf" } else { "fmod" }.into())), self.b.var(scalar));
                 self.b.push(Call::new(Callee::Direct(code.into()), [a, b], vec![result]).into());
                 return result.into();
             }
-            Operator::Divide | Operator::Remainder => return self.divide(operator == Operator::Divide, ty.is_signed(), a, b, at),
+            Operator::Divide | Operator::Remainder => {
+                return self.divide(operator == Operator::Divide, ty.is_signed(), a, b, at);
+            }
             _ => {
                 b = self.b.unary(Unary::ZeroExtend, scalar, b);
                 b = self.b.binary(Binary::And, b, Operand::Const(scalar, u64::from(scalar.bits() - 1)));
@@ -54,7 +57,8 @@ impl Lowering<'_, '_> {
             return self.b.binary(op, a, b);
         }
         // The smallest integer divided by -1 wraps, where the processor would trap.
-        let (result, ordinary, by_minus_one, done) = (self.b.var(scalar), self.b.block(), self.b.block_with(true), self.b.block());
+        let (result, ordinary, by_minus_one, done) =
+            (self.b.var(scalar), self.b.block(), self.b.block_with(true), self.b.block());
         self.b.branch(is_ordinary, ordinary, by_minus_one);
         for block in [ordinary, by_minus_one] {
             self.b.enter(block);
@@ -94,7 +98,14 @@ impl Lowering<'_, '_> {
     }
 
     /// Compares two scalars, or the aggregates at two addresses.
-    pub(super) fn compare_pair(&mut self, operator: Operator, ty: Ty, mut a: Operand, mut b: Operand, at: Pos) -> Operand {
+    pub(super) fn compare_pair(
+        &mut self,
+        operator: Operator,
+        ty: Ty,
+        mut a: Operand,
+        mut b: Operand,
+        at: Pos,
+    ) -> Operand {
         if let Repr::Memory(_) = self.repr(ty) {
             let is_equality = matches!(operator, Operator::Equal | Operator::NotEqual);
             let (def, types, neutral) = match is_equality {
@@ -104,7 +115,11 @@ impl Lowering<'_, '_> {
             (a, b) = (self.call_for_scalar(&check::Callee { def, types: types.into() }, vec![a, b], at), neutral);
         }
         let is_unsigned = ty.is_integer() && !ty.is_signed();
-        let (less, less_or_equal) = if is_unsigned { (Comparison::Below, Comparison::BelowOrEqual) } else { (Comparison::Less, Comparison::LessOrEqual) };
+        let (less, less_or_equal) = if is_unsigned {
+            (Comparison::Below, Comparison::BelowOrEqual)
+        } else {
+            (Comparison::Less, Comparison::LessOrEqual)
+        };
         match operator {
             Operator::Equal => self.b.compare(Comparison::Equal, a, b),
             Operator::NotEqual => self.b.compare(Comparison::NotEqual, a, b),
@@ -132,7 +147,10 @@ impl Lowering<'_, '_> {
         if let Some(members) = to.members(self.db) {
             let wide = self.b.unary(op, Scalar::I64, value);
             let (valid, invalid) = (self.b.block(), self.b.block_with(true));
-            let cases = members.iter().filter(|member| signed || member.1 >= 0).map(|member| (i64::from(member.1) as u64, valid));
+            let cases = members
+                .iter()
+                .filter(|member| signed || member.1 >= 0)
+                .map(|member| (i64::from(member.1) as u64, valid));
             self.b.end(Terminator::Switch(wide, cases.collect(), invalid));
             self.b.enter(invalid);
             self.call_known(self.known.enum_failed, &[wide], super::Dest::Discard, self.body[id].at);

@@ -30,7 +30,12 @@ pub(super) struct Place {
 enum Step {
     Field(u32),
     /// Into an array of this length, or with `None` into a `Vec`. `check` is where a failure is reported.
-    Index { length: Option<u64>, index: Operand, stride: u32, check: Option<Pos> },
+    Index {
+        length: Option<u64>,
+        index: Operand,
+        stride: u32,
+        check: Option<Pos>,
+    },
 }
 
 impl Lowering<'_, '_> {
@@ -208,7 +213,9 @@ impl Lowering<'_, '_> {
                 self.b.pointee(pointer)
             }
             // What a constant or a global's initial value views must outlast the code that computed it.
-            ExprKind::Temporary(_, value) if self.unit.def.kind(self.db).is_value() && self.part == 0 && self.escapes_with_result() => {
+            ExprKind::Temporary(_, value)
+                if self.unit.def.kind(self.db).is_value() && self.part == 0 && self.escapes_with_result() =>
+            {
                 let allocate = Callee { def: self.known.allocate_one, types: [expr.ty].into() };
                 let block = self.call_for_scalar(&allocate, Vec::new(), expr.at);
                 let block = self.b.pointee(block);
@@ -229,7 +236,8 @@ impl Lowering<'_, '_> {
     }
 
     fn escapes_with_result(&self) -> bool {
-        self.body.parts[0].kind == crate::check::PartKind::Entry && self.body.parts[0].result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
+        self.body.parts[0].kind == crate::check::PartKind::Entry
+            && self.body.parts[0].result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
     }
 
     /// Gives up on this unit, whose fault is reported elsewhere.
@@ -260,7 +268,11 @@ impl Lowering<'_, '_> {
     /// An integer of any type, as an `I64`.
     pub(super) fn index_operand(&mut self, id: ExprId) -> Operand {
         let value = self.scalar(id);
-        self.b.unary(if self.body[id].ty.is_signed() { Unary::SignExtend } else { Unary::ZeroExtend }, Scalar::I64, value)
+        self.b.unary(
+            if self.body[id].ty.is_signed() { Unary::SignExtend } else { Unary::ZeroExtend },
+            Scalar::I64,
+            value,
+        )
     }
 
     /// An unsigned comparison also catches a negative index.

@@ -41,11 +41,13 @@ pub(super) struct Recorder {
 pub fn breakpoint_form(db: &dyn Db, def: Def, line: u32) -> Option<(u32, u32)> {
     let tree = def.file(db).tree(db)?;
     let range = locate(db, def, Pos::default()).range;
-    if !def.kind(db).is_function() || !(tree.line(range.start().into())..=tree.line(range.end().into())).contains(&line) {
+    if !def.kind(db).is_function() || !(tree.line(range.start().into())..=tree.line(range.end().into())).contains(&line)
+    {
         return None;
     }
     let name = def.name_pos(db).index;
-    let forms = body(db, Instance::template(db, def)).exprs.iter().map(|expr| expr.at.index).filter(|&index| index > name);
+    let forms =
+        body(db, Instance::template(db, def)).exprs.iter().map(|expr| expr.at.index).filter(|&index| index > name);
     let placed = forms.map(|index| (index, tree.line(locate(db, def, Pos { index, via: None }).range.start().into())));
     placed.filter(|&(_, start)| start >= line).min()
 }
@@ -64,10 +66,25 @@ impl Lowering<'_, '_> {
         let Base::Slot(slot) = self.b.slot(0).base else { return };
         let sites = self.symbol_id(Symbol::Sites(self.unit.lowered.unit.key.clone(), self.part));
         let record = Record { slot, sites, locals: Vec::new(), scopes: Vec::new() };
-        let breakpoints = if self.body.parts[0].kind == PartKind::Entry { breakpoints(self.db, self.unit.def).clone() } else { Vec::new() };
+        let breakpoints = if self.body.parts[0].kind == PartKind::Entry {
+            breakpoints(self.db, self.unit.def).clone()
+        } else {
+            Vec::new()
+        };
         let (description, sites, uses) = Default::default();
         let size = size_of::<FrameRecord>() as u32;
-        self.recorder = Some(Recorder { record, description, size, scope: 0, sites, uses, nested: 0, holding: 0, breakpoints, resumable: None });
+        self.recorder = Some(Recorder {
+            record,
+            description,
+            size,
+            scope: 0,
+            sites,
+            uses,
+            nested: 0,
+            holding: 0,
+            breakpoints,
+            resumable: None,
+        });
         self.site(self.start_of(part), 0);
     }
 
@@ -147,15 +164,25 @@ impl Lowering<'_, '_> {
         let Some(recorder) = &mut self.recorder else { return };
         let (home, place) = match self.homes[id.0 as usize] {
             Home::Indirect(pointer) if is_boxed => (tables::Home::Boxed(pointer.offset / 8), None),
-            Home::Memory(Address { base: Base::Slot(slot), .. }) => (tables::Home::Record(recorder.size), Some((slot, recorder.size))),
-            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (tables::Home::Indirect(recorder.size), Some((slot, recorder.size))),
+            Home::Memory(Address { base: Base::Slot(slot), .. }) => {
+                (tables::Home::Record(recorder.size), Some((slot, recorder.size)))
+            }
+            Home::Indirect(Address { base: Base::Slot(slot), .. }) => {
+                (tables::Home::Indirect(recorder.size), Some((slot, recorder.size)))
+            }
             _ => return,
         };
         recorder.size += place.map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
         self.unit.types.insert(local.ty);
         let name = if local.written && local.name != "_" { local.name.to_string() } else { format!("%{}", local.name) };
         let escapes = local.escapes && !matches!(home, tables::Home::Indirect(_));
-        recorder.description.locals.push(LocalDescription { name, ty: type_key(self.db, local.ty), home, outer: recorder.scope, escapes });
+        recorder.description.locals.push(LocalDescription {
+            name,
+            ty: type_key(self.db, local.ty),
+            home,
+            outer: recorder.scope,
+            escapes,
+        });
         recorder.record.locals.push(RecordedLocal { place, outer: recorder.scope, escapes });
         // A temporary outlives the scope that it was made in, so it is in none.
         if local.kind != LocalKind::Temporary {
@@ -275,9 +302,12 @@ impl Recorder {
     fn add_future_uses(&mut self, function: &flan_mir::Function) {
         let mut by_block = vec![Vec::new(); function.blocks.len()];
         self.uses.iter().for_each(|&((block, index), uses)| by_block[block.index()].push((index, uses)));
-        let mut from_start: Vec<UseSet> = by_block.iter().map(|uses| uses.iter().fold(0, |all, entry| all | entry.1)).collect();
+        let mut from_start: Vec<UseSet> =
+            by_block.iter().map(|uses| uses.iter().fold(0, |all, entry| all | entry.1)).collect();
         let mut predecessors = vec![Vec::new(); function.blocks.len()];
-        let is_checkpoint = |block: usize| self.resumable.as_ref().is_some_and(|resumable| resumable.checkpoints.contains(&BlockId(block as u32)));
+        let is_checkpoint = |block: usize| {
+            self.resumable.as_ref().is_some_and(|resumable| resumable.checkpoints.contains(&BlockId(block as u32)))
+        };
         for (index, block) in function.blocks.iter().enumerate() {
             block.successors(|next| predecessors[next.index()].extend((!is_checkpoint(next.index())).then_some(index)));
         }
@@ -299,7 +329,8 @@ impl Recorder {
         for (site, &(_, point)) in self.description.sites.iter_mut().zip(&self.sites) {
             let Some((block, index)) = point else { continue };
             let uses = &by_block[block.index()];
-            site.1 |= from_end[block.index()] | uses.get(uses.partition_point(|entry| entry.0 <= index)).map_or(0, |entry| entry.1);
+            site.1 |= from_end[block.index()]
+                | uses.get(uses.partition_point(|entry| entry.0 <= index)).map_or(0, |entry| entry.1);
         }
     }
 }

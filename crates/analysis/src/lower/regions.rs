@@ -19,7 +19,11 @@ pub(super) struct Region<'a> {
 pub(super) enum RegionKind<'a> {
     Function,
     /// `frame` is its index among the function's frame loops.
-    Loop { next: BlockId, done: BlockId, frame: Option<u32> },
+    Loop {
+        next: BlockId,
+        done: BlockId,
+        frame: Option<u32>,
+    },
     /// The rest of a body after a `defer`.
     Defer(Deferred),
     /// A defer's own code, which has pushed a barrier.
@@ -47,7 +51,8 @@ impl<'a> From<RegionKind<'a>> for Region<'a> {
 impl Lowering<'_, '_> {
     /// Where a transfer from here goes first.
     pub(super) fn landing(&mut self) -> Option<BlockId> {
-        let region = self.regions.iter_mut().rfind(|region| !matches!(region.kind, RegionKind::Loop { frame: None, .. }))?;
+        let region =
+            self.regions.iter_mut().rfind(|region| !matches!(region.kind, RegionKind::Loop { frame: None, .. }))?;
         Some(*region.landing.get_or_insert_with(|| self.b.block_with(true)))
     }
 
@@ -85,7 +90,14 @@ impl Lowering<'_, '_> {
 
     pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool) {
         let cleanup = if only_on_failure { self.b.block_with(true) } else { self.b.block() };
-        let deferred = Deferred { body, only_on_failure, cleanup, selector: self.b.var(Scalar::I32), exits: Vec::new(), scope: self.scope() };
+        let deferred = Deferred {
+            body,
+            only_on_failure,
+            cleanup,
+            selector: self.b.var(Scalar::I32),
+            exits: Vec::new(),
+            scope: self.scope(),
+        };
         self.regions.push(RegionKind::Defer(deferred).into());
     }
 
@@ -174,7 +186,9 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn leave_loop(&mut self, is_break: bool) {
-        let Some(depth) = self.regions.iter().rposition(|region| matches!(region.kind, RegionKind::Loop { .. })) else { return };
+        let Some(depth) = self.regions.iter().rposition(|region| matches!(region.kind, RegionKind::Loop { .. })) else {
+            return;
+        };
         self.leave_to(depth, (Dest::Discard, Ty::UNIT));
         if let RegionKind::Loop { next, done, .. } = self.regions[depth].kind {
             self.b.jump(if is_break { done } else { next });

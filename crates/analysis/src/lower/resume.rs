@@ -34,7 +34,9 @@ impl Lowering<'_, '_> {
 
     pub(super) fn is_boxed(&self, local: LocalId) -> bool {
         let resumable = self.recorder.as_ref().and_then(|recorder| recorder.resumable.as_ref());
-        resumable.is_some_and(|resumable| self.body[local].carried || resumable.boxes_lent_locals && self.body[local].escapes)
+        resumable.is_some_and(|resumable| {
+            self.body[local].carried || resumable.boxes_lent_locals && self.body[local].escapes
+        })
     }
 
     pub(super) fn box_home(&mut self) -> Home {
@@ -45,11 +47,15 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn resumable_entry(mut self, part: &Part, body_part: u32) {
-        let values = self.declare_parameters(part.parameters.iter().map(|&local| self.body[local].ty).collect::<Vec<_>>(), part.result);
+        let values = self.declare_parameters(
+            part.parameters.iter().map(|&local| self.body[local].ty).collect::<Vec<_>>(),
+            part.result,
+        );
         let arguments = self.b.slot(8 * values.len() as u32);
         for (index, (&local, value)) in (0..).zip(part.parameters.iter().zip(values)) {
             let Some(value) = value else { continue };
-            let address = if let Repr::Scalar(_) = self.repr(self.body[local].ty) { self.spill(value).into() } else { value };
+            let address =
+                if let Repr::Scalar(_) = self.repr(self.body[local].ty) { self.spill(value).into() } else { value };
             self.b.store(arguments.plus(8 * index), address);
         }
         let result = self.memory_for(self.result.0, part.result);
@@ -69,9 +75,20 @@ impl Lowering<'_, '_> {
         self.start_record(part);
         let boxes = self.b.load_address(activation.plus(offset!(Activation.boxes)));
         let result = self.b.load_address(activation.plus(offset!(Activation.result)));
-        self.result = (if self.repr(part.result) == Repr::Nothing { Dest::Discard } else { Dest::Memory(result) }, part.result);
-        let resumable = Resumable { activation, boxes, box_count: 0, boxes_lent_locals: is_main, entries: Vec::new(), checkpoints: Vec::new() };
-        self.recorder.iter_mut().zip([resumable]).for_each(|(recorder, resumable)| recorder.resumable = Some(resumable));
+        self.result =
+            (if self.repr(part.result) == Repr::Nothing { Dest::Discard } else { Dest::Memory(result) }, part.result);
+        let resumable = Resumable {
+            activation,
+            boxes,
+            box_count: 0,
+            boxes_lent_locals: is_main,
+            entries: Vec::new(),
+            checkpoints: Vec::new(),
+        };
+        self.recorder
+            .iter_mut()
+            .zip([resumable])
+            .for_each(|(recorder, resumable)| recorder.resumable = Some(resumable));
         let (dispatch, top) = (self.b.current(), self.b.block());
         self.b.will_reach(top);
         self.b.enter(top);
@@ -98,18 +115,38 @@ impl Lowering<'_, '_> {
     /// Describes a frame loop and gives its index, unless an expression around it is half evaluated.
     pub(super) fn start_frame_loop(&mut self, frame: &FrameLoop) -> Option<u32> {
         let scope = self.scope();
-        let recorder = self.recorder.as_mut().filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
-        let outer = self.regions.iter().rev().find_map(|region| if let RegionKind::Loop { frame, .. } = region.kind { frame } else { None });
+        let recorder =
+            self.recorder.as_mut().filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
+        let outer = self
+            .regions
+            .iter()
+            .rev()
+            .find_map(|region| if let RegionKind::Loop { frame, .. } = region.kind { frame } else { None });
         let defers = self.regions.iter().filter(|region| matches!(region.kind, RegionKind::Defer(_))).count() as u32;
         let loops = &mut recorder.description.loops;
-        loops.push(LoopDescription { scope, outer, has_boundary: frame.has_boundary, defers, test: frame.test, before: frame.before });
+        loops.push(LoopDescription {
+            scope,
+            outer,
+            has_boundary: frame.has_boundary,
+            defers,
+            test: frame.test,
+            before: frame.before,
+        });
         Some(loops.len() as u32 - 1)
     }
 
     /// After a frame loop's test: leaves if the agent has newer code, and is where newer code comes in.
     pub(super) fn checkpoint(&mut self, index: u32, passed: Operand, body: BlockId, done: BlockId, at: Pos) {
-        let (Some(table), Some(activation)) = (self.site_table(), self.resumable().map(|resumable| resumable.activation)) else { return };
-        let frames: Vec<_> = self.regions.iter().filter_map(|region| if let RegionKind::Frames(frames) = region.kind { Some(frames) } else { None }).collect();
+        let (Some(table), Some(activation)) =
+            (self.site_table(), self.resumable().map(|resumable| resumable.activation))
+        else {
+            return;
+        };
+        let frames: Vec<_> = self
+            .regions
+            .iter()
+            .filter_map(|region| if let RegionKind::Frames(frames) = region.kind { Some(frames) } else { None })
+            .collect();
         let (decide, entry, is_endless) = (self.b.block(), self.b.block(), passed == Operand::Const(Scalar::I8, 1));
         let passed = self.b.snapshot(passed);
         let flag = self.b.load_volatile(Scalar::I32, table);
@@ -117,7 +154,12 @@ impl Lowering<'_, '_> {
         self.when_cold(is_set, |this| {
             let (site, replaced) = (this.site(at, 0), this.b.var(Scalar::I8));
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
-            this.call_hook(hooks::RESUME, &[activation.into(), Operand::Const(Scalar::I64, index.into()), test], vec![replaced], site);
+            this.call_hook(
+                hooks::RESUME,
+                &[activation.into(), Operand::Const(Scalar::I64, index.into()), test],
+                vec![replaced],
+                site,
+            );
             this.when_cold(replaced.into(), |this| {
                 frames.iter().rev().for_each(|&frames| this.pop_frames(frames));
                 this.b.end(Terminator::Return(Vec::new()));

@@ -36,7 +36,10 @@ impl Lowering<'_, '_> {
         let expr = &self.body[id];
         Some(match &expr.kind {
             ExprKind::Zero => Operand::Const(scalar, 0),
-            ExprKind::Number(literal) => Operand::Const(scalar, expr.ty.bits_of(*literal).unwrap_or_else(|| scalar.truncate(literal.as_integer().unwrap_or(0) as u64))),
+            ExprKind::Number(literal) => Operand::Const(
+                scalar,
+                expr.ty.bits_of(*literal).unwrap_or_else(|| scalar.truncate(literal.as_integer().unwrap_or(0) as u64)),
+            ),
             ExprKind::Bool(value) => Operand::Const(scalar, (*value).into()),
             ExprKind::String(text) => self.c_literal(text).into(),
             ExprKind::SizeOf(ty) => Operand::Const(scalar, self.size(*ty).into()),
@@ -178,7 +181,9 @@ impl Lowering<'_, '_> {
                         let from = self.symbol(data);
                         self.b.copy(to, from, size);
                     }
-                    None => (0..).zip(items).for_each(|(index, &item)| self.holding(index > 0, |this| this.put(item, Dest::Memory(to.plus(index * stride))))),
+                    None => (0..).zip(items).for_each(|(index, &item)| {
+                        self.holding(index > 0, |this| this.put(item, Dest::Memory(to.plus(index * stride))))
+                    }),
                 }
             }
             ExprKind::Construct { case, fields } => self.construct(expr.ty, *case, fields, to),
@@ -199,7 +204,9 @@ impl Lowering<'_, '_> {
                 self.call_known(self.known.view_c_string, &[text], Dest::Memory(to), expr.at);
             }
             ExprKind::Convert(view) => self.put(*view, Dest::Memory(to)),
-            ExprKind::Intrinsic(_, parts) => (0..).zip(parts).for_each(|(index, &part)| self.put(part, Dest::Memory(to.plus(8 * index)))),
+            ExprKind::Intrinsic(_, parts) => {
+                (0..).zip(parts).for_each(|(index, &part)| self.put(part, Dest::Memory(to.plus(8 * index))))
+            }
             ExprKind::String(_) => {
                 let (data, length) = self.view(id);
                 self.store_view(to, data, length);
@@ -233,7 +240,11 @@ impl Lowering<'_, '_> {
         }
         for (index, field) in (0..).zip(shape.fields(case)).filter(|&(index, _)| !given[index as usize]) {
             let (at, size) = (to.plus(self.field_offset(ty, case, index)), self.size(field.ty.substitute(arguments)));
-            match field.default.as_ref().map(|_| &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize]) {
+            match field
+                .default
+                .as_ref()
+                .map(|_| &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize])
+            {
                 Some(Some(data)) => {
                     let from = self.symbol(Symbol::Data(data.clone()));
                     self.b.copy(at, from, size);
@@ -250,7 +261,8 @@ impl Lowering<'_, '_> {
         // A bound may push to a `Vec`, so its header is read last.
         let header = matches!(self.body[base].ty.kind(), TyKind::Named(..)).then(|| self.place(base, false));
         let early = header.is_none().then(|| self.view(base));
-        let [from, end] = [from, end].map(|bound| bound.map(|bound| self.holding(true, |this| this.index_operand(bound))));
+        let [from, end] =
+            [from, end].map(|bound| bound.map(|bound| self.holding(true, |this| this.index_operand(bound))));
         let late = header.map(|header| self.resolve(&header)).map(|header| self.load_view(header));
         let Some((mut data, mut length)) = early.or(late) else { return };
         if let Some(end) = end {
@@ -272,7 +284,8 @@ impl Lowering<'_, '_> {
         if !may_split || !self.scalars(ty, 0, false, &mut scalars) {
             return self.b.copy(to, from, size);
         }
-        let values: Vec<Operand> = scalars.iter().map(|&(scalar, offset)| self.b.load(scalar, from.plus(offset))).collect();
+        let values: Vec<Operand> =
+            scalars.iter().map(|&(scalar, offset)| self.b.load(scalar, from.plus(offset))).collect();
         scalars.iter().zip(values).for_each(|(&(_, offset), value)| self.b.store(to.plus(offset), value));
     }
 
@@ -283,13 +296,18 @@ impl Lowering<'_, '_> {
             (Repr::Scalar(scalar), _) => out.push((scalar, offset)),
             (_, TyKind::String | TyKind::Slice(_)) => out.extend([(Scalar::Ptr, offset), (Scalar::I64, offset + 8)]),
             (Repr::Memory(size), &TyKind::Array(length, element)) => {
-                return (0..length as u32).all(|index| self.scalars(element, offset + index * (size / length as u32), overlap, out));
+                return (0..length as u32)
+                    .all(|index| self.scalars(element, offset + index * (size / length as u32), overlap, out));
             }
             _ => {
                 let is_union = matches!(ty.declared(self.db), Some((_, Shape::Union(_), _)));
                 let Some(layout) = layout(self.db, ty).ok().filter(|_| overlap || !is_union) else { return false };
                 out.extend(is_union.then_some((Scalar::I32, offset)));
-                return layout.cases.iter().flatten().all(|&(field, at)| self.scalars(field, offset + at, overlap, out));
+                return layout
+                    .cases
+                    .iter()
+                    .flatten()
+                    .all(|&(field, at)| self.scalars(field, offset + at, overlap, out));
             }
         }
         overlap || out.len() <= MAX_SCALARS_TO_SPLIT

@@ -80,8 +80,12 @@ impl Shape {
 }
 
 fn cyclic(db: &dyn Db, _: salsa::Id, def: Def) -> Declaration {
-    let problem = Problem::new(Code::RecursiveType, def.name_pos(db), format!("`{}` is defined in terms of itself", def.name(db)))
-        .with_help("only a struct or union can refer to itself, and only through a `Ptr`, slice, `Vec`, `Map` or `Fn`");
+    let problem = Problem::new(
+        Code::RecursiveType,
+        def.name_pos(db),
+        format!("`{}` is defined in terms of itself", def.name(db)),
+    )
+    .with_help("only a struct or union can refer to itself, and only through a `Ptr`, slice, `Vec`, `Map` or `Fn`");
     Declaration { generics: Vec::new(), shape: Shape::Broken, report: Report::of(problem) }
 }
 
@@ -92,7 +96,9 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
     for parameter in form.children().get(1).and_then(Form::list).map_or(&[][..], |head| &head[1..]) {
         names.declares_type_variables = true;
         match parameter.name().filter(|name| name.starts_with('$') && def.kind(db) != ItemKind::Enum) {
-            Some(name) if names.type_variables.iter().all(|known| known.0 != name) => drop(names.type_variable(parameter, name)),
+            Some(name) if names.type_variables.iter().all(|known| known.0 != name) => {
+                drop(names.type_variable(parameter, name))
+            }
             _ => drop(names.expected(parameter, "a new type parameter, such as `$T`, on a struct, union or alias")),
         }
     }
@@ -100,17 +106,21 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
     let rest = def.documented(db).1;
     let shape = match (def.kind(db), rest, rest.first().and_then(Form::vector)) {
         (ItemKind::Alias, [ty], _) => Some(Shape::Alias(names.ty(ty))),
-        (ItemKind::Struct, [list, defaults @ ..], Some(_)) if defaults.len() < 2 => fields(&mut names, list).map(|mut fields| {
-            defaults.iter().for_each(|defaults| add_defaults(&mut names, &mut fields, defaults));
-            Shape::Struct(fields)
-        }),
+        (ItemKind::Struct, [list, defaults @ ..], Some(_)) if defaults.len() < 2 => {
+            fields(&mut names, list).map(|mut fields| {
+                defaults.iter().for_each(|defaults| add_defaults(&mut names, &mut fields, defaults));
+                Shape::Struct(fields)
+            })
+        }
         (ItemKind::Union, [_], Some(forms @ [_, ..])) => cases(&mut names, forms).map(Shape::Union),
         (ItemKind::Enum, [_], Some(forms @ [_, ..])) => members(&mut names, forms).map(Shape::Enum),
         (kind, ..) => {
             let (what, example) = match kind {
                 ItemKind::Alias => ("a name and a type", "(defalias Cell u32)"),
                 ItemKind::Struct => ("a name and fields in brackets", "(defstruct Point [x f32 y f32])"),
-                ItemKind::Union => ("a name and at least one case in brackets", "(defunion Shape [Empty (Circle [r f32])])"),
+                ItemKind::Union => {
+                    ("a name and at least one case in brackets", "(defunion Shape [Empty (Circle [r f32])])")
+                }
                 _ => ("a name and at least one member in brackets", "(defenum Key [left right [space 32]])"),
             };
             names.expected(form, what).help(format!("write it like `{example}`"));
@@ -128,7 +138,10 @@ fn fresh_name(names: &mut Names, form: &Form, seen: &mut FxHashSet<Name>) -> Opt
         return None;
     };
     if !seen.insert(name) && name != "_" {
-        names.report.error(Code::DuplicateDefinition, form.at, format!("`{name}` is listed twice")).help("rename or remove one");
+        names
+            .report
+            .error(Code::DuplicateDefinition, form.at, format!("`{name}` is listed twice"))
+            .help("rename or remove one");
     }
     Some(name)
 }
@@ -181,11 +194,19 @@ fn members(names: &mut Names, forms: &[Form]) -> Option<Vec<(Name, i32, Pos)>> {
         };
         let name = fresh_name(names, name_form, &mut seen)?;
         let Ok(number) = i32::try_from(value) else {
-            names.report.error(Code::LiteralOutOfRange, form.at, format!("`{name}` would be {value}, but an enum is an `i32`"));
+            names.report.error(
+                Code::LiteralOutOfRange,
+                form.at,
+                format!("`{name}` would be {value}, but an enum is an `i32`"),
+            );
             return None;
         };
         if let Some(owner) = owners.insert(number, name) {
-            let problem = names.report.error(Code::DuplicateDefinition, form.at, format!("`{name}` and `{owner}` are both {number}"));
+            let problem = names.report.error(
+                Code::DuplicateDefinition,
+                form.at,
+                format!("`{name}` and `{owner}` are both {number}"),
+            );
             problem.help("give each member its own value; a second name for one can be a `defconst`");
             return None;
         }
@@ -208,14 +229,19 @@ impl Names<'_> {
     /// Which of `fields` a keyword or a `.field` symbol names.
     pub fn field_index(&mut self, owner: Def, fields: &[Field], key: &Form) -> Option<usize> {
         let dotted = key.name().and_then(|name| name.as_str().strip_prefix('.'));
-        let Some((prefix, name)) = key.keyword().map(|name| (":", name.as_str())).or(dotted.map(|name| (".", name))) else {
+        let Some((prefix, name)) = key.keyword().map(|name| (":", name.as_str())).or(dotted.map(|name| (".", name)))
+        else {
             self.expected(key, "a field's name as a keyword, such as `:x`");
             return None;
         };
         let index = fields.iter().position(|field| field.name == name);
         if index.is_none() {
             let all = || fields.iter().map(|field| field.name.as_str());
-            let problem = self.report.error(Code::UnknownField, key.at, format!("`{}` has no field `{name}`", owner.name(self.db)));
+            let problem = self.report.error(
+                Code::UnknownField,
+                key.at,
+                format!("`{}` has no field `{name}`", owner.name(self.db)),
+            );
             if !fields.is_empty() {
                 problem.help(format!("its fields are {}", all().collect::<Vec<_>>().join(", ")));
             }

@@ -29,7 +29,12 @@ fn description(db: &dyn Db, key: TypeKey) -> TypeDescription {
         TyKind::Array(length, element) => tables::Shape::Array(type_key(db, element), length as u32),
         _ => named_shape(db, ty).unwrap_or(tables::Shape::Opaque),
     };
-    TypeDescription { key: type_key(db, ty), name: ty.show(db), size: extent(db, ty).map_or(0, |extent| extent.0), shape }
+    TypeDescription {
+        key: type_key(db, ty),
+        name: ty.show(db),
+        size: extent(db, ty).map_or(0, |extent| extent.0),
+        shape,
+    }
 }
 
 fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
@@ -38,16 +43,25 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
     let fields = |case: Option<u32>| -> Vec<tables::Field> {
         let placed = shape.fields(case).iter().zip(&layout.cases[case.unwrap_or(0) as usize]);
         let field = |(index, (field, &(ty, offset))): (usize, (&super::Field, &(Ty, u32)))| {
-            let default = field.default.as_ref().and_then(|_| defaults(db, Instance::new(db, def, arguments)).values[index].clone());
-            tables::Field { name: field.name.to_string(), ty: type_key(db, ty), offset, default: default.map(flan_mir::Symbol::Data) }
+            let default = field
+                .default
+                .as_ref()
+                .and_then(|_| defaults(db, Instance::new(db, def, arguments)).values[index].clone());
+            tables::Field {
+                name: field.name.to_string(),
+                ty: type_key(db, ty),
+                offset,
+                default: default.map(flan_mir::Symbol::Data),
+            }
         };
         placed.enumerate().map(field).collect()
     };
     Some(match shape {
         Shape::Struct(_) if def == known(db).vec => tables::Shape::Vec(type_key(db, arguments[0]), fields(None)),
-        Shape::Struct(_) if def == known(db).map => {
-            tables::Shape::Map(fields(None), instance_key(db, Instance::new(db, known(db).rebuild_index, arguments)).clone())
-        }
+        Shape::Struct(_) if def == known(db).map => tables::Shape::Map(
+            fields(None),
+            instance_key(db, Instance::new(db, known(db).rebuild_index, arguments)).clone(),
+        ),
         Shape::Struct(_) => tables::Shape::Struct(fields(None)),
         Shape::Union(cases) => {
             let case = |index: usize| tables::Case {
@@ -57,7 +71,9 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
             };
             tables::Shape::Union((0..cases.len()).map(case).collect())
         }
-        Shape::Enum(members) => tables::Shape::Enum(members.iter().map(|member| (member.0.to_string(), member.1)).collect()),
+        Shape::Enum(members) => {
+            tables::Shape::Enum(members.iter().map(|member| (member.0.to_string(), member.1)).collect())
+        }
         Shape::Alias(_) | Shape::Broken => return None,
     })
 }
@@ -67,6 +83,10 @@ impl Ty {
     pub fn case_label(self, db: &dyn Db, case: u32) -> String {
         let Some((def, Shape::Union(cases), _)) = self.declared(db) else { return String::new() };
         let name = cases[case as usize].name;
-        if def == known(db).option || def == known(db).result { name.to_string() } else { format!("{}.{name}", def.name(db)) }
+        if def == known(db).option || def == known(db).result {
+            name.to_string()
+        } else {
+            format!("{}.{name}", def.name(db))
+        }
     }
 }

@@ -42,7 +42,10 @@ const HAS_ERROR: u8 = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum TyKind {
-    Int { signed: bool, scalar: Scalar },
+    Int {
+        signed: bool,
+        scalar: Scalar,
+    },
     Float(Scalar),
     Bool,
     Unit,
@@ -323,7 +326,9 @@ impl Ty {
             TyKind::Named(def, arguments) if arguments.is_empty() => name(*def),
             TyKind::Named(def, arguments) => format!("({} {})", name(*def), list(arguments)),
             TyKind::Parameter(_, parameter) => parameter.to_string(),
-            _ => Ty::PRIMITIVES.iter().find(|primitive| primitive.1 == self).map_or("_", |primitive| primitive.0).into(),
+            _ => {
+                Ty::PRIMITIVES.iter().find(|primitive| primitive.1 == self).map_or("_", |primitive| primitive.0).into()
+            }
         }
     }
 }

@@ -26,7 +26,9 @@ impl Names<'_> {
             self.report.error(Code::Limit, form.at, format!("this type is made of over {MAX_TYPE_WEIGHT} types"));
             return Ty::ERROR;
         }
-        if matches!(ty.kind(), TyKind::Array(..)) || matches!(ty.kind(), TyKind::Named(_, arguments) if !arguments.is_empty()) {
+        if matches!(ty.kind(), TyKind::Array(..))
+            || matches!(ty.kind(), TyKind::Named(_, arguments) if !arguments.is_empty())
+        {
             self.report.sized.push((form.at, ty));
         }
         ty
@@ -80,7 +82,11 @@ impl Names<'_> {
             }
             None | Some(Meaning::Builtin(Builtin::Type(_))) => Ty::ERROR,
             Some(other) => {
-                let what = if let Meaning::Item(item) = other { format!(": it is {}", item.kind.noun()) } else { String::new() };
+                let what = if let Meaning::Item(item) = other {
+                    format!(": it is {}", item.kind.noun())
+                } else {
+                    String::new()
+                };
                 self.report.error(Code::TypeMismatch, head.at, format!("`{name}` is not a type{what}"));
                 Ty::ERROR
             }

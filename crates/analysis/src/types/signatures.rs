@@ -52,7 +52,16 @@ impl Signature {
     fn broken(report: Report) -> Signature {
         let (generics, parameters) = Default::default();
         let result = Some(Ty::ERROR);
-        Signature { generics, parameters, result, variadic: false, result_is_c_word: false, c_name: None, body_start: None, report }
+        Signature {
+            generics,
+            parameters,
+            result,
+            variadic: false,
+            result_is_c_word: false,
+            c_name: None,
+            body_start: None,
+            report,
+        }
     }
 
     pub fn result(&self) -> Ty {
@@ -116,9 +125,16 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
         (ItemKind::Macro, [list, ..]) if list.vector().is_some() => {
             let forms = list.children();
             signature.variadic = forms.len() >= 2 && forms[forms.len() - 2].is_named("&");
-            for (index, form) in forms.iter().enumerate().filter(|(index, _)| !signature.variadic || index + 2 != forms.len()) {
+            for (index, form) in
+                forms.iter().enumerate().filter(|(index, _)| !signature.variadic || index + 2 != forms.len())
+            {
                 let ty = if signature.variadic && index + 1 == forms.len() { Ty::FORM.slice() } else { Ty::FORM };
-                signature.parameters.push(Parameter { symbol: names.binder(form)?, at: form.at, ty, mode: ParameterMode::Value });
+                signature.parameters.push(Parameter {
+                    symbol: names.binder(form)?,
+                    at: form.at,
+                    ty,
+                    mode: ParameterMode::Value,
+                });
             }
             signature.result = Some(Ty::FORM);
             Some(1)
@@ -137,8 +153,12 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
         }
         _ => {
             let (what, example) = match kind {
-                ItemKind::Extern => ("a name, the C name, parameters and a result type", "(extern c-cos \"cos\" [x f64] f64)"),
-                ItemKind::Macro => ("a name, parameters in brackets and a body", "(defmacro twice [form] `(do ~form ~form))"),
+                ItemKind::Extern => {
+                    ("a name, the C name, parameters and a result type", "(extern c-cos \"cos\" [x f64] f64)")
+                }
+                ItemKind::Macro => {
+                    ("a name, parameters in brackets and a body", "(defmacro twice [form] `(do ~form ~form))")
+                }
                 ItemKind::Const => ("a name, perhaps a type, and a value", "(defconst rows 180)"),
                 ItemKind::Global => ("a name, a type and perhaps a value", "(defvar lives i32 3)"),
                 _ => ("a name, parameters in brackets, a return type and a body", "(defn twice [n i32] i32 (* n 2))"),
@@ -155,13 +175,22 @@ fn is_c_word(names: &Names, form: &Form) -> bool {
 
 impl Names<'_> {
     /// Reads `name type name type…`, the contents of `list`.
-    pub fn parameters(&mut self, list: &Form, forms: &[Form], resolve: fn(&mut Self, &Form) -> Ty) -> Option<Vec<Parameter>> {
+    pub fn parameters(
+        &mut self,
+        list: &Form,
+        forms: &[Form],
+        resolve: fn(&mut Self, &Form) -> Ty,
+    ) -> Option<Vec<Parameter>> {
         let mut parameters: Vec<Parameter> = Vec::new();
         let mut seen = rustc_hash::FxHashSet::default();
         for [name, form] in self.typed_pairs(list, forms, "parameter")? {
             let symbol = self.binder(name)?;
             if !seen.insert(symbol) && symbol.name != "_" {
-                self.report.error(Code::DuplicateDefinition, name.at, format!("there are two parameters named `{}`", symbol.name));
+                self.report.error(
+                    Code::DuplicateDefinition,
+                    name.at,
+                    format!("there are two parameters named `{}`", symbol.name),
+                );
             }
             let mut ty = resolve(self, form);
             let mode = match form.call().filter(|_| self.def.is_library(self.db)).map(|call| call.0.name.as_str()) {

@@ -4,7 +4,9 @@ use anyhow::{Context, Result, bail};
 use flan_mir::Symbol;
 use flan_protocol::abi::module;
 use object::write::{self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
-use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf};
+use object::{
+    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf,
+};
 use rustc_hash::FxHashMap;
 
 use crate::{Image, Program};
@@ -27,14 +29,33 @@ impl Writer {
     }
 
     fn define(&mut self, name: &str, scope: SymbolScope, (section, value): (SectionId, u64), size: u64) {
-        let kind = if section == self.0.section_id(StandardSection::Text) { SymbolKind::Text } else { SymbolKind::Data };
+        let kind =
+            if section == self.0.section_id(StandardSection::Text) { SymbolKind::Text } else { SymbolKind::Data };
         let section = SymbolSection::Section(section);
-        self.0.add_symbol(write::Symbol { name: name.into(), value, size, kind, scope, weak: false, section, flags: SymbolFlags::None });
+        self.0.add_symbol(write::Symbol {
+            name: name.into(),
+            value,
+            size,
+            kind,
+            scope,
+            weak: false,
+            section,
+            flags: SymbolFlags::None,
+        });
     }
 
     fn external(&mut self, name: &str) -> Target {
         let (kind, scope, section) = (SymbolKind::Unknown, SymbolScope::Dynamic, SymbolSection::Undefined);
-        let symbol = write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None };
+        let symbol = write::Symbol {
+            name: name.into(),
+            value: 0,
+            size: 0,
+            kind,
+            scope,
+            weak: false,
+            section,
+            flags: SymbolFlags::None,
+        };
         (self.0.symbol_id(name.as_bytes()).unwrap_or_else(|| self.0.add_symbol(symbol)), 0)
     }
 
@@ -43,7 +64,9 @@ impl Writer {
     }
 
     fn relocate(&mut self, (section, offset): (SectionId, u64), r_type: u32, (symbol, addend): Target) -> Result<()> {
-        Ok(self.0.add_relocation(section, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?)
+        Ok(self
+            .0
+            .add_relocation(section, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?)
     }
 }
 
@@ -56,7 +79,8 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     writer.define("main", SymbolScope::Dynamic, main, 5);
     let patch = writer.append(StandardSection::ReadOnlyData, &[first_patch, &[0]].concat());
     writer.define(module::FIRST_PATCH, SymbolScope::Dynamic, patch, first_patch.len() as u64);
-    let names: Vec<_> = imports.iter().filter_map(|symbol| if let Symbol::C(name) = symbol { Some(name) } else { None }).collect();
+    let names: Vec<_> =
+        imports.iter().filter_map(|symbol| if let Symbol::C(name) = symbol { Some(name) } else { None }).collect();
     let table = writer.append(StandardSection::Data, &vec![0; 8 * names.len() + 8]);
     writer.define(module::C_FUNCTIONS, SymbolScope::Dynamic, table, 8 * names.len() as u64);
     for (index, name) in (0..).zip(names) {
@@ -68,12 +92,14 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
 
 /// A whole program from the x86 backend. The linker and loader fill in its table.
 pub(crate) fn program_object(program: &Program, image: &Image) -> Result<Vec<u8>> {
-    let mut statics = Statics { writer: Writer::new(), program, starts: FxHashMap::default(), placed: FxHashMap::default() };
+    let mut statics =
+        Statics { writer: Writer::new(), program, starts: FxHashMap::default(), placed: FxHashMap::default() };
     let code = statics.writer.append(StandardSection::Text, &image.code);
     let mut functions = image.functions.iter();
     for (unit, part) in program.units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
         let (name, start, size) = functions.next().context("a part has no code")?;
-        let (name, scope) = if &*unit.key == "main" { ("main", SymbolScope::Dynamic) } else { (&**name, SymbolScope::Compilation) };
+        let (name, scope) =
+            if &*unit.key == "main" { ("main", SymbolScope::Dynamic) } else { (&**name, SymbolScope::Compilation) };
         let start = (code.0, code.1 + u64::from(*start));
         statics.writer.define(name, scope, start, (*size).into());
         statics.starts.insert((&unit.key, part as u32), start);

@@ -16,7 +16,8 @@ pub(crate) fn link_into(image: &mut Image, bytes: &[u8], functions: Vec<(String,
     let file = object::File::parse(bytes)?;
     let mut starts = FxHashMap::default();
     let is_loaded = |kind| matches!(kind, SectionKind::Text | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString);
-    let sections: Vec<_> = file.sections().filter(|section| is_loaded(section.kind()) && section.name() != Ok(".eh_frame")).collect();
+    let sections: Vec<_> =
+        file.sections().filter(|section| is_loaded(section.kind()) && section.name() != Ok(".eh_frame")).collect();
     for section in &sections {
         image.code.resize(image.code.len().next_multiple_of(section.align().max(1) as usize), 0);
         starts.insert(section.index(), image.code.len() as i64);
@@ -24,8 +25,12 @@ pub(crate) fn link_into(image: &mut Image, bytes: &[u8], functions: Vec<(String,
     }
     let address = |symbol: &object::Symbol| Some(starts.get(&symbol.section_index()?)? + symbol.address() as i64);
     let mut jumps: FxHashMap<&str, i64> = FxHashMap::default();
-    for (section, (offset, relocation)) in sections.iter().flat_map(|section| section.relocations().map(move |entry| (section, entry))) {
-        let (RelocationTarget::Symbol(index), RelocationFlags::Elf { r_type }) = (relocation.target(), relocation.flags()) else {
+    for (section, (offset, relocation)) in
+        sections.iter().flat_map(|section| section.relocations().map(move |entry| (section, entry)))
+    {
+        let (RelocationTarget::Symbol(index), RelocationFlags::Elf { r_type }) =
+            (relocation.target(), relocation.flags())
+        else {
             bail!("LLVM made a relocation with no symbol");
         };
         let (symbol, at) = (file.symbol_by_index(index)?, starts[&section.index()] + offset as i64);
@@ -53,7 +58,8 @@ pub(crate) fn link_into(image: &mut Image, bytes: &[u8], functions: Vec<(String,
         };
         image.code[at as usize..][..4].copy_from_slice(&((target + relocation.addend() - at) as i32).to_le_bytes());
     }
-    let defined: FxHashMap<&str, _> = file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, (address(&symbol)?, symbol.size())))).collect();
+    let defined: FxHashMap<&str, _> =
+        file.symbols().filter_map(|symbol| Some((symbol.name().ok()?, (address(&symbol)?, symbol.size())))).collect();
     for (symbol, name) in functions {
         let (start, size) = defined.get(&*symbol).with_context(|| format!("LLVM made no code for {name}"))?;
         image.functions.push((name, *start as u32, *size as u32));

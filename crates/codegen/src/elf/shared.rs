@@ -34,7 +34,11 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         out.add_dynamic_string(name.as_bytes())
     });
     out.reserve_null_symbol_index();
-    let names: Vec<_> = image.functions.iter().map(|function| (out.reserve_symbol_index(Some(text)), out.add_string(function.0.as_bytes())).1).collect();
+    let names: Vec<_> = image
+        .functions
+        .iter()
+        .map(|function| (out.reserve_symbol_index(Some(text)), out.add_string(function.0.as_bytes())).1)
+        .collect();
 
     let hash_at = out.reserve_hash(1, 4) as u64;
     let symbols_at = out.reserve_dynsym() as u64;
@@ -50,7 +54,14 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     out.reserve_shstrtab();
     out.reserve_section_headers();
 
-    out.write_file_header(&FileHeader { os_abi: 0, abi_version: 0, e_type: elf::ET_DYN, e_machine: elf::EM_X86_64, e_entry: 0, e_flags: 0 })?;
+    out.write_file_header(&FileHeader {
+        os_abi: 0,
+        abi_version: 0,
+        e_type: elf::ET_DYN,
+        e_machine: elf::EM_X86_64,
+        e_entry: 0,
+        e_flags: 0,
+    })?;
     out.write_align_program_headers();
     let (read_write, code_end) = (elf::PF_R | elf::PF_W, code_at + image.code.len() as u64);
     for (p_type, p_flags, start, end, shift) in [
@@ -61,10 +72,27 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         (elf::PT_GNU_STACK, read_write, 0, 0, 0),
     ] {
         let (address, size, p_align) = (start + shift, end - start, if p_type == elf::PT_LOAD { PAGE } else { 8 });
-        out.write_program_header(&ProgramHeader { p_type, p_flags, p_offset: start, p_vaddr: address, p_paddr: address, p_filesz: size, p_memsz: size, p_align });
+        out.write_program_header(&ProgramHeader {
+            p_type,
+            p_flags,
+            p_offset: start,
+            p_vaddr: address,
+            p_paddr: address,
+            p_filesz: size,
+            p_memsz: size,
+            p_align,
+        });
     }
     out.write_hash(1, 4, |index| (index > 0).then_some(0));
-    let symbol = |name, section, kind, st_value, st_size| Sym { name: Some(name), section, st_info: kind, st_other: 0, st_shndx: 0, st_value, st_size };
+    let symbol = |name, section, kind, st_value, st_size| Sym {
+        name: Some(name),
+        section,
+        st_info: kind,
+        st_other: 0,
+        st_shndx: 0,
+        st_value,
+        st_size,
+    };
     let global = elf::STB_GLOBAL << 4 | elf::STT_OBJECT;
     out.write_null_dynamic_symbol();
     out.write_dynamic_symbol(&symbol(marker_name, None, global, 0, 0));
@@ -75,12 +103,16 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     out.write_relocation(true, &Rel { r_offset: exports_at + PAGE, r_sym: 1, r_type: elf::R_X86_64_64, r_addend: 0 });
     for (index, function) in (1..).zip(&image.functions) {
         let r_addend = (code_at + u64::from(function.1)) as i64;
-        out.write_relocation(true, &Rel { r_offset: exports_at + PAGE + 8 * index, r_sym: 0, r_type: elf::R_X86_64_RELATIVE, r_addend });
+        out.write_relocation(
+            true,
+            &Rel { r_offset: exports_at + PAGE + 8 * index, r_sym: 0, r_type: elf::R_X86_64_RELATIVE, r_addend },
+        );
     }
     let mut code = image.code.clone();
     for &(at, addend) in &image.table_references {
         let distance = (imports_at + PAGE - code_at) as i64 - i64::from(at) + addend;
-        code[at as usize..][..4].copy_from_slice(&i32::try_from(distance).context("a patch has over 2 GB of code")?.to_le_bytes());
+        code[at as usize..][..4]
+            .copy_from_slice(&i32::try_from(distance).context("a patch has over 2 GB of code")?.to_le_bytes());
     }
     out.write_align(64);
     out.write(&code);
@@ -106,7 +138,9 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     out.write_strtab();
     out.write_shstrtab();
     out.write_null_section_header();
-    for (name, flags, start, end, shift) in [(text_name, elf::SHF_EXECINSTR, code_at, code_end, 0), (data_name, elf::SHF_WRITE, exports_at, end, PAGE)] {
+    for (name, flags, start, end, shift) in
+        [(text_name, elf::SHF_EXECINSTR, code_at, code_end, 0), (data_name, elf::SHF_WRITE, exports_at, end, PAGE)]
+    {
         out.write_section_header(&SectionHeader {
             name: Some(name),
             sh_type: elf::SHT_PROGBITS,

@@ -38,8 +38,23 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
     let (plain, twin) = (symbols.parts[unit][part], symbols.twins[unit].filter(|_| part == 0));
     let (builder, function) = (context.create_builder(), twin.unwrap_or(plain));
     let (vars, slots, blocks) = Default::default();
-    let mut this = Translator { symbols, builder, source, unit, function, is_twin: twin.is_some(), vars, slots, blocks, is_cold: false };
-    this.blocks = source.reachable().into_iter().map(|reached| reached.then(|| context.append_basic_block(function, ""))).collect();
+    let mut this = Translator {
+        symbols,
+        builder,
+        source,
+        unit,
+        function,
+        is_twin: twin.is_some(),
+        vars,
+        slots,
+        blocks,
+        is_cold: false,
+    };
+    this.blocks = source
+        .reachable()
+        .into_iter()
+        .map(|reached| reached.then(|| context.append_basic_block(function, "")))
+        .collect();
     this.builder.position_at_end(this.block(BlockId(0))?);
     this.allocate()?;
     for (index, block) in source.blocks.iter().enumerate() {
@@ -72,7 +87,11 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             slot.as_instruction().context("an alloca is an instruction")?.set_alignment(8)?;
             self.slots.push(slot);
         }
-        self.source.parameters.iter().zip(self.function.get_param_iter()).try_for_each(|(parameter, value)| self.assign(parameter.0, value))
+        self.source
+            .parameters
+            .iter()
+            .zip(self.function.get_param_iter())
+            .try_for_each(|(parameter, value)| self.assign(parameter.0, value))
     }
 
     fn block(&self, id: BlockId) -> Result<BasicBlock<'ctx>> {
@@ -100,7 +119,10 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 BasicTypeEnum::IntType(ty) => ty.const_int(bits, false).into(),
                 BasicTypeEnum::PointerType(ty) => self.word(bits).const_to_pointer(ty).into(),
                 _ => {
-                    let integer = self.symbols.scalar(if scalar == Scalar::F32 { Scalar::I32 } else { Scalar::I64 }).into_int_type();
+                    let integer = self
+                        .symbols
+                        .scalar(if scalar == Scalar::F32 { Scalar::I32 } else { Scalar::I64 })
+                        .into_int_type();
                     self.builder.build_bit_cast(integer.const_int(bits, false), ty, "")?
                 }
             },
@@ -137,7 +159,9 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
 
     fn unpack(&self, result: Option<BasicValueEnum<'ctx>>, count: usize) -> Result<Vec<BasicValueEnum<'ctx>>> {
         match result {
-            Some(BasicValueEnum::StructValue(all)) => (0..count as u32).map(|index| Ok(self.builder.build_extract_value(all, index, "")?)).collect(),
+            Some(BasicValueEnum::StructValue(all)) => {
+                (0..count as u32).map(|index| Ok(self.builder.build_extract_value(all, index, "")?)).collect()
+            }
             other => Ok(other.into_iter().collect()),
         }
     }
@@ -152,9 +176,15 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
     }
 
     pub fn call(&mut self, call: &Call) -> Result<()> {
-        let arguments = call.arguments.iter().map(|argument| Ok(self.value(argument.0)?.into())).collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
+        let arguments = call
+            .arguments
+            .iter()
+            .map(|argument| Ok(self.value(argument.0)?.into()))
+            .collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
         let twin = match Symbols::callee(&self.symbols.units[self.unit], call) {
-            Some(Symbol::Function(key)) => self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit]),
+            Some(Symbol::Function(key)) => {
+                self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit])
+            }
             _ => None,
         };
         let code = match (twin, call.callee) {
@@ -165,14 +195,25 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 self.load_pointer(cell)?
             }
         };
-        let site = self.builder.build_indirect_call(self.symbols.call_type(self.source, call, twin.is_some()), code, &arguments, "")?;
+        let site = self.builder.build_indirect_call(
+            self.symbols.call_type(self.source, call, twin.is_some()),
+            code,
+            &arguments,
+            "",
+        )?;
         for (position, &(_, passing)) in (0..).zip(&call.arguments) {
-            self.symbols.passing_attributes(passing).into_iter().for_each(|attribute| site.add_attribute(AttributeLoc::Param(position), attribute));
+            self.symbols
+                .passing_attributes(passing)
+                .into_iter()
+                .for_each(|attribute| site.add_attribute(AttributeLoc::Param(position), attribute));
         }
         if self.is_cold {
-            ["cold", "noinline"].into_iter().for_each(|name| site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0)));
+            ["cold", "noinline"]
+                .into_iter()
+                .for_each(|name| site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0)));
         }
-        let mut results = self.unpack(site.try_as_basic_value().basic(), call.results.len() + usize::from(twin.is_some()))?;
+        let mut results =
+            self.unpack(site.try_as_basic_value().basic(), call.results.len() + usize::from(twin.is_some()))?;
         let flag = twin.and_then(|_| results.pop());
         call.results.iter().zip(results).try_for_each(|(&var, value)| self.assign(var, value))?;
         let Some(landing) = call.landing else { return Ok(()) };
@@ -180,7 +221,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Some(flag) => flag.into_int_value(),
             None => {
                 let context = arguments[0].into_pointer_value();
-                let target = self.load_pointer(self.element(context, self.word(offset!(Context.target).into()), 1)?)?;
+                let target =
+                    self.load_pointer(self.element(context, self.word(offset!(Context.target).into()), 1)?)?;
                 self.builder.build_is_not_null(target, "")?
             }
         };
@@ -191,11 +233,17 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
     }
 
     /// Each block comes with whether it is cold.
-    fn branch(&self, condition: IntValue<'ctx>, yes: (BasicBlock<'ctx>, bool), no: (BasicBlock<'ctx>, bool)) -> Result<()> {
+    fn branch(
+        &self,
+        condition: IntValue<'ctx>,
+        yes: (BasicBlock<'ctx>, bool),
+        no: (BasicBlock<'ctx>, bool),
+    ) -> Result<()> {
         let (context, branch) = (self.symbols.context, self.builder.build_conditional_branch(condition, yes.0, no.0)?);
         if yes.1 != no.1 {
             let weight = |cold: bool| context.i32_type().const_int(if cold { 1 } else { 1 << 20 }, false).into();
-            let weights = context.metadata_node(&[context.metadata_string("branch_weights").into(), weight(yes.1), weight(no.1)]);
+            let weights =
+                context.metadata_node(&[context.metadata_string("branch_weights").into(), weight(yes.1), weight(no.1)]);
             branch.set_metadata(weights, context.get_kind_id("prof"))?;
         }
         Ok(())
@@ -207,20 +255,30 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Terminator::Jump(to) => _ = self.builder.build_unconditional_branch(self.block(*to)?)?,
             Terminator::Branch(_, yes, no) => {
                 let value = values[0].into_int_value();
-                let holds = self.builder.build_int_compare(IntPredicate::NE, value, value.get_type().const_zero(), "")?;
+                let holds =
+                    self.builder.build_int_compare(IntPredicate::NE, value, value.get_type().const_zero(), "")?;
                 let side = |id: BlockId| anyhow::Ok((self.block(id)?, self.source.blocks[id.index()].cold));
                 self.branch(holds, side(*yes)?, side(*no)?)?;
             }
             Terminator::Switch(_, cases, other) => {
                 let value = values[0].into_int_value();
-                let cases = cases.iter().map(|&(bits, to)| Ok((value.get_type().const_int(bits, false), self.block(to)?))).collect::<Result<Vec<_>>>()?;
+                let cases = cases
+                    .iter()
+                    .map(|&(bits, to)| Ok((value.get_type().const_int(bits, false), self.block(to)?)))
+                    .collect::<Result<Vec<_>>>()?;
                 self.builder.build_switch(value, self.block(*other)?, &cases)?;
             }
             Terminator::Return(_) | Terminator::Transfer => {
                 if *end == Terminator::Transfer {
                     values.extend(self.source.results.iter().map(|&scalar| self.symbols.scalar(scalar).const_zero()));
                 }
-                values.extend(self.is_twin.then(|| self.symbols.context.bool_type().const_int((*end == Terminator::Transfer).into(), false).as_basic_value_enum()));
+                values.extend(self.is_twin.then(|| {
+                    self.symbols
+                        .context
+                        .bool_type()
+                        .const_int((*end == Terminator::Transfer).into(), false)
+                        .as_basic_value_enum()
+                }));
                 self.give_back(&values)?;
             }
             Terminator::Unreachable => _ = self.builder.build_unreachable()?,

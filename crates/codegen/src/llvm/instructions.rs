@@ -47,7 +47,12 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
             Instruction::Zero { to, size } => {
                 let to = self.address(to)?;
-                return Ok(_ = self.builder.build_memset(to, 1, self.symbols.context.i8_type().const_zero(), self.word(size.into()))?);
+                return Ok(_ = self.builder.build_memset(
+                    to,
+                    1,
+                    self.symbols.context.i8_type().const_zero(),
+                    self.word(size.into()),
+                )?);
             }
             Instruction::Call(ref call) => return self.call(call),
             Instruction::Line(..) => return Ok(()),
@@ -55,9 +60,20 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         self.assign(to, value)
     }
 
-    fn intrinsic(&self, name: &str, types: &[BasicTypeEnum<'ctx>], value: BasicValueEnum<'ctx>) -> Result<BasicValueEnum<'ctx>> {
-        let function = Intrinsic::find(name).and_then(|found| found.get_declaration(self.symbols.module, types)).context("LLVM lacks an intrinsic")?;
-        self.builder.build_call(function, &[value.into()], "")?.try_as_basic_value().basic().context("an intrinsic has no result")
+    fn intrinsic(
+        &self,
+        name: &str,
+        types: &[BasicTypeEnum<'ctx>],
+        value: BasicValueEnum<'ctx>,
+    ) -> Result<BasicValueEnum<'ctx>> {
+        let function = Intrinsic::find(name)
+            .and_then(|found| found.get_declaration(self.symbols.module, types))
+            .context("LLVM lacks an intrinsic")?;
+        self.builder
+            .build_call(function, &[value.into()], "")?
+            .try_as_basic_value()
+            .basic()
+            .context("an intrinsic has no result")
     }
 
     fn unary(&self, op: Unary, value: BasicValueEnum<'ctx>, to: Scalar) -> Result<BasicValueEnum<'ctx>> {
@@ -67,19 +83,28 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Unary::Negate => Ok(builder.build_float_neg(value.into_float_value(), "")?.into()),
             Unary::Sqrt => self.intrinsic("llvm.sqrt", &[ty], value),
             Unary::Abs => self.intrinsic("llvm.fabs", &[ty], value),
-            Unary::SignExtend | Unary::ZeroExtend => Ok(builder.build_int_cast_sign_flag(value.into_int_value(), ty.into_int_type(), op == Unary::SignExtend, "")?.into()),
+            Unary::SignExtend | Unary::ZeroExtend => Ok(builder
+                .build_int_cast_sign_flag(value.into_int_value(), ty.into_int_type(), op == Unary::SignExtend, "")?
+                .into()),
             Unary::SignedToFloat => cast(InstructionOpcode::SIToFP),
             Unary::UnsignedToFloat => cast(InstructionOpcode::UIToFP),
             Unary::FloatToSigned => self.intrinsic("llvm.fptosi.sat", &[ty, value.get_type()], value),
             Unary::FloatToUnsigned => self.intrinsic("llvm.fptoui.sat", &[ty, value.get_type()], value),
-            Unary::FloatToFloat => Ok(builder.build_float_cast(value.into_float_value(), ty.into_float_type(), "")?.into()),
+            Unary::FloatToFloat => {
+                Ok(builder.build_float_cast(value.into_float_value(), ty.into_float_type(), "")?.into())
+            }
             Unary::Reinterpret if value.is_pointer_value() => cast(InstructionOpcode::PtrToInt),
             Unary::Reinterpret if to == Scalar::Ptr => cast(InstructionOpcode::IntToPtr),
             Unary::Reinterpret => cast(InstructionOpcode::BitCast),
         }
     }
 
-    fn compare(&self, op: Comparison, a: BasicValueEnum<'ctx>, b: BasicValueEnum<'ctx>) -> Result<BasicValueEnum<'ctx>> {
+    fn compare(
+        &self,
+        op: Comparison,
+        a: BasicValueEnum<'ctx>,
+        b: BasicValueEnum<'ctx>,
+    ) -> Result<BasicValueEnum<'ctx>> {
         let (integers, floats) = match op {
             Comparison::Equal => (IntPredicate::EQ, FloatPredicate::OEQ),
             Comparison::NotEqual => (IntPredicate::NE, FloatPredicate::UNE),
@@ -89,8 +114,12 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Comparison::BelowOrEqual => (IntPredicate::ULE, FloatPredicate::OLE),
         };
         let holds = match (a, b) {
-            (BasicValueEnum::FloatValue(a), BasicValueEnum::FloatValue(b)) => self.builder.build_float_compare(floats, a, b, ""),
-            (BasicValueEnum::PointerValue(a), BasicValueEnum::PointerValue(b)) => self.builder.build_int_compare(integers, a, b, ""),
+            (BasicValueEnum::FloatValue(a), BasicValueEnum::FloatValue(b)) => {
+                self.builder.build_float_compare(floats, a, b, "")
+            }
+            (BasicValueEnum::PointerValue(a), BasicValueEnum::PointerValue(b)) => {
+                self.builder.build_int_compare(integers, a, b, "")
+            }
             _ => self.builder.build_int_compare(integers, a.into_int_value(), b.into_int_value(), ""),
         }?;
         Ok(self.builder.build_int_z_extend(holds, self.symbols.context.i8_type(), "")?.into())

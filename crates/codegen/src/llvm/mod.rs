@@ -40,8 +40,13 @@ pub(crate) fn compile_image(units: &[Unit], level: u8) -> Result<Image> {
     let module = context.create_module("patch");
     let machine = machine(&module, false, level)?;
     let symbols = Symbols::new(&context, &module, units, Linkage::Table(entries));
-    let parts = units.iter().zip(&symbols.parts).flat_map(|(unit, parts)| parts.iter().enumerate().map(move |(index, part)| (unit, index, part)));
-    let functions = parts.map(|(unit, index, part)| (part.get_name().to_string_lossy().into_owned(), part_name(unit, index))).collect();
+    let parts = units
+        .iter()
+        .zip(&symbols.parts)
+        .flat_map(|(unit, parts)| parts.iter().enumerate().map(move |(index, part)| (unit, index, part)));
+    let functions = parts
+        .map(|(unit, index, part)| (part.get_name().to_string_lossy().into_owned(), part_name(unit, index)))
+        .collect();
     translate(symbols)?;
     crate::elf::link_into(&mut image, &finish(&module, &machine, level, Output::Object)?, functions)?;
     Ok(image)
@@ -73,9 +78,13 @@ fn machine(module: &Module, wasm: bool, level: u8) -> Result<TargetMachine> {
         false => ("x86_64-unknown-linux-gnu", "x86-64", "", RelocMode::PIC),
     };
     let triple = TargetTriple::create(triple);
-    let level = [OptimizationLevel::None, OptimizationLevel::Less, OptimizationLevel::Default, OptimizationLevel::Aggressive][usize::from(level)];
+    let level =
+        [OptimizationLevel::None, OptimizationLevel::Less, OptimizationLevel::Default, OptimizationLevel::Aggressive]
+            [usize::from(level)];
     let target = Target::from_triple(&triple).map_err(|error| anyhow!("{error}"))?;
-    let machine = target.create_target_machine(&triple, cpu, features, level, relocation, CodeModel::Default).context("LLVM has no such target")?;
+    let machine = target
+        .create_target_machine(&triple, cpu, features, level, relocation, CodeModel::Default)
+        .context("LLVM has no such target")?;
     module.set_triple(&triple);
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     Ok(machine)

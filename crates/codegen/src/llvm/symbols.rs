@@ -15,7 +15,8 @@ use crate::Program;
 use crate::image::part_name;
 
 /// The functions of libm whose only effect is their result. Flan has no `errno` or floating-point flags to watch.
-const PURE: &[&str] = &["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round", "trunc", "fmod"];
+const PURE: &[&str] =
+    &["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round", "trunc", "fmod"];
 
 pub(super) enum Linkage<'a> {
     Static(&'a Program),
@@ -39,16 +40,33 @@ pub(super) struct Symbols<'a, 'ctx> {
 impl<'a, 'ctx> Symbols<'a, 'ctx> {
     pub fn new(context: &'ctx Context, module: &'a Module<'ctx>, units: &'a [Unit], linkage: Linkage<'a>) -> Self {
         let unit_indices = units.iter().enumerate().map(|(index, unit)| (&*unit.key, index)).collect();
-        let mut symbols = Symbols { context, module, units, linkage, parts: Vec::new(), twins: Vec::new(), unit_indices, addresses: FxHashMap::default() };
+        let mut symbols = Symbols {
+            context,
+            module,
+            units,
+            linkage,
+            parts: Vec::new(),
+            twins: Vec::new(),
+            unit_indices,
+            addresses: FxHashMap::default(),
+        };
         let is_static = matches!(symbols.linkage, Linkage::Static(_));
         for unit in units {
-            let parts = unit.parts.iter().enumerate().map(|(index, part)| symbols.declare(unit, index, part, false)).collect();
+            let parts =
+                unit.parts.iter().enumerate().map(|(index, part)| symbols.declare(unit, index, part, false)).collect();
             let entry = &unit.parts[0];
-            let transfers = is_static && entry.blocks.iter().zip(entry.reachable()).any(|(block, reached)| reached && block.end == Terminator::Transfer);
+            let transfers = is_static
+                && entry
+                    .blocks
+                    .iter()
+                    .zip(entry.reachable())
+                    .any(|(block, reached)| reached && block.end == Terminator::Transfer);
             symbols.twins.push(transfers.then(|| symbols.declare(unit, 0, entry, true)));
             symbols.parts.push(parts);
             if is_static {
-                unit.parts.iter().for_each(|part| part.calls().for_each(|call| symbols.declare_c_function(unit, part, call)));
+                unit.parts
+                    .iter()
+                    .for_each(|part| part.calls().for_each(|call| symbols.declare_c_function(unit, part, call)));
             }
         }
         symbols
@@ -71,9 +89,16 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     /// Several results are a struct. With `flag`, one more says whether a transfer is in progress.
-    pub fn function_type(&self, parameters: impl Iterator<Item = Scalar>, results: impl Iterator<Item = Scalar>, flag: bool, variadic: bool) -> FunctionType<'ctx> {
+    pub fn function_type(
+        &self,
+        parameters: impl Iterator<Item = Scalar>,
+        results: impl Iterator<Item = Scalar>,
+        flag: bool,
+        variadic: bool,
+    ) -> FunctionType<'ctx> {
         let parameters: Vec<BasicMetadataTypeEnum> = parameters.map(|scalar| self.scalar(scalar).into()).collect();
-        let results: Vec<_> = results.map(|scalar| self.scalar(scalar)).chain(flag.then(|| self.context.bool_type().into())).collect();
+        let results: Vec<_> =
+            results.map(|scalar| self.scalar(scalar)).chain(flag.then(|| self.context.bool_type().into())).collect();
         match results[..] {
             [] => self.context.void_type().fn_type(&parameters, variadic),
             [only] => only.fn_type(&parameters, variadic),
@@ -83,7 +108,12 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
 
     pub fn call_type(&self, caller: &Function, call: &Call, flag: bool) -> FunctionType<'ctx> {
         let fixed = call.arguments.iter().take(call.fixed.map_or(usize::MAX, |fixed| fixed as usize));
-        self.function_type(fixed.map(|argument| caller.scalar(argument.0)), call.results.iter().map(|&var| caller.scalar(var.into())), flag, call.fixed.is_some())
+        self.function_type(
+            fixed.map(|argument| caller.scalar(argument.0)),
+            call.results.iter().map(|&var| caller.scalar(var.into())),
+            flag,
+            call.fixed.is_some(),
+        )
     }
 
     pub fn attribute(&self, name: &str, value: u64) -> Attribute {
@@ -91,7 +121,13 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     pub fn passing_attributes(&self, passing: Passing) -> Vec<Attribute> {
-        let exclusive = |size: u32| vec![self.attribute("noalias", 0), self.attribute("nocapture", 0), self.attribute("dereferenceable", size.into())];
+        let exclusive = |size: u32| {
+            vec![
+                self.attribute("noalias", 0),
+                self.attribute("nocapture", 0),
+                self.attribute("dereferenceable", size.into()),
+            ]
+        };
         match passing {
             Passing::Plain | Passing::Borrowed(0) | Passing::Result(0) => Vec::new(),
             Passing::SignExtended => vec![self.attribute("signext", 0)],
@@ -100,31 +136,49 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             Passing::Borrowed(size) => [exclusive(size), vec![self.attribute("readonly", 0)]].concat(),
             Passing::OnStack(size) => {
                 let bytes = self.context.i8_type().array_type(size).as_any_type_enum();
-                vec![self.context.create_type_attribute(Attribute::get_named_enum_kind_id("byval"), bytes), self.attribute("align", 8)]
+                vec![
+                    self.context.create_type_attribute(Attribute::get_named_enum_kind_id("byval"), bytes),
+                    self.attribute("align", 8),
+                ]
             }
         }
     }
 
     fn declare(&self, unit: &Unit, index: usize, part: &Function, flag: bool) -> FunctionValue<'ctx> {
-        let ty = self.function_type(part.parameters.iter().map(|parameter| part.scalar(parameter.0.into())), part.results.iter().copied(), flag, false);
+        let ty = self.function_type(
+            part.parameters.iter().map(|parameter| part.scalar(parameter.0.into())),
+            part.results.iter().copied(),
+            flag,
+            false,
+        );
         let function = match self.linkage {
-            Linkage::Static(program) if &*unit.key == "main" => self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None),
+            Linkage::Static(program) if &*unit.key == "main" => {
+                self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None)
+            }
             Linkage::Static(_) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
             Linkage::Table(_) => {
                 let function = self.module.add_function(&format!("part{}.{index}", self.parts.len()), ty, None);
                 function.as_global_value().set_visibility(GlobalVisibility::Hidden);
                 // A patch has no unwind tables, so debuggers and profilers follow the frame pointer.
-                function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("frame-pointer", "non-leaf"));
+                function.add_attribute(
+                    AttributeLoc::Function,
+                    self.context.create_string_attribute("frame-pointer", "non-leaf"),
+                );
                 function
             }
         };
         function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
         if !self.is_wasm() {
             // A large frame must not step over the guard page.
-            function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("probe-stack", "inline-asm"));
+            function.add_attribute(
+                AttributeLoc::Function,
+                self.context.create_string_attribute("probe-stack", "inline-asm"),
+            );
         }
         for (position, &(_, passing)) in (0..).zip(&part.parameters) {
-            self.passing_attributes(passing).into_iter().for_each(|attribute| function.add_attribute(AttributeLoc::Param(position), attribute));
+            self.passing_attributes(passing)
+                .into_iter()
+                .for_each(|attribute| function.add_attribute(AttributeLoc::Param(position), attribute));
         }
         function
     }
@@ -132,7 +186,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     /// The symbol that a call names directly.
     pub fn callee(unit: &'a Unit, call: &Call) -> Option<&'a Symbol> {
         match call.callee {
-            Callee::Direct(Operand::Address(flan_mir::Address { base: Base::Symbol(id), offset: 0 })) => Some(&unit.symbols[id.index()]),
+            Callee::Direct(Operand::Address(flan_mir::Address { base: Base::Symbol(id), offset: 0 })) => {
+                Some(&unit.symbols[id.index()])
+            }
             _ => None,
         }
     }
@@ -151,7 +207,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
 
     /// A symbol's address, or else the place in the import table that holds it.
     pub fn find(&mut self, unit: usize, id: SymbolId) -> Result<Result<PointerValue<'ctx>, (PointerValue<'ctx>, u32)>> {
-        let Linkage::Table(entries) = &self.linkage else { return self.address(&self.units[unit].symbols[id.index()]).map(Ok) };
+        let Linkage::Table(entries) = &self.linkage else {
+            return self.address(&self.units[unit].symbols[id.index()]).map(Ok);
+        };
         let table = self.module.get_global(module::IMPORTS).unwrap_or_else(|| {
             let length = entries.iter().flatten().max().map_or(0, |last| last + 1);
             let table = self.module.add_global(self.scalar(Scalar::Ptr).array_type(length), None, module::IMPORTS);
@@ -166,16 +224,25 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         if let Some(&address) = self.addresses.get(symbol) {
             return Ok(address);
         }
-        let zeros = |name: &str, size: u32| self.define(name, self.context.i8_type().array_type(size.max(1)).const_zero().into());
+        let zeros = |name: &str, size: u32| {
+            self.define(name, self.context.i8_type().array_type(size.max(1)).const_zero().into())
+        };
         let global = match (symbol, &self.linkage) {
             (Symbol::Function(key), _) => self.parts[self.unit_indices[&**key]][0].as_global_value(),
-            (Symbol::Anonymous(key, part), _) => self.parts[self.unit_indices[&**key]][*part as usize].as_global_value(),
+            (Symbol::Anonymous(key, part), _) => {
+                self.parts[self.unit_indices[&**key]][*part as usize].as_global_value()
+            }
             (Symbol::C(name), _) => match self.module.get_function(name) {
                 Some(function) => function.as_global_value(),
-                None if self.is_wasm() && !name.starts_with("std") => self.module.add_function(name, self.context.void_type().fn_type(&[], false), None).as_global_value(),
+                None if self.is_wasm() && !name.starts_with("std") => {
+                    self.module.add_function(name, self.context.void_type().fn_type(&[], false), None).as_global_value()
+                }
                 None => self.module.add_global(self.context.i8_type(), None, name),
             },
-            (Symbol::Global(key), Linkage::Static(program)) => zeros(&key.split('@').next().unwrap_or_default().replace("global ", "flan.").replace('\0', ""), program.globals[key]),
+            (Symbol::Global(key), Linkage::Static(program)) => zeros(
+                &key.split('@').next().unwrap_or_default().replace("global ", "flan.").replace('\0', ""),
+                program.globals[key],
+            ),
             (Symbol::Type(_) | Symbol::Attention, _) => zeros("", 4),
             (Symbol::Data(data), _) => {
                 let value = self.data(data)?;

@@ -36,7 +36,9 @@ fn assign(arguments: impl Iterator<Item = (Scalar, Passing)>) -> Vec<Passed> {
 /// The register of each result.
 fn assign_results(results: impl Iterator<Item = Scalar>) -> impl Iterator<Item = Passed> {
     let (mut integers, mut floats) = ([RAX, RDX].into_iter(), 0..2);
-    results.filter_map(move |scalar| if scalar.is_float() { floats.next().map(Passed::Float) } else { integers.next().map(Passed::Integer) })
+    results.filter_map(move |scalar| {
+        if scalar.is_float() { floats.next().map(Passed::Float) } else { integers.next().map(Passed::Integer) }
+    })
 }
 
 impl Emitter<'_> {
@@ -55,7 +57,11 @@ impl Emitter<'_> {
                 Passed::Integer(register) => self.set(var, register),
                 Passed::Float(register) => self.set_float(var, register),
                 Passed::Stack(at) => {
-                    if let Passing::OnStack(_) = passing { asm!(self; lea rax, [Rq(RBP) + 16 + at]) } else { asm!(self; mov rax, [Rq(RBP) + 16 + at]) }
+                    if let Passing::OnStack(_) = passing {
+                        asm!(self; lea rax, [Rq(RBP) + 16 + at])
+                    } else {
+                        asm!(self; mov rax, [Rq(RBP) + 16 + at])
+                    }
                     // A parameter is always in the frame, so a float can go by way of `rax` too.
                     self.set(var, RAX);
                 }
@@ -65,7 +71,8 @@ impl Emitter<'_> {
 
     pub fn epilogue(&mut self, values: &[Operand]) {
         let source = self.source;
-        let results: Vec<_> = values.iter().zip(assign_results(values.iter().map(|&value| source.scalar(value)))).collect();
+        let results: Vec<_> =
+            values.iter().zip(assign_results(values.iter().map(|&value| source.scalar(value)))).collect();
         self.pass_in_registers(results.into_iter().map(|(&value, place)| (value, Passing::Plain, place)));
         asm!(self; leave; ret);
     }
@@ -86,7 +93,9 @@ impl Emitter<'_> {
 
     fn pass_integer(&mut self, value: Operand, passing: Passing, register: u8) {
         match passing {
-            Passing::SignExtended | Passing::ZeroExtended => self.extended(value, passing == Passing::SignExtended, register),
+            Passing::SignExtended | Passing::ZeroExtended => {
+                self.extended(value, passing == Passing::SignExtended, register)
+            }
             _ => self.integer_into(value, register),
         }
     }
@@ -122,7 +131,9 @@ impl Emitter<'_> {
             asm!(self; mov eax, places.iter().filter(|place| matches!(place, Passed::Float(_))).count() as i32);
         }
         asm!(self; call Rq(code));
-        for (&var, place) in call.results.iter().zip(assign_results(call.results.iter().map(|var| source.vars[var.index()]))) {
+        for (&var, place) in
+            call.results.iter().zip(assign_results(call.results.iter().map(|var| source.vars[var.index()])))
+        {
             match place {
                 Passed::Float(register) => self.set_float(var, register),
                 Passed::Integer(register) => self.set(var, register),

@@ -57,16 +57,21 @@ impl Frame {
                     };
                     // A register is not reused by the instruction that last reads it, so a result never overwrites an operand.
                     let busy_until = &mut busy_until[usize::from(is_float)];
-                    vars[var.index()] = Some(match (first..6).find(|&choice| busy_until[choice].is_none_or(|until| until < index)) {
-                        Some(choice) => {
-                            busy_until[choice] = Some(last);
-                            Location::Register(if is_float { FLOAT_REGISTERS[choice] } else { INTEGER_REGISTERS[choice] })
-                        }
-                        None => {
-                            words += 1;
-                            Location::Frame(-8 * words)
-                        }
-                    });
+                    vars[var.index()] =
+                        Some(match (first..6).find(|&choice| busy_until[choice].is_none_or(|until| until < index)) {
+                            Some(choice) => {
+                                busy_until[choice] = Some(last);
+                                Location::Register(if is_float {
+                                    FLOAT_REGISTERS[choice]
+                                } else {
+                                    INTEGER_REGISTERS[choice]
+                                })
+                            }
+                            None => {
+                                words += 1;
+                                Location::Frame(-8 * words)
+                            }
+                        });
                 }
             }
             shared_words = shared_words.max(words);
@@ -76,14 +81,21 @@ impl Frame {
             size += u64::from(bytes);
             (size as i32).wrapping_neg()
         };
-        let unplaced = |(location, last): (Option<Location>, &Option<u32>)| location.unwrap_or_else(|| Location::Frame(take(if last.is_some() { 0 } else { 8 })));
+        let unplaced = |(location, last): (Option<Location>, &Option<u32>)| {
+            location.unwrap_or_else(|| Location::Frame(take(if last.is_some() { 0 } else { 8 })))
+        };
         let vars = vars.into_iter().zip(&last_uses).map(unplaced).collect();
         // The record, which the stack limit is checked against, goes lowest.
         let mut slots: Vec<i32> = function.slots.iter().rev().map(|&bytes| take(bytes)).collect();
         slots.reverse();
-        let on_stack = |argument: &(_, Passing)| if let Passing::OnStack(bytes) = argument.1 { u64::from(bytes.next_multiple_of(8)) } else { 8 };
-        let may_spill = |call: &&flan_mir::Call| call.arguments.len() > 6 || call.arguments.iter().any(|argument| matches!(argument.1, Passing::OnStack(_)));
-        let outgoing = function.calls().filter(may_spill).map(|call| call.arguments.iter().map(on_stack).sum()).max().unwrap_or(0);
+        let on_stack = |argument: &(_, Passing)| {
+            if let Passing::OnStack(bytes) = argument.1 { u64::from(bytes.next_multiple_of(8)) } else { 8 }
+        };
+        let may_spill = |call: &&flan_mir::Call| {
+            call.arguments.len() > 6 || call.arguments.iter().any(|argument| matches!(argument.1, Passing::OnStack(_)))
+        };
+        let outgoing =
+            function.calls().filter(may_spill).map(|call| call.arguments.iter().map(on_stack).sum()).max().unwrap_or(0);
         let size = (size + outgoing).next_multiple_of(16);
         (size <= MAX_BYTES).then_some(Frame { vars, slots, size: size as u32, last_uses })
     }

@@ -75,16 +75,30 @@ pub(crate) fn compile(units: &[Unit]) -> Result<Image> {
 fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
     let mut out = VecAssembler::new(0);
     let parts = unit.parts.iter().map(|_| out.new_dynamic_label()).collect();
-    let mut emitter = Emitter { out, entries, table_references: Vec::new(), parts, source: &unit.parts[0], frame: Frame::default(), blocks: Vec::new() };
+    let mut emitter = Emitter {
+        out,
+        entries,
+        table_references: Vec::new(),
+        parts,
+        source: &unit.parts[0],
+        frame: Frame::default(),
+        blocks: Vec::new(),
+    };
     let mut functions = Vec::new();
     for (index, part) in unit.parts.iter().enumerate() {
         let start = emitter.out.offset().0 as u32;
-        (emitter.source, emitter.frame) = (part, Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?);
+        (emitter.source, emitter.frame) =
+            (part, Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?);
         emitter.function(index);
         functions.push((part_name(unit, index), start, emitter.out.offset().0 as u32 - start));
         emitter.out.align(16, 0xcc);
     }
-    Ok(Image { code: emitter.out.finalize()?, table_references: emitter.table_references, functions, ..Image::default() })
+    Ok(Image {
+        code: emitter.out.finalize()?,
+        table_references: emitter.table_references,
+        functions,
+        ..Image::default()
+    })
 }
 
 impl Emitter<'_> {
@@ -99,7 +113,9 @@ impl Emitter<'_> {
             asm!(self; =>label);
             let (instructions, condition) = match (block.instructions.split_last(), &block.end) {
                 // The flags can be branched on directly.
-                (Some((&Instruction::Compare(to, op, a, b), rest)), &Terminator::Branch(Operand::Var(tested), ..)) if to == tested && self.frame.is_block_local(to) => {
+                (Some((&Instruction::Compare(to, op, a, b), rest)), &Terminator::Branch(Operand::Var(tested), ..))
+                    if to == tested && self.frame.is_block_local(to) =>
+                {
                     (rest, Some((op, a, b)))
                 }
                 _ => (&block.instructions[..], None),
@@ -136,7 +152,9 @@ impl Emitter<'_> {
                     1 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 1 + offset]),
                     4 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 4 + offset]),
                     8 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 8 + offset]),
-                    _ => asm!(self; mov edx, stride as i32; imul rdx, Rq(index); lea Rq(target), [Rq(base) + rdx * 1 + offset]),
+                    _ => {
+                        asm!(self; mov edx, stride as i32; imul rdx, Rq(index); lea Rq(target), [Rq(base) + rdx * 1 + offset])
+                    }
                 }
                 self.set(to, target);
             }
@@ -164,14 +182,21 @@ impl Emitter<'_> {
         match *end {
             Terminator::Jump(to) => self.jump(to, next),
             Terminator::Branch(value, yes, no) => {
-                let condition = condition.unwrap_or_else(|| self.compare(flan_mir::Comparison::NotEqual, value, Operand::Const(Scalar::I8, 0)));
-                let (condition, taken, other) = if Some(yes) == next { (condition.negated(), no, yes) } else { (condition, yes, no) };
+                let condition = condition.unwrap_or_else(|| {
+                    self.compare(flan_mir::Comparison::NotEqual, value, Operand::Const(Scalar::I8, 0))
+                });
+                let (condition, taken, other) =
+                    if Some(yes) == next { (condition.negated(), no, yes) } else { (condition, yes, no) };
                 self.jump_if(condition, self.blocks[taken.index()]);
                 self.jump(other, next);
             }
             Terminator::Switch(value, ref cases, other) => {
                 for &(bits, to) in cases {
-                    let condition = self.compare(flan_mir::Comparison::Equal, value, Operand::Const(self.source.scalar(value), bits));
+                    let condition = self.compare(
+                        flan_mir::Comparison::Equal,
+                        value,
+                        Operand::Const(self.source.scalar(value), bits),
+                    );
                     self.jump_if(condition, self.blocks[to.index()]);
                 }
                 self.jump(other, next);
@@ -191,7 +216,8 @@ fn block_order(function: &Function) -> Vec<BlockId> {
         if !std::mem::replace(&mut seen[id.index()], true) {
             order.push(id);
             let first = hot.len();
-            function.blocks[id.index()].successors(|next| if function.blocks[next.index()].cold { cold.push(next) } else { hot.push(next) });
+            function.blocks[id.index()]
+                .successors(|next| if function.blocks[next.index()].cold { cold.push(next) } else { hot.push(next) });
             hot[first..].reverse();
         }
     }

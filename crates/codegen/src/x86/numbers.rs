@@ -23,7 +23,8 @@ pub(super) enum Condition {
 impl Condition {
     pub fn negated(self) -> Condition {
         use Condition::*;
-        [NotEqual, Equal, GreaterOrEqual, Less, Greater, LessOrEqual, AboveOrEqual, Below, Above, BelowOrEqual][self as usize]
+        [NotEqual, Equal, GreaterOrEqual, Less, Greater, LessOrEqual, AboveOrEqual, Below, Above, BelowOrEqual]
+            [self as usize]
     }
 }
 
@@ -94,7 +95,11 @@ impl Emitter<'_> {
     fn compare_floats(&mut self, op: Comparison, scalar: Scalar, a: Operand, b: Operand) -> Condition {
         let (a, b) = (self.float(a, 0), self.float(b, 1));
         // With the operands swapped, a NaN makes "above" false as it should.
-        if scalar == Scalar::F32 { asm!(self; ucomiss Rx(b), Rx(a)) } else { asm!(self; ucomisd Rx(b), Rx(a)) }
+        if scalar == Scalar::F32 {
+            asm!(self; ucomiss Rx(b), Rx(a))
+        } else {
+            asm!(self; ucomisd Rx(b), Rx(a))
+        }
         match op {
             Comparison::Less | Comparison::Below => Condition::Above,
             Comparison::LessOrEqual | Comparison::BelowOrEqual => Condition::AboveOrEqual,
@@ -191,7 +196,11 @@ impl Emitter<'_> {
                 asm!(self; mov rdx, rax; test rax, rax; jns >small; shr rax, 1; mov ecx, edx; and ecx, 1; or rax, rcx; small:);
                 self.signed_to_float(is_single);
                 asm!(self; test rdx, rdx; jns >done);
-                if is_single { asm!(self; addss xmm0, xmm0) } else { asm!(self; addsd xmm0, xmm0) }
+                if is_single {
+                    asm!(self; addss xmm0, xmm0)
+                } else {
+                    asm!(self; addsd xmm0, xmm0)
+                }
                 asm!(self; done:);
             }
             Unary::SignedToFloat | Unary::UnsignedToFloat => self.signed_to_float(is_single),

@@ -22,7 +22,8 @@ fn link_record(function: &mut Function) {
         Base::Slot(slot) => offsets[slot.index()].map_or(address, |offset| start.plus(offset + address.offset)),
         _ => address,
     };
-    let note = |site| Instruction::Store(start.plus(offset!(FrameRecord.site)), site_address(record.sites, site).into());
+    let note =
+        |site| Instruction::Store(start.plus(offset!(FrameRecord.site)), site_address(record.sites, site).into());
     let top = Address::from(Base::Var(function.parameters[0].0)).plus(offset!(Context.top));
     let parent = function.new_var(Scalar::Ptr);
     for (index, block) in function.blocks.iter_mut().enumerate() {

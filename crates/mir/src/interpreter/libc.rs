@@ -15,7 +15,9 @@ pub(super) fn call(memory: &mut Memory, name: &str, arguments: &[u64]) -> Result
             (fresh, size as usize)
         }
         ("free", &[block]) => memory.free(block).map(|_| (0, 0))?,
-        ("memcpy" | "memmove", &[to, from, size]) => memory.copy(to, from, size as usize).map(|()| (to, size as usize))?,
+        ("memcpy" | "memmove", &[to, from, size]) => {
+            memory.copy(to, from, size as usize).map(|()| (to, size as usize))?
+        }
         ("memset", &[to, byte, size]) => {
             memory.bytes_mut(to, size as usize)?.fill(byte as u8);
             (to, size as usize)
