@@ -99,13 +99,21 @@ pub fn settle_consequences(diagnostics: &mut Vec<Diagnostic>) {
         .for_each(|diagnostic| diagnostic.severity = Severity::Error);
 }
 
+/// Whether the running program may run an item's body.
+fn may_run(item: &Item) -> bool {
+    item.kind.is_function() || matches!(item.kind, ItemKind::Global | ItemKind::Test)
+}
+
+/// Whether a file works on forms anywhere but in its macros and constants.
+pub fn has_form_functions(db: &dyn Db, file: File) -> bool {
+    let mut items = scope(db, View::whole(db, file)).items.iter().copied().filter(may_run);
+    items.any(|item| body(db, Instance::template(db, item.def)).uses_forms.is_some())
+}
+
 /// Refuses a function that works on forms if the running program can reach it.
-fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
-    let bodies = || {
-        user_items(db, root)
-            .filter(|item| item.kind.is_function() || matches!(item.kind, ItemKind::Global | ItemKind::Test))
-    };
-    bodies().find(|item| body(db, Instance::template(db, item.def)).uses_forms.is_some())?;
+pub fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
+    user_files(db, root).find(|&file| has_form_functions(db, file))?;
+    let bodies = || user_items(db, root).filter(may_run);
     let mut waiting: Vec<Def> =
         bodies().filter(|item| !item.kind.is_function()).map(|item| item.def).chain(main(db, root).ok()).collect();
     let mut seen = FxHashSet::default();

@@ -1,0 +1,97 @@
+//! Flan's language server.
+//!
+//! tower-lsp is only the transport. Its handlers overtake each other at any `await`, so each queues its message before
+//! its first: to [`workspace`], whose thread owns the buffers' database, or to [`live`], which follows the saved files.
+
+mod cache;
+mod capabilities;
+mod checker;
+mod disk;
+mod features;
+mod lifecycle;
+pub mod live;
+pub mod outbox;
+pub mod positions;
+mod server;
+mod snapshot;
+mod stdio;
+mod uris;
+mod workspace;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::mpsc::{self, UnboundedSender};
+use futures::{StreamExt, stream};
+use tower_lsp::jsonrpc::{Request, Response};
+use tower_lsp::{Loopback, LspService};
+
+use crate::lifecycle::{Ending, Lifecycle};
+use crate::outbox::Outbox;
+use crate::server::Server;
+
+/// How long answers that are under way may take once the client has said `exit` or has gone.
+const LAST_ANSWERS: Duration = Duration::from_millis(500);
+
+/// Serves one client on stdin and stdout. The status is success if the client asked for a shutdown first.
+pub fn run(attach: Option<u32>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = runtime.block_on(serve(attach));
+    // A read of a terminal cannot be interrupted, so it is not waited for.
+    runtime.shutdown_background();
+    status
+}
+
+async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
+    let ending = Arc::new(Ending::default());
+    let (input, output) = (stdio::Input::new(ending.clone())?, stdio::Output::new()?);
+    let outbox = Outbox::new(output.clone());
+    let (service, _) = LspService::build(|_| Server::new(outbox.clone(), attach))
+        .custom_method(lifecycle::FLAN_REQUEST, Server::flan_request)
+        .finish();
+    let (answers, answered) = mpsc::unbounded();
+    tokio::spawn(answered.for_each(move |response| {
+        outbox.answered(response);
+        std::future::ready(())
+    }));
+    // With any limit, slow evaluations could keep a save or a cancellation from being read.
+    let server = tower_lsp::Server::new(input, output.clone(), Answers(answers)).concurrency_level(usize::MAX);
+    let finished = async {
+        server.serve(Lifecycle::new(service, ending.clone())).await;
+        ending.end();
+        output.drained().await;
+    };
+    let out_of_time = async {
+        ending.ended().await;
+        tokio::time::sleep(LAST_ANSWERS).await;
+    };
+    tokio::select! {
+        () = finished => {}
+        () = out_of_time => {}
+    }
+    Ok(ending.status())
+}
+
+/// Takes the client's answers to [`Outbox`], which writes its own requests to keep them in order with the rest.
+struct Answers(UnboundedSender<Response>);
+
+impl Loopback for Answers {
+    type RequestStream = stream::Pending<Request>;
+    type ResponseSink = UnboundedSender<Response>;
+
+    fn split(self) -> (Self::RequestStream, Self::ResponseSink) {
+        (stream::pending(), self.0)
+    }
+}
+
+/// Starts a thread that may run queries.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
+    let builder = std::thread::Builder::new().name(name.into()).stack_size(flan_analysis::STACK_BYTES);
+    builder.spawn(work).expect("a thread can be started");
+}
+
+/// No lock here guards anything that a panic could leave half updated.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

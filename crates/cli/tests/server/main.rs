@@ -1,0 +1,4 @@
+//! Drives the real `flan-lsp` through the protocol.
+
+mod lifecycle;
+mod project;

@@ -1,0 +1,5 @@
+//! What Flan's tests and benchmarks share. It drives the real binaries, and panics when they misbehave.
+
+mod client;
+
+pub use client::{Client, PATIENCE, path_of, position_of, uri};
