@@ -9,6 +9,7 @@ pub mod edits;
 pub mod evaluate;
 pub mod expand;
 pub mod form;
+pub mod interactive;
 pub mod items;
 pub mod keys;
 pub mod library;

@@ -6,6 +6,12 @@ use crate::items::{Def, View};
 /// Each library package's name and source.
 pub const PACKAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
+/// Tells one version of the library from another.
+pub fn fingerprint() -> u64 {
+    static HASH: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| flan_mir::fingerprint(&PACKAGES));
+    *HASH
+}
+
 pub fn is_library_name(name: &str) -> bool {
     name.starts_with("core:") || name.starts_with("vendor:")
 }

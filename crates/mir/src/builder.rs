@@ -35,8 +35,7 @@ impl Builder {
     }
 
     pub fn slot(&mut self, size: u32) -> Address {
-        self.function.slots.push(size.next_multiple_of(8));
-        Base::Slot(Slot(self.function.slots.len() as u32 - 1)).into()
+        self.function.new_slot(size)
     }
 
     /// A new block, cold if the current one is.

@@ -2,6 +2,8 @@
 
 use flan_protocol::{Key, Symbol};
 
+use crate::frames::Record;
+
 macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
@@ -46,28 +48,12 @@ pub struct Function {
     pub slots: Vec<u32>,
     /// Block 0 is the entry, and nothing jumps to it.
     pub blocks: Vec<Block>,
+    /// Only its own unit calls it, so it need not be kept.
+    pub is_private: bool,
+    /// Never to be inlined.
+    pub out_of_line: bool,
     /// In a dev function, until [`crate::frames`] has spelled it out.
     pub record: Option<Record>,
-}
-
-/// How a dev function's locals appear in its frame record.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Record {
-    pub slot: Slot,
-    /// The function's site table.
-    pub sites: SymbolId,
-    pub locals: Vec<RecordedLocal>,
-    /// For each site, 1 plus the innermost of `locals` that is in scope there, or 0.
-    pub scopes: Vec<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RecordedLocal {
-    /// Its slot and its offset in the record, unless it is boxed.
-    pub place: Option<(Slot, u32)>,
-    /// 1 plus the local that was innermost before it, or 0.
-    pub outer: u32,
-    pub escapes: bool,
 }
 
 /// A bool is an `I8`. A pointer takes 8 bytes in memory on every target, so that layouts never differ.
@@ -306,179 +292,3 @@ pub enum Terminator {
     Unreachable,
 }
 
-impl Function {
-    pub fn scalar(&self, operand: Operand) -> Scalar {
-        match operand {
-            Operand::Var(var) => self.vars[var.index()],
-            Operand::Const(scalar, _) => scalar,
-            Operand::Address(_) => Scalar::Ptr,
-        }
-    }
-
-    pub fn new_var(&mut self, scalar: Scalar) -> Var {
-        self.vars.push(scalar);
-        Var(self.vars.len() as u32 - 1)
-    }
-
-    pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.blocks.iter().flat_map(|block| &block.instructions).filter_map(|instruction| match instruction {
-            Instruction::Call(call) => Some(&**call),
-            _ => None,
-        })
-    }
-
-    /// For each variable that is assigned once and used only later in that same block, the index there of its last
-    /// use. A backend needs no memory for these.
-    pub fn block_locals(&self) -> Vec<Option<u32>> {
-        const UNSEEN: usize = usize::MAX;
-        const SHARED: usize = usize::MAX - 1;
-        let mut homes = vec![(UNSEEN, 0); self.vars.len()];
-        for (id, block) in self.blocks.iter().enumerate() {
-            let read = |homes: &mut [(usize, u32)], operand: Operand, index: usize| {
-                if let Some(Base::Var(var)) = operand.base() {
-                    homes[var.index()] = (if homes[var.index()].0 == id { id } else { SHARED }, index as u32);
-                }
-            };
-            for (index, instruction) in block.instructions.iter().enumerate() {
-                instruction.inputs(|operand| read(&mut homes, operand, index));
-                if let Instruction::Call(call) = instruction
-                    && call.landing.is_some()
-                {
-                    // The context is read again afterwards.
-                    read(&mut homes, call.arguments[0].0, index + 1);
-                }
-                for var in instruction.results() {
-                    homes[var.index()] = (if homes[var.index()].0 == UNSEEN { id } else { SHARED }, index as u32);
-                }
-            }
-            block.end.operands().iter().for_each(|&operand| read(&mut homes, operand, block.instructions.len()));
-        }
-        self.parameters.iter().for_each(|parameter| homes[parameter.0.index()].0 = SHARED);
-        homes.into_iter().map(|(block, last)| (block != SHARED).then_some(last)).collect()
-    }
-
-    /// Which blocks can be reached from the entry.
-    pub fn reachable(&self) -> Vec<bool> {
-        let mut reached = vec![false; self.blocks.len()];
-        let mut waiting = vec![BlockId(0)];
-        while let Some(id) = waiting.pop() {
-            if !std::mem::replace(&mut reached[id.index()], true) {
-                self.blocks[id.index()].successors(|next| waiting.push(next));
-            }
-        }
-        reached
-    }
-}
-
-impl Block {
-    /// Visits every block that can follow this one, landings included.
-    pub fn successors(&self, mut visit: impl FnMut(BlockId)) {
-        for instruction in &self.instructions {
-            if let Instruction::Call(call) = instruction {
-                call.landing.into_iter().for_each(&mut visit);
-            }
-        }
-        self.end.targets(visit);
-    }
-}
-
-impl Terminator {
-    pub fn targets(&self, mut visit: impl FnMut(BlockId)) {
-        match self {
-            Terminator::Jump(to) => visit(*to),
-            Terminator::Branch(_, yes, no) => [*yes, *no].into_iter().for_each(visit),
-            Terminator::Switch(_, cases, other) => cases.iter().map(|case| case.1).chain([*other]).for_each(visit),
-            Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
-        }
-    }
-
-    pub fn operands(&self) -> &[Operand] {
-        match self {
-            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => std::slice::from_ref(value),
-            Terminator::Return(values) => values,
-            Terminator::Jump(_) | Terminator::Transfer | Terminator::Unreachable => &[],
-        }
-    }
-
-    pub fn operands_mut(&mut self) -> &mut [Operand] {
-        match self {
-            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => std::slice::from_mut(value),
-            Terminator::Return(values) => values,
-            Terminator::Jump(_) | Terminator::Transfer | Terminator::Unreachable => &mut [],
-        }
-    }
-}
-
-impl Instruction {
-    /// The variables that this assigns.
-    pub fn results(&self) -> &[Var] {
-        use Instruction::*;
-        match self {
-            Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => std::slice::from_ref(to),
-            Load(to, _) | LoadVolatile(to, _) | Index { to, .. } => std::slice::from_ref(to),
-            Call(call) => &call.results,
-            Store(..) | Copy { .. } | Zero { .. } | Line(..) => &[],
-        }
-    }
-
-    /// Visits everything that this reads.
-    pub fn inputs(&self, mut visit: impl FnMut(Operand)) {
-        use Instruction::*;
-        match *self {
-            Move(_, a) | Unary(_, _, a) => visit(a),
-            Binary(_, _, a, b) | Compare(_, _, a, b) => [a, b].into_iter().for_each(visit),
-            Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => visit(at.into()),
-            Store(at, value) | Index { base: at, index: value, .. } => [at.into(), value].into_iter().for_each(visit),
-            Copy { to, from, .. } => [to.into(), from.into()].into_iter().for_each(visit),
-            Call(ref call) => {
-                visit(match call.callee {
-                    Callee::Direct(code) => code,
-                    Callee::Cell(cell) => Address::from(Base::Symbol(cell)).into(),
-                });
-                call.arguments.iter().for_each(|argument| visit(argument.0));
-            }
-            Line(..) => {}
-        }
-    }
-
-    /// Replaces every address that this reads. A variable counts as the address that it holds.
-    pub fn rewrite_inputs(&mut self, rewrite: &impl Fn(Address) -> Address) {
-        use Instruction::*;
-        match self {
-            Move(_, a) | Unary(_, _, a) => a.rewrite(rewrite),
-            Binary(_, _, a, b) | Compare(_, _, a, b) => [a, b].into_iter().for_each(|x| x.rewrite(rewrite)),
-            Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => *at = rewrite(*at),
-            Store(at, value) | Index { base: at, index: value, .. } => {
-                *at = rewrite(*at);
-                value.rewrite(rewrite);
-            }
-            Copy { to, from, .. } => (*to, *from) = (rewrite(*to), rewrite(*from)),
-            Call(call) => {
-                if let Callee::Direct(code) = &mut call.callee {
-                    code.rewrite(rewrite);
-                }
-                call.arguments.iter_mut().for_each(|argument| argument.0.rewrite(rewrite));
-            }
-            Line(..) => {}
-        }
-    }
-}
-
-impl Operand {
-    /// Where this is based, if it is a variable or an address.
-    pub fn base(self) -> Option<Base> {
-        match self {
-            Operand::Var(var) => Some(Base::Var(var)),
-            Operand::Address(address) => Some(address.base),
-            Operand::Const(..) => None,
-        }
-    }
-
-    pub fn rewrite(&mut self, rewrite: &impl Fn(Address) -> Address) {
-        *self = match *self {
-            Operand::Var(var) => rewrite(Base::Var(var).into()).into(),
-            Operand::Address(address) => rewrite(address).into(),
-            constant => constant,
-        };
-    }
-}

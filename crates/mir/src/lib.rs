@@ -11,6 +11,7 @@ mod ir;
 mod text;
 pub mod transfers;
 mod verify;
+mod visit;
 
 pub use builder::Builder;
 pub use flan_protocol::{Data, Key, Symbol};

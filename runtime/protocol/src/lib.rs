@@ -4,8 +4,11 @@ include!(concat!(env!("OUT_DIR"), "/marker.rs"));
 
 pub mod abi;
 mod bytes;
+pub mod messages;
+pub mod patch;
 mod symbol;
 pub mod tables;
+pub mod wire;
 
 pub use symbol::{Data, Key, Symbol};
 

@@ -27,6 +27,8 @@ pub enum Symbol {
     C(Key),
     /// The flag that polls read.
     Attention,
+    /// The flag that tells optimised code that what it assumed no longer holds.
+    Invalidated,
 }
 
 /// A literal or a constant's value. Equal data has one address.
@@ -40,6 +42,9 @@ pub struct Data {
     /// Whether a slice may view it, and so write to it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub writable: bool,
+    /// Whether the program can never keep its address, so that it may go when the code that uses it does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub transient: bool,
 }
 
 impl Data {

@@ -88,6 +88,9 @@ pub struct UnitDescription {
     pub parts: Vec<PartDescription>,
     /// The types whose layout the code depends on, and the globals and functions that it uses.
     pub uses: Vec<Key>,
+    /// The types that it casts pointers to or from, or shares with C.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exposes: Vec<Key>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -124,15 +127,16 @@ pub struct SiteDescription(
     pub UseSet,
     /// The bits below.
     pub u8,
+    /// 1 plus the innermost frame loop around it, or 0.
+    pub u32,
 );
 
 impl SiteDescription {
     pub const IN_DEFER: u8 = 1;
-    pub const IN_FRAME_LOOP: u8 = 2;
     /// An expression is half evaluated, and holds an address that no record shows.
-    pub const HOLDS_ADDRESS: u8 = 4;
+    pub const HOLDS_ADDRESS: u8 = 2;
     /// The frame has been unwound by `retry-call`, and only waits to pass on the new call's result.
-    pub const RETRIED: u8 = 8;
+    pub const RETRIED: u8 = 4;
 
     pub fn has(self, flag: u8) -> bool {
         self.2 & flag != 0
@@ -147,8 +151,6 @@ pub struct LocalDescription {
     pub home: Home,
     /// 1 plus the local that was innermost before this one, or 0.
     pub outer: u32,
-    /// Whether anything may point at it.
-    pub escapes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use crate::types::{Convention, Shape, Ty, TyKind, extent, layout};
 const MAX_CHAIN: usize = 24;
 
 pub(super) fn copy_out(sandbox: &mut Sandbox, machine: &Machine, ty: Ty, address: u64) -> Result<Data, Fault> {
-    Copier { sandbox, machine, chain: 0, room: MEMORY_LIMIT }.items(ty, address, 1)
+    Ok(Data { transient: true, ..Copier { sandbox, machine, chain: 0, room: MEMORY_LIMIT }.items(ty, address, 1)? })
 }
 
 struct Copier<'a, 'db, 'u> {

@@ -125,6 +125,7 @@ impl Lowering<'_, '_> {
         }
         let code = self.scalar(function);
         let values = self.arguments(ids);
+        ids.iter().map(|&id| self.body[id].ty).chain([result]).for_each(|ty| self.expose(ty));
         self.check_not_null(code, at);
         let (result_class, mut free) = self.classify_result(result);
         let (mut arguments, mut fixed, mut strings) = (Vec::new(), None, Vec::new());

@@ -52,7 +52,7 @@ impl Lowering<'_, '_> {
                 (Repr::Scalar(_), _) => Some((this.scalar(id), Passing::Plain)),
                 (Repr::Memory(size), _) => {
                     let address = if this.is_stable(id, assignments) { this.address(id) } else { this.fresh(id) };
-                    Some((address.into(), this.borrowed_passing(size)))
+                    Some((address.into(), Passing::Borrowed(size)))
                 }
             });
             arguments.push(argument);
@@ -81,6 +81,11 @@ impl Lowering<'_, '_> {
     pub(super) fn call(&mut self, callee: &check::Callee, ids: &[ExprId], dest: Dest, at: Pos) {
         let arguments = self.arguments(ids);
         self.call_instance(callee, arguments, dest, at);
+        // The callee has been reading part of a local where it lies.
+        let (body, db) = (self.body, self.db);
+        for root in ids.iter().filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none()).map(|&id| body.root(id)) {
+            self.repr(self.body[root].ty);
+        }
         // The library's frames have no records, so this one answers for the layouts that they use.
         if self.recorder.is_some() && callee.def.is_library(self.db) {
             let types = callee.types.iter().copied().chain(ids.iter().map(|&id| self.body[id].ty)).collect::<Vec<_>>();
@@ -151,7 +156,7 @@ impl Lowering<'_, '_> {
         match self.repr(result) {
             Repr::Nothing => {}
             Repr::Scalar(scalar) => results.push(self.b.var(scalar)),
-            Repr::Memory(size) => arguments.push((self.memory_for(dest, result).into(), self.result_passing(size))),
+            Repr::Memory(size) => arguments.push((self.memory_for(dest, result).into(), Passing::Result(size))),
         }
         arguments.extend(given.into_iter().flatten());
         let landing = self.landing();

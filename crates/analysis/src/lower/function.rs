@@ -49,7 +49,7 @@ impl Lowering<'_, '_> {
                 Dest::Var(self.b.var(scalar))
             }
             Repr::Memory(size) => {
-                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, self.result_passing(size))).into())
+                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Result(size))).into())
             }
         };
         self.result = (dest, result);
@@ -57,18 +57,9 @@ impl Lowering<'_, '_> {
         let declare = |ty| match self.repr(ty) {
             Repr::Nothing => None,
             Repr::Scalar(scalar) => Some(self.b.parameter(scalar, Passing::Plain).into()),
-            Repr::Memory(size) => Some(self.b.parameter(Scalar::Ptr, self.borrowed_passing(size)).into()),
+            Repr::Memory(size) => Some(self.b.parameter(Scalar::Ptr, Passing::Borrowed(size)).into()),
         };
         types.into_iter().map(declare).collect()
-    }
-
-    /// In a dev build the agent can reach any frame's memory, so nothing is promised about it.
-    pub(super) fn result_passing(&self, size: u32) -> Passing {
-        if self.unit.mode == Mode::Dev { Passing::Plain } else { Passing::Result(size) }
-    }
-
-    pub(super) fn borrowed_passing(&self, size: u32) -> Passing {
-        if self.unit.mode == Mode::Dev { Passing::Plain } else { Passing::Borrowed(size) }
     }
 
     fn function(mut self, part: &Part, initialises_global: bool) {

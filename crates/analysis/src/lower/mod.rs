@@ -10,6 +10,7 @@ mod intrinsics;
 mod numbers;
 mod places;
 mod records;
+mod positions;
 mod regions;
 mod resume;
 mod values;
@@ -18,7 +19,7 @@ pub use entry::{Start, entry_unit, main_unit};
 use flan_mir::{Address, Base, Builder, Key, Scalar, Symbol, SymbolId, Unit, Var};
 use flan_protocol::tables::{PartDescription, UnitDescription, UseSet};
 use indexmap::IndexSet;
-pub use records::breakpoint_form;
+pub use positions::{breakpoint_form, form_name, places};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::places::Home;

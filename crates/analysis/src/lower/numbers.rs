@@ -133,6 +133,9 @@ impl Lowering<'_, '_> {
     pub(super) fn convert(&mut self, operand: ExprId, id: ExprId, scalar: Scalar) -> Operand {
         let (from, to) = (self.body[operand].ty, self.body[id].ty);
         let value = self.scalar(operand);
+        if scalar == Scalar::Ptr && from != to {
+            [from, to].into_iter().for_each(|ty| self.expose(ty));
+        }
         let signed = from.is_signed() || from.members(self.db).is_some();
         let op = match (from.is_float(), to.is_float()) {
             _ if from == to || scalar == Scalar::Ptr => return value,

@@ -60,15 +60,14 @@ impl Lowering<'_, '_> {
 
     /// Declares a local whose value is already in another frame's memory.
     pub(super) fn declare_at(&mut self, local: LocalId, address: Address) {
-        self.homes[local.0 as usize] = match self.recorder {
-            Some(_) => {
-                let pointer = self.b.slot(8);
-                self.b.store(pointer, address);
-                Home::Indirect(pointer)
-            }
-            None => Home::Memory(address),
-        };
-        self.enter_scope(local);
+        if self.recorder.is_some() {
+            // Only the agent goes by way of the record.
+            let pointer = self.b.slot(8);
+            self.b.store(pointer, address);
+            self.homes[local.0 as usize] = Home::Indirect(pointer);
+            self.enter_scope(local);
+        }
+        self.homes[local.0 as usize] = Home::Memory(address);
     }
 
     pub(super) fn local_address(&mut self, local: LocalId) -> Address {
@@ -112,16 +111,19 @@ impl Lowering<'_, '_> {
     /// Evaluates `value` into a new local.
     pub(super) fn initialise(&mut self, local: LocalId, value: ExprId) {
         self.reserve(local);
+        let repr = self.repr(self.body[local].ty);
         match self.homes[local.0 as usize] {
             Home::Var(var) => self.put(value, Dest::Var(var)),
-            Home::Memory(address) => self.put(value, Dest::Memory(address)),
+            // Optimised dev code keeps a small local in registers, and a half-built one would be in no record.
+            Home::Memory(address) if self.recorder.is_none() || !matches!(repr, Repr::Memory(..=flan_mir::frames::MAX_PROMOTED_BYTES)) || self.body.is_place(value) => {
+                self.put(value, Dest::Memory(address));
+            }
             _ if self.body[value].kind == ExprKind::Zero => {
                 let address = self.local_address(local);
                 self.put(value, Dest::Memory(address));
             }
             _ => {
-                let size = self.size(self.body[local].ty);
-                let from = self.temporary(size);
+                let from = self.temporary(repr.size());
                 self.put(value, Dest::Memory(from));
                 let to = self.local_address(local);
                 self.copy(self.body[local].ty, to, from);
@@ -203,7 +205,7 @@ impl Lowering<'_, '_> {
                 self.symbol(Symbol::Global(key))
             }
             ExprKind::Const(def) => match &constant(self.db, def).value {
-                Some(value) if viewed => self.symbol(Data { writable: true, ..Data::clone(&value.data) }),
+                Some(value) if viewed => self.symbol(Data { writable: true, transient: false, ..Data::clone(&value.data) }),
                 Some(value) => self.symbol(Symbol::Data(value.data.clone())),
                 None => self.fail(),
             },
@@ -214,7 +216,7 @@ impl Lowering<'_, '_> {
             }
             // What a constant or a global's initial value views must outlast the code that computed it.
             ExprKind::Temporary(_, value)
-                if self.unit.def.kind(self.db).is_value() && self.part == 0 && self.escapes_with_result() =>
+                if self.outlasts_call() =>
             {
                 let allocate = Callee { def: self.known.allocate_one, types: [expr.ty].into() };
                 let block = self.call_for_scalar(&allocate, Vec::new(), expr.at);
@@ -235,9 +237,11 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn escapes_with_result(&self) -> bool {
-        self.body.parts[0].kind == crate::check::PartKind::Entry
-            && self.body.parts[0].result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
+    /// Whether this is the code of a constant, an initial value or an evaluation whose result may view a temporary.
+    fn outlasts_call(&self) -> bool {
+        let part = &self.body.parts[0];
+        let is_kept = part.kind == crate::check::PartKind::Evaluation || self.unit.def.kind(self.db).is_value();
+        is_kept && self.part == 0 && part.result != Ty::UNIT && part.result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
     }
 
     /// Gives up on this unit, whose fault is reported elsewhere.

@@ -1,27 +1,27 @@
 //! A dev function's frame record: its locals, its sites, and what it still depends on at each of them.
 
-use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Record, RecordedLocal, Scalar, Symbol};
+use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Scalar, Symbol};
+use flan_mir::frames::{Place, Record, RecordedLocal};
 use flan_protocol::abi::{FrameRecord, hooks};
 use flan_protocol::offset;
 use flan_protocol::tables::{self, LocalDescription, PartDescription, Role, SiteDescription, UseSet};
 
 use super::places::Home;
 use super::regions::RegionKind;
+use super::positions::breakpoints;
 use super::resume::Resumable;
 use super::{Lowering, Mode, Repr};
-use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind, body};
-use crate::db::Db;
+use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind};
 use crate::diagnostics::locate;
 use crate::form::Pos;
-use crate::items::Def;
 use crate::keys::type_key;
-use crate::types::{Instance, Ty, TyKind};
+use crate::types::{Ty, TyKind};
 
 /// A point in the code: before this instruction of this block.
 type Point = (BlockId, usize);
 
 pub(super) struct Recorder {
-    record: Record,
+    pub record: Record,
     pub description: PartDescription,
     size: u32,
     /// 1 plus the innermost local in scope, or 0.
@@ -37,27 +37,6 @@ pub(super) struct Recorder {
     pub resumable: Option<Resumable>,
 }
 
-/// The form at which a breakpoint on `line` of `def` stops: the first expression that starts there or later.
-pub fn breakpoint_form(db: &dyn Db, def: Def, line: u32) -> Option<(u32, u32)> {
-    let tree = def.file(db).tree(db)?;
-    let range = locate(db, def, Pos::default()).range;
-    if !def.kind(db).is_function() || !(tree.line(range.start().into())..=tree.line(range.end().into())).contains(&line)
-    {
-        return None;
-    }
-    let name = def.name_pos(db).index;
-    let forms =
-        body(db, Instance::template(db, def)).exprs.iter().map(|expr| expr.at.index).filter(|&index| index > name);
-    let placed = forms.map(|index| (index, tree.line(locate(db, def, Pos { index, via: None }).range.start().into())));
-    placed.filter(|&(_, start)| start >= line).min()
-}
-
-/// Reads positions only in a file that has breakpoints.
-#[salsa::tracked]
-fn breakpoints(db: &dyn Db, def: Def) -> Vec<u32> {
-    def.file(db).input(db).breakpoints(db).iter().filter_map(|&line| Some(breakpoint_form(db, def, line)?.0)).collect()
-}
-
 impl Lowering<'_, '_> {
     pub(super) fn start_record(&mut self, part: &Part) {
         if self.unit.mode != Mode::Dev || self.unit.is_library {
@@ -65,7 +44,7 @@ impl Lowering<'_, '_> {
         }
         let Base::Slot(slot) = self.b.slot(0).base else { return };
         let sites = self.symbol_id(Symbol::Sites(self.unit.lowered.unit.key.clone(), self.part));
-        let record = Record { slot, sites, locals: Vec::new(), scopes: Vec::new() };
+        let record = Record { slot, sites, locals: Vec::new(), scopes: Vec::new(), stack_check: None, boxes: None, has_restarts: self.body.has_restarts() };
         let breakpoints = if self.body.parts[0].kind == PartKind::Entry {
             breakpoints(self.db, self.unit.def).clone()
         } else {
@@ -107,7 +86,7 @@ impl Lowering<'_, '_> {
     /// Ends the prologue. Lowering the limit to nothing is also how the agent pauses a recursion that has no loop.
     pub(super) fn check_stack(&mut self, parameters: usize) {
         let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
-        recorder.description.parameters = parameters as u32;
+        (recorder.description.parameters, recorder.record.stack_check) = (parameters as u32, self.b.current());
         let at = Pos { index: recorder.sites[0].0, via: None };
         let limit = self.b.load(Scalar::Ptr, self.context.plus(offset!(Context.stack_limit)));
         let is_below = self.b.compare(Comparison::Below, record.into(), limit);
@@ -160,30 +139,27 @@ impl Lowering<'_, '_> {
 
     /// Gives a local that has a home and a value its place in the record.
     pub(super) fn enter_scope(&mut self, id: LocalId) {
+        if self.recorder.is_none() {
+            return;
+        }
         let (local, is_boxed) = (&self.body[id], self.is_boxed(id));
+        let size = crate::types::extent(self.db, local.ty).map_or(0, |extent| extent.0);
         let Some(recorder) = &mut self.recorder else { return };
+        let offset = recorder.size;
         let (home, place) = match self.homes[id.0 as usize] {
-            Home::Indirect(pointer) if is_boxed => (tables::Home::Boxed(pointer.offset / 8), None),
-            Home::Memory(Address { base: Base::Slot(slot), .. }) => {
-                (tables::Home::Record(recorder.size), Some((slot, recorder.size)))
-            }
-            Home::Indirect(Address { base: Base::Slot(slot), .. }) => {
-                (tables::Home::Indirect(recorder.size), Some((slot, recorder.size)))
-            }
+            Home::Indirect(pointer) if is_boxed => (tables::Home::Boxed(pointer.offset / 8), Place::Boxed(pointer.offset)),
+            Home::Memory(Address { base: Base::Slot(slot), .. }) => (tables::Home::Record(offset), Place::Own(slot, offset)),
+            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (tables::Home::Indirect(offset), Place::Borrowed(slot, offset)),
             _ => return,
         };
-        recorder.size += place.map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
+        recorder.size += place.slot().map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
         self.unit.types.insert(local.ty);
         let name = if local.written && local.name != "_" { local.name.to_string() } else { format!("%{}", local.name) };
-        let escapes = local.escapes && !matches!(home, tables::Home::Indirect(_));
         recorder.description.locals.push(LocalDescription {
             name,
             ty: type_key(self.db, local.ty),
-            home,
-            outer: recorder.scope,
-            escapes,
-        });
-        recorder.record.locals.push(RecordedLocal { place, outer: recorder.scope, escapes });
+            home, outer: recorder.scope });
+        recorder.record.locals.push(RecordedLocal { place, size, outer: recorder.scope });
         // A temporary outlives the scope that it was made in, so it is in none.
         if local.kind != LocalKind::Temporary {
             recorder.scope = recorder.record.locals.len() as u32;
@@ -212,17 +188,17 @@ impl Lowering<'_, '_> {
     pub(super) fn site(&mut self, at: Pos, mut flags: u8) -> Option<u32> {
         let point = self.point();
         let recorder = self.recorder.as_mut()?;
-        let mut uses = 0;
+        let (mut uses, mut frame_loop) = (0, 0);
         for region in &self.regions {
             match &region.kind {
                 RegionKind::Cleanup => flags |= SiteDescription::IN_DEFER,
-                RegionKind::Loop { frame: Some(_), .. } => flags |= SiteDescription::IN_FRAME_LOOP,
+                RegionKind::Loop { frame: Some(index), .. } => frame_loop = index + 1,
                 RegionKind::Frames(frames) => uses |= frames.uses,
                 _ => {}
             }
         }
         flags |= if recorder.holding > 0 { SiteDescription::HOLDS_ADDRESS } else { 0 };
-        recorder.description.sites.push(SiteDescription(recorder.scope, uses, flags));
+        recorder.description.sites.push(SiteDescription(recorder.scope, uses, flags, frame_loop));
         recorder.record.scopes.push(recorder.scope);
         recorder.sites.push((at.index, point));
         Some(recorder.sites.len() as u32 - 1)
@@ -266,6 +242,20 @@ impl Lowering<'_, '_> {
         if self.unit.mode == Mode::Dev {
             let bit = self.use_bit(key);
             self.note_uses(bit);
+        }
+    }
+
+    /// Notes that values of a type may be held or read where the agent cannot follow.
+    pub(super) fn expose(&mut self, ty: Ty) {
+        let is_plain = ty.kind().parts().next().is_none() && !matches!(ty.kind(), TyKind::Named(..));
+        if self.unit.mode == Mode::Dev && !is_plain && !self.unit.def.file(self.db).name(self.db).starts_with("core:") {
+            let is_function = matches!(ty.kind(), TyKind::Function(..));
+            ty.kind().parts().filter(|_| is_function).for_each(|part| self.expose(part));
+            let (key, exposes) = (type_key(self.db, ty), &mut self.unit.lowered.description.exposes);
+            if !is_function && !exposes.contains(&key) {
+                exposes.push(key);
+                self.unit.types.insert(ty);
+            }
         }
     }
 

@@ -88,7 +88,7 @@ impl Lowering<'_, '_> {
         self.recorder
             .iter_mut()
             .zip([resumable])
-            .for_each(|(recorder, resumable)| recorder.resumable = Some(resumable));
+            .for_each(|(recorder, resumable)| (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base)));
         let (dispatch, top) = (self.b.current(), self.b.block());
         self.b.will_reach(top);
         self.b.enter(top);

@@ -151,6 +151,7 @@ impl Lowering<'_, '_> {
                 self.b.store(self.target(), target);
                 self.go_on_transferring();
             }
+            ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => self.b.function.out_of_line = true,
             ExprKind::Form(..) | ExprKind::Template(..) => self.form_operation(id, dest),
             ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => drop(self.fail()),
             // Each of these can be `Never` when its operands are.
@@ -227,7 +228,7 @@ impl Lowering<'_, '_> {
             let ExprKind::Number(literal) = self.body[item].kind else { return None };
             bytes.extend(&self.body[item].ty.bits_of(literal)?.to_le_bytes()[..stride as usize]);
         }
-        Some(Data::of(bytes))
+        Some(Data { transient: true, ..Data::of(bytes) })
     }
 
     fn construct(&mut self, ty: Ty, case: Option<u32>, fields: &[(u32, ExprId)], to: Address) {

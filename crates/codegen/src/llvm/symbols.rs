@@ -130,6 +130,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         };
         match passing {
             Passing::Plain | Passing::Borrowed(0) | Passing::Result(0) => Vec::new(),
+            // In a dev program the agent can reach any frame's memory.
+            Passing::Borrowed(_) | Passing::Result(_) if matches!(self.linkage, Linkage::Table(_)) => Vec::new(),
             Passing::SignExtended => vec![self.attribute("signext", 0)],
             Passing::ZeroExtended => vec![self.attribute("zeroext", 0)],
             Passing::Result(size) => exclusive(size),
@@ -156,6 +158,7 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
                 self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None)
             }
             Linkage::Static(_) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
+            Linkage::Table(_) if part.is_private => self.module.add_function("", ty, Some(LlvmLinkage::Internal)),
             Linkage::Table(_) => {
                 let function = self.module.add_function(&format!("part{}.{index}", self.parts.len()), ty, None);
                 function.as_global_value().set_visibility(GlobalVisibility::Hidden);
@@ -168,6 +171,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             }
         };
         function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
+        if part.out_of_line {
+            function.add_attribute(AttributeLoc::Function, self.attribute("noinline", 0));
+        }
         if !self.is_wasm() {
             // A large frame must not step over the guard page.
             function.add_attribute(

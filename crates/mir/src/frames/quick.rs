@@ -2,7 +2,6 @@
 
 use flan_protocol::offset;
 
-use super::site_address;
 use crate::*;
 
 /// Moves the locals of each part into its record, links the record on entry, and notes the site before each call.
@@ -12,9 +11,9 @@ pub fn link_records(unit: &mut Unit) {
 
 fn link_record(function: &mut Function) {
     let Some(record) = function.record.take() else { return };
-    let start = Address::from(Base::Slot(record.slot));
+    let start = record.start();
     let mut offsets = vec![None; function.slots.len()];
-    for (slot, offset) in record.locals.iter().filter_map(|local| local.place) {
+    for (slot, offset) in record.locals.iter().filter_map(|local| local.place.slot()) {
         offsets[slot.index()] = Some(offset);
         function.slots[slot.index()] = 0;
     }
@@ -22,8 +21,7 @@ fn link_record(function: &mut Function) {
         Base::Slot(slot) => offsets[slot.index()].map_or(address, |offset| start.plus(offset + address.offset)),
         _ => address,
     };
-    let note =
-        |site| Instruction::Store(start.plus(offset!(FrameRecord.site)), site_address(record.sites, site).into());
+    let note = |site| record.note(site);
     let top = Address::from(Base::Var(function.parameters[0].0)).plus(offset!(Context.top));
     let parent = function.new_var(Scalar::Ptr);
     for (index, block) in function.blocks.iter_mut().enumerate() {

@@ -301,7 +301,7 @@ impl<'u> Machine<'u> {
             Symbol::C(name) => function(Target::C(name)),
             Symbol::Global(key) => self.memory.allocate(Region::Static, host.global(key)?)?,
             Symbol::Type(_) | Symbol::Attention => self.memory.allocate(Region::Static, 8)?,
-            Symbol::Cell(_) | Symbol::Sites(..) => return Err(Fault::BadMemory),
+            Symbol::Cell(_) | Symbol::Sites(..) | Symbol::Invalidated => return Err(Fault::BadMemory),
             Symbol::Data(data) => {
                 let mut bytes = data.bytes.clone();
                 for (at, pointee) in &data.pointers {

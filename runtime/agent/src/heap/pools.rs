@@ -1,0 +1,143 @@
+//! Single values, in chunks that each hold one type. That costs less than `malloc`, and any address inside a chunk
+//! leads to its value and its type by arithmetic alone.
+
+use crate::memory;
+
+pub const CHUNK_BYTES: usize = 1 << 16;
+/// A larger value is an ordinary block.
+pub const MAX_CELL_BYTES: usize = CHUNK_BYTES / 16;
+const MOST_BYTES: usize = 1 << 36;
+
+pub struct Chunk {
+    pub kind: u32,
+    pub stride: u32,
+    capacity: u32,
+    used: u32,
+    /// No word of `live` before this has a free bit.
+    cursor: u32,
+    is_listed: bool,
+    live: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Pools {
+    base: usize,
+    room: usize,
+    pub chunks: Vec<Chunk>,
+    /// For each kind, the chunks that may have room.
+    partial: Vec<Vec<u32>>,
+    empty: Vec<u32>,
+}
+
+impl Pools {
+    /// Cells are 8-byte aligned, which is all that any Flan type needs.
+    pub fn stride(size: usize) -> u32 {
+        size.max(1).next_multiple_of(8) as u32
+    }
+
+    #[inline]
+    pub fn allocate(&mut self, kind: u32, stride: u32) -> Option<usize> {
+        loop {
+            let Some(&index) = self.partial.get(kind as usize).and_then(|partial| partial.last()) else {
+                self.add_chunk(kind, stride)?;
+                continue;
+            };
+            let chunk = &mut self.chunks[index as usize];
+            // It is full, has been given to another kind, or is from before a migration.
+            if chunk.used == chunk.capacity || chunk.kind != kind || chunk.stride != stride || !chunk.is_listed {
+                if chunk.kind == kind && std::mem::take(&mut chunk.is_listed) && chunk.used == 0 {
+                    self.empty.push(index);
+                }
+                self.partial[kind as usize].pop();
+                continue;
+            }
+            while chunk.live[chunk.cursor as usize] == u64::MAX {
+                chunk.cursor += 1;
+            }
+            let word = &mut chunk.live[chunk.cursor as usize];
+            let cell = 64 * chunk.cursor + word.trailing_ones();
+            *word |= *word + 1;
+            chunk.used += 1;
+            return Some(self.base + index as usize * CHUNK_BYTES + (cell * stride) as usize);
+        }
+    }
+
+    #[cold]
+    fn add_chunk(&mut self, kind: u32, stride: u32) -> Option<()> {
+        if self.base == 0 {
+            // A limit on address space, or valgrind, allows less.
+            (self.base, self.room) = (0..16).map(|halvings| MOST_BYTES >> halvings).find_map(|size| Some((memory::map(size)?, size)))?;
+        }
+        let capacity = CHUNK_BYTES as u32 / stride;
+        let chunk = Chunk { kind, stride, capacity, used: 0, cursor: 0, is_listed: true, live: vec![0; capacity.div_ceil(64) as usize] };
+        let index = match self.empty.pop() {
+            Some(index) => {
+                self.chunks[index as usize] = chunk;
+                index
+            }
+            None if (self.chunks.len() + 1) * CHUNK_BYTES > self.room => return None,
+            None => {
+                // A type's first chunk may only ever hold one value.
+                if self.partial.get(kind as usize).is_some_and(|partial| partial.capacity() > 0) {
+                    memory::populate(self.base + self.chunks.len() * CHUNK_BYTES, CHUNK_BYTES);
+                }
+                self.chunks.push(chunk);
+                self.chunks.len() as u32 - 1
+            }
+        };
+        self.partial.resize(self.partial.len().max(kind as usize + 1), Vec::new());
+        self.partial[kind as usize].push(index);
+        Some(())
+    }
+
+    /// Makes the next cells of a kind come from chunks that hold no earlier ones.
+    pub fn seal(&mut self, kind: u32) {
+        for index in self.partial.get_mut(kind as usize).into_iter().flat_map(|partial| partial.drain(..)) {
+            let chunk = &mut self.chunks[index as usize];
+            if chunk.kind == kind && std::mem::take(&mut chunk.is_listed) && chunk.used == 0 {
+                self.empty.push(index);
+            }
+        }
+    }
+
+    pub fn chunk_of(&self, address: usize) -> usize {
+        (address - self.base) / CHUNK_BYTES
+    }
+
+    #[inline]
+    pub fn holds(&self, address: usize) -> bool {
+        address.wrapping_sub(self.base) < self.chunks.len() * CHUNK_BYTES
+    }
+
+    /// The chunk and the cell of the live value that `address` is in, and the address of that value.
+    #[inline]
+    pub fn find(&self, address: usize) -> Option<(usize, u32, usize)> {
+        let distance = address.wrapping_sub(self.base);
+        let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
+        let (cell, inside) = ((distance % CHUNK_BYTES) as u32 / chunk.stride, (distance % CHUNK_BYTES) as u32 % chunk.stride);
+        let is_live = chunk.live.get(cell as usize / 64).is_some_and(|word| word >> (cell % 64) & 1 != 0);
+        is_live.then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
+    }
+
+    /// Freeing a value twice, or from inside it, does nothing.
+    #[inline]
+    pub fn release(&mut self, address: usize) {
+        let Some((index, cell, _)) = self.find(address).filter(|found| found.2 == address) else { return };
+        let chunk = &mut self.chunks[index];
+        chunk.live[cell as usize / 64] &= !(1 << (cell % 64));
+        (chunk.used, chunk.cursor) = (chunk.used - 1, chunk.cursor.min(cell / 64));
+        let partial = &mut self.partial[chunk.kind as usize];
+        // The chunk in use is kept even when empty, or one value coming and going would make a chunk each time.
+        if chunk.used == 0 && partial.last() != Some(&(index as u32)) {
+            chunk.is_listed = false;
+            self.empty.push(index as u32);
+            if partial.len() > self.chunks.len() {
+                partial.sort_unstable();
+                partial.dedup();
+            }
+        } else if !std::mem::replace(&mut chunk.is_listed, true) {
+            // Below the one in use, which should fill up first.
+            partial.insert(partial.len().saturating_sub(1), index as u32);
+        }
+    }
+}
