@@ -190,6 +190,11 @@ impl Database {
         changed
     }
 
+    /// Whether any query has asked for the file.
+    pub fn is_loaded(&self, file: File) -> bool {
+        lock(&self.shared.inputs).contains_key(&file)
+    }
+
     /// The user's files that have been asked for, found or not.
     pub fn loaded_files(&self) -> Vec<File> {
         lock(&self.shared.inputs).keys().copied().filter(|file| !file.is_library(self)).collect()

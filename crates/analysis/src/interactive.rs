@@ -38,17 +38,30 @@ fn scope_of(db: &dyn Db, file: File) -> Def {
 }
 
 /// Compiles forms as one body that sees `file`'s names and the `locals` of a stopped frame.
-pub fn compile(db: &dyn Db, file: File, texts: &[String], locals: &[(Name, Ty)], wanted: Option<Ty>) -> Result<(Lowered, Ty), String> {
+pub fn compile(
+    db: &dyn Db,
+    file: File,
+    texts: &[String],
+    locals: &[(Name, Ty)],
+    wanted: Option<Ty>,
+) -> Result<(Lowered, Ty), String> {
     let def = scope_of(db, file);
-    let form = Form::group(Group::List, read_form("do").into_iter().chain(texts.iter().filter_map(|text| read_form(text))).collect::<Vec<_>>(), Pos::default());
+    let form = Form::group(
+        Group::List,
+        read_form("do").into_iter().chain(texts.iter().filter_map(|text| read_form(text))).collect::<Vec<_>>(),
+        Pos::default(),
+    );
     let body = Checker::new(db, def, Vec::new()).expression(&form, wanted, Some(locals));
     let failed = body.instances.iter().find_map(|&(instance, at)| instance_problem(db, instance, at));
-    if let Some(Problem { message, help, .. }) = body.report.errors().min_by_key(|problem| problem.severity as u8).or(failed.as_ref()) {
+    if let Some(Problem { message, help, .. }) =
+        body.report.errors().min_by_key(|problem| problem.severity as u8).or(failed.as_ref())
+    {
         return Err(help.as_ref().map_or(message.clone(), |help| format!("{message}; {help}")));
     }
     let types: Vec<String> = locals.iter().map(|local| local.1).chain(wanted).map(|ty| ty.show(db)).collect();
     // The same expression gets the same key, so the anonymous functions in it take no more cells.
     let key = format!("evaluation {:x}", flan_mir::fingerprint(&(file.name(db).as_str(), texts, types)));
-    let lowered = lower_expression(db, def, &body, key.into(), Mode::Dev).ok_or("it uses a constant or a type that has errors")?;
+    let lowered = lower_expression(db, def, &body, key.into(), Mode::Dev)
+        .ok_or("it uses a constant or a type that has errors")?;
     Ok((lowered, body.parts[0].result))
 }

@@ -22,11 +22,6 @@ pub fn is_internal_name(name: &str) -> bool {
 }
 
 pub(crate) fn source(name: &str) -> Result<String, Unreadable> {
-    // TEMPORARY
-    if let (Ok(folder), Some(rest)) = (std::env::var("FLAN_CORE"), name.strip_prefix("core:")) {
-        return std::fs::read_to_string(format!("{folder}/{rest}.flan"))
-            .map_err(|e| Unreadable::Missing(e.to_string()));
-    }
     let found = PACKAGES.iter().find(|package| package.0 == name);
     found.map(|package| package.1.into()).ok_or_else(|| Unreadable::Missing("the library has no such package".into()))
 }

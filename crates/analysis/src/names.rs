@@ -95,7 +95,7 @@ impl<'db> Names<'db> {
                 problem.help(format!("add `(import {alias} \"{path}\")`"));
             }
             _ => match advice(name) {
-                Some(advice) => drop(problem.help(advice)),
+                Some(advice) => _ = problem.help(advice),
                 None => {
                     let globals = items::visible_names(db, home).into_iter().map(|item| item.0);
                     let all = globals.chain(Builtin::public().map(|builtin| builtin.0)).chain(locals());

@@ -79,7 +79,7 @@ impl Project {
                 report::draw(&*self.db, &diagnostics);
                 Ok(None)
             }
-            Err(Failure::Other(why)) => bail!("{why}"),
+            Err(Failure::Other(why) | Failure::Refused(_, why)) => bail!("{why}"),
         }
     }
 
@@ -89,7 +89,10 @@ impl Project {
 
     /// Writes the executable of a program with no errors, and says whether it could.
     pub fn build(&self, options: &BuildOptions, out: &Path) -> anyhow::Result<bool> {
-        let built = self.start().and_then(|start| build::release(&self.db, self.root, &start, options.resolve(), out));
+        let built = self.start().and_then(|start| match options.dev {
+            true => flan_live::dev_executable(&self.db, self.root, options.resolve().backend, out),
+            false => build::release(&self.db, self.root, &start, options.resolve(), out),
+        });
         Ok(self.explain(built)?.is_some())
     }
 }

@@ -1,5 +1,6 @@
 //! What the `flan` command does. Its binary only parses the command line.
 
+pub mod attach;
 pub mod compile;
 pub mod report;
 pub mod sources;

@@ -24,6 +24,8 @@ pub struct Options {
 #[derive(Debug)]
 pub enum Failure {
     Diagnostics(Vec<Diagnostic>),
+    /// The source is fine, but this definition cannot be given to the running program.
+    Refused(Def, String),
     Other(String),
 }
 

@@ -103,6 +103,7 @@ impl LanguageServer for Server {
 
     async fn did_change(&self, params: DidChangeTextDocumentParams) {
         let VersionedTextDocumentIdentifier { uri, version } = params.text_document;
+        self.on_disk(&uri).into_iter().for_each(|path| self.live.edited(path));
         self.workspace.change(move |state| state.edit(&uri, version, params.content_changes));
     }
 
@@ -113,6 +114,7 @@ impl LanguageServer for Server {
     }
 
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
+        self.on_disk(&params.text_document.uri).into_iter().for_each(|path| self.live.closed(path));
         self.outbox.uris().close(&params.text_document.uri);
         self.workspace.change(move |state| state.close(&params.text_document.uri));
     }

@@ -291,4 +291,3 @@ pub enum Terminator {
     Transfer,
     Unreachable,
 }
-

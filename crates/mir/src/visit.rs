@@ -97,7 +97,9 @@ impl Terminator {
         match self {
             Terminator::Jump(to) => *to = change(*to),
             Terminator::Branch(_, yes, no) => (*yes, *no) = (change(*yes), change(*no)),
-            Terminator::Switch(_, cases, other) => cases.iter_mut().map(|case| &mut case.1).chain([other]).for_each(|to| *to = change(*to)),
+            Terminator::Switch(_, cases, other) => {
+                cases.iter_mut().map(|case| &mut case.1).chain([other]).for_each(|to| *to = change(*to))
+            }
             Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
         }
     }

@@ -12,9 +12,9 @@ use flan_protocol::messages::{Event, Outcome, Verdict};
 
 use crate::code::{self, Attempt, LoadedPatch, Offer, program};
 use crate::debug::{self, Evaluating};
+use crate::lock;
 use crate::server::{self, Reply};
 use crate::thread::{self, Thread};
-use crate::lock;
 
 #[repr(align(4))]
 pub struct Attention(pub [AtomicU8; 4]);
@@ -104,23 +104,34 @@ impl Queue {
     pub fn publish(&self) {
         let is_urgent = match self.evaluating {
             Some((_, _, cancelled)) => cancelled,
-            None => self.pause || !self.parking.is_empty() || !self.offers.is_empty() || !self.jobs.is_empty() && !PASSED_BOUNDARY.load(Ordering::Relaxed),
+            None => {
+                self.pause
+                    || !self.parking.is_empty()
+                    || !self.offers.is_empty()
+                    || !self.jobs.is_empty() && !PASSED_BOUNDARY.load(Ordering::Relaxed)
+            }
         };
         ATTENTION.0[1].store(is_urgent.into(), Ordering::Relaxed);
         HAS_WAITING_PATCH.store(self.waiting.is_some(), Ordering::Relaxed);
         HAS_WORK.store(is_urgent || !self.jobs.is_empty(), Ordering::Release);
-        if is_urgent && self.evaluating.is_none() && (self.pause || !self.parking.is_empty() || !self.offers.is_empty()) {
+        if is_urgent && self.evaluating.is_none() && (self.pause || !self.parking.is_empty() || !self.offers.is_empty())
+        {
             thread::interrupt_calls();
         }
     }
 
     /// Puts a save's patch in the place of any that has not been installed yet.
     pub fn add_patch(&mut self, patch: Box<LoadedPatch>, loading: Loading) {
-            let queued = self.jobs.iter().position(|job| matches!(job, Job::Patch(..)));
-            let queued = queued.and_then(|index| if let Job::Patch(earlier, _) = self.jobs.remove(index)? { Some(earlier) } else { None });
-            for earlier in queued.into_iter().chain(self.waiting.take().map(|waiting| waiting.0)) {
-                server::broadcast(&Event::Redefined(Outcome { id: earlier.patch.id, verdict: Verdict::Superseded, ..Outcome::default() }));
-            }
+        let queued = self.jobs.iter().position(|job| matches!(job, Job::Patch(..)));
+        let queued = queued
+            .and_then(|index| if let Job::Patch(earlier, _) = self.jobs.remove(index)? { Some(earlier) } else { None });
+        for earlier in queued.into_iter().chain(self.waiting.take().map(|waiting| waiting.0)) {
+            server::broadcast(&Event::Redefined(Outcome {
+                id: earlier.patch.id,
+                verdict: Verdict::Superseded,
+                ..Outcome::default()
+            }));
+        }
         self.jobs.push_back(Job::Patch(patch, loading));
     }
 
@@ -179,14 +190,20 @@ fn attend(thread: Thread, takes_jobs: bool) -> bool {
         }
         return false;
     }
-    let (pause, park, offers) = (std::mem::take(&mut queue.pause), !queue.parking.is_empty(), std::mem::take(&mut queue.offers));
+    let (pause, park, offers) =
+        (std::mem::take(&mut queue.pause), !queue.parking.is_empty(), std::mem::take(&mut queue.offers));
     queue.publish();
     drop(queue);
     take_offers(thread, offers);
     let mut changed = false;
-    while takes_jobs && !thread.is_transferring() && let Some(job) = next_job() {
+    while takes_jobs
+        && !thread.is_transferring()
+        && let Some(job) = next_job()
+    {
         match perform(thread, job, &mut changed) {
-            Some(Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply)) => reply.fail("the program is not stopped"),
+            Some(Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply)) => {
+                reply.fail("the program is not stopped")
+            }
             Some(Command::Rerun(_, reply)) => reply.fail("the program is not parked"),
             Some(Command::Park) | None => {}
         }
@@ -243,7 +260,11 @@ fn perform(thread: Thread, job: Job, changed: &mut bool) -> Option<Command> {
 fn try_patch(thread: Thread, patch: Box<LoadedPatch>, loading: Loading, checkpoint: Option<u32>) -> bool {
     match code::install(thread, patch, checkpoint) {
         Attempt::Waiting(patch) => {
-            thread.frames().iter().filter(|frame| frame.at().3 != 0).for_each(|frame| frame.version.set_checkpoints(true));
+            thread
+                .frames()
+                .iter()
+                .filter(|frame| frame.at().3 != 0)
+                .for_each(|frame| frame.version.set_checkpoints(true));
             let mut queue = queue();
             queue.waiting = Some((patch, loading));
             queue.publish();
@@ -273,7 +294,9 @@ pub fn retry_waiting(thread: Thread, checkpoint: Option<u32>) {
 pub fn next_command(thread: Thread, may_park: bool) -> Option<Command> {
     while !thread.is_transferring() {
         thread::set_resting(true);
-        let is_idle = |queue: &mut Queue| queue.jobs.is_empty() && queue.offers.is_empty() && (queue.parking.is_empty() || !may_park);
+        let is_idle = |queue: &mut Queue| {
+            queue.jobs.is_empty() && queue.offers.is_empty() && (queue.parking.is_empty() || !may_park)
+        };
         let mut queue = ARRIVED.wait_while(queue(), is_idle).unwrap_or_else(PoisonError::into_inner);
         let (job, offers) = (queue.jobs.pop_front(), std::mem::take(&mut queue.offers));
         queue.pause = false;

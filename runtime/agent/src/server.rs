@@ -59,7 +59,9 @@ impl Reply {
 /// Sends what the socket takes, without raising `SIGPIPE`.
 fn send(stream: &UnixStream, bytes: &[u8], flags: i32) -> Option<usize> {
     // SAFETY: the descriptor is open and the bytes are readable.
-    unsafe { libc::send(stream.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags | libc::MSG_NOSIGNAL) }.try_into().ok()
+    unsafe { libc::send(stream.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags | libc::MSG_NOSIGNAL) }
+        .try_into()
+        .ok()
 }
 
 impl Client {
@@ -128,7 +130,11 @@ pub fn has_client() -> bool {
 }
 
 pub fn await_client() {
-    drop(ATTACHED.wait_while(lock(&CLIENTS), |clients| clients.attached.is_empty()).unwrap_or_else(PoisonError::into_inner));
+    drop(
+        ATTACHED
+            .wait_while(lock(&CLIENTS), |clients| clients.attached.is_empty())
+            .unwrap_or_else(PoisonError::into_inner),
+    );
 }
 
 pub fn listen(path: &Path) -> io::Result<()> {
@@ -150,9 +156,12 @@ pub fn listen(path: &Path) -> io::Result<()> {
 }
 
 fn is_own_user(stream: &UnixStream) -> bool {
-    let (mut peer, mut size) = (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    let (mut peer, mut size) =
+        (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
     // SAFETY: the buffer has the size given.
-    unsafe { libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size) };
+    unsafe {
+        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    };
     peer.uid == wire::user()
 }
 
@@ -164,7 +173,11 @@ fn serve(stream: UnixStream) {
     while let Ok(body) = wire::read(&mut reader)
         && let Ok(request) = serde_json::from_slice::<Request>(&body)
     {
-        let id = if let Request::Redefine(_) = request { None } else { serde_json::from_slice(&body).ok().and_then(|envelope: Envelope| envelope.id) };
+        let id = if let Request::Redefine(_) = request {
+            None
+        } else {
+            serde_json::from_slice(&body).ok().and_then(|envelope: Envelope| envelope.id)
+        };
         handle(request, Reply(client.clone(), id));
     }
     lock(&CLIENTS).attached.retain(|other| !Arc::ptr_eq(other, &client));
@@ -181,11 +194,15 @@ fn cancel(client: &Arc<Client>, id: Option<u64>) {
             }
             _ => true,
         });
-        if let Some((_, context, cancelled)) = queue.evaluating.as_mut().filter(|evaluating| evaluating.0.is_for(client, id)) {
+        if let Some((_, context, cancelled)) =
+            queue.evaluating.as_mut().filter(|evaluating| evaluating.0.is_for(client, id))
+        {
             *cancelled = true;
             // SAFETY: the context lives until its evaluation has left the queue, whose lock is held. This reaches a
             // recursion that has no loop to poll in.
-            unsafe { (&raw mut (*(*context as *mut flan_protocol::abi::Context)).stack_limit).write_volatile(usize::MAX) };
+            unsafe {
+                (&raw mut (*(*context as *mut flan_protocol::abi::Context)).stack_limit).write_volatile(usize::MAX)
+            };
         }
     });
 }
@@ -215,7 +232,9 @@ fn handle(request: Request, reply: Reply) {
             let (id, loading) = (patch.id, Loading::start());
             match code::load_patch(*patch) {
                 Ok(loaded) => jobs::submit(|queue| queue.add_patch(Box::new(loaded), loading)),
-                Err(verdict) => reply.0.send(wire::frame(None, &Event::Redefined(Outcome { id, verdict, ..Outcome::default() }))),
+                Err(verdict) => {
+                    reply.0.send(wire::frame(None, &Event::Redefined(Outcome { id, verdict, ..Outcome::default() })))
+                }
             }
         }
         Request::Optimise { code, sources } => {
@@ -228,7 +247,9 @@ fn handle(request: Request, reply: Reply) {
             let hints = &mut program().hints;
             // A name changed twice between saves.
             let chained = hints.iter().filter(|earlier| earlier.owner == hint.owner && earlier.new == hint.old);
-            let chained: Vec<_> = chained.map(|earlier| flan_protocol::messages::Rename { new: hint.new.clone(), ..earlier.clone() }).collect();
+            let chained: Vec<_> = chained
+                .map(|earlier| flan_protocol::messages::Rename { new: hint.new.clone(), ..earlier.clone() })
+                .collect();
             hints.extend(chained.into_iter().chain([hint]));
             hints.drain(..hints.len().saturating_sub(MAX_HINTS));
         }
@@ -246,7 +267,9 @@ fn handle(request: Request, reply: Reply) {
             }
             reply.send(Ok(()));
         }
-        Request::Locals { .. } | Request::InvokeRestart { .. } if state() != "stopped" => reply.fail("the program is not stopped"),
+        Request::Locals { .. } | Request::InvokeRestart { .. } if state() != "stopped" => {
+            reply.fail("the program is not stopped")
+        }
         Request::Locals { frame } => enqueue(Job::Locals(frame, reply)),
         Request::InvokeRestart { index, frame } => enqueue(Job::Restart(index, frame, reply)),
         Request::Park {} => jobs::submit(|queue| queue.parking.push(reply)),

@@ -38,7 +38,8 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
     // SAFETY: no other thread exists, and the root context is zeroed.
     let thread = unsafe { Thread::entered(ROOT.address()) };
     // SAFETY: no other thread exists. What the program starts must not inherit these.
-    let [mut parks, awaits_client] = ["FLAN_PARK", "FLAN_AWAIT_CLIENT"].map(|name| (std::env::var_os(name).is_some(), unsafe { std::env::remove_var(name) }).0);
+    let [mut parks, awaits_client] = ["FLAN_PARK", "FLAN_AWAIT_CLIENT"]
+        .map(|name| (std::env::var_os(name).is_some(), unsafe { std::env::remove_var(name) }).0);
     prepare_stacks(&raw const count as usize & !7);
     thread.enter();
     if let Err(why) = install_first_patch(thread) {
@@ -66,7 +67,10 @@ fn prepare_stacks(top: usize) {
     // SAFETY: both take a valid `rlimit`. The main thread's stack grows up to whatever the limit is at the time.
     unsafe {
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-        libc::setrlimit(libc::RLIMIT_STACK, &libc::rlimit { rlim_cur: limit.rlim_cur.max(STACK_BYTES).min(limit.rlim_max), ..limit });
+        libc::setrlimit(
+            libc::RLIMIT_STACK,
+            &libc::rlimit { rlim_cur: limit.rlim_cur.max(STACK_BYTES).min(limit.rlim_max), ..limit },
+        );
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
     }
     // The arguments and the environment count against the limit too.
@@ -81,7 +85,11 @@ fn install_first_patch(thread: Thread) -> Result<(), String> {
     let patch: Patch = serde_json::from_slice(text.to_bytes()).map_err(|error| error.to_string())?;
     {
         let mut program = program();
-        let names = patch.code.imports.iter().filter_map(|import| if let Symbol::C(name) = import { Some(name.clone()) } else { None });
+        let names = patch
+            .code
+            .imports
+            .iter()
+            .filter_map(|import| if let Symbol::C(name) = import { Some(name.clone()) } else { None });
         let table = &raw const flan_c_functions as usize;
         program.linked = names.enumerate().map(|(index, name)| (name, thread.memory.read(table + 8 * index))).collect();
         program.manifest.origin = patch.origin.clone();
@@ -116,7 +124,11 @@ fn listen() -> std::io::Result<()> {
 /// Says whether this is the process that listens. Safe in a signal handler.
 pub fn remove_socket() -> bool {
     // SAFETY: the path ends in a NUL.
-    SOCKET.get().filter(|socket| socket.1 == std::process::id()).map(|socket| unsafe { libc::unlink(socket.0.as_ptr()) }).is_some()
+    SOCKET
+        .get()
+        .filter(|socket| socket.1 == std::process::id())
+        .map(|socket| unsafe { libc::unlink(socket.0.as_ptr()) })
+        .is_some()
 }
 
 /// Initialises the globals that need it and runs `main`. Gives no status if it was aborted.
@@ -150,14 +162,18 @@ fn park(thread: Thread, status: Option<i32>) {
             jobs::retry_waiting(thread, None);
             while !is_asked && let Some(command) = jobs::next_command(thread, true) {
                 match command {
-                    Command::Park => std::mem::take(&mut jobs::queue().parking).iter().for_each(|reply| reply.send(Ok(()))),
+                    Command::Park => {
+                        std::mem::take(&mut jobs::queue().parking).iter().for_each(|reply| reply.send(Ok(())))
+                    }
                     Command::Rerun(reset, reply) => {
                         reset.then(|| reset_globals(thread, None));
                         is_asked = true;
                         server::announce(Event::Resumed {});
                         reply.send(Ok(()));
                     }
-                    Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply) => reply.fail("the program is parked, not stopped"),
+                    Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply) => {
+                        reply.fail("the program is parked, not stopped")
+                    }
                 }
             }
         });

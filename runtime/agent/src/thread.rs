@@ -68,7 +68,9 @@ impl<'a> Frame<'a> {
     /// The frame loops that it is inside, innermost first.
     pub fn loops(&self) -> impl Iterator<Item = usize> + use<'a> {
         let loops = &self.description().loops;
-        std::iter::successors((self.at().3 as usize).checked_sub(1), |&index| loops[index].outer.map(|outer| outer as usize))
+        std::iter::successors((self.at().3 as usize).checked_sub(1), |&index| {
+            loops[index].outer.map(|outer| outer as usize)
+        })
     }
 
     /// Where a local's value is.
@@ -76,7 +78,9 @@ impl<'a> Frame<'a> {
         match self.description().locals[local].home {
             Home::Record(offset) => Some(self.record + offset as usize),
             Home::Indirect(offset) => Some(thread.memory.read(self.record + offset as usize)),
-            Home::Boxed(place) => Some(resume::call_of(thread, self)?.boxes.borrow().get(place as usize)?.storage.address()),
+            Home::Boxed(place) => {
+                Some(resume::call_of(thread, self)?.boxes.borrow().get(place as usize)?.storage.address())
+            }
         }
     }
 }
@@ -90,7 +94,11 @@ impl Thread {
     pub unsafe fn entered(context: usize) -> Thread {
         let marker = 0u8;
         // SAFETY: the caller's promise.
-        Thread { memory: unsafe { Memory::assume() }, context, entered_at: std::hint::black_box(&raw const marker) as usize & !7 }
+        Thread {
+            memory: unsafe { Memory::assume() },
+            context,
+            entered_at: std::hint::black_box(&raw const marker) as usize & !7,
+        }
     }
 
     pub fn get(self, field: u32) -> usize {
@@ -136,7 +144,10 @@ impl Thread {
         self.set(offset!(Context.outer), outer);
         self.set(offset!(Context.stack_limit), self.stack_limit());
         if outer == 0 && !is_main() {
-            while OTHERS.fetch_update(Ordering::Acquire, Ordering::Relaxed, |count| (count < EXCLUDED).then_some(count + 1)).is_err() {
+            while OTHERS
+                .fetch_update(Ordering::Acquire, Ordering::Relaxed, |count| (count < EXCLUDED).then_some(count + 1))
+                .is_err()
+            {
                 std::thread::yield_now();
             }
         }
@@ -160,7 +171,9 @@ impl Thread {
 
     /// After an overflow, evaluations and defers run on the reserve, where every call is checked by the agent.
     pub fn stack_limit(self) -> usize {
-        self.stack().map_or(0, |stack| Some(stack.start + RESERVE).filter(|&limit| limit < self.entered_at).unwrap_or(usize::MAX))
+        self.stack().map_or(0, |stack| {
+            Some(stack.start + RESERVE).filter(|&limit| limit < self.entered_at).unwrap_or(usize::MAX)
+        })
     }
 
     pub fn is_out_of_reserve(self) -> bool {
@@ -170,12 +183,18 @@ impl Thread {
     /// Every word of the stack that may be a return address.
     pub fn stack_words(self) -> impl Iterator<Item = usize> {
         let own = self.stack().map(|stack| self.entered_at..stack.end);
-        let interrupted = STACKS.get().filter(|_| FAULTED_AT.get() != 0).map(|stacks| FAULTED_AT.get().clamp(stacks[0].start, stacks[0].end) & !7..stacks[0].end);
-        own.into_iter().chain(interrupted).flat_map(move |range| self.memory.slice::<usize>(range.start, range.len() / 8).iter().copied())
+        let interrupted = STACKS
+            .get()
+            .filter(|_| FAULTED_AT.get() != 0)
+            .map(|stacks| FAULTED_AT.get().clamp(stacks[0].start, stacks[0].end) & !7..stacks[0].end);
+        own.into_iter()
+            .chain(interrupted)
+            .flat_map(move |range| self.memory.slice::<usize>(range.start, range.len() / 8).iter().copied())
     }
 
     fn frame<'a>(self, record: usize, is_reachable: bool) -> Frame<'a> {
-        let (version, part, site) = Version::of_site(self.memory, self.memory.read(record + offset!(FrameRecord.site) as usize));
+        let (version, part, site) =
+            Version::of_site(self.memory, self.memory.read(record + offset!(FrameRecord.site) as usize));
         Frame { record, version, part, site, is_reachable }
     }
 
@@ -185,11 +204,18 @@ impl Thread {
 
     /// The frames of the user's code, innermost first, through callbacks and evaluations.
     pub fn frames<'a>(self) -> Vec<Frame<'a>> {
-        let follow = |field: u32| move |&address: &usize| Some(self.memory.read(address + field as usize)).filter(|&next| next != 0);
+        let follow = |field: u32| {
+            move |&address: &usize| Some(self.memory.read(address + field as usize)).filter(|&next| next != 0)
+        };
         let mut frames = Vec::new();
         for context in std::iter::successors(Some(self.context), follow(offset!(Context.outer))) {
-            let records = std::iter::successors(follow(offset!(Context.top))(&context), follow(offset!(FrameRecord.parent)));
-            frames.extend(records.map(|record| self.frame(record, context == self.context)).filter(|frame| !frame.at().has(SiteDescription::RETRIED)));
+            let records =
+                std::iter::successors(follow(offset!(Context.top))(&context), follow(offset!(FrameRecord.parent)));
+            frames.extend(
+                records
+                    .map(|record| self.frame(record, context == self.context))
+                    .filter(|frame| !frame.at().has(SiteDescription::RETRIED)),
+            );
         }
         frames
     }

@@ -121,11 +121,19 @@ pub struct Patch {
 impl Patch {
     /// Whether it changes what the program does, rather than only where its source is.
     pub fn changes_program(&self) -> bool {
-        !(self.code.units.is_empty() && self.types.is_empty() && self.globals.is_empty() && self.removed.is_empty() && self.links.is_empty())
+        !(self.code.units.is_empty()
+            && self.types.is_empty()
+            && self.globals.is_empty()
+            && self.removed.is_empty()
+            && self.links.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.changes_program() && self.moved.is_empty() && self.lines.is_empty() && self.initialised.is_none() && self.overlays.is_none()
+        !self.changes_program()
+            && self.moved.is_empty()
+            && self.lines.is_empty()
+            && self.initialised.is_none()
+            && self.overlays.is_none()
     }
 }
 
@@ -147,7 +155,9 @@ impl Manifest {
         for (file, lines) in &patch.lines {
             let known = self.lines.entry(file.clone()).or_default();
             // Line 0 says that the form is gone.
-            lines.iter().for_each(|(form, line)| _ = if *line == 0 { known.remove(form) } else { known.insert(form.clone(), *line) });
+            lines.iter().for_each(|(form, line)| {
+                _ = if *line == 0 { known.remove(form) } else { known.insert(form.clone(), *line) }
+            });
         }
         self.types.extend(patch.types.iter().map(|description| (description.key.clone(), description.clone())));
         self.globals.extend(patch.globals.iter().cloned());

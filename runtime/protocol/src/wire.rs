@@ -47,10 +47,11 @@ pub fn frame(id: Option<u64>, content: &impl Serialize) -> Vec<u8> {
 /// The reply to the request `id`.
 pub fn frame_reply(id: u64, reply: Result<impl Serialize, String>) -> Vec<u8> {
     const REQUEST_FAILED: i32 = -32803;
-    let envelope = match reply.and_then(|value| serde_json::value::to_raw_value(&value).map_err(|error| error.to_string())) {
-        Ok(result) => Envelope { result: Some(result), ..Envelope::default() },
-        Err(message) => Envelope { error: Some(Error { code: REQUEST_FAILED, message }), ..Envelope::default() },
-    };
+    let envelope =
+        match reply.and_then(|value| serde_json::value::to_raw_value(&value).map_err(|error| error.to_string())) {
+            Ok(result) => Envelope { result: Some(result), ..Envelope::default() },
+            Err(message) => Envelope { error: Some(Error { code: REQUEST_FAILED, message }), ..Envelope::default() },
+        };
     frame(Some(id), &envelope)
 }
 
@@ -62,7 +63,9 @@ pub fn read(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
         headers.read_line(&mut line)?;
         match line.strip_suffix("\r\n").map(|line| (line, line.split_once(':'))) {
             Some(("", _)) => break,
-            Some((_, Some((name, value)))) if name.eq_ignore_ascii_case("content-length") => length = value.trim().parse().ok(),
+            Some((_, Some((name, value)))) if name.eq_ignore_ascii_case("content-length") => {
+                length = value.trim().parse().ok()
+            }
             Some((_, Some(_))) => {}
             _ => return Err(io::ErrorKind::InvalidData.into()),
         }
@@ -81,8 +84,10 @@ pub fn user() -> u32 {
 
 /// Where sockets may be. A program uses the first; an editor may have been started with another environment.
 pub fn folders() -> Vec<PathBuf> {
-    let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute() && folder.is_dir());
-    let runtime = runtime.map(|folder| folder.join("flan")).filter(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
+    let runtime =
+        env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute() && folder.is_dir());
+    let runtime =
+        runtime.map(|folder| folder.join("flan")).filter(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
     let mut folders: Vec<PathBuf> = runtime.into_iter().chain([format!("/tmp/flan-{}", user()).into()]).collect();
     folders.extend(Some(PathBuf::from(format!("/run/user/{}/flan", user()))).filter(|usual| !folders.contains(usual)));
     folders
@@ -99,7 +104,10 @@ pub fn own_socket() -> io::Result<PathBuf> {
         fs::DirBuilder::new().mode(0o700).create(folder).ok();
         is_private(folder)
     });
-    Ok(socket(&usable.ok_or_else(|| io::Error::other(format!("{} is not a private folder", folders()[0].display())))?, std::process::id()))
+    Ok(socket(
+        &usable.ok_or_else(|| io::Error::other(format!("{} is not a private folder", folders()[0].display())))?,
+        std::process::id(),
+    ))
 }
 
 pub fn socket(folder: &Path, pid: u32) -> PathBuf {

@@ -108,12 +108,12 @@ impl Checker<'_> {
             let owner = declared.map_or(ty.show(self.db), |(def, ..)| def.name(self.db).to_string());
             let problem = self.error(Code::UnknownName, at, format!("`{owner}` has no {noun} `{name}`"));
             match names.len() {
-                0 => drop(problem.help("read a struct's field with `(.field value)`")),
+                0 => _ = problem.help("read a struct's field with `(.field value)`"),
                 1..=12 => {
-                    drop(problem.help(format!(
+                    problem.help(format!(
                         "it has {}",
                         names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
-                    )))
+                    ));
                 }
                 _ => {}
             }

@@ -157,6 +157,12 @@ fn syntax_problem(db: &dyn Db, def: Def) -> Option<(Code, TextRange, String)> {
     items::syntax_problem(item_syntax(db, def)?.element())
 }
 
+/// Whether a top-level form is miswritten or has any problem but a warning.
+pub fn has_errors(db: &dyn Db, def: Def) -> bool {
+    syntax_problem(db, def).is_some()
+        || item_problems(db, def).problems.iter().any(|problem| problem.severity != Severity::Warning)
+}
+
 fn in_file(db: &dyn Db, origin: Def, range: TextRange) -> Span {
     let file = origin.file(db);
     let start = written(db, file).get(db, origin).map_or(0, |item| item.1);

@@ -83,7 +83,9 @@ impl Lowering<'_, '_> {
         self.call_instance(callee, arguments, dest, at);
         // The callee has been reading part of a local where it lies.
         let (body, db) = (self.body, self.db);
-        for root in ids.iter().filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none()).map(|&id| body.root(id)) {
+        for root in
+            ids.iter().filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none()).map(|&id| body.root(id))
+        {
             self.repr(self.body[root].ty);
         }
         // The library's frames have no records, so this one answers for the layouts that they use.

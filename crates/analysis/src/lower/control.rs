@@ -100,7 +100,8 @@ impl<'a> Lowering<'_, 'a> {
         let done = self.b.block();
         for (index, (pattern, body)) in arms.iter().enumerate() {
             // An enum may hold a number that is no member, but a union's last arm needs no test unless it can gain a case.
-            let is_last = index + 1 == arms.len() && self.recorder.is_none()
+            let is_last = index + 1 == arms.len()
+                && self.recorder.is_none()
                 && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
             let (next, scope, mut bound) = (self.b.block(), self.scope(), Vec::new());
             self.test(pattern, ty, subject, (!is_last).then_some(next), &mut bound, at);

@@ -48,9 +48,7 @@ impl Lowering<'_, '_> {
                 self.b.function.results.push(scalar);
                 Dest::Var(self.b.var(scalar))
             }
-            Repr::Memory(size) => {
-                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Result(size))).into())
-            }
+            Repr::Memory(size) => Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Result(size))).into()),
         };
         self.result = (dest, result);
         self.regions.push(RegionKind::Function.into());

@@ -115,7 +115,11 @@ impl Lowering<'_, '_> {
         match self.homes[local.0 as usize] {
             Home::Var(var) => self.put(value, Dest::Var(var)),
             // Optimised dev code keeps a small local in registers, and a half-built one would be in no record.
-            Home::Memory(address) if self.recorder.is_none() || !matches!(repr, Repr::Memory(..=flan_mir::frames::MAX_PROMOTED_BYTES)) || self.body.is_place(value) => {
+            Home::Memory(address)
+                if self.recorder.is_none()
+                    || !matches!(repr, Repr::Memory(..=flan_mir::frames::MAX_PROMOTED_BYTES))
+                    || self.body.is_place(value) =>
+            {
                 self.put(value, Dest::Memory(address));
             }
             _ if self.body[value].kind == ExprKind::Zero => {
@@ -205,7 +209,9 @@ impl Lowering<'_, '_> {
                 self.symbol(Symbol::Global(key))
             }
             ExprKind::Const(def) => match &constant(self.db, def).value {
-                Some(value) if viewed => self.symbol(Data { writable: true, transient: false, ..Data::clone(&value.data) }),
+                Some(value) if viewed => {
+                    self.symbol(Data { writable: true, transient: false, ..Data::clone(&value.data) })
+                }
                 Some(value) => self.symbol(Symbol::Data(value.data.clone())),
                 None => self.fail(),
             },
@@ -215,9 +221,7 @@ impl Lowering<'_, '_> {
                 self.b.pointee(pointer)
             }
             // What a constant or a global's initial value views must outlast the code that computed it.
-            ExprKind::Temporary(_, value)
-                if self.outlasts_call() =>
-            {
+            ExprKind::Temporary(_, value) if self.outlasts_call() => {
                 let allocate = Callee { def: self.known.allocate_one, types: [expr.ty].into() };
                 let block = self.call_for_scalar(&allocate, Vec::new(), expr.at);
                 let block = self.b.pointee(block);
@@ -241,7 +245,10 @@ impl Lowering<'_, '_> {
     fn outlasts_call(&self) -> bool {
         let part = &self.body.parts[0];
         let is_kept = part.kind == crate::check::PartKind::Evaluation || self.unit.def.kind(self.db).is_value();
-        is_kept && self.part == 0 && part.result != Ty::UNIT && part.result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
+        is_kept
+            && self.part == 0
+            && part.result != Ty::UNIT
+            && part.result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
     }
 
     /// Gives up on this unit, whose fault is reported elsewhere.

@@ -33,8 +33,11 @@ fn unit_places(db: &dyn Db, request: Request) -> (Places, u64) {
     let source = request.source(db);
     let origin = source.instance().def(db).origin(db);
     let has_sites = |lowered: &&Lowered| lowered.site_forms.iter().any(|forms| !forms.is_empty());
-    let Some((lowered, item)) = lower(db, source, Mode::Dev).filter(has_sites).zip(item_syntax(db, origin)) else { return Default::default() };
-    let (text, ranges) = (item.element().as_node().map(ToString::to_string).unwrap_or_default(), item_ranges(db, origin));
+    let Some((lowered, item)) = lower(db, source, Mode::Dev).filter(has_sites).zip(item_syntax(db, origin)) else {
+        return Default::default();
+    };
+    let (text, ranges) =
+        (item.element().as_node().map(ToString::to_string).unwrap_or_default(), item_ranges(db, origin));
     // One pass gives the place of every form, since their ranges start in order.
     let (mut place, mut done) = ((0, start_column(db, origin)), 0);
     let advance = |range: &flan_syntax::TextRange| {
@@ -44,7 +47,11 @@ fn unit_places(db: &dyn Db, request: Request) -> (Places, u64) {
         place
     };
     let all: Vec<(u32, u32)> = ranges.iter().map(advance).collect();
-    let places: Places = lowered.site_forms.iter().map(|forms| forms.iter().map(|&form| all.get(form as usize).copied().unwrap_or((0, 1))).collect()).collect();
+    let places: Places = lowered
+        .site_forms
+        .iter()
+        .map(|forms| forms.iter().map(|&form| all.get(form as usize).copied().unwrap_or((0, 1))).collect())
+        .collect();
     let hash = flan_mir::fingerprint(&places);
     (places, hash)
 }
@@ -69,4 +76,3 @@ pub fn breakpoint_form(db: &dyn Db, def: Def, line: u32) -> Option<(u32, u32)> {
 pub(super) fn breakpoints(db: &dyn Db, def: Def) -> Vec<u32> {
     def.file(db).input(db).breakpoints(db).iter().filter_map(|&line| Some(breakpoint_form(db, def, line)?.0)).collect()
 }
-

@@ -1,14 +1,14 @@
 //! A dev function's frame record: its locals, its sites, and what it still depends on at each of them.
 
-use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Scalar, Symbol};
 use flan_mir::frames::{Place, Record, RecordedLocal};
+use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Scalar, Symbol};
 use flan_protocol::abi::{FrameRecord, hooks};
 use flan_protocol::offset;
 use flan_protocol::tables::{self, LocalDescription, PartDescription, Role, SiteDescription, UseSet};
 
 use super::places::Home;
-use super::regions::RegionKind;
 use super::positions::breakpoints;
+use super::regions::RegionKind;
 use super::resume::Resumable;
 use super::{Lowering, Mode, Repr};
 use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind};
@@ -44,7 +44,15 @@ impl Lowering<'_, '_> {
         }
         let Base::Slot(slot) = self.b.slot(0).base else { return };
         let sites = self.symbol_id(Symbol::Sites(self.unit.lowered.unit.key.clone(), self.part));
-        let record = Record { slot, sites, locals: Vec::new(), scopes: Vec::new(), stack_check: None, boxes: None, has_restarts: self.body.has_restarts() };
+        let record = Record {
+            slot,
+            sites,
+            locals: Vec::new(),
+            scopes: Vec::new(),
+            stack_check: None,
+            boxes: None,
+            has_restarts: self.body.has_restarts(),
+        };
         let breakpoints = if self.body.parts[0].kind == PartKind::Entry {
             breakpoints(self.db, self.unit.def).clone()
         } else {
@@ -147,9 +155,15 @@ impl Lowering<'_, '_> {
         let Some(recorder) = &mut self.recorder else { return };
         let offset = recorder.size;
         let (home, place) = match self.homes[id.0 as usize] {
-            Home::Indirect(pointer) if is_boxed => (tables::Home::Boxed(pointer.offset / 8), Place::Boxed(pointer.offset)),
-            Home::Memory(Address { base: Base::Slot(slot), .. }) => (tables::Home::Record(offset), Place::Own(slot, offset)),
-            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (tables::Home::Indirect(offset), Place::Borrowed(slot, offset)),
+            Home::Indirect(pointer) if is_boxed => {
+                (tables::Home::Boxed(pointer.offset / 8), Place::Boxed(pointer.offset))
+            }
+            Home::Memory(Address { base: Base::Slot(slot), .. }) => {
+                (tables::Home::Record(offset), Place::Own(slot, offset))
+            }
+            Home::Indirect(Address { base: Base::Slot(slot), .. }) => {
+                (tables::Home::Indirect(offset), Place::Borrowed(slot, offset))
+            }
             _ => return,
         };
         recorder.size += place.slot().map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
@@ -158,7 +172,9 @@ impl Lowering<'_, '_> {
         recorder.description.locals.push(LocalDescription {
             name,
             ty: type_key(self.db, local.ty),
-            home, outer: recorder.scope });
+            home,
+            outer: recorder.scope,
+        });
         recorder.record.locals.push(RecordedLocal { place, size, outer: recorder.scope });
         // A temporary outlives the scope that it was made in, so it is in none.
         if local.kind != LocalKind::Temporary {

@@ -85,10 +85,9 @@ impl Lowering<'_, '_> {
             entries: Vec::new(),
             checkpoints: Vec::new(),
         };
-        self.recorder
-            .iter_mut()
-            .zip([resumable])
-            .for_each(|(recorder, resumable)| (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base)));
+        self.recorder.iter_mut().zip([resumable]).for_each(|(recorder, resumable)| {
+            (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base))
+        });
         let (dispatch, top) = (self.b.current(), self.b.block());
         self.b.will_reach(top);
         self.b.enter(top);

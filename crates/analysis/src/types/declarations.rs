@@ -97,9 +97,9 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
         names.declares_type_variables = true;
         match parameter.name().filter(|name| name.starts_with('$') && def.kind(db) != ItemKind::Enum) {
             Some(name) if names.type_variables.iter().all(|known| known.0 != name) => {
-                drop(names.type_variable(parameter, name))
+                names.type_variable(parameter, name);
             }
-            _ => drop(names.expected(parameter, "a new type parameter, such as `$T`, on a struct, union or alias")),
+            _ => _ = names.expected(parameter, "a new type parameter, such as `$T`, on a struct, union or alias"),
         }
     }
     names.declares_type_variables = false;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use flan::compile::{self, BuildOptions, Emitted};
-use flan::{Outcome, sources};
+use flan::{Outcome, attach, sources};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -50,6 +50,27 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// List your running dev programs: pid, state and root file
+    Ps,
+    /// Bring a running dev program up to date with its files
+    Reload {
+        pid: u32,
+        /// If a name is gone and another of its type is new, take it as a rename and keep the values
+        #[arg(long)]
+        rename: bool,
+        /// Take it as a replacement instead
+        #[arg(long, conflicts_with = "rename")]
+        replace: bool,
+    },
+    /// Evaluate expressions or definitions in a running dev program
+    Eval {
+        pid: u32,
+        #[arg(allow_hyphen_values = true)]
+        code: String,
+        /// See the locals of this frame of a stopped program; 0 is the innermost
+        #[arg(long)]
+        frame: Option<usize>,
+    },
     /// Run the deftests of a file and of those that it imports
     Test {
         #[arg(default_value = "main.flan")]
@@ -87,6 +108,9 @@ fn execute(command: Command) -> Outcome {
         Command::Run { file, options, park, arguments } => compile::run(&file, &options, park, &arguments),
         Command::Build { file, output, options } => compile::build(&file, output, &options),
         Command::Check { file, json } => compile::check(&file, json),
+        Command::Ps => attach::list(),
+        Command::Reload { pid, rename, replace } => attach::reload(pid, (rename || replace).then_some(rename)),
+        Command::Eval { pid, code, frame } => attach::evaluate(pid, &code, frame),
         Command::Test { file, name, options } => compile::test(&file, name.as_deref(), &options),
         Command::Fmt { paths, check } => sources::format(paths, check),
         Command::Expand { file, name } => sources::expand(&file, name.as_deref()),

@@ -147,7 +147,9 @@ impl<'a> Statics<'a> {
                 }
                 place
             }
-            Symbol::Cell(_) | Symbol::Sites(..) | Symbol::Invalidated => bail!("a release program cannot use {symbol:?}"),
+            Symbol::Cell(_) | Symbol::Sites(..) | Symbol::Invalidated => {
+                bail!("a release program cannot use {symbol:?}")
+            }
         };
         let target = self.writer.within(place);
         self.placed.insert(symbol, target);

@@ -45,7 +45,8 @@ pub(crate) fn compile_image(units: &[Unit], level: u8) -> Result<Image> {
         .zip(&symbols.parts)
         .flat_map(|(unit, parts)| parts.iter().enumerate().map(move |(index, part)| (unit, index, part)));
     let functions = parts
-        .filter(|(unit, index, _)| !unit.parts[*index].is_private).map(|(unit, index, part)| (part.get_name().to_string_lossy().into_owned(), part_name(unit, index)))
+        .filter(|(unit, index, _)| !unit.parts[*index].is_private)
+        .map(|(unit, index, part)| (part.get_name().to_string_lossy().into_owned(), part_name(unit, index)))
         .collect();
     translate(symbols)?;
     crate::elf::link_into(&mut image, &finish(&module, &machine, level, Output::Object)?, functions)?;

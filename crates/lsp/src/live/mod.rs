@@ -1,12 +1,24 @@
 //! The server's side of the live loop. Handlers call it directly, so each method only queues.
 
-use std::path::PathBuf;
+mod notices;
+mod requests;
+mod worker;
 
-use serde_json::Value;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
 use tower_lsp::jsonrpc;
 
+use self::worker::{Task, Worker};
 use crate::outbox::Outbox;
 use crate::positions::Encoding;
+
+/// A hover does not wait longer than this for a program to reach a frame boundary.
+const HOVER_PATIENCE: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -18,31 +30,81 @@ pub struct Settings {
 }
 
 /// Every path that it is given is canonical.
-pub struct Live;
+#[derive(Clone)]
+pub struct Live(Sender<Task>);
+
+/// Cancels a request's evaluation if its future is dropped, which is what `$/cancelRequest` does.
+struct Cancellation(Live, u64);
+
+impl Drop for Cancellation {
+    fn drop(&mut self) {
+        let number = self.1;
+        self.0.queue(move |worker| worker.cancel(number));
+    }
+}
 
 impl Live {
-    pub fn start(_outbox: Outbox, _attach: Option<u32>) -> Live {
-        Live
+    pub fn start(outbox: Outbox, attach: Option<u32>) -> Live {
+        let (sender, tasks) = channel();
+        let live = Live(sender);
+        let own = live.clone();
+        crate::spawn("flan-live", move || Worker::new(own, outbox, attach).run(&tasks));
+        live
     }
 
-    pub fn initialized(&self, _settings: Settings) {}
+    fn queue(&self, task: impl FnOnce(&mut Worker) + Send + 'static) {
+        self.0.send(Box::new(task)).ok();
+    }
 
-    pub fn opened(&self, _path: PathBuf) {}
+    pub fn initialized(&self, settings: Settings) {
+        self.queue(|worker| worker.initialized(settings));
+    }
 
-    pub fn saved(&self, _path: PathBuf) {}
+    pub fn opened(&self, path: PathBuf) {
+        self.queue(|worker| worker.opened(path));
+    }
 
-    pub fn changed_on_disk(&self, _paths: Vec<PathBuf>) {}
+    /// A buffer may now differ from its file.
+    pub fn edited(&self, path: PathBuf) {
+        self.queue(|worker| _ = worker.unsaved.insert(path));
+    }
+
+    pub fn closed(&self, path: PathBuf) {
+        self.queue(move |worker| _ = worker.unsaved.remove(&path));
+    }
+
+    pub fn saved(&self, path: PathBuf) {
+        self.queue(|worker| worker.saved(path));
+    }
+
+    pub fn changed_on_disk(&self, _paths: Vec<PathBuf>) {
+        self.queue(Worker::changed_on_disk);
+    }
 
     /// The editor has been given the edits that rename a definition in `path`, or a field, case or member of `owner`.
-    pub fn renamed(&self, _path: PathBuf, _owner: Option<String>, _old: String, _new: String) {}
+    pub fn renamed(&self, _path: PathBuf, owner: Option<String>, old: String, new: String) {
+        let rename = flan_protocol::messages::Rename { owner, old, new };
+        self.queue(|worker| {
+            worker.session.iter_mut().zip([rename]).for_each(|(session, rename)| session.renamed(rename))
+        });
+    }
 
     /// Answers `flan/NAME`.
-    pub fn request(&self, _name: &str, _params: Value) -> impl Future<Output = jsonrpc::Result<Value>> + Send + use<> {
-        std::future::ready(Err(jsonrpc::Error::method_not_found()))
+    pub fn request(&self, name: &str, params: Value) -> impl Future<Output = jsonrpc::Result<Value>> + Send + use<> {
+        static REQUESTS: AtomicU64 = AtomicU64::new(0);
+        let ((reply, answer), name, number) =
+            (oneshot::channel(), name.to_string(), REQUESTS.fetch_add(1, Ordering::Relaxed));
+        self.queue(move |worker| worker.request(number, &name, params, reply));
+        let cancellation = Cancellation(self.clone(), number);
+        async move {
+            let _cancellation = cancellation;
+            answer.await.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
+        }
     }
 
     /// A global's value in the attached program, as printed.
-    pub fn global_value(&self, _path: PathBuf, _name: String) -> impl Future<Output = Option<String>> + Send + use<> {
-        std::future::ready(None)
+    pub fn global_value(&self, path: PathBuf, name: String) -> impl Future<Output = Option<String>> + Send + use<> {
+        let value = self.request("hover", json!({"path": path, "code": name}));
+        async { Some(tokio::time::timeout(HOVER_PATIENCE, value).await.ok()?.ok()?["value"].as_str()?.into()) }
     }
 }

@@ -51,52 +51,96 @@ struct Caller {
 }
 
 impl Merged {
-    pub fn new<'u>(sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>, unit: &'u Unit, part: usize) -> Merged {
+    pub fn new<'u>(
+        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        unit: &'u Unit,
+        part: usize,
+    ) -> Merged {
         let original = &unit.parts[part];
         let (parameters, results) = (original.parameters.clone(), original.results.clone());
         let function = Function { parameters, results, out_of_line: original.out_of_line, ..Function::default() };
-        let mut merged = Merged { function, frames: Vec::new(), positions: FxHashMap::default(), inlined: FxHashMap::default(), size: 0 };
+        let mut merged = Merged {
+            function,
+            frames: Vec::new(),
+            positions: FxHashMap::default(),
+            inlined: FxHashMap::default(),
+            size: 0,
+        };
         // Breadth first, so that the budget goes to the outer calls.
-        let mut waiting = std::collections::VecDeque::from_iter(merged.append(sources, unit, part, None).into_iter().map(|block| (block, vec![&unit.key])));
+        let mut waiting = std::collections::VecDeque::from_iter(
+            merged.append(sources, unit, part, None).into_iter().map(|block| (block, vec![&unit.key])),
+        );
         while let Some((block, path)) = waiting.pop_front() {
-            let Block { instructions, end: Terminator::Jump(next), cold: false } = &merged.function.blocks[block.index()] else { continue };
+            let Block { instructions, end: Terminator::Jump(next), cold: false } =
+                &merged.function.blocks[block.index()]
+            else {
+                continue;
+            };
             let Some(Instruction::Call(call)) = instructions.last() else { continue };
             let Callee::Cell(cell) = call.callee else { continue };
-            let Some(callee) = (if let Symbol::Cell(key) = &sources.symbols[cell.index()] { (sources.find)(key) } else { None }) else { continue };
+            let Some(callee) =
+                (if let Symbol::Cell(key) = &sources.symbols[cell.index()] { (sources.find)(key) } else { None })
+            else {
+                continue;
+            };
             let size = hot_size(&callee.parts[0]);
-            let is_small = size <= MAX_CALLEE_SIZE && merged.size + size <= MAX_TOTAL_SIZE && callee.parts[0].slots.iter().all(|&slot| slot <= 1024);
+            let is_small = size <= MAX_CALLEE_SIZE
+                && merged.size + size <= MAX_TOTAL_SIZE
+                && callee.parts[0].slots.iter().all(|&slot| slot <= 1024);
             // One level of a recursion is unrolled, which halves its calls.
             let repeats = path.iter().filter(|key| ***key == callee.key).count();
-            if is_small && callee.parts.len() == 1 && !callee.parts[0].out_of_line && path.len() < MAX_DEPTH && (repeats == 0 || repeats == 1 && size <= MAX_CALLEE_SIZE / 4) {
-                let caller = Caller { call: Call::clone(call), next: *next, position: merged.positions.get(&block).copied() };
+            if is_small
+                && callee.parts.len() == 1
+                && !callee.parts[0].out_of_line
+                && path.len() < MAX_DEPTH
+                && (repeats == 0 || repeats == 1 && size <= MAX_CALLEE_SIZE / 4)
+            {
+                let caller =
+                    Caller { call: Call::clone(call), next: *next, position: merged.positions.get(&block).copied() };
                 merged.inlined.insert(block, BlockId(merged.function.blocks.len() as u32));
                 let path = [&path[..], &[&callee.key]].concat();
-                waiting.extend(merged.append(sources, callee, 0, Some(&caller)).into_iter().map(|block| (block, path.clone())));
+                waiting.extend(
+                    merged.append(sources, callee, 0, Some(&caller)).into_iter().map(|block| (block, path.clone())),
+                );
             }
         }
         merged
     }
 
     /// Adds a copy of a part, and gives the blocks that end in calls.
-    fn append<'u>(&mut self, sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>, unit: &'u Unit, part: usize, caller: Option<&Caller>) -> Vec<BlockId> {
+    fn append<'u>(
+        &mut self,
+        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        unit: &'u Unit,
+        part: usize,
+        caller: Option<&Caller>,
+    ) -> Vec<BlockId> {
         let (source, function) = (&unit.parts[part], &mut self.function);
         sources.used.insert(&unit.key);
         self.size += hot_size(source);
-        let symbols: Vec<SymbolId> = unit.symbols.iter().map(|symbol| SymbolId(sources.symbols.insert_full(symbol.clone()).0 as u32)).collect();
-        let (first_var, first_slot, first_block) = (function.vars.len() as u32, function.slots.len() as u32, function.blocks.len() as u32);
+        let symbols: Vec<SymbolId> =
+            unit.symbols.iter().map(|symbol| SymbolId(sources.symbols.insert_full(symbol.clone()).0 as u32)).collect();
+        let (first_var, first_slot, first_block) =
+            (function.vars.len() as u32, function.slots.len() as u32, function.blocks.len() as u32);
         function.vars.extend(&source.vars);
         function.slots.extend(&source.slots);
         // The context and the addresses of aggregates are written into the copy, so that it names the caller's slots.
         let (mut bound, mut moves) = (FxHashMap::default(), Vec::new());
-        for (index, (&(var, passing), &(argument, _))) in source.parameters.iter().zip(caller.iter().flat_map(|caller| &caller.call.arguments)).enumerate() {
+        for (index, (&(var, passing), &(argument, _))) in
+            source.parameters.iter().zip(caller.iter().flat_map(|caller| &caller.call.arguments)).enumerate()
+        {
             match argument {
-                Operand::Var(pointer) if index == 0 || passing != Passing::Plain => _ = bound.insert(var, Base::Var(pointer).into()),
+                Operand::Var(pointer) if index == 0 || passing != Passing::Plain => {
+                    _ = bound.insert(var, Base::Var(pointer).into())
+                }
                 Operand::Address(address) if index == 0 || passing != Passing::Plain => _ = bound.insert(var, address),
                 _ => moves.push(Instruction::Move(Var(first_var + var.0), argument)),
             }
         }
         let relocate = |address: Address| match address.base {
-            Base::Var(var) => bound.get(&var).copied().unwrap_or(Base::Var(Var(first_var + var.0)).into()).plus(address.offset),
+            Base::Var(var) => {
+                bound.get(&var).copied().unwrap_or(Base::Var(Var(first_var + var.0)).into()).plus(address.offset)
+            }
             Base::Slot(slot) => Address { base: Base::Slot(Slot(first_slot + slot.0)), ..address },
             Base::Symbol(symbol) => Address { base: Base::Symbol(symbols[symbol.index()]), ..address },
             Base::Part(_) => address,
@@ -111,7 +155,11 @@ impl Merged {
             self.frames.push(Frame { record, caller: caller.and_then(|caller| caller.position) });
             self.frames.len() - 1
         });
-        function.blocks.extend(source.blocks.iter().map(|block| Block { instructions: Vec::new(), end: Terminator::Unreachable, cold: block.cold }));
+        function.blocks.extend(source.blocks.iter().map(|block| Block {
+            instructions: Vec::new(),
+            end: Terminator::Unreachable,
+            cold: block.cold,
+        }));
         function.blocks[first_block as usize].instructions = moves;
         let (shift, mut calls) = (|block: BlockId| BlockId(first_block + block.0), Vec::new());
         for (index, (block, _)) in source.blocks.iter().zip(source.reachable()).enumerate().filter(|block| block.1.1) {
@@ -127,10 +175,16 @@ impl Merged {
                     *cell = symbols[cell.index()];
                 }
                 call.landing = call.landing.map(shift);
-                let position = frame.zip(call.site.take()).or(caller.and_then(|caller| caller.position).filter(|_| call.landing.is_some()));
+                let position = frame
+                    .zip(call.site.take())
+                    .or(caller.and_then(|caller| caller.position).filter(|_| call.landing.is_some()));
                 self.positions.extend(position.map(|position| (current, position)));
                 let next = BlockId(function.blocks.len() as u32);
-                function.blocks.push(Block { instructions: Vec::new(), end: Terminator::Unreachable, cold: block.cold });
+                function.blocks.push(Block {
+                    instructions: Vec::new(),
+                    end: Terminator::Unreachable,
+                    cold: block.cold,
+                });
                 function.blocks[current.index()].instructions.push(instruction);
                 function.blocks[current.index()].end = Terminator::Jump(next);
                 calls.push(std::mem::replace(&mut current, next));
@@ -140,12 +194,21 @@ impl Merged {
             end.operands_mut().iter_mut().for_each(|operand| operand.rewrite(&relocate));
             last.end = match (end, caller) {
                 (Terminator::Return(values), Some(caller)) => {
-                    last.instructions.extend(caller.call.results.iter().zip(values).map(|(&to, value)| Instruction::Move(to, value)));
+                    last.instructions.extend(
+                        caller.call.results.iter().zip(values).map(|(&to, value)| Instruction::Move(to, value)),
+                    );
                     Terminator::Jump(caller.next)
                 }
                 (Terminator::Transfer, Some(caller)) => Terminator::Jump(caller.call.landing.unwrap_or(caller.next)),
                 // An inlined call takes no more stack.
-                (Terminator::Branch(_, _, fine), Some(_)) if source.record.as_ref().is_some_and(|record| record.stack_check == Some(BlockId(index as u32))) => Terminator::Jump(fine),
+                (Terminator::Branch(_, _, fine), Some(_))
+                    if source
+                        .record
+                        .as_ref()
+                        .is_some_and(|record| record.stack_check == Some(BlockId(index as u32))) =>
+                {
+                    Terminator::Jump(fine)
+                }
                 (end, _) => end,
             };
         }

@@ -70,7 +70,10 @@ impl Record {
 
     /// The instruction that says where the frame has got to.
     fn note(&self, site: u32) -> Instruction {
-        Instruction::Store(self.start().plus(flan_protocol::offset!(FrameRecord.site)), site_address(self.sites, site).into())
+        Instruction::Store(
+            self.start().plus(flan_protocol::offset!(FrameRecord.site)),
+            site_address(self.sites, site).into(),
+        )
     }
 }
 

@@ -27,20 +27,36 @@ pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> 
     let mut parts = Vec::new();
     loop {
         let copied = parts.len().checked_sub(unit.parts.len());
-        let Some((source, part)) = copied.map_or(Some((unit, parts.len())), |index| Some(((sources.find)(private.get_index(index)?)?, 0))) else { break };
+        let Some((source, part)) =
+            copied.map_or(Some((unit, parts.len())), |index| Some(((sources.find)(private.get_index(index)?)?, 0)))
+        else {
+            break;
+        };
         let mut merged = Merged::new(&mut sources, source, part);
         // The library has no records for the agent to sample, so its callers bring it along.
         let mut copy_of = |cell: SymbolId| {
             let Symbol::Cell(key) = &sources.symbols[cell.index()] else { return None };
-            let callee = (sources.find)(key).filter(|callee| matches!(&callee.parts[..], [only] if only.record.is_none()))?;
-            let index = private.get_index_of(&callee.key).or_else(|| (private.len() < MAX_PRIVATE_PARTS).then(|| private.insert_full(&callee.key).0))?;
+            let callee =
+                (sources.find)(key).filter(|callee| matches!(&callee.parts[..], [only] if only.record.is_none()))?;
+            let index = private
+                .get_index_of(&callee.key)
+                .or_else(|| (private.len() < MAX_PRIVATE_PARTS).then(|| private.insert_full(&callee.key).0))?;
             Some(Callee::Direct(Address::from(Base::Part((unit.parts.len() + index) as u32)).into()))
         };
         let homes = Homes::choose(&mut merged);
-        let function = Paths { merged: &merged, homes, function: merged.function.clone(), invalidated, parent: Var(0), spare: Vec::new() }.write(&mut copy_of);
+        let function = Paths {
+            merged: &merged,
+            homes,
+            function: merged.function.clone(),
+            invalidated,
+            parent: Var(0),
+            spare: Vec::new(),
+        }
+        .write(&mut copy_of);
         parts.push(Function { is_private: copied.is_some(), ..function });
     }
-    let optimised = Unit { key: unit.key.clone(), name: unit.name.clone(), parts, symbols: sources.symbols.into_iter().collect() };
+    let optimised =
+        Unit { key: unit.key.clone(), name: unit.name.clone(), parts, symbols: sources.symbols.into_iter().collect() };
     (optimised, sources.used.into_iter().collect())
 }
 
@@ -74,7 +90,11 @@ impl Paths<'_> {
         let (merged, has_frames) = (self.merged, !self.merged.frames.is_empty());
         self.parent = self.function.new_var(Scalar::Ptr);
         self.function.blocks.extend(merged.function.blocks.iter().filter(|_| has_frames).cloned());
-        for (is_fast, (index, block)) in [true, false].into_iter().take(1 + usize::from(has_frames)).flat_map(|path| merged.function.blocks.iter().enumerate().map(move |block| (path, block))) {
+        for (is_fast, (index, block)) in [true, false]
+            .into_iter()
+            .take(1 + usize::from(has_frames))
+            .flat_map(|path| merged.function.blocks.iter().enumerate().map(move |block| (path, block)))
+        {
             let id = BlockId(index as u32);
             let mut block = Block { cold: block.cold || !is_fast, ..block.clone() };
             let resolve = |address| self.homes.resolve(address, is_fast);
@@ -96,12 +116,17 @@ impl Paths<'_> {
             }
             if has_frames && is_fast && index == 0 {
                 block.instructions.insert(0, Instruction::Load(self.parent, self.top()));
-                (0..merged.frames[0].record.locals.len()).for_each(|local| self.exchange_box(local, false, &mut block.instructions));
+                (0..merged.frames[0].record.locals.len())
+                    .for_each(|local| self.exchange_box(local, false, &mut block.instructions));
             }
             let id = if is_fast { id } else { self.slow(id) };
             self.function.blocks[id.index()] = block;
         }
-        self.homes.recorded.keys().filter(|&&slot| !self.homes.is_promoted(slot)).for_each(|slot| self.function.slots[slot.index()] = 0);
+        self.homes
+            .recorded
+            .keys()
+            .filter(|&&slot| !self.homes.is_promoted(slot))
+            .for_each(|slot| self.function.slots[slot.index()] = 0);
         self.function
     }
 
@@ -111,8 +136,12 @@ impl Paths<'_> {
         let (Place::Boxed(offset), Some(table)) = (record.locals[local].place, record.boxes) else { return };
         let Some(&stand_in) = self.homes.stand_ins.get(&offset) else { return };
         let pointer = self.function.new_var(Scalar::Ptr);
-        let (to, from) = if is_store { (Base::Var(pointer).into(), stand_in) } else { (stand_in, Base::Var(pointer).into()) };
-        out.extend([Instruction::Load(pointer, Address::from(table).plus(offset)), Instruction::Copy { to, from, size: record.locals[local].size }]);
+        let (to, from) =
+            if is_store { (Base::Var(pointer).into(), stand_in) } else { (stand_in, Base::Var(pointer).into()) };
+        out.extend([
+            Instruction::Load(pointer, Address::from(table).plus(offset)),
+            Instruction::Copy { to, from, size: record.locals[local].size },
+        ]);
     }
 
     /// Writes and links the records of the frame at `position` and of those that it is inlined in.
@@ -121,12 +150,19 @@ impl Paths<'_> {
         for (frame, site) in std::iter::successors(Some(position), |&(frame, _)| merged.frames[frame].caller) {
             let (record, caller) = (&merged.frames[frame].record, merged.frames[frame].caller);
             let parent = caller.map_or(self.parent.into(), |(caller, _)| merged.frames[caller].record.start().into());
-            out.extend([Instruction::Store(record.start().plus(offset!(FrameRecord.parent)), parent), record.note(site)]);
+            out.extend([
+                Instruction::Store(record.start().plus(offset!(FrameRecord.parent)), parent),
+                record.note(site),
+            ]);
             for local in record.in_scope(site) {
                 let size = record.locals[local].size;
                 match record.locals[local].place {
                     Place::Own(slot, offset) if self.homes.is_promoted(slot) && size > 0 => {
-                        out.push(Instruction::Copy { to: record.start().plus(offset), from: Base::Slot(slot).into(), size });
+                        out.push(Instruction::Copy {
+                            to: record.start().plus(offset),
+                            from: Base::Slot(slot).into(),
+                            size,
+                        });
                     }
                     Place::Borrowed(slot, offset) if let Some(&(from, copy)) = self.homes.borrowed.get(&slot) => {
                         out.push(Instruction::Copy { to: copy, from: self.homes.resolve(from, true), size });
@@ -141,12 +177,19 @@ impl Paths<'_> {
 
     /// Ends `block`, which is the merged function's block `id` without its call, with that call.
     fn call(&mut self, block: &mut Block, id: BlockId, mut call: Call, is_fast: bool) {
-        let (Terminator::Jump(next), position) = (self.merged.function.blocks[id.index()].end.clone(), self.merged.positions.get(&id).copied()) else { return };
+        let (Terminator::Jump(next), position) =
+            (self.merged.function.blocks[id.index()].end.clone(), self.merged.positions.get(&id).copied())
+        else {
+            return;
+        };
         // A slot whose address went to a call could not be kept in registers anywhere.
         let mut results = Vec::new();
-        for (index, (argument, passing)) in call.arguments.iter_mut().filter(|argument| is_copyable(argument.1)).enumerate() {
+        for (index, (argument, passing)) in
+            call.arguments.iter_mut().filter(|argument| is_copyable(argument.1)).enumerate()
+        {
             let Operand::Address(own @ Address { base: Base::Slot(_), .. }) = *argument else { continue };
-            self.spare.resize_with(self.spare.len().max(index + 1), || self.function.new_slot(super::MAX_PROMOTED_BYTES));
+            self.spare
+                .resize_with(self.spare.len().max(index + 1), || self.function.new_slot(super::MAX_PROMOTED_BYTES));
             let copy = self.spare[index];
             match *passing {
                 Passing::Borrowed(size) => block.instructions.push(Instruction::Copy { to: copy, from: own, size }),
@@ -158,7 +201,11 @@ impl Paths<'_> {
         }
         if let Some((frame, site)) = position {
             let record = &self.merged.frames[frame].record;
-            if is_fast { self.publish((frame, site), &mut block.instructions) } else { block.instructions.push(record.note(site)) }
+            if is_fast {
+                self.publish((frame, site), &mut block.instructions)
+            } else {
+                block.instructions.push(record.note(site))
+            }
             block.instructions.push(Instruction::Store(self.top(), record.start().into()));
         }
         let never_returns = matches!(&self.merged.function.blocks[next.index()], Block { instructions, end: Terminator::Unreachable, .. } if instructions.is_empty());

@@ -27,9 +27,12 @@ pub(super) fn is_copyable(passing: Passing) -> bool {
 /// Visits each operand whose address is kept or computed with, rather than only read or written through.
 fn kept_addresses(instruction: &Instruction, mut visit: impl FnMut(Operand)) {
     match instruction {
-        Instruction::Load(..) | Instruction::LoadVolatile(..) | Instruction::Copy { .. } | Instruction::Zero { .. } => {}
+        Instruction::Load(..) | Instruction::LoadVolatile(..) | Instruction::Copy { .. } | Instruction::Zero { .. } => {
+        }
         Instruction::Store(_, value) => visit(*value),
-        Instruction::Call(call) => call.arguments.iter().filter(|argument| !is_copyable(argument.1)).for_each(|argument| visit(argument.0)),
+        Instruction::Call(call) => {
+            call.arguments.iter().filter(|argument| !is_copyable(argument.1)).for_each(|argument| visit(argument.0))
+        }
         other => other.inputs(visit),
     }
 }
@@ -41,10 +44,14 @@ impl Homes {
         let mut lent = FxHashMap::default();
         for frame in &merged.frames {
             for local in &frame.record.locals {
-                homes.recorded.extend(local.place.slot().map(|(slot, offset)| (slot, frame.record.start().plus(offset))));
+                homes
+                    .recorded
+                    .extend(local.place.slot().map(|(slot, offset)| (slot, frame.record.start().plus(offset))));
                 match local.place {
                     Place::Own(slot, _) if local.size <= MAX_PROMOTED_BYTES => _ = homes.promoted.insert(slot),
-                    Place::Borrowed(slot, _) if local.size <= MAX_PROMOTED_BYTES && frame.caller.is_some() => _ = lent.insert(slot, merged.function.new_slot(local.size)),
+                    Place::Borrowed(slot, _) if local.size <= MAX_PROMOTED_BYTES && frame.caller.is_some() => {
+                        _ = lent.insert(slot, merged.function.new_slot(local.size))
+                    }
                     _ => {}
                 }
             }
@@ -54,12 +61,20 @@ impl Homes {
             block.instructions.retain(|instruction| {
                 match *instruction {
                     // The record is given a copy instead, when it is needed.
-                    Instruction::Store(Address { base: Base::Slot(slot), .. }, value) if let Some(&copy) = lent.get(&slot) => {
-                        let address = if let Operand::Address(address) = value { Some(address) } else { value.base().map(Address::from) };
+                    Instruction::Store(Address { base: Base::Slot(slot), .. }, value)
+                        if let Some(&copy) = lent.get(&slot) =>
+                    {
+                        let address = if let Operand::Address(address) = value {
+                            Some(address)
+                        } else {
+                            value.base().map(Address::from)
+                        };
                         homes.borrowed.extend(address.map(|address| (slot, (address, copy))));
                         return false;
                     }
-                    Instruction::Load(var, from) if Some(from.base) == boxes => _ = homes.box_pointers.insert(var, from.offset),
+                    Instruction::Load(var, from) if Some(from.base) == boxes => {
+                        _ = homes.box_pointers.insert(var, from.offset)
+                    }
                     _ => kept_addresses(instruction, |operand| kept.extend(operand.base())),
                 }
                 true
@@ -67,7 +82,12 @@ impl Homes {
             kept.extend(block.end.operands().iter().filter_map(|operand| operand.base()));
         }
         homes.promoted.retain(|&slot| !kept.contains(&Base::Slot(slot)));
-        let kept_boxes: FxHashSet<u32> = homes.box_pointers.iter().filter(|(var, _)| kept.contains(&Base::Var(**var))).map(|entry| *entry.1).collect();
+        let kept_boxes: FxHashSet<u32> = homes
+            .box_pointers
+            .iter()
+            .filter(|(var, _)| kept.contains(&Base::Var(**var)))
+            .map(|entry| *entry.1)
+            .collect();
         for local in merged.frames.iter().take(1).flat_map(|frame| &frame.record.locals) {
             if let Place::Boxed(offset) = local.place
                 && local.size <= MAX_PROMOTED_BYTES

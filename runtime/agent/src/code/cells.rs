@@ -104,7 +104,18 @@ impl Cells {
             self.free.extend(new_page()?.iter().rev());
         }
         let (word, (code, optimised, anonymous, aliases)) = (self.free.pop()?, Default::default());
-        let cell = Cell { word, key: key.clone(), code, optimised, is_retired: true, is_trapped: false, is_value: false, callers: 0, anonymous, aliases };
+        let cell = Cell {
+            word,
+            key: key.clone(),
+            code,
+            optimised,
+            is_retired: true,
+            is_trapped: false,
+            is_value: false,
+            callers: 0,
+            anonymous,
+            aliases,
+        };
         Some(*self.all.entry(cell.address()).insert_entry(cell).key())
     }
 

@@ -33,7 +33,9 @@ pub fn install(thread: Thread, mut new: Box<LoadedPatch>, checkpoint: Option<u32
         false => Err(None),
     };
     let mut rehashes = Vec::new();
-    match migration.and_then(|migration| Ok((new_globals(&program, &new.patch, &migration).map_err(|why| Some(Obstruction::Refused(why)))?, migration))) {
+    match migration.and_then(|migration| {
+        Ok((new_globals(&program, &new.patch, &migration).map_err(|why| Some(Obstruction::Refused(why)))?, migration))
+    }) {
         Err(Some(Obstruction::Wait)) => return Attempt::Waiting(new),
         Err(Some(Obstruction::Refused(refusal))) => outcome.verdict = Verdict::Refused(refusal),
         Err(None) => outcome.verdict = Verdict::Outdated,
@@ -45,7 +47,8 @@ pub fn install(thread: Thread, mut new: Box<LoadedPatch>, checkpoint: Option<u32
             outcome.stale = program.stale(thread, &frames, &new.patch);
             let code = |(key, address): (Key, usize)| Some((program.cells.get(&key)?.stub(), address));
             rehashes = committed.rehashes.into_iter().filter_map(code).collect();
-            (outcome.names, outcome.kept, outcome.dropped) = (std::mem::take(&mut new.patch.names), std::mem::take(&mut new.patch.kept), committed.dropped);
+            (outcome.names, outcome.kept, outcome.dropped) =
+                (std::mem::take(&mut new.patch.names), std::mem::take(&mut new.patch.kept), committed.dropped);
         }
     }
     drop(program);
@@ -55,17 +58,31 @@ pub fn install(thread: Thread, mut new: Box<LoadedPatch>, checkpoint: Option<u32
 }
 
 /// Memory for each global that the patch adds and that takes no values from another.
-fn new_globals(program: &Program, patch: &Patch, migration: &migrate::Migration) -> Result<Vec<(Key, Global)>, Refusal> {
+fn new_globals(
+    program: &Program,
+    patch: &Patch,
+    migration: &migrate::Migration,
+) -> Result<Vec<(Key, Global)>, Refusal> {
     let is_new = |key: &Key| match is_library(key) {
         true => !program.globals.contains_key(key),
-        false => (patch.reset || migration.replaces(key) || !program.manifest.globals.contains_key(key)) && !migration.provides(key),
+        false => {
+            (patch.reset || migration.replaces(key) || !program.manifest.globals.contains_key(key))
+                && !migration.provides(key)
+        }
     };
     let sizes: rustc_hash::FxHashMap<&Key, u32> = patch.types.iter().map(|ty| (&ty.key, ty.size)).collect();
     let all = patch.globals.iter().map(|global| (&global.0, &global.1));
-    let unchanged = program.manifest.globals.iter().take(if patch.reset { usize::MAX } else { 0 }).filter(|(key, _)| !patch.removed.contains(key) && patch.globals.iter().all(|global| global.0 != **key));
+    let unchanged = program
+        .manifest
+        .globals
+        .iter()
+        .take(if patch.reset { usize::MAX } else { 0 })
+        .filter(|(key, _)| !patch.removed.contains(key) && patch.globals.iter().all(|global| global.0 != **key));
     let global = |(key, global): (&Key, &flan_protocol::patch::Global)| {
         let size = sizes.get(&global.ty).copied().or_else(|| Some(program.types.get(&global.ty)?.size));
-        let storage = size.and_then(|size| Storage::new(size as usize)).ok_or_else(|| format!("there is no memory for `{}`", global.name))?;
+        let storage = size
+            .and_then(|size| Storage::new(size as usize))
+            .ok_or_else(|| format!("there is no memory for `{}`", global.name))?;
         Ok((key.clone(), Global { storage, ty: global.ty.clone(), name: global.name.clone(), is_used: false }))
     };
     unchanged.chain(all).filter(|(key, _)| is_new(key)).map(global).collect()
@@ -80,7 +97,12 @@ impl Program {
                 // Code still running may be using a deleted global of this name, at its old type.
                 match self.manifest.globals.contains_key(&key) {
                     true => self.redirect_global(memory, old.storage.address(), address),
-                    false => _ = self.globals.insert(format!("{key} before {}", self.manifest.generation).into(), Global { name: String::new(), ..old }),
+                    false => {
+                        _ = self.globals.insert(
+                            format!("{key} before {}", self.manifest.generation).into(),
+                            Global { name: String::new(), ..old },
+                        )
+                    }
                 }
             }
             added.push(key);
@@ -97,7 +119,12 @@ impl Program {
         self.add_types(&evaluation.types);
         for (key, global) in &evaluation.globals {
             let size = self.types.get(&global.ty).map_or(0, |ty| ty.size as usize);
-            self.globals.entry(key.clone()).or_insert_with(|| Global { storage: Storage::small(size), ty: global.ty.clone(), name: global.name.clone(), is_used: true });
+            self.globals.entry(key.clone()).or_insert_with(|| Global {
+                storage: Storage::small(size),
+                ty: global.ty.clone(),
+                name: global.name.clone(),
+                is_used: true,
+            });
         }
     }
 
@@ -160,7 +187,13 @@ impl Program {
             self.site_tables.extend(version.table_starts().map(|start| (start, Arc::downgrade(version))));
             self.exposed.extend(version.unit.description.exposes.iter().cloned());
             let own = version.key().strip_prefix("value ");
-            for key in version.unit.description.uses.iter().filter(|key| key.strip_prefix("global ").is_some_and(|name| Some(name) != own)) {
+            for key in version
+                .unit
+                .description
+                .uses
+                .iter()
+                .filter(|key| key.strip_prefix("global ").is_some_and(|name| Some(name) != own))
+            {
                 self.globals.get_mut(key).into_iter().for_each(|global| global.is_used = true);
             }
         }
@@ -173,15 +206,28 @@ impl Program {
         let (address, is_value, anonymous) = (cell.address(), cell.is_value, cell.anonymous.clone());
         self.doubtful.extend(cell.version().map(|version| version.module));
         self.invalidate(Some(key));
-        anonymous.into_iter().chain([address]).for_each(|cell| self.cells.at(cell).into_iter().for_each(|cell| cell.is_retired = true));
+        anonymous
+            .into_iter()
+            .chain([address])
+            .for_each(|cell| self.cells.at(cell).into_iter().for_each(|cell| cell.is_retired = true));
         // A stored value of a function that has only moved or been renamed goes on following it.
         let Some((name, _, signature)) = split_key(key).filter(|_| is_value) else { return };
         let is_successor = |other: &&Key| {
-            split_key(other).is_some_and(|(new, _, rest)| rest == signature && (new == name || self.is_hinted(None, name, new)))
+            split_key(other)
+                .is_some_and(|(new, _, rest)| rest == signature && (new == name || self.is_hinted(None, name, new)))
                 && other.starts_with("callback ") == key.starts_with("callback ")
                 && !self.manifest.units.contains_key(*other)
         };
-        let Some(successor) = patch.code.units.iter().map(|unit| &unit.description.key).find(is_successor).and_then(|key| self.cell_of(key, 0)) else { return };
+        let Some(successor) = patch
+            .code
+            .units
+            .iter()
+            .map(|unit| &unit.description.key)
+            .find(is_successor)
+            .and_then(|key| self.cell_of(key, 0))
+        else {
+            return;
+        };
         let Some(old) = self.cells.at(address) else { return };
         old.code = None;
         let aliases = [std::mem::take(&mut old.aliases), vec![address]].concat();
@@ -199,8 +245,15 @@ impl Program {
         if changed.is_empty() {
             return;
         }
-        let is_unsafe = |version: &Arc<super::Version>| changed.contains(version.key()) || version.unit.description.uses.iter().any(|key| changed.contains(key));
-        let cells: Vec<usize> = self.cells.iter().filter(|cell| cell.is_retired && cell.version().is_some_and(is_unsafe)).map(|cell| cell.address()).collect();
+        let is_unsafe = |version: &Arc<super::Version>| {
+            changed.contains(version.key()) || version.unit.description.uses.iter().any(|key| changed.contains(key))
+        };
+        let cells: Vec<usize> = self
+            .cells
+            .iter()
+            .filter(|cell| cell.is_retired && cell.version().is_some_and(is_unsafe))
+            .map(|cell| cell.address())
+            .collect();
         for address in cells {
             self.cells.at(address).into_iter().for_each(|cell| cell.is_trapped = true);
             self.cells.point(address, crate::hooks::stale_trap());
@@ -215,15 +268,23 @@ impl Program {
                 stale.push((version.unit.name.clone(), version.key().clone()));
             }
         };
-        let touched: rustc_hash::FxHashSet<&Key> = patch.code.units.iter().map(|unit| &unit.description.key).chain(&patch.removed).collect();
+        let touched: rustc_hash::FxHashSet<&Key> =
+            patch.code.units.iter().map(|unit| &unit.description.key).chain(&patch.removed).collect();
         for frame in frames.iter().filter(|frame| touched.contains(frame.version.key())) {
-            let newest = self.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version());
-            let is_same = newest.is_some_and(|newest| newest.unit.description.fingerprint == frame.version.unit.description.fingerprint);
+            let newest =
+                self.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version());
+            let is_same = newest.is_some_and(|newest| {
+                newest.unit.description.fingerprint == frame.version.unit.description.fingerprint
+            });
             if !is_same && !newest.is_some_and(|newest| resume::takes_over_whole(thread, frame, newest)) {
                 add(frame.version);
             }
         }
-        let stored = patch.removed.iter().filter_map(|key| self.cells.get(key)).filter(|cell| cell.is_value && !is_library(&cell.key));
+        let stored = patch
+            .removed
+            .iter()
+            .filter_map(|key| self.cells.get(key))
+            .filter(|cell| cell.is_value && !is_library(&cell.key));
         // Only one that lives on under its name, with another signature.
         let lives_on = |version: &&Arc<super::Version>| patch.names.contains(&version.unit.name);
         stored.filter_map(|cell| cell.version()).filter(lives_on).for_each(|version| add(version));
@@ -237,7 +298,11 @@ pub fn run_initialisers(thread: Thread) {
         let code = {
             let mut program = program();
             let Some(key) = program.uninitialised.pop() else { return };
-            program.manifest.globals.get(&key).and_then(|global| Some(program.cells.get(global.initialiser.as_ref()?)?.stub()))
+            program
+                .manifest
+                .globals
+                .get(&key)
+                .and_then(|global| Some(program.cells.get(global.initialiser.as_ref()?)?.stub()))
         };
         code.into_iter().for_each(|code| thread.without_handlers(|| _ = thread.call(code, [0; 3])));
     }

@@ -59,7 +59,10 @@ fn open(bytes: &[u8]) -> Result<(Library, ModuleId), String> {
 
 fn symbol(library: &Library, name: &str) -> Option<usize> {
     // SAFETY: only its address is taken.
-    unsafe { library.get::<*const u8>(name.as_bytes()) }.ok().map(|found| *found as usize).filter(|&address| address != 0)
+    unsafe { library.get::<*const u8>(name.as_bytes()) }
+        .ok()
+        .map(|found| *found as usize)
+        .filter(|&address| address != 0)
 }
 
 /// Makes a library's symbols visible to later ones, and keeps it for good.
@@ -81,7 +84,9 @@ pub fn load_patch(mut patch: Patch) -> Result<LoadedPatch, Verdict> {
         if patch.generation != manifest.generation {
             return Err(Verdict::Outdated);
         } else if patch.origin.library != manifest.origin.library {
-            return Err(Verdict::Refused("the program was built with another version of Flan's library; build it again".to_string().into()));
+            return Err(Verdict::Refused(
+                "the program was built with another version of Flan's library; build it again".to_string().into(),
+            ));
         }
         crate::migrate::alias_renamed_types(&program, &patch);
     }
@@ -92,10 +97,17 @@ pub fn load_patch(mut patch: Patch) -> Result<LoadedPatch, Verdict> {
         link.object = Vec::new();
     }
     let (code, new_globals) = (std::mem::take(&mut patch.code), patch.globals.iter().map(|global| &global.0).collect());
-    let loaded = (!code.units.is_empty()).then(|| load(code, &libraries, &new_globals, false)).transpose().map_err(Verdict::Refused)?;
+    let loaded = (!code.units.is_empty())
+        .then(|| load(code, &libraries, &new_globals, false))
+        .transpose()
+        .map_err(Verdict::Refused)?;
     // All that the manifest needs of them.
     let summary = |version: &Arc<Version>| flan_protocol::patch::Unit {
-        description: flan_protocol::tables::UnitDescription { key: version.key().clone(), fingerprint: version.unit.description.fingerprint, ..Default::default() },
+        description: flan_protocol::tables::UnitDescription {
+            key: version.key().clone(),
+            fingerprint: version.unit.description.fingerprint,
+            ..Default::default()
+        },
         places_hash: version.unit.places_hash,
         ..Default::default()
     };
@@ -104,16 +116,28 @@ pub fn load_patch(mut patch: Patch) -> Result<LoadedPatch, Verdict> {
 }
 
 /// Optimised code `shares_sites` with the versions that it was made from.
-pub fn load(code: Code, libraries: &[Library], new_globals: &FxHashSet<&Key>, shares_sites: bool) -> Result<Loaded, Refusal> {
+pub fn load(
+    code: Code,
+    libraries: &[Library],
+    new_globals: &FxHashSet<&Key>,
+    shares_sites: bool,
+) -> Result<Loaded, Refusal> {
     let (library, id) = open(&code.object).map_err(|why| match why.split_once("undefined symbol: flan_abi_") {
         Some((_, theirs)) => format!("this patch is for the ABI flan_abi_{theirs}, but the program has {MARKER}; build the program again with the same Flan as the server"),
         None => format!("cannot load the patch: {why}"),
     })?;
     let tables = symbol(&library, module::EXPORTS).zip(symbol(&library, module::IMPORTS));
     let part_count: usize = code.units.iter().map(|unit| unit.description.parts.len()).sum();
-    let (exports, imports) = tables.filter(|(exports, imports)| exports + 8 * (1 + part_count) == *imports).ok_or("this is not a Flan patch".to_string())?;
+    let (exports, imports) = tables
+        .filter(|(exports, imports)| exports + 8 * (1 + part_count) == *imports)
+        .ok_or("this is not a Flan patch".to_string())?;
     // SAFETY: the two tables are adjacent in the library's data, with these lengths.
-    let (exports, table) = unsafe { (std::slice::from_raw_parts(exports as *const usize, 1 + part_count), std::slice::from_raw_parts_mut(imports as *mut usize, code.imports.len())) };
+    let (exports, table) = unsafe {
+        (
+            std::slice::from_raw_parts(exports as *const usize, 1 + part_count),
+            std::slice::from_raw_parts_mut(imports as *mut usize, code.imports.len()),
+        )
+    };
     let mut addresses = exports[1..].iter().copied();
     let version = |unit: flan_protocol::patch::Unit| {
         let code = addresses.by_ref().take(unit.description.parts.len()).collect();
@@ -122,7 +146,17 @@ pub fn load(code: Code, libraries: &[Library], new_globals: &FxHashSet<&Key>, sh
     let versions: Vec<Arc<Version>> = code.units.into_iter().map(version).collect();
     let (callees, globals, _data, invalidated, sources) = Default::default();
     let start = exports[1..].iter().copied().min().unwrap_or(imports);
-    let module = Module { _library: library.into(), code: start..imports, versions, callees, globals, _data, invalidated, sources, dependants: 0 };
+    let module = Module {
+        _library: library.into(),
+        code: start..imports,
+        versions,
+        callees,
+        globals,
+        _data,
+        invalidated,
+        sources,
+        dependants: 0,
+    };
     let mut loaded = Loaded { id, module, cells: Vec::new(), values: Vec::new() };
     let mut program = program();
     let mut own = FxHashMap::default();
@@ -168,7 +202,9 @@ impl Resolver<'_> {
             Symbol::Data(data) => Some(self.data(data)?),
             Symbol::C(name) => {
                 let linked = self.program.linked.get(name).copied();
-                let address = linked.or_else(|| symbol(&Library::this(), name)).or_else(|| self.libraries.iter().find_map(|library| symbol(library, name)));
+                let address = linked
+                    .or_else(|| symbol(&Library::this(), name))
+                    .or_else(|| self.libraries.iter().find_map(|library| symbol(library, name)));
                 let reason = || format!("no linked library has a C function named `{name}`");
                 return address.ok_or_else(|| Refusal { subject: Some(name.clone()), ..reason().into() });
             }
@@ -176,8 +212,19 @@ impl Resolver<'_> {
             Symbol::Invalidated => Some(self.loaded.module.invalidated.as_ptr() as usize),
         };
         found.ok_or_else(|| {
-            let (Symbol::Cell(key) | Symbol::Function(key) | Symbol::Anonymous(key, _) | Symbol::Sites(key, _) | Symbol::Global(key)) = import else { return Refusal::default() };
-            format!("the program has no `{}` of the type that the new code expects", split_key(key).map_or(&**key, |parts| parts.0)).into()
+            let (Symbol::Cell(key)
+            | Symbol::Function(key)
+            | Symbol::Anonymous(key, _)
+            | Symbol::Sites(key, _)
+            | Symbol::Global(key)) = import
+            else {
+                return Refusal::default();
+            };
+            format!(
+                "the program has no `{}` of the type that the new code expects",
+                split_key(key).map_or(&**key, |parts| parts.0)
+            )
+            .into()
         })
     }
 
@@ -219,19 +266,27 @@ impl Program {
         let own = self.cells.named(version.key())?;
         let (own, mut earlier) = (own.address(), own.anonymous.clone());
         let role = |cell: usize| self.cells[cell].code.as_ref().map(|(version, part)| version.part(*part).role.clone());
-        let mut old: Vec<(usize, Role)> = earlier.drain(..).filter(|&cell| cell != 0).filter_map(|cell| Some((cell, role(cell)?))).collect();
+        let mut old: Vec<(usize, Role)> =
+            earlier.drain(..).filter(|&cell| cell != 0).filter_map(|cell| Some((cell, role(cell)?))).collect();
         let current: Vec<usize> = old.iter().map(|old| old.0).filter(|&cell| !self.cells[cell].is_retired).collect();
         let parts = &version.unit.description.parts;
-        let anonymous: Vec<usize> = (0..parts.len()).filter(|&part| matches!(parts[part].role, Role::Anonymous { .. })).collect();
+        let anonymous: Vec<usize> =
+            (0..parts.len()).filter(|&part| matches!(parts[part].role, Role::Anonymous { .. })).collect();
         let mut cells = vec![0; parts.len()];
         cells[0] = own;
-        let mut take = |fits: &dyn Fn(&(usize, Role)) -> bool| old.iter().position(fits).map(|index| old.remove(index).0);
+        let mut take =
+            |fits: &dyn Fn(&(usize, Role)) -> bool| old.iter().position(fits).map(|index| old.remove(index).0);
         for &part in &anonymous {
             cells[part] = take(&|old| old.1 == parts[part].role).unwrap_or(0);
         }
         for (position, &part) in anonymous.iter().enumerate() {
-            let signature = |role: &Role| if let Role::Anonymous { signature, .. } = role { Some(signature.clone()) } else { None };
-            let is_in_place = |old: &(usize, Role)| current.len() == anonymous.len() && old.0 == current[position] && signature(&old.1) == signature(&parts[part].role);
+            let signature =
+                |role: &Role| if let Role::Anonymous { signature, .. } = role { Some(signature.clone()) } else { None };
+            let is_in_place = |old: &(usize, Role)| {
+                current.len() == anonymous.len()
+                    && old.0 == current[position]
+                    && signature(&old.1) == signature(&parts[part].role)
+            };
             if cells[part] == 0 {
                 cells[part] = take(&is_in_place).or_else(|| self.cells.unnamed(version.key()))?;
             }

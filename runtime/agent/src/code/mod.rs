@@ -156,7 +156,8 @@ impl Program {
     /// The line and column of a site, as the source now stands.
     pub fn place(&self, version: &Version, part: usize, site: usize) -> (u32, u32) {
         let start = self.manifest.lines.get(&version.unit.file).and_then(|lines| lines.get(&version.unit.form));
-        let (lines, column) = lock(&version.places).get(part).and_then(|places| places.get(site)).copied().unwrap_or((0, 1));
+        let (lines, column) =
+            lock(&version.places).get(part).and_then(|places| places.get(site)).copied().unwrap_or((0, 1));
         (start.unwrap_or(&1) + lines, column)
     }
 }

@@ -31,11 +31,22 @@ impl Program {
             let version = self.cells.get(key).filter(|cell| !cell.is_retired)?.version()?;
             (version.unit.description.fingerprint == *fingerprint).then(|| (key.clone(), version.module))
         };
-        let sources = offer.sources.iter().map(current).collect::<Option<Vec<_>>>().filter(|_| offer.generation == self.manifest.generation);
-        let Some((sources, [version])) = sources.filter(|sources| !sources.is_empty()).map(|sources| (sources, &offer.loaded.module.versions[..])) else { return Some(offer) };
+        let sources = offer
+            .sources
+            .iter()
+            .map(current)
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| offer.generation == self.manifest.generation);
+        let Some((sources, [version])) =
+            sources.filter(|sources| !sources.is_empty()).map(|sources| (sources, &offer.loaded.module.versions[..]))
+        else {
+            return Some(offer);
+        };
         let (id, code, key) = (offer.loaded.id, version.code.clone(), sources[0].0.clone());
         let mut loaded = offer.loaded;
-        sources.iter().for_each(|source| self.modules.get_mut(&source.1).into_iter().for_each(|module| module.dependants += 1));
+        sources
+            .iter()
+            .for_each(|source| self.modules.get_mut(&source.1).into_iter().for_each(|module| module.dependants += 1));
         (loaded.module.sources, loaded.module.versions) = (sources, Vec::new());
         self.adopt(memory, loaded, true);
         self.revert(&key);
@@ -71,7 +82,8 @@ impl Program {
     /// progress notice when they next return from a call, and go on from what is in their records.
     pub fn invalidate(&mut self, changed: Option<&Key>) {
         let sources = self.optimised.iter().map(|id| &self.modules[id].sources);
-        let affected = sources.filter(|sources| changed.is_none_or(|key| sources.iter().any(|source| source.0 == *key)));
+        let affected =
+            sources.filter(|sources| changed.is_none_or(|key| sources.iter().any(|source| source.0 == *key)));
         affected.map(|sources| sources[0].0.clone()).collect::<Vec<_>>().iter().for_each(|key| self.revert(key));
     }
 
@@ -80,9 +92,19 @@ impl Program {
         let mut units = FxHashMap::default();
         for (&site, &count) in sites {
             // A sample is read while the program runs, so it may be anything.
-            let owner = self.site_tables.range(..=site).next_back().and_then(|(_, version)| version.upgrade()).filter(|version| version.has_site(site));
-            let is_quick = |version: &std::sync::Arc<super::Version>| self.cells.get(version.key()).is_some_and(|cell| !cell.is_retired && cell.optimised.is_none());
-            owner.filter(is_quick).into_iter().for_each(|version| *units.entry(version.key().clone()).or_default() += count);
+            let owner = self
+                .site_tables
+                .range(..=site)
+                .next_back()
+                .and_then(|(_, version)| version.upgrade())
+                .filter(|version| version.has_site(site));
+            let is_quick = |version: &std::sync::Arc<super::Version>| {
+                self.cells.get(version.key()).is_some_and(|cell| !cell.is_retired && cell.optimised.is_none())
+            };
+            owner
+                .filter(is_quick)
+                .into_iter()
+                .for_each(|version| *units.entry(version.key().clone()).or_default() += count);
         }
         units
     }
@@ -101,7 +123,10 @@ pub fn start_sampling() {
                 thread::sample(|site| *sites.entry(site).or_default() += 1);
             }
             if !sites.is_empty() {
-                program().quick_units(&sites).into_iter().for_each(|(key, count)| *totals.entry(key).or_default() += count);
+                program()
+                    .quick_units(&sites)
+                    .into_iter()
+                    .for_each(|(key, count)| *totals.entry(key).or_default() += count);
             }
             let mut hot: Vec<(Key, u32)> = totals.extract_if(|_, count| *count >= HOT_SAMPLES).collect();
             hot.sort_by_key(|unit| std::cmp::Reverse(unit.1));

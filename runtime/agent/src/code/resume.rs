@@ -60,16 +60,27 @@ pub fn abandon(depth: usize) {
 }
 
 fn boxed_locals(part: &PartDescription) -> impl Iterator<Item = (usize, usize)> {
-    part.locals.iter().enumerate().filter_map(|(index, local)| if let Home::Boxed(place) = local.home { Some((index, place as usize)) } else { None })
+    part.locals.iter().enumerate().filter_map(|(index, local)| {
+        if let Home::Boxed(place) = local.home { Some((index, place as usize)) } else { None }
+    })
 }
 
 impl Call {
     /// Makes a box for each boxed local of `part`, or takes the one that `carried` gives for that local.
-    fn fill_boxes(&self, thread: Thread, program: &Program, part: &PartDescription, mut carried: impl FnMut(usize) -> Option<Boxed>) {
+    fn fill_boxes(
+        &self,
+        thread: Thread,
+        program: &Program,
+        part: &PartDescription,
+        mut carried: impl FnMut(usize) -> Option<Boxed>,
+    ) {
         let mut boxes: Vec<Boxed> = Vec::new();
         for (index, place) in boxed_locals(part) {
             let ty = part.locals[index].ty.clone();
-            let fresh = || Boxed { storage: Storage::small(program.types.get(&ty).map_or(0, |ty| ty.size as usize)), ty: ty.clone() };
+            let fresh = || Boxed {
+                storage: Storage::small(program.types.get(&ty).map_or(0, |ty| ty.size as usize)),
+                ty: ty.clone(),
+            };
             boxes.resize_with(boxes.len().max(place + 1), || Boxed { storage: Storage::small(0), ty: "Unit".into() });
             boxes[place] = Boxed { ty: ty.clone(), ..carried(index).unwrap_or_else(fresh) };
         }
@@ -81,7 +92,11 @@ impl Call {
     /// Tells the body where the boxes now are.
     pub fn publish_boxes(&self, thread: Thread) {
         let table = self.table.borrow().address();
-        self.boxes.borrow().iter().enumerate().for_each(|(index, boxed)| thread.memory.write(table + 8 * index, boxed.storage.address()));
+        self.boxes
+            .borrow()
+            .iter()
+            .enumerate()
+            .for_each(|(index, boxed)| thread.memory.write(table + 8 * index, boxed.storage.address()));
         self.set(thread, offset!(Activation.boxes), table);
     }
 
@@ -92,7 +107,10 @@ impl Call {
 
 /// The fastest code there is for a part.
 fn best_code(program: &Program, version: &Version, part: usize) -> usize {
-    let cell = program.cells.get(version.key()).filter(|cell| cell.version().is_some_and(|current| std::ptr::eq(&**current, version)));
+    let cell = program
+        .cells
+        .get(version.key())
+        .filter(|cell| cell.version().is_some_and(|current| std::ptr::eq(&**current, version)));
     cell.and_then(|cell| cell.optimised.as_ref()).map_or(version.code[part], |optimised| optimised.1[part])
 }
 
@@ -129,11 +147,17 @@ pub struct Handover {
 /// as before, and otherwise by its test.
 fn matching_loop(old: &PartDescription, index: usize, new: &PartDescription) -> Option<usize> {
     let own = &old.loops[index];
-    let outer = own.outer.map_or(Some(None), |outer| matching_loop(old, outer as usize, new).map(|found| Some(found as u32)))?;
-    let siblings = |part: &PartDescription, outer: Option<u32>, fits: &dyn Fn(&LoopDescription) -> bool| -> Vec<usize> {
+    let outer = own
+        .outer
+        .map_or(Some(None), |outer| matching_loop(old, outer as usize, new).map(|found| Some(found as u32)))?;
+    let siblings = |part: &PartDescription,
+                    outer: Option<u32>,
+                    fits: &dyn Fn(&LoopDescription) -> bool|
+     -> Vec<usize> {
         (0..part.loops.len()).filter(|&other| part.loops[other].outer == outer && fits(&part.loops[other])).collect()
     };
-    let sorts: [&dyn Fn(&LoopDescription) -> bool; 3] = [&|other| other.test == own.test, &|other| other.has_boundary == own.has_boundary, &|_| true];
+    let sorts: [&dyn Fn(&LoopDescription) -> bool; 3] =
+        [&|other| other.test == own.test, &|other| other.has_boundary == own.has_boundary, &|_| true];
     sorts.into_iter().find_map(|fits| {
         let (before, after) = (siblings(old, own.outer, fits), siblings(new, outer, fits));
         (before.len() == after.len()).then(|| Some(after[before.iter().position(|&other| other == index)?]))?
@@ -141,18 +165,29 @@ fn matching_loop(old: &PartDescription, index: usize, new: &PartDescription) -> 
 }
 
 /// How `new` can take over at a loop of `old`, if it has that loop and needs no local that `old` lacks.
-pub fn handover(old: &PartDescription, index: usize, new: &Version, fits: impl Fn(usize, &Key) -> bool) -> Option<Handover> {
+pub fn handover(
+    old: &PartDescription,
+    index: usize,
+    new: &Version,
+    fits: impl Fn(usize, &Key) -> bool,
+) -> Option<Handover> {
     let part = new.unit.description.parts.iter().position(|part| part.role == Role::Resumable)?;
     let new = new.part(part);
-    let frame_loop = matching_loop(old, index, new).filter(|&found| new.loops[found].defers == old.loops[index].defers)?;
+    let frame_loop =
+        matching_loop(old, index, new).filter(|&found| new.loops[found].defers == old.loops[index].defers)?;
     let mut offered: Vec<usize> = old.in_scope(old.loops[index].scope).collect();
     // Locals of one name pair off from the innermost.
     let carry = |local: usize| {
-        let source = offered.remove(offered.iter().position(|&source| old.locals[source].name == new.locals[local].name)?);
+        let source =
+            offered.remove(offered.iter().position(|&source| old.locals[source].name == new.locals[local].name)?);
         let Home::Boxed(place) = old.locals[source].home else { return None };
         fits(place as usize, &new.locals[local].ty).then_some((local, place as usize))
     };
-    Some(Handover { part, frame_loop, carried: new.in_scope(new.loops[frame_loop].scope).map(carry).collect::<Option<_>>()? })
+    Some(Handover {
+        part,
+        frame_loop,
+        carried: new.in_scope(new.loops[frame_loop].scope).map(carry).collect::<Option<_>>()?,
+    })
 }
 
 fn exact_handover(call: &Call, old: &PartDescription, index: usize, new: &Version) -> Option<Handover> {
@@ -163,14 +198,18 @@ fn exact_handover(call: &Call, old: &PartDescription, index: usize, new: &Versio
 pub fn takes_over_whole(thread: Thread, frame: &Frame, new: &Version) -> bool {
     let (old, Some(call)) = (frame.description(), call_of(thread, frame)) else { return false };
     let outermost = frame.loops().last().and_then(|index| Some((index, exact_handover(&call, old, index, new)?)));
-    outermost.is_some_and(|(index, found)| new.part(found.part).loops[found.frame_loop].before == old.loops[index].before)
+    outermost
+        .is_some_and(|(index, found)| new.part(found.part).loops[found.frame_loop].before == old.loops[index].before)
 }
 
 /// At a checkpoint of the innermost frame: says whether it is to return, for other code to take over.
 pub fn take_over(thread: Thread, index: usize, test: usize) -> bool {
-    let Some((frame, call)) = thread.innermost().and_then(|frame| Some((frame, call_of(thread, &frame)?))) else { return false };
+    let Some((frame, call)) = thread.innermost().and_then(|frame| Some((frame, call_of(thread, &frame)?))) else {
+        return false;
+    };
     let (program, old) = (program(), frame.description());
-    let newest = program.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version()).cloned();
+    let newest =
+        program.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version()).cloned();
     let promised = call.successor.take();
     let is_current = newest.as_ref().is_some_and(|newest| std::ptr::eq(&**newest, frame.version));
     if is_current && !crate::jobs::has_waiting_patch() && depth() == 1 {
@@ -179,17 +218,25 @@ pub fn take_over(thread: Thread, index: usize, test: usize) -> bool {
     if is_current && promised.is_none() && best_code(&program, frame.version, frame.part) == call.code.get() {
         return false;
     }
-    let found = newest.into_iter().chain(promised).find_map(|new| Some((exact_handover(&call, old, index, &new)?, new)));
+    let found =
+        newest.into_iter().chain(promised).find_map(|new| Some((exact_handover(&call, old, index, &new)?, new)));
     let Some((handover, new)) = found else { return false };
     let mut boxes: Vec<Option<Boxed>> = call.boxes.take().into_iter().map(Some).collect();
-    call.fill_boxes(thread, &program, new.part(handover.part), |local| boxes[handover.carried.iter().find(|pair| pair.0 == local)?.1].take());
+    call.fill_boxes(thread, &program, new.part(handover.part), |local| {
+        boxes[handover.carried.iter().find(|pair| pair.0 == local)?.1].take()
+    });
     // A local that is gone from the source may still be pointed at by one that is not.
     let in_scope: Vec<usize> = old.in_scope(old.loops[index].scope).collect();
-    let lasting = boxed_locals(old).filter(|(local, _)| in_scope.contains(local) || old.locals[*local].name == "%temporary");
-    let is_set = |boxed: &Boxed| thread.memory.slice::<u8>(boxed.storage.address(), boxed.storage.size).iter().any(|&byte| byte != 0);
+    let lasting =
+        boxed_locals(old).filter(|(local, _)| in_scope.contains(local) || old.locals[*local].name == "%temporary");
+    let is_set = |boxed: &Boxed| {
+        thread.memory.slice::<u8>(boxed.storage.address(), boxed.storage.size).iter().any(|&byte| byte != 0)
+    };
     // A version that was entered at a loop never made the temporaries before it.
     let ran_from_top = thread.memory.read::<usize>(call.activation.address() + offset!(Activation.entry) as usize) == 0;
-    let kept = lasting.filter_map(|(local, place)| boxes[place].take().filter(|boxed| ran_from_top || in_scope.contains(&local) || is_set(boxed)));
+    let kept = lasting.filter_map(|(local, place)| {
+        boxes[place].take().filter(|boxed| ran_from_top || in_scope.contains(&local) || is_set(boxed))
+    });
     call.leftovers.borrow_mut().extend(kept.collect::<Vec<_>>());
     call.set(thread, offset!(Activation.entry), handover.frame_loop + 1);
     call.set(thread, offset!(Activation.test), test);

@@ -30,7 +30,13 @@ impl Evaluating {
         if evaluation.generation != program().manifest.generation {
             return Err(OUTDATED.into());
         }
-        let loaded = code::load(std::mem::take(&mut evaluation.code), &[], &evaluation.globals.iter().map(|global| &global.0).collect(), false).map_err(|refusal| refusal.reason)?;
+        let loaded = code::load(
+            std::mem::take(&mut evaluation.code),
+            &[],
+            &evaluation.globals.iter().map(|global| &global.0).collect(),
+            false,
+        )
+        .map_err(|refusal| refusal.reason)?;
         Ok(Evaluating { evaluation, loaded, reply })
     }
 
@@ -45,7 +51,10 @@ pub(super) fn intercept(thread: Thread, reason: Reason, condition: &str) -> bool
     if matches!(reason, Reason::Error | Reason::Fault) {
         let is_own = |frame: &thread::Frame| frame.version.unit.file.is_empty();
         let inside = thread.frames().first().is_some_and(|frame| !is_own(frame));
-        FAILURE.set(Some(format!("{}{condition}", if inside { super::where_stopped(thread) + ": " } else { String::new() })));
+        FAILURE.set(Some(format!(
+            "{}{condition}",
+            if inside { super::where_stopped(thread) + ": " } else { String::new() }
+        )));
         // No transfer crosses C, and nothing more of a faulted frame can run.
         if reason == Reason::Fault || thread.context != context {
             faults::escape(false);
@@ -62,17 +71,27 @@ fn environment(thread: Thread, frame: Option<(u64, usize)>) -> Result<Vec<usize>
     program().invalidate(None);
     let frame = *shown_frames(thread).get(index).ok_or_else(|| format!("there is no frame {index}"))?;
     let listed = STOPS.with_borrow(|stops| stops.last().map(|stop| stop.0.frames[index].locals.len()));
-    let addresses: Vec<usize> = visible_locals(&frame).into_iter().filter_map(|local| frame.address_of(thread, local)).collect();
-    if listed == Some(addresses.len()) { Ok(addresses) } else { Err("this frame's locals are for layouts that have since changed".into()) }
+    let addresses: Vec<usize> =
+        visible_locals(&frame).into_iter().filter_map(|local| frame.address_of(thread, local)).collect();
+    if listed == Some(addresses.len()) {
+        Ok(addresses)
+    } else {
+        Err("this frame's locals are for layouts that have since changed".into())
+    }
 }
 
-pub fn evaluate(thread: Thread, Evaluating { evaluation, loaded, reply }: Evaluating, loading: Loading) -> Option<Command> {
+pub fn evaluate(
+    thread: Thread,
+    Evaluating { evaluation, loaded, reply }: Evaluating,
+    loading: Loading,
+) -> Option<Command> {
     let current = STOPS.with_borrow(|stops| stops.last().map(|stop| stop.0.number));
-    let prepared = match [evaluation.frame, evaluation.restart].into_iter().flatten().any(|(stop, _)| Some(stop) != current) {
-        true => Err("the program is no longer at that stop".into()),
-        false if evaluation.generation != program().manifest.generation => Err(OUTDATED.into()),
-        false => environment(thread, evaluation.frame),
-    };
+    let prepared =
+        match [evaluation.frame, evaluation.restart].into_iter().flatten().any(|(stop, _)| Some(stop) != current) {
+            true => Err("the program is no longer at that stop".into()),
+            false if evaluation.generation != program().manifest.generation => Err(OUTDATED.into()),
+            false => environment(thread, evaluation.frame),
+        };
     let environment = prepared.map_err(|why| reply.fail(&why)).ok()?;
     let entries: Vec<usize> = loaded.module.versions.iter().map(|version| version.code[0]).collect();
     program().add_for_evaluation(&evaluation);
@@ -85,7 +104,11 @@ pub fn evaluate(thread: Thread, Evaluating { evaluation, loaded, reply }: Evalua
         let result = size.and_then(Storage::new).ok_or("there is no memory for the result")?;
         inner.set(offset!(Context.environment), environment.as_ptr() as usize);
         let returned = faults::guard(|| _ = inner.call(code, [result.address(), 0, 0]));
-        if returned && !inner.is_transferring() { Ok(result) } else { Err(FAILURE.take().unwrap_or("cancelled".into())) }
+        if returned && !inner.is_transferring() {
+            Ok(result)
+        } else {
+            Err(FAILURE.take().unwrap_or("cancelled".into()))
+        }
     };
     inner.enter();
     set_evaluating(Some((reply.clone(), inner.context, false)));
@@ -99,7 +122,11 @@ pub fn evaluate(thread: Thread, Evaluating { evaluation, loaded, reply }: Evalua
         (Ok(results), None) => {
             let variables: Vec<_> = {
                 let program = program();
-                results.iter().zip(&evaluation.results).map(|(result, ty)| Printer::new(&program).variable("", ty, result.address())).collect()
+                results
+                    .iter()
+                    .zip(&evaluation.results)
+                    .map(|(result, ty)| Printer::new(&program).variable("", ty, result.address()))
+                    .collect()
             };
             reply.send(Ok(variables));
         }

@@ -37,7 +37,11 @@ unsafe extern "C" fn call_guarded(argument: *mut c_void, work: extern "C" fn(*mu
 
 #[unsafe(naked)]
 unsafe extern "C" fn jump(saved: usize) -> ! {
-    std::arch::naked_asm!("mov rsp, rdi", "xor eax, eax", "pop rcx; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret")
+    std::arch::naked_asm!(
+        "mov rsp, rdi",
+        "xor eax, eax",
+        "pop rcx; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret"
+    )
 }
 
 /// Runs `work`, and says whether it returned rather than being given up by [`escape`].
@@ -47,7 +51,8 @@ pub fn guard(mut work: impl FnMut()) -> bool {
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
     }
     let (mut saved, mut work): (usize, &mut dyn FnMut()) = (0, &mut work);
-    let (calls, context, faulted_at, guards) = (resume::depth(), thread::current(), FAULTED_AT.get(), GUARDS.with_borrow(Vec::len));
+    let (calls, context, faulted_at, guards) =
+        (resume::depth(), thread::current(), FAULTED_AT.get(), GUARDS.with_borrow(Vec::len));
     GUARDS.with_borrow_mut(|guards| guards.push(&raw const saved));
     // SAFETY: it follows the C convention whichever way it returns.
     let returned = unsafe { call_guarded((&raw mut work).cast(), call, &raw mut saved) } == 1;
@@ -60,7 +65,9 @@ pub fn guard(mut work: impl FnMut()) -> bool {
 
 /// Gives up every frame inside the innermost guard, or the outermost.
 pub fn escape(outermost: bool) {
-    if let Some(saved) = GUARDS.with_borrow(|guards| if outermost { guards.first().copied() } else { guards.last().copied() }) {
+    if let Some(saved) =
+        GUARDS.with_borrow(|guards| if outermost { guards.first().copied() } else { guards.last().copied() })
+    {
         // SAFETY: that guard's frame is still on the stack. The agent's frames in between hold no lock, and what
         // they own is only leaked.
         unsafe { jump(*saved) }
@@ -70,9 +77,16 @@ pub fn escape(outermost: bool) {
 pub fn catch(stack: &Range<usize>) {
     // SAFETY: the structures are initialised, the stack is mapped for good, and the handlers have these signatures.
     unsafe {
-        libc::sigaltstack(&libc::stack_t { ss_sp: stack.start as *mut _, ss_flags: 0, ss_size: stack.len() }, std::ptr::null_mut());
+        libc::sigaltstack(
+            &libc::stack_t { ss_sp: stack.start as *mut _, ss_flags: 0, ss_size: stack.len() },
+            std::ptr::null_mut(),
+        );
         // A handler is left by a jump, and an evaluation inside it may fault again, so its signal stays unblocked.
-        let action = libc::sigaction { sa_sigaction: on_fault as *const () as usize, sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER, ..std::mem::zeroed() };
+        let action = libc::sigaction {
+            sa_sigaction: on_fault as *const () as usize,
+            sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER,
+            ..std::mem::zeroed()
+        };
         FAULTS.iter().for_each(|fault| _ = libc::sigaction(fault.0, &action, std::ptr::null_mut()));
         for number in ENDINGS {
             if libc::signal(number, die as *const () as usize) == libc::SIG_IGN {

@@ -48,25 +48,39 @@ pub fn flush_output() {
 /// `FILE:LINE:COLUMN`, as a release build would give it.
 pub fn location(program: &Program, version: &Version, part: usize, site: usize) -> String {
     let (line, column) = program.place(version, part, site);
-    format!("{}:{line}:{column}", flan_protocol::shorten(Path::new(&*version.unit.file), Path::new(&program.manifest.origin.folder)))
+    format!(
+        "{}:{line}:{column}",
+        flan_protocol::shorten(Path::new(&*version.unit.file), Path::new(&program.manifest.origin.folder))
+    )
 }
 
 fn where_stopped(thread: Thread) -> String {
-    thread.frames().first().map_or("library".into(), |frame| location(&program(), frame.version, frame.part, frame.site))
+    thread
+        .frames()
+        .first()
+        .map_or("library".into(), |frame| location(&program(), frame.version, frame.part, frame.site))
 }
 
 /// The frames that a stop lists.
 fn shown_frames<'a>(thread: Thread) -> Vec<Frame<'a>> {
     let mut frames = thread.frames();
-    frames.drain(frames.len().min(SHOWN_INNER_FRAMES)..frames.len().saturating_sub(SHOWN_OUTER_FRAMES).max(frames.len().min(SHOWN_INNER_FRAMES)));
+    frames.drain(
+        frames.len().min(SHOWN_INNER_FRAMES)
+            ..frames.len().saturating_sub(SHOWN_OUTER_FRAMES).max(frames.len().min(SHOWN_INNER_FRAMES)),
+    );
     frames
 }
 
 /// The locals of a frame that the user wrote and that can be read, outermost first.
 fn visible_locals(frame: &Frame) -> Vec<usize> {
     let part = frame.description();
-    let is_readable = |&local: &usize| matches!(part.locals[local].home, Home::Boxed(_)) || !migrate::is_outdated(frame, local);
-    let mut locals: Vec<usize> = part.in_scope(frame.at().0).filter(|&local| !part.locals[local].name.starts_with('%')).filter(is_readable).collect();
+    let is_readable =
+        |&local: &usize| matches!(part.locals[local].home, Home::Boxed(_)) || !migrate::is_outdated(frame, local);
+    let mut locals: Vec<usize> = part
+        .in_scope(frame.at().0)
+        .filter(|&local| !part.locals[local].name.starts_with('%'))
+        .filter(is_readable)
+        .collect();
     locals.reverse();
     locals
 }
@@ -84,7 +98,9 @@ fn describe(thread: Thread, frames: &[Frame]) -> Vec<messages::Frame> {
     let program = program();
     let describe = |frame: &Frame| {
         let (unit, (line, column)) = (&frame.version.unit, program.place(frame.version, frame.part, frame.site));
-        let locals = visible_locals(frame).into_iter().map(|local| (frame.description().locals[local].name.clone(), local_type(thread, frame, local)));
+        let locals = visible_locals(frame)
+            .into_iter()
+            .map(|local| (frame.description().locals[local].name.clone(), local_type(thread, frame, local)));
         messages::Frame { name: unit.name.clone(), file: unit.file.clone(), line, column, locals: locals.collect() }
     };
     frames.iter().map(describe).collect()
@@ -93,7 +109,13 @@ fn describe(thread: Thread, frames: &[Frame]) -> Vec<messages::Frame> {
 fn locals(thread: Thread, frame: &Frame) -> Vec<messages::Variable> {
     let program = program();
     let printer = Printer::new(&program);
-    let variable = |local: usize| Some(printer.variable(&frame.description().locals[local].name, &local_type(thread, frame, local), frame.address_of(thread, local)?));
+    let variable = |local: usize| {
+        Some(printer.variable(
+            &frame.description().locals[local].name,
+            &local_type(thread, frame, local),
+            frame.address_of(thread, local)?,
+        ))
+    };
     visible_locals(frame).into_iter().filter_map(variable).collect()
 }
 
@@ -103,7 +125,11 @@ fn is_attended(thread: Thread, reason: Reason, condition: &str) -> bool {
     let will_wait = !is_attached && std::io::stderr().is_terminal();
     if will_wait {
         let what = if matches!(reason, Reason::Error | Reason::Fault) { "unhandled error: " } else { "" };
-        eprintln!("{}: {what}{condition}\nThe program is stopped, and waiting for an editor or `flan-lsp --attach {}`.", where_stopped(thread), std::process::id());
+        eprintln!(
+            "{}: {what}{condition}\nThe program is stopped, and waiting for an editor or `flan-lsp --attach {}`.",
+            where_stopped(thread),
+            std::process::id()
+        );
     }
     is_attached || will_wait
 }
@@ -122,7 +148,13 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
     let offers = Offers::new(thread, reason);
     let name = ["error", "breakpoint", "pause", "fault"][reason as usize].into();
     STOPS_SO_FAR.set(STOPS_SO_FAR.get() + 1);
-    let stop = Stop { number: STOPS_SO_FAR.get(), reason: name, condition, restarts: offers.describe(thread), frames: describe(thread, &frames) };
+    let stop = Stop {
+        number: STOPS_SO_FAR.get(),
+        reason: name,
+        condition,
+        restarts: offers.describe(thread),
+        frames: describe(thread, &frames),
+    };
     STOPS.with_borrow_mut(|stops| stops.push((stop.clone(), thread.context)));
     server::announce(Event::Stopped(stop));
     let reply = loop {
@@ -130,10 +162,17 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
             // A stop inside this one has been left by a transfer that leaves this one too.
             None => break None,
             Some(Command::Locals(frame, reply)) => {
-                reply.send(frames.get(frame).map(|frame| locals(thread, frame)).ok_or_else(|| format!("there is no frame {frame}")));
+                reply.send(
+                    frames
+                        .get(frame)
+                        .map(|frame| locals(thread, frame))
+                        .ok_or_else(|| format!("there is no frame {frame}")),
+                );
                 continue;
             }
-            Some(Command::Restart(index, frame, reply)) => (offers.take(thread, index, frame.map(|frame| frames.get(frame)), &[]), reply),
+            Some(Command::Restart(index, frame, reply)) => {
+                (offers.take(thread, index, frame.map(|frame| frames.get(frame)), &[]), reply)
+            }
             Some(Command::Apply(index, arguments, reply)) => (offers.take(thread, index, None, &arguments), reply),
             Some(Command::Rerun(_, reply)) => (Err("the program is not parked".into()), reply),
             Some(Command::Park) => {
@@ -152,7 +191,8 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
         program().invalidate(None);
     }
     let is_aborting = thread.get(flan_protocol::offset!(Context.target)) == thread::ABORT;
-    let outer = STOPS.with_borrow(|stops| stops.last().map(|stop| stop.0.clone())).filter(|_| !thread.is_transferring());
+    let outer =
+        STOPS.with_borrow(|stops| stops.last().map(|stop| stop.0.clone())).filter(|_| !thread.is_transferring());
     server::announce(outer.map_or(Event::Resumed {}, Event::Stopped));
     reply.iter().for_each(|reply| reply.send(Ok(())));
     thread::set_resting(false);
@@ -192,8 +232,14 @@ pub fn overflow(thread: Thread) {
 pub fn raise_stale(thread: Thread) {
     let (code, name) = {
         let mut program = program();
-        let code = program.cells.iter().find(|cell| cell.key.starts_with("stale-function@\"core:")).map(|cell| cell.stub());
-        let mut names: Vec<&str> = program.cells.iter().filter(|cell| cell.is_trapped && cell.is_value).filter_map(|cell| Some(flan_protocol::patch::split_key(&cell.key)?.0)).collect();
+        let code =
+            program.cells.iter().find(|cell| cell.key.starts_with("stale-function@\"core:")).map(|cell| cell.stub());
+        let mut names: Vec<&str> = program
+            .cells
+            .iter()
+            .filter(|cell| cell.is_trapped && cell.is_value)
+            .filter_map(|cell| Some(flan_protocol::patch::split_key(&cell.key)?.0))
+            .collect();
         names.sort_unstable();
         names.dedup();
         // The trap is not told which cell led to it.

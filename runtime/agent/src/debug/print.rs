@@ -37,10 +37,22 @@ impl<'a> Printer<'a> {
         let (mut level, mut count) = (vec![(&mut root, ty, address)], 0);
         for _ in 0..MAX_CHILD_DEPTH {
             for (variable, ty, address) in std::mem::take(&mut level) {
-                let inner = self.program.types.get(ty).filter(|_| count < MAX_CHILDREN).and_then(|ty| self.inner(ty, address)).unwrap_or_default().0;
+                let inner = self
+                    .program
+                    .types
+                    .get(ty)
+                    .filter(|_| count < MAX_CHILDREN)
+                    .and_then(|ty| self.inner(ty, address))
+                    .unwrap_or_default()
+                    .0;
                 count += inner.len();
-                variable.children = inner.iter().map(|(name, ty, address)| self.leaf(name.clone(), ty, *address, MAX_CHILD_TEXT)).collect();
-                level.extend(variable.children.iter_mut().zip(inner).map(|(child, (_, ty, address))| (child, ty, address)));
+                variable.children = inner
+                    .iter()
+                    .map(|(name, ty, address)| self.leaf(name.clone(), ty, *address, MAX_CHILD_TEXT))
+                    .collect();
+                level.extend(
+                    variable.children.iter_mut().zip(inner).map(|(child, (_, ty, address))| (child, ty, address)),
+                );
             }
         }
         root
@@ -49,7 +61,12 @@ impl<'a> Printer<'a> {
     fn leaf(&self, name: String, ty: &Key, address: usize, limit: usize) -> Variable {
         let mut value = String::new();
         self.write(&mut value, ty, address, limit, 0);
-        Variable { name, ty: self.program.types.get(ty).map(|ty| ty.name.clone()).unwrap_or_default(), value, children: Vec::new() }
+        Variable {
+            name,
+            ty: self.program.types.get(ty).map(|ty| ty.name.clone()).unwrap_or_default(),
+            value,
+            children: Vec::new(),
+        }
     }
 
     fn bytes(&self, address: usize, size: usize) -> Option<Vec<u8>> {
@@ -67,18 +84,33 @@ impl<'a> Printer<'a> {
 
     /// The first values inside one, and whether there are more.
     fn inner(&self, ty: &'a TypeDescription, address: usize) -> Option<(Vec<Inner<'a>>, bool)> {
-        let fields = |fields: &'a [Field]| fields.iter().map(|field| (field.name.clone(), &field.ty, address.wrapping_add(field.offset as usize))).collect();
+        let fields = |fields: &'a [Field]| {
+            fields
+                .iter()
+                .map(|field| (field.name.clone(), &field.ty, address.wrapping_add(field.offset as usize)))
+                .collect()
+        };
         let (element, (data, length)) = match &ty.shape {
             Shape::Struct(all) => return Some((fields(all), false)),
             Shape::Union(cases) => return Some((fields(&cases.get(self.bits(address, 4)? as usize)?.fields), false)),
-            Shape::Pointer(target) => return Some((vec![("deref".into(), target, Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?)], false)),
+            Shape::Pointer(target) => {
+                return Some((
+                    vec![("deref".into(), target, Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?)],
+                    false,
+                ));
+            }
             Shape::Map(all, _) => return self.inner(self.program.types.get(&all.first()?.ty)?, address),
             Shape::Array(element, length) => (element, (address, *length as usize)),
             Shape::Slice(element) | Shape::Vec(element, _) => (element, self.view(address)?),
             _ => return None,
         };
         let size = self.program.types.get(element)?.size as usize;
-        Some(((0..length.min(MAX_ITEMS)).map(|index| (index.to_string(), element, data.wrapping_add(index * size))).collect(), length > MAX_ITEMS))
+        Some((
+            (0..length.min(MAX_ITEMS))
+                .map(|index| (index.to_string(), element, data.wrapping_add(index * size)))
+                .collect(),
+            length > MAX_ITEMS,
+        ))
     }
 
     fn write(&self, out: &mut String, ty: &Key, address: usize, limit: usize, depth: usize) {
@@ -89,7 +121,14 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn try_write(&self, out: &mut String, ty: &'a TypeDescription, address: usize, limit: usize, depth: usize) -> Option<()> {
+    fn try_write(
+        &self,
+        out: &mut String,
+        ty: &'a TypeDescription,
+        address: usize,
+        limit: usize,
+        depth: usize,
+    ) -> Option<()> {
         let bits = || self.bits(address, ty.size);
         let name = ty.name.trim_start_matches('(').split(' ').next()?;
         let (open, separator, close) = match &ty.shape {
@@ -97,7 +136,9 @@ impl<'a> Printer<'a> {
             Shape::Opaque => return write!(out, "<{name}>").ok(),
             Shape::Bool => return write!(out, "{}", bits()? != 0).ok(),
             Shape::Unsigned => return write!(out, "{}", bits()?).ok(),
-            Shape::Signed => return write!(out, "{}", (bits()? << (64 - 8 * ty.size)) as i64 >> (64 - 8 * ty.size)).ok(),
+            Shape::Signed => {
+                return write!(out, "{}", (bits()? << (64 - 8 * ty.size)) as i64 >> (64 - 8 * ty.size)).ok();
+            }
             Shape::Float if ty.size == 4 => return write!(out, "{:?}", f32::from_bits(bits()? as u32)).ok(),
             Shape::Float => return write!(out, "{:?}", f64::from_bits(bits()?)).ok(),
             Shape::Pointer(_) | Shape::Function | Shape::CString if bits()? == 0 => return write!(out, "nil").ok(),
@@ -105,11 +146,23 @@ impl<'a> Printer<'a> {
             Shape::String => return self.view(address).and_then(|(data, length)| self.quote(out, data, length, limit)),
             Shape::CString => {
                 let start = bits()? as usize;
-                return self.quote(out, start, (0..=limit).take_while(|&at| self.bits(start.wrapping_add(at), 1).is_some_and(|byte| byte != 0)).count(), limit);
+                return self.quote(
+                    out,
+                    start,
+                    (0..=limit)
+                        .take_while(|&at| self.bits(start.wrapping_add(at), 1).is_some_and(|byte| byte != 0))
+                        .count(),
+                    limit,
+                );
             }
             Shape::Enum(members) => {
                 let value = bits()? as i32;
-                return members.iter().find(|member| member.1 == value).map_or_else(|| format!("({name} {value})"), |member| format!("{name}.{}", member.0)).chars().try_for_each(|c| out.write_char(c).ok());
+                return members
+                    .iter()
+                    .find(|member| member.1 == value)
+                    .map_or_else(|| format!("({name} {value})"), |member| format!("{name}.{}", member.0))
+                    .chars()
+                    .try_for_each(|c| out.write_char(c).ok());
             }
             Shape::Union(cases) => match cases.get(self.bits(address, 4)? as usize)? {
                 case if case.fields.is_empty() => return write!(out, "{}", case.label).ok(),
@@ -129,7 +182,9 @@ impl<'a> Printer<'a> {
             out.push_str(if index == 0 { "" } else { separator });
             match ty.shape {
                 Shape::Map(..) => {
-                    for (index, (_, part, address)) in self.inner(self.program.types.get(inner)?, address)?.0.into_iter().take(2).enumerate() {
+                    for (index, (_, part, address)) in
+                        self.inner(self.program.types.get(inner)?, address)?.0.into_iter().take(2).enumerate()
+                    {
                         out.push_str(if index == 0 { "" } else { " " });
                         self.write(out, part, address, limit, depth + 1);
                     }

@@ -29,7 +29,11 @@ pub(super) struct Offers(Vec<Offer>);
 
 /// The frames that a transfer can reach: none beyond a running defer or a C frame.
 fn reachable<'a>(thread: Thread) -> Vec<Frame<'a>> {
-    thread.frames().into_iter().take_while(|frame| frame.is_reachable && !frame.at().has(SiteDescription::IN_DEFER)).collect()
+    thread
+        .frames()
+        .into_iter()
+        .take_while(|frame| frame.is_reachable && !frame.at().has(SiteDescription::IN_DEFER))
+        .collect()
 }
 
 pub fn may_abort(thread: Thread) -> bool {
@@ -59,9 +63,14 @@ impl Offers {
         }
         let info = |frame: usize| thread.memory.get::<RestartFrame>(frame).info as usize;
         let next = |&frame: &usize| Some(thread.memory.get::<RestartFrame>(frame).next as usize);
-        let pushed = std::iter::successors(Some(thread.get(offset!(Context.restarts))), next).take_while(|&frame| frame != 0 && info(frame) != 0);
+        let pushed = std::iter::successors(Some(thread.get(offset!(Context.restarts))), next)
+            .take_while(|&frame| frame != 0 && info(frame) != 0);
         let named = pushed.filter(|&frame| thread.memory.get::<RestartInfo>(info(frame)).name.length > 0);
-        let mut offers: Vec<Offer> = (reason != Reason::Error).then_some(Offer::Continue).into_iter().chain(named.take(MAX_OWN_RESTARTS).map(Offer::Own)).collect();
+        let mut offers: Vec<Offer> = (reason != Reason::Error)
+            .then_some(Offer::Continue)
+            .into_iter()
+            .chain(named.take(MAX_OWN_RESTARTS).map(Offer::Own))
+            .collect();
         let frames = reachable(thread);
         offers.extend(frames.iter().any(|frame| retry_obstacle(frame).is_none()).then_some(Offer::RetryCall));
         offers.extend(frames.iter().find(|frame| frame.at().3 != 0).map(|frame| Offer::SkipFrame(frame.record)));
@@ -71,26 +80,49 @@ impl Offers {
 
     pub fn describe(&self, thread: Thread) -> Vec<Restart> {
         let memory = thread.memory;
-        let text = |view: &View<u8>| String::from_utf8_lossy(memory.slice(view.data as usize, view.length as usize)).into_owned();
-        let built_in = |name: &str, report: &str| Restart { name: name.into(), report: Some(report.into()), parameters: Vec::new() };
+        let text = |view: &View<u8>| {
+            String::from_utf8_lossy(memory.slice(view.data as usize, view.length as usize)).into_owned()
+        };
+        let built_in = |name: &str, report: &str| Restart {
+            name: name.into(),
+            report: Some(report.into()),
+            parameters: Vec::new(),
+        };
         let describe = |offer: &Offer| match *offer {
             Offer::Continue => built_in("continue", "Go on."),
-            Offer::RetryCall => built_in("retry-call", "Call the function again, with its newest code and the same arguments."),
+            Offer::RetryCall => {
+                built_in("retry-call", "Call the function again, with its newest code and the same arguments.")
+            }
             Offer::SkipFrame(_) => built_in("skip-frame", "Go on with the frame loop's next iteration."),
             Offer::Abort => built_in("abort", "Leave main and park, keeping the globals."),
             Offer::Own(frame) => {
                 let info: &RestartInfo = memory.get(memory.get::<RestartFrame>(frame).info as usize);
-                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(info.parameters.data as usize, info.parameters.length as usize);
+                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(
+                    info.parameters.data as usize,
+                    info.parameters.length as usize,
+                );
                 let key = |kind: usize| heap().kinds[memory.get::<Kind>(kind).0 as usize].0.clone();
-                let parameters = parameters.iter().map(|parameter| (text(&parameter.name), text(&parameter.type_name), key(parameter.type_info as usize)));
-                Restart { name: text(&info.name), report: Some(text(&info.report)).filter(|report| !report.is_empty()), parameters: parameters.collect() }
+                let parameters = parameters.iter().map(|parameter| {
+                    (text(&parameter.name), text(&parameter.type_name), key(parameter.type_info as usize))
+                });
+                Restart {
+                    name: text(&info.name),
+                    report: Some(text(&info.report)).filter(|report| !report.is_empty()),
+                    parameters: parameters.collect(),
+                }
             }
         };
         self.0.iter().map(describe).collect()
     }
 
     /// Starts the transfer that a restart is. `frame` is the one asked for, if one was and if it exists.
-    pub fn take(&self, thread: Thread, index: usize, frame: Option<Option<&Frame>>, arguments: &[Storage]) -> Result<(), String> {
+    pub fn take(
+        &self,
+        thread: Thread,
+        index: usize,
+        frame: Option<Option<&Frame>>,
+        arguments: &[Storage],
+    ) -> Result<(), String> {
         let memory = thread.memory;
         let target = match *self.0.get(index).ok_or("there is no such restart")? {
             Offer::Continue => 0,
@@ -102,17 +134,29 @@ impl Offers {
                     Some(asked) => frames.iter().find(|frame| asked.is_some_and(|asked| asked.record == frame.record)),
                     None => frames.iter().find(|frame| frame.description().role != Role::Lifted),
                 };
-                let chosen = chosen.ok_or("that frame does not exist, or is beyond a running defer or a call from C")?;
-                retry_obstacle(chosen).map_or(Ok(chosen.record), |why| Err(format!("`{}` cannot be retried: {why}", chosen.version.unit.name)))?
+                let chosen =
+                    chosen.ok_or("that frame does not exist, or is beyond a running defer or a call from C")?;
+                retry_obstacle(chosen).map_or(Ok(chosen.record), |why| {
+                    Err(format!("`{}` cannot be retried: {why}", chosen.version.unit.name))
+                })?
             }
             Offer::Own(target) => {
                 let frame: &RestartFrame = memory.get(target);
                 let info: &RestartInfo = memory.get(frame.info as usize);
-                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(info.parameters.data as usize, info.parameters.length as usize);
-                if !parameters.iter().map(|parameter| parameter.size as usize).eq(arguments.iter().map(|argument| argument.size)) {
+                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(
+                    info.parameters.data as usize,
+                    info.parameters.length as usize,
+                );
+                if !parameters
+                    .iter()
+                    .map(|parameter| parameter.size as usize)
+                    .eq(arguments.iter().map(|argument| argument.size))
+                {
                     return Err(format!("this restart takes {} arguments", parameters.len()));
                 }
-                parameters.iter().zip(arguments).for_each(|(parameter, value)| memory.copy(frame.arguments as usize + parameter.offset as usize, value.address(), value.size));
+                parameters.iter().zip(arguments).for_each(|(parameter, value)| {
+                    memory.copy(frame.arguments as usize + parameter.offset as usize, value.address(), value.size)
+                });
                 target
             }
         };

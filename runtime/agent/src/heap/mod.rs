@@ -57,7 +57,9 @@ impl Heap {
     pub fn alias(&mut self, old: Option<&Key>, new: &Key) {
         match old.map(|old| self.identity(old)) {
             Some(kind) => _ = self.identities.insert(new.clone(), kind),
-            None if self.identities.get(new).is_some_and(|kind| self.kinds[kind.0 as usize].0 != *new) => _ = self.identities.remove(new),
+            None if self.identities.get(new).is_some_and(|kind| self.kinds[kind.0 as usize].0 != *new) => {
+                _ = self.identities.remove(new)
+            }
             None => {}
         }
     }
@@ -75,7 +77,8 @@ impl Heap {
     pub fn allocate_one(&mut self, kind: u32) -> Option<usize> {
         match self.kinds[kind as usize].1 {
             size @ ..=MAX_CELL_BYTES => self.pools.allocate(kind, Pools::stride(size)),
-            size => Heap::zeroed(size).inspect(|&address| _ = self.blocks.insert(address, Block { kind, count: 1, bytes: size })),
+            size => Heap::zeroed(size)
+                .inspect(|&address| _ = self.blocks.insert(address, Block { kind, count: 1, bytes: size })),
         }
     }
 

@@ -66,10 +66,19 @@ impl Pools {
     fn add_chunk(&mut self, kind: u32, stride: u32) -> Option<()> {
         if self.base == 0 {
             // A limit on address space, or valgrind, allows less.
-            (self.base, self.room) = (0..16).map(|halvings| MOST_BYTES >> halvings).find_map(|size| Some((memory::map(size)?, size)))?;
+            (self.base, self.room) =
+                (0..16).map(|halvings| MOST_BYTES >> halvings).find_map(|size| Some((memory::map(size)?, size)))?;
         }
         let capacity = CHUNK_BYTES as u32 / stride;
-        let chunk = Chunk { kind, stride, capacity, used: 0, cursor: 0, is_listed: true, live: vec![0; capacity.div_ceil(64) as usize] };
+        let chunk = Chunk {
+            kind,
+            stride,
+            capacity,
+            used: 0,
+            cursor: 0,
+            is_listed: true,
+            live: vec![0; capacity.div_ceil(64) as usize],
+        };
         let index = match self.empty.pop() {
             Some(index) => {
                 self.chunks[index as usize] = chunk;
@@ -114,7 +123,8 @@ impl Pools {
     pub fn find(&self, address: usize) -> Option<(usize, u32, usize)> {
         let distance = address.wrapping_sub(self.base);
         let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
-        let (cell, inside) = ((distance % CHUNK_BYTES) as u32 / chunk.stride, (distance % CHUNK_BYTES) as u32 % chunk.stride);
+        let (cell, inside) =
+            ((distance % CHUNK_BYTES) as u32 / chunk.stride, (distance % CHUNK_BYTES) as u32 % chunk.stride);
         let is_live = chunk.live.get(cell as usize / 64).is_some_and(|word| word >> (cell % 64) & 1 != 0);
         is_live.then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
     }

@@ -26,14 +26,24 @@ impl<'a> Run<'a, '_> {
         for (entries, (keys, rehash, from, to)) in std::mem::take(&mut self.maps) {
             self.built.rehashes.push((rehash.clone(), to));
             let plan = &self.planner.plans[keys];
-            let Some(span) = self.spans.containing(self.heap, entries).map(|span| &self.spans.all[span]).filter(|_| !plan.is_identity) else { continue };
+            let Some(span) = self
+                .spans
+                .containing(self.heap, entries)
+                .map(|span| &self.spans.all[span])
+                .filter(|_| !plan.is_identity)
+            else {
+                continue;
+            };
             let stride = span.pair.map_or(0, |pair| self.planner.plans[pair].new.size as usize);
             let mut seen = FxHashSet::default();
             for index in 0..self.memory.read::<usize>(from + 8).min(span.done) {
                 let mut contents = Vec::new();
                 self.contents(&plan.new.key, span.to + index * stride, &mut contents);
                 if !seen.insert(contents) {
-                    return Err(Box::new((plan.old.key.clone(), format!("`{}` cannot change: two keys of a `Map` would become equal", plan.old.name))));
+                    return Err(Box::new((
+                        plan.old.key.clone(),
+                        format!("`{}` cannot change: two keys of a `Map` would become equal", plan.old.name),
+                    )));
                 }
             }
         }
@@ -52,14 +62,18 @@ impl<'a> Run<'a, '_> {
             Shape::String => run(&"u8".into(), memory.read(at)),
             Shape::Slice(element) | Shape::Vec(element, _) => run(element, memory.read(at)),
             Shape::Array(element, length) => run(element, [at, *length as usize]),
-            Shape::Struct(fields) | Shape::Map(fields, _) => fields.iter().for_each(|field| self.contents(&field.ty, at + field.offset as usize, out)),
+            Shape::Struct(fields) | Shape::Map(fields, _) => {
+                fields.iter().for_each(|field| self.contents(&field.ty, at + field.offset as usize, out))
+            }
             Shape::Union(cases) => {
                 out.extend(memory.slice::<u8>(at, 4));
                 let fields = cases.get(memory.read::<u32>(at) as usize).into_iter().flat_map(|case| &case.fields);
                 fields.for_each(|field| self.contents(&field.ty, at + field.offset as usize, out));
             }
             // The two zeros are equal.
-            Shape::Float if memory.read_bits(at, ty.size as usize) << (65 - 8 * ty.size) == 0 => out.extend(vec![0; ty.size as usize]),
+            Shape::Float if memory.read_bits(at, ty.size as usize) << (65 - 8 * ty.size) == 0 => {
+                out.extend(vec![0; ty.size as usize])
+            }
             _ => out.extend(memory.slice::<u8>(at, ty.size as usize)),
         }
     }

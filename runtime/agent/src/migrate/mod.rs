@@ -82,21 +82,42 @@ fn refusal(subject: &Key, reason: String) -> Refusal {
 fn question(subject: &Key, pairs: &[(String, String)]) -> Refusal {
     let list = |side: fn(&(String, String)) -> &str| pairs.iter().map(side).collect::<Vec<_>>().join(", ");
     let (from, to) = (list(|pair| &pair.0), list(|pair| &pair.1));
-    let reason = format!("`{from}` is gone and `{to}` is new, with the same type: is that a rename, which keeps the values, or a replacement?");
+    let reason = format!(
+        "`{from}` is gone and `{to}` is new, with the same type: is that a rename, which keeps the values, or a replacement?"
+    );
     Refusal { question: Some(Question { from, to }), ..refusal(subject, reason) }
 }
 
 /// Checks a patch against the program's state and builds what is to replace it. With `checkpoint` the innermost frame
 /// is at that frame loop's test. `is_alone` says that no other thread is in Flan code.
-pub fn prepare(thread: Thread, program: &mut Program, new: &LoadedPatch, frames: &[Frame], checkpoint: Option<u32>, is_alone: bool) -> Result<Migration, Obstruction> {
+pub fn prepare(
+    thread: Thread,
+    program: &mut Program,
+    new: &LoadedPatch,
+    frames: &[Frame],
+    checkpoint: Option<u32>,
+    is_alone: bool,
+) -> Result<Migration, Obstruction> {
     let patch = &new.patch;
-    let redescribed: Vec<Key> = patch.types.iter().filter(|ty| program.types.get(&ty.key).is_some_and(|old| **old != **ty)).map(|ty| ty.key.clone()).collect();
+    let redescribed: Vec<Key> = patch
+        .types
+        .iter()
+        .filter(|ty| program.types.get(&ty.key).is_some_and(|old| **old != **ty))
+        .map(|ty| ty.key.clone())
+        .collect();
     if patch.reset {
-        let refuse = || Obstruction::Refused("the program must be parked before its globals are reset".to_string().into());
-        return frames.is_empty().then(|| Migration { changed: redescribed.into_iter().collect(), ..Migration::default() }).ok_or_else(refuse);
+        let refuse =
+            || Obstruction::Refused("the program must be parked before its globals are reset".to_string().into());
+        return frames
+            .is_empty()
+            .then(|| Migration { changed: redescribed.into_iter().collect(), ..Migration::default() })
+            .ok_or_else(refuse);
     }
     let (heirs, guesses) = globals::heirs(thread.memory, program, new);
-    let loses_type = patch.removed.iter().any(|key| program.manifest.types.contains_key(key) && !is_library(key) && split_key(key).is_some());
+    let loses_type = patch
+        .removed
+        .iter()
+        .any(|key| program.manifest.types.contains_key(key) && !is_library(key) && split_key(key).is_some());
     if redescribed.is_empty() && heirs.is_empty() && !loses_type {
         return Ok(Migration::default());
     }
@@ -105,30 +126,56 @@ pub fn prepare(thread: Thread, program: &mut Program, new: &LoadedPatch, frames:
     migration.heirs.retain(|heir| !heir.is_guess || planner.is_convertible(&heir.old_type, &heir.new_type));
     let mut roots = globals::roots(&mut planner, &mut migration);
     // Any type may hold one that has changed.
-    planner.program.types.keys().filter(|_| !redescribed.is_empty()).cloned().collect::<Vec<_>>().iter().for_each(|key| _ = planner.pair(key, key));
+    planner
+        .program
+        .types
+        .keys()
+        .filter(|_| !redescribed.is_empty())
+        .cloned()
+        .collect::<Vec<_>>()
+        .iter()
+        .for_each(|key| _ = planner.pair(key, key));
     let handovers = frames::handovers(thread, &mut planner, new, frames, checkpoint);
     planner.finish();
-    migration.changed.extend(planner.plans.iter().filter(|plan| !plan.is_identity && split_key(&plan.old.key).is_some()).map(|plan| plan.old.key.clone()));
+    migration.changed.extend(
+        planner
+            .plans
+            .iter()
+            .filter(|plan| !plan.is_identity && split_key(&plan.old.key).is_some())
+            .map(|plan| plan.old.key.clone()),
+    );
     if !migration.changed.is_empty() || planner.plans.iter().any(|plan| !plan.is_identity) {
         refuse_exposed(planner.program, &migration.changed).map_err(Obstruction::Refused)?;
         frames::add_retired_users(planner.program, patch, &mut migration.changed);
-        migration.promises = frames::check(planner.program, frames, &handovers, checkpoint, &migration.changed, is_alone)?;
+        migration.promises =
+            frames::check(planner.program, frames, &handovers, checkpoint, &migration.changed, is_alone)?;
         roots.extend(frames::roots(thread, &mut planner, frames, &handovers));
         planner.finish();
         let mut heap = heap();
-        migration.built = Run::new(thread.memory, &planner, &mut heap, guesses).convert(roots).map_err(Obstruction::Refused)?;
+        migration.built =
+            Run::new(thread.memory, &planner, &mut heap, guesses).convert(roots).map_err(Obstruction::Refused)?;
     } else if let Some((subject, ..)) = guesses.first() {
-        return Err(Obstruction::Refused(question(subject, &guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>())));
+        return Err(Obstruction::Refused(question(
+            subject,
+            &guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>(),
+        )));
     }
     Ok(migration)
 }
 
 fn refuse_exposed(program: &Program, changed: &FxHashSet<Key>) -> Result<(), Refusal> {
-    let (mut waiting, mut seen): (Vec<&Key>, FxHashSet<&Key>) = (program.exposed.iter().collect(), FxHashSet::default());
+    let (mut waiting, mut seen): (Vec<&Key>, FxHashSet<&Key>) =
+        (program.exposed.iter().collect(), FxHashSet::default());
     while let Some(key) = waiting.pop() {
         let Some(ty) = program.types.get(key).filter(|_| seen.insert(key)) else { continue };
         if changed.contains(key) && !key.starts_with(['(', '[']) {
-            return Err(refusal(key, format!("`{}` cannot change: it reaches an `extern` or a `cast`, so C or a cast pointer may hold its values", ty.name)));
+            return Err(refusal(
+                key,
+                format!(
+                    "`{}` cannot change: it reaches an `extern` or a `cast`, so C or a cast pointer may hold its values",
+                    ty.name
+                ),
+            ));
         }
         waiting.extend(ty.shape.mentions());
     }
@@ -161,26 +208,33 @@ impl Migration {
                 }
                 (Owner::Boxed(call, is_leftover, index), moved) if moved.is_some() || span.is_outdated => {
                     let mut boxes = if is_leftover { call.leftovers.borrow_mut() } else { call.boxes.borrow_mut() };
-                    let (storage, ty) = moved.unwrap_or_else(|| (Storage::small(boxes[index].storage.size), "Unit".into()));
+                    let (storage, ty) =
+                        moved.unwrap_or_else(|| (Storage::small(boxes[index].storage.size), "Unit".into()));
                     garbage.push(std::mem::replace(&mut boxes[index].storage, storage));
                     boxes[index].ty = ty;
                     drop(boxes);
                     call.publish_boxes(thread);
                 }
-                (Owner::Stack { local, .. }, _) if span.is_outdated => _ = OUTDATED.with_borrow_mut(|outdated| outdated.insert(local)),
+                (Owner::Stack { local, .. }, _) if span.is_outdated => {
+                    _ = OUTDATED.with_borrow_mut(|outdated| outdated.insert(local))
+                }
                 (Owner::Arena(chunk, index), Some((storage, ty))) => {
                     let (kind, chunk) = (heap.identity(&ty).0, heap.arenas.entry(chunk).or_default());
-                    chunk.blocks[index] = (storage.address(), crate::heap::Block { kind, count: span.count, bytes: storage.size });
+                    chunk.blocks[index] =
+                        (storage.address(), crate::heap::Block { kind, count: span.count, bytes: storage.size });
                     garbage.extend(chunk.moved.remove(&span.start));
                     chunk.moved.insert(storage.address(), storage);
                 }
                 // A constant is for good, and so is its new form.
-                (Owner::Literal, Some((storage, _))) => _ = program.literals.insert((storage.address().to_le_bytes().into(), true), storage),
+                (Owner::Literal, Some((storage, _))) => {
+                    _ = program.literals.insert((storage.address().to_le_bytes().into(), true), storage)
+                }
                 _ => {}
             }
         }
         built.old_cells.iter().for_each(|&cell| heap.pools.release(cell));
-        let old_blocks = crate::heap::Forgotten(built.old_blocks.iter().copied().filter(|&block| heap.forget(block)).collect());
+        let old_blocks =
+            crate::heap::Forgotten(built.old_blocks.iter().copied().filter(|&block| heap.forget(block)).collect());
         heap.blocks.extend(built.new_blocks.drain(..));
         built.new_cells.clear();
         drop(heap);
@@ -188,7 +242,11 @@ impl Migration {
         globals::hand_over(memory, program, patch, &self.heirs);
         for key in self.discarded {
             // Its address may still be in a stored value.
-            program.globals.get_mut(&key).into_iter().for_each(|global: &mut Global| (global.name, global.ty) = (String::new(), "Unit".into()));
+            program
+                .globals
+                .get_mut(&key)
+                .into_iter()
+                .for_each(|global: &mut Global| (global.name, global.ty) = (String::new(), "Unit".into()));
         }
         self.promises.into_iter().for_each(|(call, version)| *call.successor.borrow_mut() = Some(version));
         if !self.changed.is_empty() {

@@ -93,7 +93,8 @@ impl<'a> Planner<'a> {
     }
 
     pub fn old_type(&self, key: &Key) -> Arc<TypeDescription> {
-        let unknown = || Arc::new(TypeDescription { key: key.clone(), name: key.to_string(), size: 0, shape: Shape::Opaque });
+        let unknown =
+            || Arc::new(TypeDescription { key: key.clone(), name: key.to_string(), size: 0, shape: Shape::Opaque });
         self.program.types.get(key).or(self.described.get(key)).cloned().unwrap_or_else(unknown)
     }
 
@@ -115,7 +116,16 @@ impl<'a> Planner<'a> {
     fn reserve(&mut self, old: &Key, new: &Key) -> Pair {
         self.find(old, new).unwrap_or_else(|| {
             let kinds = Some(heap()).map(|mut heap| (heap.identity(old).0, heap.identity(new).0)).unwrap_or_default();
-            self.plans.push(Plan { old: self.old_type(old), new: self.new_type(new), kinds, steps: Vec::new(), fast: None, is_identity: true, has_pointers: false, may_move: false });
+            self.plans.push(Plan {
+                old: self.old_type(old),
+                new: self.new_type(new),
+                kinds,
+                steps: Vec::new(),
+                fast: None,
+                is_identity: true,
+                has_pointers: false,
+                may_move: false,
+            });
             self.pairs.insert((old.clone(), new.clone()), self.plans.len() - 1);
             *self.unplanned.push_mut(self.plans.len() - 1)
         })
@@ -138,7 +148,9 @@ impl<'a> Planner<'a> {
             is_identity &= step.from == step.to
                 && match &step.op {
                     Op::Inner(inner, ..) => self.plans[*inner].is_identity,
-                    Op::Pointer(target) | Op::Slice(target) | Op::Vec(target) => self.plans[*target].kinds.0 == self.plans[*target].kinds.1,
+                    Op::Pointer(target) | Op::Slice(target) | Op::Vec(target) => {
+                        self.plans[*target].kinds.0 == self.plans[*target].kinds.1
+                    }
                     Op::Cases(cases) => cases.iter().all(|(old, new)| new.as_ref().is_ok_and(|new| new.0 == *old)),
                     Op::Copy(_) | Op::Map(..) => true,
                     Op::Fill(_) | Op::Number | Op::Function | Op::Drop(_) | Op::Ask(..) | Op::Fail(_) => false,
@@ -152,7 +164,8 @@ impl<'a> Planner<'a> {
         while let Some(pair) = self.unplanned.pop() {
             self.plan(pair);
         }
-        let mut waiting: Vec<Key> = self.plans.iter().filter(|plan| !plan.is_identity).map(|plan| plan.old.key.clone()).collect();
+        let mut waiting: Vec<Key> =
+            self.plans.iter().filter(|plan| !plan.is_identity).map(|plan| plan.old.key.clone()).collect();
         let mut movable = FxHashSet::default();
         while let Some(ty) = waiting.pop().map(|key| self.old_type(&key)) {
             if movable.insert(ty.key.clone()) && !matches!(ty.shape, Shape::Pointer(_) | Shape::Slice(_)) {
@@ -166,7 +179,9 @@ impl<'a> Planner<'a> {
                 let mut has_pointers = false;
                 walk(&self.plans[pair].steps, &mut |step| match step.op {
                     Op::Inner(inner, ..) => has_pointers |= self.plans[inner].has_pointers,
-                    Op::Pointer(target) | Op::Slice(target) | Op::Vec(target) => has_pointers |= self.plans[target].has_pointers || self.plans[target].may_move,
+                    Op::Pointer(target) | Op::Slice(target) | Op::Vec(target) => {
+                        has_pointers |= self.plans[target].has_pointers || self.plans[target].may_move
+                    }
                     _ => {}
                 });
                 is_growing |= has_pointers != std::mem::replace(&mut self.plans[pair].has_pointers, has_pointers);
@@ -183,7 +198,9 @@ impl<'a> Planner<'a> {
         for step in steps {
             let (from, to) = (from + step.from, to + step.to);
             let op = match step.op {
-                Op::Inner(inner, count, _) if self.plans[inner].is_identity && !self.plans[inner].has_pointers => Op::Copy(count * self.plans[inner].old.size),
+                Op::Inner(inner, count, _) if self.plans[inner].is_identity && !self.plans[inner].has_pointers => {
+                    Op::Copy(count * self.plans[inner].old.size)
+                }
                 Op::Inner(inner, 1, _) => {
                     self.flatten(&self.plans[inner].steps, from, to, out)?;
                     continue;
@@ -196,7 +213,11 @@ impl<'a> Planner<'a> {
                 _ => return None,
             };
             match (out.last_mut(), op) {
-                (Some(Step { from: last_from, to: last_to, op: Op::Copy(size) }), Op::Copy(more)) if (*last_from + *size, *last_to + *size) == (from, to) => *size += more,
+                (Some(Step { from: last_from, to: last_to, op: Op::Copy(size) }), Op::Copy(more))
+                    if (*last_from + *size, *last_to + *size) == (from, to) =>
+                {
+                    *size += more
+                }
                 (_, op) => out.push(Step { from, to, op }),
             }
         }
@@ -238,12 +259,18 @@ impl<'a> Planner<'a> {
         match (&old.shape, &new.shape) {
             (S::String, S::String) => steps.push(whole(Op::Slice(self.reserve(&bytes, &bytes)))),
             (S::CString, S::CString) => steps.push(whole(Op::Pointer(self.reserve(&bytes, &bytes)))),
-            (S::Unit | S::Bool | S::Signed | S::Unsigned | S::Float | S::Function | S::Opaque, _) if is_same_type(&old.key, &new.key) => steps.push(whole(Op::Copy(old.size))),
+            (S::Unit | S::Bool | S::Signed | S::Unsigned | S::Float | S::Function | S::Opaque, _)
+                if is_same_type(&old.key, &new.key) =>
+            {
+                steps.push(whole(Op::Copy(old.size)))
+            }
             (S::Signed | S::Unsigned | S::Float, S::Signed | S::Unsigned | S::Float) => steps.push(whole(Op::Number)),
             (S::Function, S::Function) => steps.push(whole(Op::Function)),
             (S::Pointer(from), S::Pointer(to)) => steps.push(whole(Op::Pointer(self.reserve(from, to)))),
             (S::Slice(from), S::Slice(to)) => steps.push(whole(Op::Slice(self.reserve(from, to)))),
-            (S::Array(from, before), S::Array(to, after)) => steps.push(whole(Op::Inner(self.pair(from, to), *before.min(after), None))),
+            (S::Array(from, before), S::Array(to, after)) => {
+                steps.push(whole(Op::Inner(self.pair(from, to), *before.min(after), None)))
+            }
             (S::Vec(from, before), S::Vec(to, after)) => {
                 steps.push(whole(Op::Vec(self.reserve(from, to))));
                 steps.extend(self.fields(&owners, &before[1..], &after[1..]));
@@ -251,9 +278,14 @@ impl<'a> Planner<'a> {
             (S::Map(before, _), S::Map(after, rehash)) => {
                 steps.extend(self.fields(&owners, before, after));
                 let key = |entries: Arc<TypeDescription>, entry: &dyn Fn(&Key) -> Arc<TypeDescription>| {
-                    if let S::Vec(element, _) = &entries.shape { entry(element).shape.fields().next().map(|field| field.ty.clone()) } else { None }
+                    if let S::Vec(element, _) = &entries.shape {
+                        entry(element).shape.fields().next().map(|field| field.ty.clone())
+                    } else {
+                        None
+                    }
                 };
-                let keys = key(self.old_type(&before[0].ty), &|key| self.old_type(key)).zip(key(self.new_type(&after[0].ty), &|key| self.new_type(key)));
+                let keys = key(self.old_type(&before[0].ty), &|key| self.old_type(key))
+                    .zip(key(self.new_type(&after[0].ty), &|key| self.new_type(key)));
                 steps.extend(keys.map(|(from, to)| whole(Op::Map(self.reserve(&from, &to), rehash.clone()))));
             }
             (S::Struct(before), S::Struct(after)) => steps.extend(self.fields(&owners, before, after)),
@@ -265,7 +297,13 @@ impl<'a> Planner<'a> {
     }
 
     /// For each old name, the new one that it is, and whether that is only a guess from `is_alike`.
-    fn match_names(&self, owners: &[String; 2], old: &[String], new: &[String], is_alike: impl Fn(usize, usize) -> bool) -> Vec<Option<(usize, bool)>> {
+    fn match_names(
+        &self,
+        owners: &[String; 2],
+        old: &[String],
+        new: &[String],
+        is_alike: impl Fn(usize, usize) -> bool,
+    ) -> Vec<Option<(usize, bool)>> {
         let positions: FxHashMap<&String, usize> = new.iter().zip(0..).collect();
         let mut found: Vec<_> = old.iter().map(|name| positions.get(name).map(|&index| (index, false))).collect();
         for is_guess in [false, true] {
@@ -275,7 +313,9 @@ impl<'a> Planner<'a> {
                     false => owners.iter().any(|owner| self.program.is_hinted(Some(owner), &old[index], &new[other])),
                 };
                 if found[index].is_none() {
-                    found[index] = (0..new.len()).find(|&other| !found.iter().flatten().any(|taken| taken.0 == other) && fits(other)).map(|other| (other, is_guess));
+                    found[index] = (0..new.len())
+                        .find(|&other| !found.iter().flatten().any(|taken| taken.0 == other) && fits(other))
+                        .map(|other| (other, is_guess));
                 }
             }
         }
@@ -284,7 +324,8 @@ impl<'a> Planner<'a> {
 
     fn fields(&mut self, owners: &[String; 2], old: &[Field], new: &[Field]) -> Vec<Step> {
         let names = |fields: &[Field]| fields.iter().map(|field| field.name.clone()).collect::<Vec<_>>();
-        let found = self.match_names(owners, &names(old), &names(new), |from, to| is_same_type(&old[from].ty, &new[to].ty));
+        let found =
+            self.match_names(owners, &names(old), &names(new), |from, to| is_same_type(&old[from].ty, &new[to].ty));
         let (mut steps, mut is_given) = (Vec::new(), vec![false; new.len()]);
         for (field, found) in old.iter().zip(found) {
             let label = format!("{}.{}", owners[0], field.name);
@@ -292,13 +333,24 @@ impl<'a> Planner<'a> {
                 steps.push(whole(Op::Drop(label)));
                 continue;
             };
-            steps.extend((is_guess && self.patch.rename.is_none()).then(|| whole(Op::Ask(label.clone(), format!("{}.{}", owners[1], new[index].name)))));
+            steps.extend(
+                (is_guess && self.patch.rename.is_none())
+                    .then(|| whole(Op::Ask(label.clone(), format!("{}.{}", owners[1], new[index].name)))),
+            );
             is_given[index] = true;
-            steps.push(Step { from: field.offset, to: new[index].offset, op: Op::Inner(self.pair(&field.ty, &new[index].ty), 1, Some(label)) });
+            steps.push(Step {
+                from: field.offset,
+                to: new[index].offset,
+                op: Op::Inner(self.pair(&field.ty, &new[index].ty), 1, Some(label)),
+            });
         }
         for (field, _) in new.iter().zip(is_given).filter(|field| !field.1) {
             let zeros = vec![0; self.new_type(&field.ty).size as usize];
-            steps.push(Step { from: field.offset, to: field.offset, op: Op::Fill(field.default.as_ref().and_then(|default| self.resolve(default)).unwrap_or(zeros)) });
+            steps.push(Step {
+                from: field.offset,
+                to: field.offset,
+                op: Op::Fill(field.default.as_ref().and_then(|default| self.resolve(default)).unwrap_or(zeros)),
+            });
         }
         steps
     }
@@ -309,9 +361,13 @@ impl<'a> Planner<'a> {
         let mut bytes = data.bytes.clone();
         for (at, pointee) in &data.pointers {
             let address = match pointee {
-                Symbol::Data(inner) => self.resolve(pointee).map(|bytes| self.program.literal(bytes, inner.writable))?,
+                Symbol::Data(inner) => {
+                    self.resolve(pointee).map(|bytes| self.program.literal(bytes, inner.writable))?
+                }
                 Symbol::Function(key) => self.program.cells.named(key)?.give_out(),
-                Symbol::Anonymous(key, part) => self.program.cell_of(key, *part as usize).and_then(|cell| self.program.cells.at(cell))?.give_out(),
+                Symbol::Anonymous(key, part) => {
+                    self.program.cell_of(key, *part as usize).and_then(|cell| self.program.cells.at(cell))?.give_out()
+                }
                 _ => return None,
             };
             bytes.get_mut(*at as usize..*at as usize + 8)?.copy_from_slice(&address.to_le_bytes());
@@ -323,8 +379,15 @@ impl<'a> Planner<'a> {
         let names = |members: &[(String, i32)]| members.iter().map(|member| member.0.clone()).collect::<Vec<_>>();
         let found = self.match_names(owners, &names(old), &names(new), |from, to| old[from].1 == new[to].1);
         let member = |((name, number), found): (&(String, i32), Option<(usize, bool)>)| {
-            let ask = |index: usize| whole(Op::Ask(format!("{}.{name}", owners[0]), format!("{}.{}", owners[1], new[index].0)));
-            let outcome = found.map(|(index, is_guess)| (new[index].1 as u32, (is_guess && self.patch.rename.is_none()).then(|| ask(index)).into_iter().collect()));
+            let ask = |index: usize| {
+                whole(Op::Ask(format!("{}.{name}", owners[0]), format!("{}.{}", owners[1], new[index].0)))
+            };
+            let outcome = found.map(|(index, is_guess)| {
+                (
+                    new[index].1 as u32,
+                    (is_guess && self.patch.rename.is_none()).then(|| ask(index)).into_iter().collect(),
+                )
+            });
             (*number as u32, outcome.ok_or_else(|| name.clone()))
         };
         Op::Cases(old.iter().zip(found).map(member).collect())
@@ -332,13 +395,17 @@ impl<'a> Planner<'a> {
 
     fn cases(&mut self, owners: &[String; 2], old: &[Case], new: &[Case]) -> Op {
         let names = |cases: &[Case]| cases.iter().map(|case| case.name.clone()).collect::<Vec<_>>();
-        let is_alike = |from: usize, to: usize| old[from].fields.iter().map(|field| &field.ty).eq(new[to].fields.iter().map(|field| &field.ty));
+        let is_alike = |from: usize, to: usize| {
+            old[from].fields.iter().map(|field| &field.ty).eq(new[to].fields.iter().map(|field| &field.ty))
+        };
         let found = self.match_names(owners, &names(old), &names(new), |from, to| from == to && is_alike(from, to));
         let case = |(case, found): (&Case, Option<(usize, bool)>)| {
             let (index, is_guess) = found.ok_or_else(|| case.name.clone())?;
             let labels = [format!("{}.{}", owners[0], case.name), format!("{}.{}", owners[1], new[index].name)];
             let mut steps = self.fields(&labels, &case.fields, &new[index].fields);
-            steps.extend((is_guess && self.patch.rename.is_none()).then(|| whole(Op::Ask(labels[0].clone(), labels[1].clone()))));
+            steps.extend(
+                (is_guess && self.patch.rename.is_none()).then(|| whole(Op::Ask(labels[0].clone(), labels[1].clone()))),
+            );
             Ok((index as u32, steps))
         };
         Op::Cases((0..).zip(old.iter().zip(found).map(case)).collect())

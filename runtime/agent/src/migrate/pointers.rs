@@ -36,7 +36,12 @@ impl Run<'_, '_> {
     pub fn pointer(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let mut target: usize = self.memory.read(from);
         if target != 0 && self.matters(pair) {
-            match self.heap.pools.find(target).filter(|found| found.2 == target && self.holds(found.0, &self.planner.plans[pair])) {
+            match self
+                .heap
+                .pools
+                .find(target)
+                .filter(|found| found.2 == target && self.holds(found.0, &self.planner.plans[pair]))
+            {
                 Some(found) => target = self.reach_cell(found, pair)?,
                 None => self.references.push(Reference { from, to, pair, length: None }),
             }
@@ -56,11 +61,17 @@ impl Run<'_, '_> {
     pub fn vec(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let (plan, [mut data, length]) = (&self.planner.plans[pair], self.memory.read::<[usize; 2]>(from));
         if data != 0 && (!plan.is_identity || plan.has_pointers) {
-            let is_own = |span: &Span, heap: &mut Heap| span.start == data && heap.identity(&span.ty).0 == plan.kinds.0 && matches!(span.owner, Owner::Heap | Owner::Arena(..));
+            let is_own = |span: &Span, heap: &mut Heap| {
+                span.start == data
+                    && heap.identity(&span.ty).0 == plan.kinds.0
+                    && matches!(span.owner, Owner::Heap | Owner::Arena(..))
+            };
             match self.spans.containing(self.heap, data).filter(|&span| is_own(&self.spans.all[span], self.heap)) {
                 Some(span) => data = self.reach(span, pair, length)?,
                 // A constant's, or a stale header.
-                None => self.references.extend((length > 0).then_some(Reference { from, to, pair, length: Some(length) })),
+                None => {
+                    self.references.extend((length > 0).then_some(Reference { from, to, pair, length: Some(length) }))
+                }
             }
         }
         self.point(from, to, data);
@@ -71,7 +82,9 @@ impl Run<'_, '_> {
     #[inline]
     fn holds(&self, chunk: usize, plan: &Plan) -> bool {
         let is_new = self.forwarding.get(chunk).is_some_and(|list| list.as_ref().is_some_and(Vec::is_empty));
-        !is_new && self.heap.pools.chunks[chunk].kind == plan.kinds.0 && self.heap.pools.chunks[chunk].stride == Pools::stride(plan.old.size as usize)
+        !is_new
+            && self.heap.pools.chunks[chunk].kind == plan.kinds.0
+            && self.heap.pools.chunks[chunk].stride == Pools::stride(plan.old.size as usize)
     }
 
     fn forwarding_of(&mut self, chunk: usize) -> &mut Option<Vec<usize>> {
@@ -84,17 +97,24 @@ impl Run<'_, '_> {
     #[inline]
     fn reach_cell(&mut self, (chunk, cell, address): (usize, u32, usize), pair: Pair) -> Result<usize, Obstacle> {
         let (plan, stride) = (&self.planner.plans[pair], self.heap.pools.chunks[chunk].stride as usize);
-        let obstacle = |why: &str| Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name)));
+        let obstacle =
+            |why: &str| Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name)));
         let is_retyped = plan.kinds.0 != plan.kinds.1;
         let known = self.forwarding_of(chunk).get_or_insert_with(|| vec![0; CHUNK_BYTES / stride])[cell as usize];
         if known != 0 {
             let earlier = if self.cell_pairs.is_empty() { None } else { self.cell_pairs.get(&address) };
             let agrees = earlier.map_or(!is_retyped, |&earlier| self.planner.plans[earlier].kinds.1 == plan.kinds.1);
-            return agrees.then_some(known).ok_or_else(|| obstacle("two pointers share a value, and would now have different types for it"));
+            return agrees
+                .then_some(known)
+                .ok_or_else(|| obstacle("two pointers share a value, and would now have different types for it"));
         }
         let (size, mut to) = (plan.new.size as usize, address);
         if !plan.is_identity {
-            let room = if size <= MAX_CELL_BYTES { self.heap.pools.allocate(plan.kinds.1, Pools::stride(size)) } else { Heap::zeroed(size) };
+            let room = if size <= MAX_CELL_BYTES {
+                self.heap.pools.allocate(plan.kinds.1, Pools::stride(size))
+            } else {
+                Heap::zeroed(size)
+            };
             to = room.ok_or_else(|| obstacle("there is no memory for the new values"))?;
             self.built.old_cells.push(address);
             if size <= MAX_CELL_BYTES {
@@ -118,16 +138,27 @@ impl Run<'_, '_> {
         let wanted = &plans[reference.pair];
         let (pair, start, count, to) = if let Some(found) = self.heap.pools.find(address) {
             let own = || self.planner.successor(&self.heap.kinds[self.heap.pools.chunks[found.0].kind as usize].0);
-            let Some(pair) = self.cell_pairs.get(&found.2).copied().or_else(own).filter(|&pair| self.holds(found.0, &plans[pair])) else { return Ok(()) };
+            let Some(pair) =
+                self.cell_pairs.get(&found.2).copied().or_else(own).filter(|&pair| self.holds(found.0, &plans[pair]))
+            else {
+                return Ok(());
+            };
             if self.locate(&plans[pair], address - found.2, found.2, 1, &reference)?.is_none() {
                 return Ok(());
             }
             (pair, found.2, 1, self.reach_cell(found, pair)?)
         } else {
-            let Some(index) = self.spans.containing(self.heap, address).or_else(|| self.constant(address, &reference)) else { return Ok(()) };
+            let Some(index) = self.spans.containing(self.heap, address).or_else(|| self.constant(address, &reference))
+            else {
+                return Ok(());
+            };
             let span = &self.spans.all[index];
             let is_whole = self.heap.identity(&span.ty).0 == wanted.kinds.0;
-            let Some(pair) = span.pair.or(is_whole.then_some(reference.pair)).or_else(|| self.planner.successor(&span.ty)) else { return Ok(()) };
+            let Some(pair) =
+                span.pair.or(is_whole.then_some(reference.pair)).or_else(|| self.planner.successor(&span.ty))
+            else {
+                return Ok(());
+            };
             // If a `Vec` owns it, that has said how many of its values are live.
             let (start, count, live) = (span.start, span.count, if span.to == 0 { span.count } else { 0 });
             if self.locate(&plans[pair], address - start, start, count, &reference)?.is_none() {
@@ -146,19 +177,42 @@ impl Run<'_, '_> {
     fn constant(&mut self, address: usize, reference: &Reference) -> Option<usize> {
         let plan = &self.planner.plans[reference.pair];
         let (start, size) = (!plan.is_identity).then(|| self.spans.literal(self.planner.program, address))??;
-        let count = (start + size - address).checked_div(plan.old.size as usize)?.min(if start == address { usize::MAX } else { reference.length.unwrap_or(1) });
-        Some(self.spans.add(Span::new(address, count, count * plan.old.size as usize, plan.old.key.clone(), Owner::Literal, None)))
+        let count = (start + size - address).checked_div(plan.old.size as usize)?.min(if start == address {
+            usize::MAX
+        } else {
+            reference.length.unwrap_or(1)
+        });
+        Some(self.spans.add(Span::new(
+            address,
+            count,
+            count * plan.old.size as usize,
+            plan.old.key.clone(),
+            Owner::Literal,
+            None,
+        )))
     }
 
     /// The new offset of what is `offset` bytes into `count` values at `start`, and a slice's new length. `None` if
     /// nothing of the reference's type is there, so that it must be dangling.
-    fn locate(&self, plan: &Plan, offset: usize, start: usize, count: usize, reference: &Reference) -> Result<Option<(usize, Option<usize>)>, Obstacle> {
+    fn locate(
+        &self,
+        plan: &Plan,
+        offset: usize,
+        start: usize,
+        count: usize,
+        reference: &Reference,
+    ) -> Result<Option<(usize, Option<usize>)>, Obstacle> {
         let wanted = &self.planner.plans[reference.pair];
-        let Some(index) = offset.checked_div(plan.old.size as usize).filter(|&index| index < count) else { return Ok(None) };
+        let Some(index) = offset.checked_div(plan.old.size as usize).filter(|&index| index < count) else {
+            return Ok(None);
+        };
         let (inside, at) = (offset - index * plan.old.size as usize, start + index * plan.old.size as usize);
         let found = if inside == 0 && plan.kinds.0 == wanted.kinds.0 {
             if plan.kinds.1 != wanted.kinds.1 {
-                let why = format!("`{}` cannot become `{}` here: a pointer or slice to it would still be to `{}`", plan.old.name, plan.new.name, wanted.new.name);
+                let why = format!(
+                    "`{}` cannot become `{}` here: a pointer or slice to it would still be to `{}`",
+                    plan.old.name, plan.new.name, wanted.new.name
+                );
                 return Err(Box::new((plan.old.key.clone(), why)));
             }
             Some((0, reference.length.map(|length| length.min(count - index))))
@@ -168,13 +222,26 @@ impl Run<'_, '_> {
         Ok(found.map(|(offset, length)| (index * plan.new.size as usize + offset, length)))
     }
 
-    fn locate_inside(&self, plan: &Plan, steps: &[Step], offset: usize, at: usize, reference: &Reference) -> Result<Option<(usize, Option<usize>)>, Obstacle> {
+    fn locate_inside(
+        &self,
+        plan: &Plan,
+        steps: &[Step],
+        offset: usize,
+        at: usize,
+        reference: &Reference,
+    ) -> Result<Option<(usize, Option<usize>)>, Obstacle> {
         for step in steps {
             let found = match &step.op {
-                Op::Inner(inner, count, _) if offset >= step.from as usize => {
-                    self.locate(&self.planner.plans[*inner], offset - step.from as usize, at + step.from as usize, *count as usize, reference)?
+                Op::Inner(inner, count, _) if offset >= step.from as usize => self.locate(
+                    &self.planner.plans[*inner],
+                    offset - step.from as usize,
+                    at + step.from as usize,
+                    *count as usize,
+                    reference,
+                )?,
+                Op::Cases(cases) if let Some(Ok((_, steps))) = cases.get(&self.memory.read(at)) => {
+                    return self.locate_inside(plan, steps, offset, at, reference);
                 }
-                Op::Cases(cases) if let Some(Ok((_, steps))) = cases.get(&self.memory.read(at)) => return self.locate_inside(plan, steps, offset, at, reference),
                 _ => None,
             };
             if let Some((offset, length)) = found {
@@ -182,8 +249,17 @@ impl Run<'_, '_> {
             }
         }
         if !plan.is_identity && self.has_part(&plan.old, offset, at, &self.planner.plans[reference.pair].old.key) {
-            let part = plan.old.shape.fields().filter(|field| field.offset as usize <= offset).last().map_or("an element".into(), |field| format!("`{}`", field.name));
-            return Err(Box::new((plan.old.key.clone(), format!("`{}` cannot lose {part}: a pointer or slice still points at it", plan.old.name))));
+            let part = plan
+                .old
+                .shape
+                .fields()
+                .filter(|field| field.offset as usize <= offset)
+                .last()
+                .map_or("an element".into(), |field| format!("`{}`", field.name));
+            return Err(Box::new((
+                plan.old.key.clone(),
+                format!("`{}` cannot lose {part}: a pointer or slice still points at it", plan.old.name),
+            )));
         }
         Ok(None)
     }
@@ -192,11 +268,18 @@ impl Run<'_, '_> {
     fn has_part(&self, ty: &TypeDescription, offset: usize, at: usize, wanted: &Key) -> bool {
         let inner = |key: &Key, start: usize| {
             let inner = self.planner.old_type(key);
-            offset.checked_sub(start).filter(|&offset| offset < inner.size as usize).is_some_and(|offset| offset == 0 && key == wanted || self.has_part(&inner, offset, at + start, wanted))
+            offset
+                .checked_sub(start)
+                .filter(|&offset| offset < inner.size as usize)
+                .is_some_and(|offset| offset == 0 && key == wanted || self.has_part(&inner, offset, at + start, wanted))
         };
         match &ty.shape {
-            Shape::Array(element, _) => inner(element, offset - offset % (self.planner.old_type(element).size as usize).max(1)),
-            Shape::Union(cases) => cases.get(self.memory.read::<u32>(at) as usize).is_some_and(|case| case.fields.iter().any(|field| inner(&field.ty, field.offset as usize))),
+            Shape::Array(element, _) => {
+                inner(element, offset - offset % (self.planner.old_type(element).size as usize).max(1))
+            }
+            Shape::Union(cases) => cases
+                .get(self.memory.read::<u32>(at) as usize)
+                .is_some_and(|case| case.fields.iter().any(|field| inner(&field.ty, field.offset as usize))),
             shape => shape.fields().any(|field| inner(&field.ty, field.offset as usize)),
         }
     }

@@ -80,11 +80,15 @@ impl<'a, 'p> Run<'a, 'p> {
     pub fn convert(mut self, roots: Vec<Span>) -> Result<Built, Refusal> {
         let outcome = self.reach_all(roots).and_then(|()| self.check_maps());
         let refused = match (self.guesses.first(), outcome) {
-            (Some(first), _) => question(&first.0, &self.guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>()),
+            (Some(first), _) => question(
+                &first.0,
+                &self.guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>(),
+            ),
             (None, Err(obstacle)) => refusal(&obstacle.0, obstacle.1),
             (None, Ok(())) => {
                 for span in &mut self.spans.all {
-                    span.is_outdated |= span.to == 0 && span.pair.is_some_and(|pair| !self.planner.plans[pair].is_identity);
+                    span.is_outdated |=
+                        span.to == 0 && span.pair.is_some_and(|pair| !self.planner.plans[pair].is_identity);
                 }
                 self.built.spans = self.spans.all;
                 return Ok(self.built);
@@ -95,16 +99,19 @@ impl<'a, 'p> Run<'a, 'p> {
     }
 
     fn reach_all(&mut self, roots: Vec<Span>) -> Result<(), Obstacle> {
-        let (borrowed, own): (Vec<Span>, Vec<Span>) = roots.into_iter().partition(|span| matches!(span.owner, Owner::Stack { is_borrowed: true, .. }));
+        let (borrowed, own): (Vec<Span>, Vec<Span>) =
+            roots.into_iter().partition(|span| matches!(span.owner, Owner::Stack { is_borrowed: true, .. }));
         own.into_iter().for_each(|span| _ = self.spans.add(span));
         // A parameter or a captured local is either part of something else, or a temporary of its caller's.
-        let is_part: Vec<bool> = borrowed.iter().map(|span| self.spans.containing(self.heap, span.start).is_some()).collect();
+        let is_part: Vec<bool> =
+            borrowed.iter().map(|span| self.spans.containing(self.heap, span.start).is_some()).collect();
         for (span, is_part) in borrowed.into_iter().zip(is_part) {
             self.spans.add(if is_part { Span { bytes: 0, is_live: false, ..span } } else { span });
         }
         for index in 0..self.spans.all.len() {
             let span = &self.spans.all[index];
-            let is_left_behind = matches!(span.owner, Owner::Stack { .. }) && span.pair.is_some_and(|pair| !self.planner.plans[pair].is_identity);
+            let is_left_behind = matches!(span.owner, Owner::Stack { .. })
+                && span.pair.is_some_and(|pair| !self.planner.plans[pair].is_identity);
             if let Some(pair) = span.pair.filter(|_| span.is_live && !is_left_behind) {
                 self.reach(index, pair, 1)?;
             }
@@ -121,7 +128,8 @@ impl<'a, 'p> Run<'a, 'p> {
     /// Settles where a span goes, if that is still open, and sees to its first `count` values. Gives its new address.
     pub fn reach(&mut self, index: usize, pair: Pair, count: usize) -> Result<usize, Obstacle> {
         let (plan, span) = (&self.planner.plans[pair], &mut self.spans.all[index]);
-        let obstacle = |why: String| Err(Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name))));
+        let obstacle =
+            |why: String| Err(Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name))));
         let bytes = span.count * plan.new.size as usize;
         match &span.owner {
             _ if span.to != 0 && span.pair.is_some_and(|own| self.planner.plans[own].kinds.1 != plan.kinds.1) => {
@@ -129,29 +137,40 @@ impl<'a, 'p> Run<'a, 'p> {
             }
             _ if span.to != 0 => {}
             _ if plan.is_identity => span.to = span.start,
-            Owner::Stack { function, .. } => return obstacle(format!("`{function}` is running, and something points at a local of its that holds one")),
+            Owner::Stack { function, .. } => {
+                return obstacle(format!(
+                    "`{function}` is running, and something points at a local of its that holds one"
+                ));
+            }
             Owner::Heap => {
-                let Some(address) = Heap::zeroed(bytes) else { return obstacle("there is no memory for the new values".into()) };
+                let Some(address) = Heap::zeroed(bytes) else {
+                    return obstacle("there is no memory for the new values".into());
+                };
                 self.built.old_blocks.push(span.start);
                 self.built.new_blocks.push((address, Block { kind: plan.kinds.1, count: span.count, bytes }));
                 span.to = address;
             }
             _ => {
-                let Some(storage) = Storage::new(bytes) else { return obstacle("there is no memory for the new values".into()) };
+                let Some(storage) = Storage::new(bytes) else {
+                    return obstacle("there is no memory for the new values".into());
+                };
                 span.to = storage.address();
                 span.moved = Some((storage, plan.new.key.clone()));
             }
         }
         span.pair = Some(pair);
         if let Some(more) = count.min(span.count).checked_sub(span.done).filter(|&more| more > 0) {
-            let (from, to) = (span.start + span.done * plan.old.size as usize, span.to + span.done * plan.new.size as usize);
+            let (from, to) =
+                (span.start + span.done * plan.old.size as usize, span.to + span.done * plan.new.size as usize);
             (from != to).then(|| memory::populate(to, more * plan.new.size as usize));
             span.done += more;
             // A global's name is the best thing to say about a value that does not convert.
             if let Owner::Global(key) = &span.owner {
                 let (key, name) = (key.clone(), self.planner.program.globals[key].name.clone());
                 let is_retyped = plan.old.key != plan.new.key;
-                self.many(plan, from, to, more).map_err(|obstacle| Box::new((if is_retyped { key } else { obstacle.0 }, format!("{} (in `{name}`)", obstacle.1))))?;
+                self.many(plan, from, to, more).map_err(|obstacle| {
+                    Box::new((if is_retyped { key } else { obstacle.0 }, format!("{} (in `{name}`)", obstacle.1)))
+                })?;
             } else {
                 self.work.push((pair, from, to, more));
             }
@@ -166,7 +185,9 @@ impl<'a, 'p> Run<'a, 'p> {
             (from != to).then(|| self.memory.copy(to, from, count * old_size));
             return Ok(());
         }
-        (0..count).try_for_each(|index| self.steps(plan, plan.fast.as_ref().unwrap_or(&plan.steps), from + index * old_size, to + index * new_size))
+        (0..count).try_for_each(|index| {
+            self.steps(plan, plan.fast.as_ref().unwrap_or(&plan.steps), from + index * old_size, to + index * new_size)
+        })
     }
 
     fn steps(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
@@ -178,19 +199,34 @@ impl<'a, 'p> Run<'a, 'p> {
                 Op::Copy(_) | Op::Fill(_) if start == end => {}
                 Op::Copy(size) => memory.copy_small(to, from, *size as usize),
                 Op::Fill(bytes) => memory.copy_small(to, bytes.as_ptr() as usize, bytes.len()),
-                Op::Inner(inner, count, label) => self.many(&plans[*inner], from, to, *count as usize).map_err(|cause| match label {
-                    Some(label) if split_key(&cause.0).is_none() || plans[*inner].old.key != plans[*inner].new.key => obstacle(format!("`{label}` cannot change: {}", cause.1)),
-                    _ => cause,
-                })?,
-                Op::Number => self.number(plan, from, to).map_err(|value| obstacle(format!("the live value {value} does not fit `{}`", plan.new.name)))?,
+                Op::Inner(inner, count, label) => {
+                    self.many(&plans[*inner], from, to, *count as usize).map_err(|cause| match label {
+                        Some(label)
+                            if split_key(&cause.0).is_none() || plans[*inner].old.key != plans[*inner].new.key =>
+                        {
+                            obstacle(format!("`{label}` cannot change: {}", cause.1))
+                        }
+                        _ => cause,
+                    })?
+                }
+                Op::Number => self
+                    .number(plan, from, to)
+                    .map_err(|value| obstacle(format!("the live value {value} does not fit `{}`", plan.new.name)))?,
                 Op::Cases(cases) => match cases.get(&memory.read(from)) {
                     Some(Ok((tag, steps))) => {
                         (start != end).then(|| memory.write(to, *tag));
                         self.steps(plan, steps, start, end)?;
                     }
-                    Some(Err(name)) => return Err(obstacle(format!("`{}` cannot lose `{name}`: a live value is still that", plan.old.name))),
+                    Some(Err(name)) => {
+                        return Err(obstacle(format!(
+                            "`{}` cannot lose `{name}`: a live value is still that",
+                            plan.old.name
+                        )));
+                    }
                     // An enum's zero value may be no member.
-                    None => _ = (start != end && matches!(plan.old.shape, Shape::Enum(_))).then(|| memory.copy(to, from, 4)),
+                    None => {
+                        _ = (start != end && matches!(plan.old.shape, Shape::Enum(_))).then(|| memory.copy(to, from, 4))
+                    }
                 },
                 &Op::Pointer(pair) => self.pointer(pair, from, to)?,
                 &Op::Slice(pair) => self.slice(pair, from, to),
@@ -199,7 +235,9 @@ impl<'a, 'p> Run<'a, 'p> {
                 Op::Function => self.function(plan, from, to).map_err(obstacle)?,
                 Op::Fail(why) => return Err(obstacle(why.clone())),
                 Op::Drop(_) | Op::Ask(..) if !self.noted.insert(step) => {}
-                Op::Drop(label) => self.built.dropped.extend((!self.built.dropped.contains(label)).then(|| label.clone())),
+                Op::Drop(label) => {
+                    self.built.dropped.extend((!self.built.dropped.contains(label)).then(|| label.clone()))
+                }
                 Op::Ask(old, new) if self.guesses.iter().any(|guess| guess.1 == *old && guess.2 == *new) => {}
                 Op::Ask(old, new) => self.guesses.push((plan.new.key.clone(), old.clone(), new.clone())),
             }
@@ -223,10 +261,22 @@ impl<'a, 'p> Run<'a, 'p> {
         let width = 8 * new.size;
         let converted = match new.shape {
             Shape::Float => {
-                let (narrow, bits) = if new.size == 4 { (f64::from(wide as f32), (wide as f32).to_bits().into()) } else { (wide, wide.to_bits()) };
-                Some(bits).filter(|_| if float.is_some() { narrow.is_finite() == wide.is_finite() } else { Some(narrow as i128) == integer })
+                let (narrow, bits) = if new.size == 4 {
+                    (f64::from(wide as f32), (wide as f32).to_bits().into())
+                } else {
+                    (wide, wide.to_bits())
+                };
+                Some(bits).filter(|_| {
+                    if float.is_some() {
+                        narrow.is_finite() == wide.is_finite()
+                    } else {
+                        Some(narrow as i128) == integer
+                    }
+                })
             }
-            Shape::Signed => integer.filter(|value| (-(1 << (width - 1))..1 << (width - 1)).contains(value)).map(|value| value as u64),
+            Shape::Signed => integer
+                .filter(|value| (-(1 << (width - 1))..1 << (width - 1)).contains(value))
+                .map(|value| value as u64),
             _ => integer.filter(|value| (0..1 << width).contains(value)).map(|value| value as u64),
         };
         let shown = || float.map_or_else(|| integer.unwrap_or(0).to_string(), |float| format!("{float:?}"));
@@ -238,15 +288,24 @@ impl<'a, 'p> Run<'a, 'p> {
         let (stub, cells) = (self.memory.read::<usize>(from), &self.planner.program.cells);
         let old = cells.of_stub(stub).filter(|cell| cell.code.as_ref().is_none_or(|code| code.1 == 0));
         let signature = |key: &str| key.replacen("(CFn ", "(Fn ", 1);
-        let successor = old.and_then(|old| cells.get(&format!("{}{}", old.key.strip_suffix(&signature(&plan.old.key))?, signature(&plan.new.key))));
-        let is_current = |cell: &&crate::code::Cell| !cell.is_retired || self.planner.patch.code.units.iter().any(|unit| unit.description.key == cell.key);
+        let successor = old.and_then(|old| {
+            cells.get(&format!("{}{}", old.key.strip_suffix(&signature(&plan.old.key))?, signature(&plan.new.key)))
+        });
+        let is_current = |cell: &&crate::code::Cell| {
+            !cell.is_retired || self.planner.patch.code.units.iter().any(|unit| unit.description.key == cell.key)
+        };
         match successor.filter(is_current) {
             _ if stub == 0 => self.memory.write(to, 0usize),
             Some(cell) => {
                 self.memory.write(to, cell.stub());
                 self.built.values.push(cell.address());
             }
-            None => return Err(format!("a stored function is a `{}`, and nothing of its name is a `{}`", plan.old.name, plan.new.name)),
+            None => {
+                return Err(format!(
+                    "a stored function is a `{}`, and nothing of its name is a `{}`",
+                    plan.old.name, plan.new.name
+                ));
+            }
         }
         Ok(())
     }

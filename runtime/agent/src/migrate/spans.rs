@@ -16,7 +16,11 @@ pub(super) enum Owner {
     /// Whether it is among the call's leftovers, and its index.
     Boxed(Rc<Call>, bool, usize),
     /// A borrowed local is in another frame's memory.
-    Stack { local: super::LocalIdentity, function: String, is_borrowed: bool },
+    Stack {
+        local: super::LocalIdentity,
+        function: String,
+        is_borrowed: bool,
+    },
     Heap,
     /// The chunk, and its index there.
     Arena(usize, usize),
@@ -76,7 +80,8 @@ impl Spans {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let (start, _, arena) = if heap.blocks.contains_key(&address) { (address, 0, None) } else { self.extent(heap, address)? };
+        let (start, _, arena) =
+            if heap.blocks.contains_key(&address) { (address, 0, None) } else { self.extent(heap, address)? };
         self.by_start.get(&start).copied().or_else(|| {
             let (block, owner) = match arena {
                 Some((chunk, index)) => (heap.arenas[&chunk].blocks[index].1, Owner::Arena(chunk, index)),
@@ -84,29 +89,47 @@ impl Spans {
             };
             let (ty, size) = &heap.kinds[block.kind as usize];
             // One that nothing pointed to during an earlier migration is still in the layout from before it.
-            (block.bytes == block.count * size).then(|| self.add(Span::new(start, block.count, block.bytes, ty.clone(), owner, None)))
+            (block.bytes == block.count * size)
+                .then(|| self.add(Span::new(start, block.count, block.bytes, ty.clone(), owner, None)))
         })
     }
 
     fn extent(&mut self, heap: &Heap, address: usize) -> Option<Extent> {
         let extents = self.extents.get_or_insert_with(|| {
-            let in_arenas = heap.arenas.iter().flat_map(|(&chunk, arena)| (0..).zip(&arena.blocks).map(move |(index, (start, block))| (*start, start + block.bytes, Some((chunk, index)))));
+            let in_arenas = heap.arenas.iter().flat_map(|(&chunk, arena)| {
+                (0..)
+                    .zip(&arena.blocks)
+                    .map(move |(index, (start, block))| (*start, start + block.bytes, Some((chunk, index))))
+            });
             let on_heap = heap.blocks.iter().map(|(&start, block)| (start, start + block.bytes, None));
-            let mut extents: Vec<Extent> = self.all.iter().map(|span| (span.start, span.start + span.bytes, None)).chain(on_heap).chain(in_arenas).collect();
+            let mut extents: Vec<Extent> = self
+                .all
+                .iter()
+                .map(|span| (span.start, span.start + span.bytes, None))
+                .chain(on_heap)
+                .chain(in_arenas)
+                .collect();
             extents.retain(|extent| extent.0 < extent.1);
             extents.sort_unstable();
             extents
         });
-        extents[..extents.partition_point(|extent| extent.0 <= address)].last().copied().filter(|extent| address < extent.1)
+        extents[..extents.partition_point(|extent| extent.0 <= address)]
+            .last()
+            .copied()
+            .filter(|extent| address < extent.1)
     }
 
     /// The constant that holds `address`, as its start and its size.
     pub fn literal(&mut self, program: &Program, address: usize) -> Option<(usize, usize)> {
         let literals = self.literals.get_or_insert_with(|| {
-            let mut literals: Vec<_> = program.literals.values().map(|storage| (storage.address(), storage.size)).collect();
+            let mut literals: Vec<_> =
+                program.literals.values().map(|storage| (storage.address(), storage.size)).collect();
             literals.sort_unstable();
             literals
         });
-        literals[..literals.partition_point(|literal| literal.0 <= address)].last().copied().filter(|literal| address < literal.0 + literal.1)
+        literals[..literals.partition_point(|literal| literal.0 <= address)]
+            .last()
+            .copied()
+            .filter(|literal| address < literal.0 + literal.1)
     }
 }

@@ -1,0 +1,237 @@
+//! One client's conversation with one program.
+
+mod control;
+mod evaluate;
+mod report;
+mod sources;
+mod sync;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use evaluate::{Expression, Ticket, Watched};
+use flan_analysis::{Database, File};
+use flan_codegen::Backend;
+use flan_protocol::messages::{Attached, Event, Request, Stop};
+use flan_protocol::patch::Manifest;
+pub use report::{Report, Status};
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use self::evaluate::Evaluations;
+use self::sources::Sources;
+use self::sync::{Flight, Waiter};
+use crate::connection::{Connection, Incoming};
+use crate::diff::Differ;
+use crate::disk::Disk;
+use crate::optimiser::Optimiser;
+
+/// An editor that saves by renaming leaves a moment in which the file is missing.
+const GRACE_FOR_MISSING_FILES: Duration = Duration::from_millis(250);
+
+/// What a session has to tell its owner.
+#[derive(Debug)]
+pub enum Notice {
+    /// The program is as up to date as it can be made. With what that took.
+    Attached(Report),
+    Reloaded(Report),
+    /// Another client has changed the program.
+    Changed(Report),
+    Stopped(Stop),
+    Resumed,
+    Parked(Option<i32>),
+    Watched(Vec<Watched>),
+    AwaitsInput(bool),
+    /// Always the last. With the exit status, if the program had the chance to say.
+    Ended(Option<i32>),
+}
+
+type Then<T> = Box<dyn FnOnce(&mut Session, T) + Send>;
+
+pub struct Session {
+    pub pid: u32,
+    pub db: Database,
+    pub root: File,
+    /// The stop that the program is in.
+    pub stop: Option<Stop>,
+    pub is_parked: bool,
+    /// What compiles a save.
+    pub backend: Backend,
+    manifest: Manifest,
+    connection: Connection,
+    deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
+    optimiser: Optimiser,
+    sources: Sources,
+    notices: Vec<Notice>,
+    exit_status: Option<i32>,
+    last_request: u64,
+    replies: FxHashMap<u64, Then<Result<Box<RawValue>, String>>>,
+    /// Those who want the next sync, and when it is to be.
+    waiters: Vec<Waiter>,
+    sync_at: Option<Instant>,
+    flights: Vec<Flight>,
+    /// What must wait until the manifest is known to be the program's.
+    deferred: Vec<Then<()>>,
+    is_fetching: bool,
+    /// Another client's save, which the editor may be about to announce to this one too.
+    foreign: Option<(Instant, Report)>,
+    /// The answer to the last save's question, and whether values are to be dropped, for the next sync.
+    rename: Option<bool>,
+    resets: bool,
+    has_question: bool,
+    evaluations: Evaluations,
+}
+
+impl Session {
+    /// Attaches to a program and starts bringing it up to date. `db` is one from an earlier session or from the
+    /// program's build, which saves checking everything again. All that `deliver` is given must be received.
+    pub fn attach(
+        pid: u32,
+        db: Option<Database>,
+        deliver: impl Fn(Incoming) + Send + Sync + 'static,
+    ) -> Result<Session, String> {
+        let deliver = Arc::new(deliver);
+        let (connection, Attached { manifest, state }) = Connection::attach(pid, deliver.clone())?;
+        let mut db = db.unwrap_or_else(|| Database::new(Disk));
+        let backend = if std::env::var_os("FLAN_QUICK_TIER").is_some_and(|tier| tier == "llvm") {
+            Backend::Llvm(0)
+        } else {
+            Backend::X86
+        };
+        let mut session = Session {
+            pid,
+            root: File::at(&db, Path::new(&manifest.origin.root)),
+            sources: Sources::new(&mut db),
+            db,
+            stop: None,
+            is_parked: false,
+            backend,
+            manifest,
+            optimiser: Optimiser::start(connection.clone()),
+            connection,
+            deliver,
+            notices: Vec::new(),
+            exit_status: None,
+            last_request: 0,
+            replies: FxHashMap::default(),
+            waiters: Vec::new(),
+            sync_at: None,
+            flights: Vec::new(),
+            deferred: Vec::new(),
+            is_fetching: false,
+            foreign: None,
+            rename: None,
+            resets: false,
+            has_question: false,
+            evaluations: Evaluations::default(),
+        };
+        state.into_iter().for_each(|state| session.event(state));
+        session.notices.clear();
+        session.schedule(Waiter::Attach, Duration::ZERO);
+        Ok(session)
+    }
+
+    /// Makes every write of a source file a save, whichever editor made it.
+    pub fn follow_disk(&self) {
+        self.sources.watcher.follow(self.deliver.clone());
+    }
+
+    /// Leaves the program running. Requests that are still open fail.
+    pub fn detach(mut self) -> Database {
+        self.connection.close();
+        self.abandon("detached from the program");
+        self.db
+    }
+
+    pub fn receive(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Event(event) => self.event(event),
+            Incoming::Reply(id, result) => {
+                self.replies.remove(&id).into_iter().zip([result]).for_each(|(then, result)| then(self, result))
+            }
+            Incoming::Disk(is_written) => {
+                self.changed_on_disk(if is_written { Duration::ZERO } else { GRACE_FOR_MISSING_FILES })
+            }
+            Incoming::Closed => {
+                self.abandon("the program has ended");
+                self.notices.push(Notice::Ended(self.exit_status));
+            }
+        }
+    }
+
+    /// When [`Session::advance`] must next be called, if nothing arrives before.
+    pub fn deadline(&self) -> Option<Instant> {
+        let sync = self.sync_at.filter(|_| !self.is_fetching);
+        self.flights.iter().filter_map(Flight::deadline).chain(sync).chain(self.evaluations.deadline()).min()
+    }
+
+    /// Does what is due, and gives what there is to tell. To be called after any number of the other methods.
+    pub fn advance(&mut self) -> Vec<Notice> {
+        let now = Instant::now();
+        if !self.is_fetching && self.sync_at.is_some_and(|due| due <= now) {
+            self.sync();
+        }
+        self.report_pending(now);
+        self.refresh_watches(now);
+        if self.is_settled() {
+            std::mem::take(&mut self.deferred).into_iter().for_each(|then| then(self, ()));
+        }
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Whether no change to the program is expected at any moment.
+    fn is_settled(&self) -> bool {
+        !self.is_fetching
+            && self.flights.iter().all(|flight| flight.deadline().is_none())
+            && !self.waiters.iter().any(Waiter::is_prompt)
+    }
+
+    fn differ(&self) -> Differ<'_> {
+        Differ { db: &self.db, root: self.root, manifest: &self.manifest, backend: self.backend }
+    }
+
+    fn event(&mut self, event: Event) {
+        let notice = match event {
+            Event::Redefined(outcome) => return self.redefined(outcome),
+            Event::Exited { status } => return self.exit_status = status,
+            Event::Sampled { hot } => {
+                return hot.iter().for_each(|key| self.optimiser.request(&self.db, &self.manifest, key));
+            }
+            Event::AwaitsInput { waiting } => return self.notices.push(Notice::AwaitsInput(waiting)),
+            Event::Stopped(stop) => Notice::Stopped(stop),
+            Event::Resumed {} => Notice::Resumed,
+            Event::Parked { status } => Notice::Parked(status),
+        };
+        self.stop = if let Notice::Stopped(stop) = &notice { Some(stop.clone()) } else { None };
+        self.is_parked = matches!(notice, Notice::Parked(_));
+        self.notices.push(notice);
+    }
+
+    /// Sends a request, and gives its id.
+    fn request<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        then: impl FnOnce(&mut Session, Result<T, String>) + Send + 'static,
+    ) -> u64 {
+        self.last_request += 1;
+        let parse = |raw: Box<RawValue>| serde_json::from_str(raw.get()).map_err(|error| error.to_string());
+        self.replies.insert(self.last_request, Box::new(move |session, result| then(session, result.and_then(parse))));
+        self.connection.send(Some(self.last_request), request);
+        self.last_request
+    }
+
+    /// Fails everything that is waiting for the program, and whatever that starts in turn.
+    fn abandon(&mut self, why: &str) {
+        while !self.replies.is_empty()
+            || !self.deferred.is_empty()
+            || !self.flights.is_empty()
+            || !self.waiters.is_empty()
+        {
+            std::mem::take(&mut self.deferred).into_iter().for_each(|then| then(self, ()));
+            std::mem::take(&mut self.replies).into_values().for_each(|then| then(self, Err(why.into())));
+            self.refuse_all(why);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The `flan/` requests, each a call on the session.
+
+use std::path::PathBuf;
+
+use flan_analysis::File;
+use flan_live::session::Expression;
+use flan_live::{Notice, Session, Status};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tower_lsp::jsonrpc::{self, ErrorCode};
+use tower_lsp::lsp_types::{MessageType, TextDocumentIdentifier, Url};
+
+use super::notices::reload_params;
+use super::worker::Worker;
+
+const REQUEST_FAILED: i64 = -32803;
+
+pub(super) struct Reply(oneshot::Sender<jsonrpc::Result<Value>>);
+
+impl Reply {
+    pub fn send(self, result: Result<impl Serialize, String>) {
+        let failed = |message: String| jsonrpc::Error {
+            code: ErrorCode::ServerError(REQUEST_FAILED),
+            message: message.into(),
+            data: None,
+        };
+        self.0.send(result.map(|value| json!(value)).map_err(failed)).ok();
+    }
+
+    pub fn fail(self, why: String) {
+        self.send(Err::<(), _>(why));
+    }
+
+    fn then<T: Serialize>(self) -> impl FnOnce(&mut Session, Result<T, String>) + Send + 'static {
+        |_, result| self.send(result)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "name", content = "params", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Request {
+    Programs {},
+    Attach {
+        pid: u32,
+    },
+    Detach {},
+    Eval {
+        code: String,
+        uri: Option<Url>,
+        frame: Option<usize>,
+    },
+    /// The server's own, for a global's value.
+    Hover {
+        code: String,
+        path: PathBuf,
+    },
+    RedefineForm {
+        text_document: TextDocumentIdentifier,
+        form: Option<String>,
+    },
+    Answer {
+        rename: bool,
+    },
+    Pause {},
+    Locals {
+        frame: usize,
+    },
+    InvokeRestart {
+        name: Option<String>,
+        index: Option<usize>,
+        args: Option<Vec<String>>,
+        frame: Option<usize>,
+    },
+    Rerun {
+        reset: Option<bool>,
+    },
+    Reset {
+        name: String,
+    },
+    Watch {
+        expressions: Vec<String>,
+        uri: Option<Url>,
+    },
+    SetBreakpoints {
+        uri: Url,
+        lines: Vec<u32>,
+    },
+}
+
+fn parse<T: DeserializeOwned>(value: Value) -> jsonrpc::Result<T> {
+    serde_json::from_value(value).map_err(|error| jsonrpc::Error::invalid_params(error.to_string()))
+}
+
+impl Worker {
+    pub fn request(&mut self, number: u64, name: &str, params: Value, reply: oneshot::Sender<jsonrpc::Result<Value>>) {
+        let (request, reply) = match parse(json!({"name": name, "params": params})) {
+            Ok(request) => (request, Reply(reply)),
+            Err(error) => return drop(reply.send(Err(error))),
+        };
+        match request {
+            Request::Programs {} => reply.send(Ok(flan_live::programs())),
+            Request::Attach { pid } => match self.attach(pid) {
+                Ok(()) => self.attaching = Some(reply),
+                Err(why) => reply.fail(why),
+            },
+            Request::Detach {} => {
+                self.detach();
+                reply.send(Ok(()));
+            }
+            other => self.ask_program(number, other, reply),
+        }
+    }
+
+    fn ask_program(&mut self, number: u64, request: Request, reply: Reply) {
+        let Some(session) = &mut self.session else {
+            return reply.fail("no program is attached; start one with `flan dev`".into());
+        };
+        let path = |uri: Option<Url>| uri.map(|uri| self.outbox.path(&uri));
+        match request {
+            Request::Eval { code, uri, frame } => {
+                let (outbox, is_shown) = (self.outbox.clone(), !self.settings.plugin);
+                let ticket =
+                    session.evaluate(Expression { code, file: path(uri), frame, is_quiet: false }, move |_, result| {
+                        result
+                            .iter()
+                            .filter(|_| is_shown)
+                            .for_each(|variable| outbox.show(MessageType::INFO, variable.value.clone()));
+                        reply.send(result.map(|variable| {
+                            let mut result = json!(variable);
+                            result.as_object_mut().map(|fields| fields.remove("name"));
+                            result
+                        }));
+                    });
+                self.tickets.insert(number, ticket);
+            }
+            Request::Hover { code, path } if session.has_file(&path) => {
+                self.tickets.insert(
+                    number,
+                    session.evaluate(Expression { code, file: Some(path), frame: None, is_quiet: true }, reply.then()),
+                );
+            }
+            Request::RedefineForm { text_document, form: Some(form) } => {
+                let (file, live) = (File::at(&session.db, &self.outbox.path(&text_document.uri)), self.live.clone());
+                session.send_forms(file, vec![form], move |session, report| {
+                    reply.send(Ok(reload_params(session.pid, &report)));
+                    (report.status == Status::Errors)
+                        .then(|| live.queue(|worker| worker.tell(Notice::Reloaded(report))));
+                });
+            }
+            Request::RedefineForm { .. } => reply.fail("there is no top-level form here".into()),
+            Request::Answer { rename } => session
+                .answer(rename, |session, report| reply.send(report.map(|report| reload_params(session.pid, &report)))),
+            Request::Pause {} => session.pause(reply.then()),
+            Request::Locals { frame } => session.locals(frame, reply.then()),
+            Request::InvokeRestart { name, index, args, frame } => {
+                let is_that = |index: &usize| {
+                    name.as_ref().is_none_or(|name| {
+                        session
+                            .stop
+                            .as_ref()
+                            .and_then(|stop| stop.restarts.get(*index))
+                            .is_some_and(|restart| restart.name == *name)
+                    })
+                };
+                match index
+                    .filter(is_that)
+                    .map_or_else(|| session.find_restart(name.as_deref().unwrap_or_default()), Ok)
+                {
+                    Ok(index) => session.invoke_restart(index, args.unwrap_or_default(), frame, reply.then()),
+                    Err(why) => reply.fail(why),
+                }
+            }
+            Request::Rerun { reset } => session.rerun(reset.unwrap_or(false), reply.then()),
+            Request::Reset { name } => {
+                session.reset(&name, reply.then());
+                self.forget_kept(&name);
+            }
+            Request::Watch { expressions, uri } => {
+                let file = path(uri);
+                session.watch(
+                    expressions
+                        .into_iter()
+                        .map(|code| Expression { code, file: file.clone(), ..Expression::default() })
+                        .collect(),
+                );
+                reply.send(Ok(()));
+            }
+            Request::SetBreakpoints { uri, lines } => {
+                let (file, lines) = (
+                    File::at(&session.db, &self.outbox.path(&uri)),
+                    lines.iter().map(|line| line.saturating_add(1)).collect(),
+                );
+                session.set_breakpoints(file, lines, |_, placed| {
+                    reply.send(Ok(
+                        json!({"lines": placed.iter().map(|line| line.map(|line| line - 1)).collect::<Vec<_>>()}),
+                    ))
+                });
+            }
+            Request::Hover { .. } | Request::Programs {} | Request::Attach { .. } | Request::Detach {} => {
+                reply.send(Ok(()))
+            }
+        }
+    }
+}
