@@ -2,11 +2,46 @@
 //!
 //! Questions and answers are byte offsets and plain strings. There are no LSP types here, and no I/O.
 
+mod builtins;
+pub mod calls;
+pub mod completion;
+mod describe;
+pub mod expansion;
+pub mod fixes;
+pub mod formatting;
+pub mod highlighting;
+pub mod hints;
+pub mod hover;
+pub mod navigation;
+mod occurrences;
+pub mod outline;
+pub mod rename;
+pub mod search;
+pub mod signature;
 pub mod structure;
+mod symbol;
+mod top;
+mod values;
 
 use flan_analysis::items::imported_files;
 use flan_analysis::{Db, File};
+use flan_syntax::TextRange;
+pub use occurrences::{Occurrence, Role, occurrence_at};
 use rustc_hash::FxHashSet;
+pub use symbol::{Symbol, SymbolKind};
+
+/// Text to put in place of a range.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub range: TextRange,
+    pub text: String,
+}
+
+impl Edit {
+    fn insert(offset: u32, text: String) -> Edit {
+        Edit { range: TextRange::empty(offset.into()), text }
+    }
+}
 
 /// These files and all that they import, however indirectly, leaving out the library.
 pub fn reach(db: &dyn Db, files: impl IntoIterator<Item = File>) -> Vec<File> {

@@ -56,9 +56,11 @@ pub fn package_path(name: &str) -> PathBuf {
     }
 }
 
-/// The library package that the file at a canonical path holds.
+/// The library package that the file at a canonical path holds. An expansion counts as one that is missing, which
+/// keeps it from being checked.
 pub fn package_at(path: &Path) -> Option<String> {
-    Some(path.strip_prefix(&*FOLDER).ok()?.to_str()?.strip_suffix(".flan")?.replacen('/', ":", 1))
+    let name = path.strip_prefix(&*FOLDER).ok()?.to_str()?.strip_suffix(".flan")?;
+    Some(name.replacen('/', ":", 1))
 }
 
 /// Where a diagnostic's code is explained.
@@ -69,4 +71,10 @@ pub fn explanation(code: Code) -> Option<Url> {
     let mut url = Url::from_file_path(path).ok()?;
     url.set_fragment(Some(code.name()));
     Some(url)
+}
+
+/// A file to show a macro's expansion in. It is named after the text, so that no editor shows an older one.
+pub fn expansion(text: &str) -> Option<Url> {
+    let name = format!("core/expansions/{:016x}.flan", xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+    Url::from_file_path(provide(FOLDER.join(name), text)).ok()
 }

@@ -2,19 +2,26 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 use tower_lsp::LanguageServer;
-use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::lsp_types::*;
 
+use crate::cache;
 use crate::capabilities::{self, Client};
-use crate::features::actions;
+use crate::features::{actions, editing, information, navigation, structure, tokens};
 use crate::lifecycle::FLAN_REQUESTS;
 use crate::live::{Live, Settings};
 use crate::outbox::Outbox;
-use crate::workspace::Workspace;
+use crate::snapshot::Snapshot;
+use crate::workspace::{State, Workspace};
+
+/// A program that is busy between frame boundaries must not hold up a hover.
+const LIVE_VALUE_WAIT: Duration = Duration::from_millis(300);
 
 pub struct Server {
     outbox: Outbox,
@@ -35,9 +42,44 @@ impl Server {
         Some(self.outbox.path(url)).filter(|path| path.is_absolute())
     }
 
+    async fn read<P: Send + 'static, T: Send + 'static>(
+        &self,
+        about: Url,
+        params: P,
+        work: fn(&Snapshot, &P) -> T,
+    ) -> Result<T> {
+        self.workspace.read(Some(about), move |now| work(now, &params)).await
+    }
+
+    /// A read of the whole workspace. It looks at the disk first: a rename from stale text would damage files.
+    async fn search<P: Send + 'static, T: Send + 'static>(
+        &self,
+        about: Option<Url>,
+        params: P,
+        work: fn(&Snapshot, &P) -> T,
+    ) -> Result<T> {
+        self.workspace.change(State::look_at_disk);
+        self.workspace.read(about, move |now| work(now, &params)).await
+    }
+
+    /// Shows an expansion to a client that has no view of its own for one.
+    fn show_expansion(&self, text: Option<&str>) {
+        let shows_documents = self.setup.get().is_some_and(|setup| setup.0.shows_documents);
+        match text.filter(|_| shows_documents).and_then(cache::expansion) {
+            Some(url) => self.outbox.request("window/showDocument", Some(json!({"uri": url, "takeFocus": true})), drop),
+            None => {
+                self.outbox.show(MessageType::INFO, text.unwrap_or("There is no macro call here to expand.").into())
+            }
+        }
+    }
+
     pub async fn flan_request(&self, (name, params): (String, Value)) -> Result<Value> {
         let mut params = if params.is_null() { json!({}) } else { params };
-        if name == "redefineForm" {
+        if name == "expand" {
+            let at: TextDocumentPositionParams = parse(&params)?;
+            let text = self.read(at.text_document.uri.clone(), at, actions::expand).await?;
+            return Ok(text.map(|text| json!({"text": text})).into());
+        } else if name == "redefineForm" {
             params["form"] = self.form_at(parse(&params)?).await?.into();
         }
         self.live.request(&name, params).await
@@ -55,6 +97,11 @@ impl Server {
         });
         form.await.ok().flatten().ok_or_else(|| Error::invalid_params("there is no top-level form here"))
     }
+}
+
+/// The protocol's `RequestFailed`.
+fn refused(why: String) -> Error {
+    Error { code: ErrorCode::ServerError(-32803), message: why.into(), data: None }
 }
 
 fn parse<T: serde::de::DeserializeOwned>(params: &Value) -> Result<T> {
@@ -135,12 +182,143 @@ impl LanguageServer for Server {
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
         let name = params.command.strip_prefix("flan.server.").filter(|name| FLAN_REQUESTS.contains(name));
         let name = name.ok_or_else(|| Error::invalid_params(format!("there is no command `{}`", params.command)))?;
-        self.flan_request((name.into(), params.arguments.into_iter().next().unwrap_or_default())).await.map(Some)
+        let result = self.flan_request((name.into(), params.arguments.into_iter().next().unwrap_or_default())).await?;
+        if name == "expand" {
+            self.show_expansion(result["text"].as_str());
+        }
+        Ok(Some(result))
+    }
+
+    async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
+        let url = params.text_document_position_params.text_document.uri.clone();
+        let Some(mut draft) = self.read(url, params, information::hover).await? else { return Ok(None) };
+        let value = match draft.global.take() {
+            Some((path, name)) => timeout(LIVE_VALUE_WAIT, self.live.global_value(path, name)).await.ok().flatten(),
+            None => None,
+        };
+        Ok(Some(draft.finish(value)))
+    }
+
+    async fn completion(&self, params: CompletionParams) -> Result<Option<CompletionResponse>> {
+        self.read(params.text_document_position.text_document.uri.clone(), params, information::completion).await
+    }
+
+    async fn signature_help(&self, params: SignatureHelpParams) -> Result<Option<SignatureHelp>> {
+        self.read(params.text_document_position_params.text_document.uri.clone(), params, information::signature_help)
+            .await
+    }
+
+    async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
+        self.read(params.text_document.uri.clone(), params, information::inlay_hints).await
+    }
+
+    async fn goto_definition(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
+        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::definition).await
+    }
+
+    async fn goto_type_definition(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
+        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::type_definition)
+            .await
+    }
+
+    async fn goto_implementation(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
+        self.search(
+            Some(params.text_document_position_params.text_document.uri.clone()),
+            params,
+            navigation::implementation,
+        )
+        .await
+    }
+
+    async fn references(&self, params: ReferenceParams) -> Result<Option<Vec<Location>>> {
+        self.search(Some(params.text_document_position.text_document.uri.clone()), params, navigation::references).await
+    }
+
+    async fn document_highlight(&self, params: DocumentHighlightParams) -> Result<Option<Vec<DocumentHighlight>>> {
+        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::highlights).await
+    }
+
+    async fn document_symbol(&self, params: DocumentSymbolParams) -> Result<Option<DocumentSymbolResponse>> {
+        self.read(params.text_document.uri.clone(), params, navigation::document_symbols).await
+    }
+
+    async fn symbol(&self, params: WorkspaceSymbolParams) -> Result<Option<Vec<SymbolInformation>>> {
+        self.search(None, params, navigation::workspace_symbols).await
+    }
+
+    async fn prepare_call_hierarchy(
+        &self,
+        params: CallHierarchyPrepareParams,
+    ) -> Result<Option<Vec<CallHierarchyItem>>> {
+        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::prepare_calls)
+            .await
+    }
+
+    async fn incoming_calls(
+        &self,
+        params: CallHierarchyIncomingCallsParams,
+    ) -> Result<Option<Vec<CallHierarchyIncomingCall>>> {
+        self.search(Some(params.item.uri.clone()), params.item, navigation::incoming_calls).await
+    }
+
+    async fn outgoing_calls(
+        &self,
+        params: CallHierarchyOutgoingCallsParams,
+    ) -> Result<Option<Vec<CallHierarchyOutgoingCall>>> {
+        self.read(params.item.uri.clone(), params.item, navigation::outgoing_calls).await
+    }
+
+    async fn prepare_rename(&self, params: TextDocumentPositionParams) -> Result<Option<PrepareRenameResponse>> {
+        self.read(params.text_document.uri.clone(), params, editing::prepare_rename).await?.map(Some).map_err(refused)
+    }
+
+    async fn rename(&self, params: RenameParams) -> Result<Option<WorkspaceEdit>> {
+        let url = params.text_document_position.text_document.uri.clone();
+        let renamed = self.search(Some(url), params, editing::rename).await?.map_err(refused)?;
+        if let Some((path, owner, old, new)) = renamed.hint {
+            self.live.renamed(path, owner, old, new);
+        }
+        Ok(Some(renamed.edit))
+    }
+
+    async fn formatting(&self, params: DocumentFormattingParams) -> Result<Option<Vec<TextEdit>>> {
+        self.read(params.text_document.uri.clone(), params, editing::format).await
+    }
+
+    async fn on_type_formatting(&self, params: DocumentOnTypeFormattingParams) -> Result<Option<Vec<TextEdit>>> {
+        self.read(params.text_document_position.text_document.uri.clone(), params, editing::indent_new_line).await
+    }
+
+    async fn semantic_tokens_full(&self, params: SemanticTokensParams) -> Result<Option<SemanticTokensResult>> {
+        self.read(params.text_document.uri.clone(), params, |now, params| {
+            tokens::tokens(now, &params.text_document, None).map(Into::into)
+        })
+        .await
+    }
+
+    async fn semantic_tokens_range(
+        &self,
+        params: SemanticTokensRangeParams,
+    ) -> Result<Option<SemanticTokensRangeResult>> {
+        self.read(params.text_document.uri.clone(), params, |now, params| {
+            tokens::tokens(now, &params.text_document, Some(params.range)).map(Into::into)
+        })
+        .await
+    }
+
+    async fn folding_range(&self, params: FoldingRangeParams) -> Result<Option<Vec<FoldingRange>>> {
+        self.read(params.text_document.uri.clone(), params, structure::folding_ranges).await
+    }
+
+    async fn selection_range(&self, params: SelectionRangeParams) -> Result<Option<Vec<SelectionRange>>> {
+        self.read(params.text_document.uri.clone(), params, structure::selection_ranges).await
+    }
+
+    async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
+        self.read(params.text_document.uri.clone(), params, actions::code_lenses).await
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
-        self.workspace
-            .read(Some(params.text_document.uri.clone()), move |now| actions::code_actions(now, &params))
-            .await
+        self.read(params.text_document.uri.clone(), params, actions::code_actions).await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flan_analysis::diagnostics::Span;
 use flan_analysis::{Cancelled, Database, File};
-use tower_lsp::lsp_types::{Location, TextDocumentPositionParams, Url};
+use tower_lsp::lsp_types::{Location, TextDocumentIdentifier, TextDocumentPositionParams, Url};
 
 use crate::capabilities::Client;
 use crate::outbox::Outbox;
@@ -56,11 +56,27 @@ impl Snapshot {
         self.lines(file).map(|lines| (file, lines.offset(at.position), lines))
     }
 
-    pub fn location(&self, span: Span) -> Location {
-        Location::new(
-            self.url(span.file),
-            self.lines(span.file).map(|lines| lines.range(span.range)).unwrap_or_default(),
-        )
+    pub fn document(&self, document: &TextDocumentIdentifier) -> Option<(File, Lines<'_>)> {
+        let file = self.file(&document.uri);
+        Some((file, self.lines(file)?))
+    }
+
+    /// Cheapest when the spans of each file are together.
+    pub fn locations(&self, spans: &[Span]) -> Vec<Location> {
+        let mut locations = Vec::with_capacity(spans.len());
+        for spans in spans.chunk_by(|a, b| a.file == b.file) {
+            let (url, lines) = (self.url(spans[0].file), self.lines(spans[0].file));
+            let range = |span: &Span| lines.as_ref().map(|lines| lines.range(span.range)).unwrap_or_default();
+            locations.extend(spans.iter().map(|span| Location::new(url.clone(), range(span))));
+        }
+        locations
+    }
+
+    /// The user's files: those in the workspace, those that are open, and all that they import.
+    pub fn files(&self) -> Vec<File> {
+        // Another scheme's document, such as one side of a diff, is a copy that searches must not find twice.
+        let open = self.open.iter().filter(|open| matches!(open.url.scheme(), "file" | "untitled"));
+        flan_ide::reach(&self.db, open.map(|open| open.file).chain(self.listed.iter().copied()))
     }
 }
 

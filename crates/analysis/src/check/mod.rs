@@ -18,11 +18,13 @@ mod loops;
 mod operators;
 mod patterns;
 mod places;
+mod probe;
 mod templates;
 mod typed;
 
 pub(crate) use finish::{size_problems, too_large_problem};
 pub use instances::instance_problem;
+pub use probe::{CURSOR, Probe, probe};
 use rustc_hash::FxHashMap;
 pub use typed::*;
 
@@ -43,23 +45,31 @@ fn cyclic(db: &dyn Db, _: salsa::Id, instance: Instance) -> Body {
 /// Depends on its own form and on the signatures of what it names; on a body only through a macro or a constant.
 #[salsa::tracked(cycle_result = cyclic)]
 pub fn body(db: &dyn Db, instance: Instance) -> Body {
-    check(db, instance, None).map_or_else(Body::default, Checker::finish)
+    check(db, instance, instance.def(db).documented(db).1, |_| {}).map_or_else(Body::default, Checker::finish)
 }
 
 /// Each macro call in a definition, with what it expands to.
 pub fn expansions(db: &dyn Db, def: Def) -> Vec<(Form, Form)> {
-    check(db, Instance::template(db, def), Some(Vec::new())).and_then(|checker| checker.expansions).unwrap_or_default()
+    let keep = |checker: &mut Checker| checker.expansions = Some(Vec::new());
+    let checker = check(db, Instance::template(db, def), def.documented(db).1, keep);
+    checker.and_then(|checker| checker.expansions).unwrap_or_default()
 }
 
-fn check(db: &dyn Db, instance: Instance, expansions: Option<Vec<(Form, Form)>>) -> Option<Checker<'_>> {
+/// `rest` is the forms after the definition's name and docstring.
+fn check<'db>(
+    db: &'db dyn Db,
+    instance: Instance,
+    rest: &[Form],
+    prepare: impl FnOnce(&mut Checker),
+) -> Option<Checker<'db>> {
     let def = instance.def(db);
     let signature = signature(db, def);
-    let forms = signature.body_start.map(|start| &def.documented(db).1[start..]);
+    let forms = signature.body_start.and_then(|start| rest.get(start..));
     let forms = forms.filter(|forms| !forms.is_empty() || def.kind(db) != ItemKind::Global)?;
     let arguments = instance.arguments(db);
     let mut checker =
         Checker::new(db, def, signature.generics.iter().copied().zip(arguments.iter().copied()).collect());
-    checker.expansions = expansions;
+    prepare(&mut checker);
     checker.is_main = def.name(db) == "main" && def.kind(db).is_function();
     checker.warns &= arguments.iter().all(|&argument| argument == Ty::ERROR);
     let result = signature.result.map_or_else(|| checker.variable(Constraint::Anything), |ty| ty.substitute(arguments));
@@ -93,6 +103,9 @@ pub(crate) struct Checker<'db> {
     expander: Expander<'db>,
     /// Kept only when they are to be shown.
     expansions: Option<Vec<(Form, Form)>>,
+    /// Whether an editor's cursor is still to be met, and what was known there.
+    seeks_cursor: bool,
+    probe: Option<Probe>,
     variables: Vec<Variable>,
     /// The innermost local of each name and mark.
     visible: FxHashMap<(Name, u32), LocalId>,
@@ -121,6 +134,8 @@ impl<'db> Checker<'db> {
             body: Body::default(),
             expander: Expander::new(db),
             expansions: None,
+            seeks_cursor: false,
+            probe: None,
             variables: Vec::new(),
             visible: FxHashMap::default(),
             scope: Vec::new(),
@@ -204,7 +219,8 @@ impl<'db> Checker<'db> {
         }
         self.remember(form);
         self.depth += 1;
-        let id = self.infer(form, want).unwrap_or_else(|wrong| wrong);
+        let id = if self.seeks_cursor { self.seek(form, want) } else { self.infer(form, want) };
+        let id = id.unwrap_or_else(|wrong| wrong);
         self.depth -= 1;
         match want {
             Want::Type(ty) => self.coerce(id, ty),

@@ -80,6 +80,7 @@ impl Checker<'_> {
     fn pattern(&mut self, form: &Form, ty: Ty, bindings: &mut Bindings) -> Pattern {
         self.remember(form);
         let ty = self.shallow(ty);
+        self.seek_in_pattern(form, ty);
         match (&form.kind, form.call()) {
             (FormKind::Symbol(symbol), _) if symbol.name == "_" => Pattern::Any,
             (FormKind::Symbol(symbol), _) => self.name_pattern(form, *symbol, ty, bindings),

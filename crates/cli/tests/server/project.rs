@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::process::Command;
 
-use flan_harness::{Client, uri};
+use flan_harness::{Client, position_of, uri};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -12,6 +12,14 @@ pub fn server() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flan-lsp"));
     command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
+}
+
+pub fn codes(diagnostics: &[Value]) -> Vec<&str> {
+    diagnostics.iter().map(|diagnostic| diagnostic["code"].as_str().unwrap()).collect()
+}
+
+pub fn range(line: u32, from: u32, to: u32) -> Value {
+    json!({"start": {"line": line, "character": from}, "end": {"line": line, "character": to}})
 }
 
 pub struct Project {
@@ -51,6 +59,32 @@ impl Project {
         let path = self.path(name);
         self.open(&path, &std::fs::read_to_string(&path).unwrap());
         path
+    }
+
+    /// The parameters of a request about the start of `needle` in a file as it is on disk.
+    pub fn at(&self, name: &str, needle: &str) -> Value {
+        let text = std::fs::read_to_string(self.path(name)).unwrap();
+        json!({"textDocument": {"uri": uri(&self.path(name))}, "position": position_of(&text, text.find(needle).unwrap())})
+    }
+
+    /// Sends `textDocument/METHOD` about the start of `needle`, with `more` parameters.
+    #[track_caller]
+    pub fn ask(&mut self, method: &str, name: &str, needle: &str, more: Value) -> Value {
+        let mut params = self.at(name, needle);
+        params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        self.request(&format!("textDocument/{method}"), params)
+    }
+
+    /// Waits until a file's diagnostics have exactly these codes, and gives them.
+    #[track_caller]
+    pub fn shows(&mut self, name: &str, wanted: &[&str]) -> Value {
+        let uri = uri(&self.path(name));
+        loop {
+            let mut params = self.wait_until("textDocument/publishDiagnostics", |params| params["uri"] == uri);
+            if codes(params["diagnostics"].as_array().unwrap()) == wanted {
+                return params["diagnostics"].take();
+            }
+        }
     }
 }
 

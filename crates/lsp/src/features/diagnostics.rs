@@ -24,7 +24,7 @@ pub fn to_lsp<'a>(
     }
     let lines = snapshot.lines(file);
     let related = |(span, note): &(Span, String)| lsp::DiagnosticRelatedInformation {
-        location: snapshot.location(*span),
+        location: snapshot.locations(&[*span]).remove(0),
         message: note.clone(),
     };
     let convert = |diagnostic: &Diagnostic| lsp::Diagnostic {

@@ -2,3 +2,17 @@
 
 pub mod actions;
 pub mod diagnostics;
+pub mod editing;
+pub mod information;
+mod markup;
+pub mod navigation;
+pub mod structure;
+pub mod tokens;
+
+use tower_lsp::lsp_types::TextEdit;
+
+use crate::positions::Lines;
+
+fn text_edit(lines: &Lines, edit: flan_ide::Edit) -> TextEdit {
+    TextEdit::new(lines.range(edit.range), edit.text)
+}
