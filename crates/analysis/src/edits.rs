@@ -38,7 +38,8 @@ pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
     old_forms.next().is_none().then_some(changed)
 }
 
-fn is_same(a: Element, b: Element) -> bool {
+/// Rowan compares even a shared node token by token.
+pub(crate) fn is_same(a: Element, b: Element) -> bool {
     matches!((a.as_node(), b.as_node()), (Some(a), Some(b)) if std::ptr::eq(*a, *b)) || a == b
 }
 

@@ -153,7 +153,7 @@ impl Editor {
 
     fn measure(&mut self, rounds: usize) -> Vec<Figure> {
         // Time for either server to finish what opening the file started.
-        std::thread::sleep(Duration::from_secs(3));
+        std::thread::sleep(Duration::from_secs(2));
         let (local, call) = (self.place(self.places.local), self.place(self.places.call));
         let (everywhere, few) =
             (self.place(if self.places.call == C.call { "m|ix(" } else { "(m|ix " }), rounds.div_ceil(5));
@@ -187,7 +187,7 @@ impl Editor {
             self.type_text(&name, removed, text);
             self.client.wait_until("textDocument/publishDiagnostics", |params| params["uri"] == last);
             let time = milliseconds(start);
-            while self.client.take(Duration::from_millis(500), |_| true).is_some() {}
+            while self.client.take(Duration::from_millis(300), |_| true).is_some() {}
             time
         }))
     }

@@ -4,7 +4,7 @@
 //! An edited file is published first. The rest are left alone if the edit stayed inside function bodies.
 
 use crossbeam_channel::{Sender, unbounded};
-use flan_analysis::diagnostics::{Code, Diagnostic, Severity, Span, file_diagnostics};
+use flan_analysis::diagnostics::{Code, Diagnostic, Severity, Sound, Span, diagnostics_knowing, file_diagnostics};
 use flan_analysis::edits::changed_bodies;
 use flan_analysis::items::imported_files;
 use flan_analysis::types::Instance;
@@ -48,6 +48,7 @@ struct Checker {
 
 struct Checked {
     tree: Option<Tree>,
+    sound: Sound,
     /// Whether its diagnostics depend on the bodies or the layout of other files.
     looks_elsewhere: bool,
 }
@@ -90,9 +91,9 @@ impl Checker {
     }
 
     fn pass(&mut self, snapshot: &Snapshot) {
-        let db = &snapshot.db;
-        for file in self.edited.clone() {
-            self.is_stale = self.is_stale || !self.stays_in_bodies(db, file);
+        let (db, edited) = (&snapshot.db, self.edited.clone());
+        self.is_stale = self.is_stale || edited.iter().any(|&file| self.forget_changed_bodies(db, file).is_none());
+        for file in edited {
             if snapshot.is_open(file) || !self.is_stale {
                 self.check(snapshot, file, Vec::new());
             }
@@ -104,11 +105,14 @@ impl Checker {
         others.collect::<Vec<_>>().into_iter().for_each(|file| self.check(snapshot, file, Vec::new()));
     }
 
-    fn stays_in_bodies(&self, db: &Database, file: File) -> bool {
-        let old = self.checked.get(&file).and_then(|checked| checked.tree.as_ref());
-        let is_plain = |&def: &_| check::body(db, Instance::template(db, def)).uses_forms.is_none();
-        !self.has_form_functions
-            && old.and_then(|old| changed_bodies(db, file, old)).is_some_and(|defs| defs.iter().all(is_plain))
+    /// `None` if the file's edits may have affected more than the bodies that they touched.
+    fn forget_changed_bodies(&mut self, db: &Database, file: File) -> Option<()> {
+        let checked = self.checked.get_mut(&file)?;
+        for def in changed_bodies(db, file, checked.tree.as_ref()?)? {
+            checked.sound.forget(def);
+            check::body(db, Instance::template(db, def)).uses_forms.is_none().then_some(())?;
+        }
+        (!self.has_form_functions).then_some(())
     }
 
     fn check_all(&mut self, snapshot: &Snapshot) {
@@ -134,7 +138,10 @@ impl Checker {
     /// Publishes a file's diagnostics, with `more` from checks of a whole program.
     fn check(&mut self, snapshot: &Snapshot, file: File, more: Vec<Diagnostic>) {
         let db = &snapshot.db;
-        let mut found = match guarded(|| file_diagnostics(db, file).clone()) {
+        // It is put back only with the tree that it is true of.
+        let known = self.checked.get_mut(&file).map(|checked| std::mem::take(&mut checked.sound));
+        let mut sound = known.filter(|_| !self.is_stale).unwrap_or_default();
+        let mut found = match guarded(|| diagnostics_knowing(db, file, &mut sound)) {
             Ok(found) => found,
             Err(Interrupted::Cancelled) => std::panic::resume_unwind(Box::new(flan_analysis::Cancelled::PendingWrite)),
             Err(Interrupted::Panicked(message)) => vec![crashed(file, &message)],
@@ -154,7 +161,7 @@ impl Checker {
             documents.push((snapshot.url(file), None));
         }
         snapshot.outbox.set_diagnostics(file.path(db), documents, to_lsp(snapshot, file, &found));
-        self.checked.insert(file, Checked { tree: file.tree(db).cloned(), looks_elsewhere });
+        self.checked.insert(file, Checked { tree: file.tree(db).cloned(), sound, looks_elsewhere });
     }
 }
 

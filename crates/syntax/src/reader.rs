@@ -1,6 +1,6 @@
 //! Builds green nodes from tokens.
 
-use rowan::{GreenNode, GreenToken, NodeOrToken};
+use rowan::{GreenNode, GreenNodeData, GreenToken, NodeOrToken};
 use rustc_hash::FxHashMap;
 
 use crate::{Kind, MAX_DEPTH, lexer};
@@ -9,8 +9,15 @@ pub(crate) type Child = NodeOrToken<GreenNode, GreenToken>;
 
 /// Reads `text[start..end]` as top-level children, and says whether its brackets and quotes all closed.
 ///
-/// While `recovering`, a `(` in column 0 closes every open form.
-pub(crate) fn read(text: &str, start: usize, end: usize, recovering: bool) -> (Vec<Child>, bool) {
+/// While `recovering`, a `(` in column 0 closes every open form. `known` are lists that need not be read again if a
+/// token starts at their offset, in order.
+pub(crate) fn read(
+    text: &str,
+    start: usize,
+    end: usize,
+    recovering: bool,
+    mut known: &[(usize, &GreenNodeData)],
+) -> (Vec<Child>, bool) {
     let mut reader = Reader { balanced: true, ..Reader::default() };
     let text = &text[..end];
     let mut at = start;
@@ -19,8 +26,16 @@ pub(crate) fn read(text: &str, start: usize, end: usize, recovering: bool) -> (V
         if recovering && text.as_bytes()[at] == b'(' && text[..at].ends_with('\n') {
             reader.close_all();
         }
-        reader.take(kind, &text[at..at + length]);
-        at += length;
+        while known.first().is_some_and(|list| list.0 < at) {
+            known = &known[1..];
+        }
+        at += match known.first() {
+            Some(&(offset, list)) if offset == at && reader.has_room_for(list) => reader.reuse(list),
+            _ => {
+                reader.take(kind, &text[at..at + length]);
+                length
+            }
+        };
     }
     reader.close_all();
     (reader.children, reader.balanced)
@@ -74,6 +89,18 @@ impl<'a> Reader<'a> {
                 self.finish_form();
             }
         }
+    }
+
+    /// Whether a list that was read at the top level would not be nested too deeply here.
+    fn has_room_for(&self, list: &GreenNodeData) -> bool {
+        self.open.is_empty() || self.open.len() + usize::from(list.text_len()) < MAX_DEPTH
+    }
+
+    /// Gives its length.
+    fn reuse(&mut self, list: &GreenNodeData) -> usize {
+        self.children.push(NodeOrToken::Node(list.to_owned()));
+        self.finish_form();
+        list.text_len().into()
     }
 
     fn in_error(&self) -> bool {

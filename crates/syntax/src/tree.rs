@@ -55,9 +55,13 @@ impl Eq for Tree {}
 impl Tree {
     /// Reads a whole file.
     pub fn read(text: String) -> Tree {
-        let (mut children, balanced) = reader::read(&text, 0, text.len(), false);
+        Tree::read_knowing(text, &[])
+    }
+
+    fn read_knowing(text: String, known: &[(usize, &GreenNodeData)]) -> Tree {
+        let (mut children, balanced) = reader::read(&text, 0, text.len(), false, known);
         if !balanced {
-            children = reader::read(&text, 0, text.len(), true).0;
+            children = reader::read(&text, 0, text.len(), true, known).0;
         }
         Tree::new(text, GreenNode::new(Kind::Root.into(), children), balanced)
     }
@@ -68,19 +72,44 @@ impl Tree {
 
     /// The same as [`Tree::read`], but sharing the top-level forms that `text` has in common with this tree.
     pub fn reread(&self, text: String) -> Tree {
-        match self.splice(&text) {
+        let (old, new) = (self.text().as_bytes(), text.as_bytes());
+        let prefix = common_prefix(old, new);
+        let suffix = common_suffix(&old[prefix..], &new[prefix..]);
+        match self.splice(&text, prefix, suffix) {
             Some(root) => Tree::new(text, root, true),
-            None => Tree::read(text),
+            None => {
+                let known = self.untouched_lists(text.len(), prefix, suffix);
+                Tree::read_knowing(text, &known)
+            }
         }
     }
 
-    fn splice(&self, new: &str) -> Option<GreenNode> {
+    /// The top-level lists that an edit left alone and that read the same whether or not the reader is recovering,
+    /// each with its new offset. Half-typed code is mostly unbalanced, so this keeps its keystrokes cheap too.
+    fn untouched_lists(&self, new_length: usize, prefix: usize, suffix: usize) -> Vec<(usize, &GreenNodeData)> {
+        let (old, line_with_list) = (self.text().as_bytes(), memchr::memmem::Finder::new("\n("));
+        let (mut lists, mut end) = (Vec::new(), 0);
+        for child in self.green().children() {
+            let start = end;
+            end += usize::from(child.text_len());
+            let Some(list) = child.into_node().filter(|_| kind_of(child) == Kind::List) else { continue };
+            let text = &old[start..end];
+            let is_whole = || {
+                list.children().next_back().is_some_and(|last| kind_of(last) == Kind::Close)
+                    && (self.0.balanced || memchr::memchr(b'"', text).is_none() || !has_unclosed_string(child))
+            };
+            if (end <= prefix || start >= old.len() - suffix) && line_with_list.find(text).is_none() && is_whole() {
+                lists.push((if end <= prefix { start } else { start + new_length - old.len() }, list));
+            }
+        }
+        lists
+    }
+
+    fn splice(&self, new: &str, prefix: usize, suffix: usize) -> Option<GreenNode> {
         if !self.0.balanced {
             return None;
         }
         let old = self.text();
-        let prefix = common_prefix(old.as_bytes(), new.as_bytes());
-        let suffix = common_suffix(&old.as_bytes()[prefix..], &new.as_bytes()[prefix..]);
         // The reader is in its initial state after each top-level list, so those are the places to cut.
         let (mut first, mut start) = (0, 0);
         let (mut last, mut end) = (self.green().children().len(), old.len());
@@ -97,7 +126,7 @@ impl Tree {
             }
         }
         let new_end = end + new.len() - old.len();
-        let (children, balanced) = reader::read(new, start, new_end, false);
+        let (children, balanced) = reader::read(new, start, new_end, false, &[]);
         let ends_cleanly = new_end == new.len() || children.last().is_some_and(|c| c.kind() == Kind::List.into());
         (balanced && ends_cleanly).then(|| self.green().splice_children(first..last, children))
     }
@@ -135,6 +164,11 @@ impl Tree {
         let before = self.text().get(start as usize..offset as usize).unwrap_or_default();
         LineColumn { line, column: before.trim_start_matches('\u{feff}').chars().count() as u32 + 1 }
     }
+}
+
+fn has_unclosed_string(element: Element) -> bool {
+    kind_of(element) == Kind::UnclosedString
+        || element.into_node().is_some_and(|node| node.children().any(has_unclosed_string))
 }
 
 /// Comparing a block at a time uses `memcmp`.

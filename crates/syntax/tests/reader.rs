@@ -82,3 +82,17 @@ fn the_tree_stays_shallow() {
         assert!(deepest.ancestors().count() <= MAX_DEPTH + 2);
     }
 }
+
+#[test]
+fn rereading_unbalanced_text_shares_the_forms_that_were_not_touched() {
+    let first = Tree::read("(a \"s\")\n(b)\n(c \"t\")\n".into());
+    let second = first.reread("(a \"s\")\n(b (\n(c \"t\")\n".into());
+    let third = second.reread(first.text().into());
+    let address = |tree: &Tree, index| {
+        flan_syntax::forms(tree.green()).nth(index).and_then(|form| form.1.into_node()).map(std::ptr::from_ref)
+    };
+    for tree in [&second, &third] {
+        assert_eq!(tree.green(), Tree::read(tree.text().into()).green());
+        assert_eq!([address(tree, 0), address(tree, 2)], [address(&first, 0), address(&first, 2)]);
+    }
+}

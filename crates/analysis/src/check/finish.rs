@@ -45,6 +45,9 @@ impl Checker<'_> {
             self.warn_of_unused_locals();
         }
         self.body.exprs.shrink_to_fit();
+        self.body.locals.shrink_to_fit();
+        self.body.parts.shrink_to_fit();
+        self.names.report.references.shrink_to_fit();
         Body { report: self.names.report, ..self.body }
     }
 

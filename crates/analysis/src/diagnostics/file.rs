@@ -1,7 +1,7 @@
 //! Gathers the problems of each top-level form, and places them in their file.
 
 use flan_syntax::{MAX_FILE_BYTES, TextRange, TextSize};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Code, Diagnostic, Problem, Report, Severity, Span, Target};
 use crate::check::{body, instance_problem, size_problems, too_large_problem};
@@ -206,6 +206,22 @@ fn plain(code: Code, span: Span, message: String) -> Diagnostic {
 /// Every diagnostic in a file, in the order of its text. It may hold [`Severity::Consequence`]s.
 #[salsa::tracked]
 pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
+    diagnostics_knowing(db, file, &mut Sound::default())
+}
+
+/// The definitions of one file that had no problem, each with the imports that it uses.
+#[derive(Default)]
+pub struct Sound(FxHashMap<Def, Vec<Def>>);
+
+impl Sound {
+    pub fn forget(&mut self, def: Def) {
+        self.0.remove(&def);
+    }
+}
+
+/// The same as [`file_diagnostics`], but it takes what is `sound` on trust, and adds to it. Even revalidating each
+/// definition of a long file takes milliseconds; [`crate::edits::changed_bodies`] tells which to forget.
+pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Diagnostic> {
     let at = |offset: usize, length: u32| Span { file, range: TextRange::at((offset as u32).into(), length.into()) };
     match file.contents(db) {
         Ok(_) => {}
@@ -222,6 +238,10 @@ pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
     let scope = scope(db, View::whole(db, file));
     let (mut diagnostics, mut used, mut misread) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
     for &Item { def, .. } in &scope.items {
+        if let Some(imports) = sound.0.get(&def) {
+            used.extend(imports.iter().copied());
+            continue;
+        }
         // What follows a wrong bracket means something else, so its other problems would be noise.
         if let Some((code, range, message)) = syntax_problem(db, def) {
             diagnostics.push(plain(*code, in_file(db, def, *range), message.clone()));
@@ -230,6 +250,9 @@ pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
         }
         let found = item_problems(db, def);
         used.extend(found.imports.iter().copied());
+        if found.problems.is_empty() {
+            sound.0.insert(def, found.imports.clone());
+        }
         diagnostics.extend(found.problems.iter().map(|problem| problem.place(db, def)));
     }
     let written = written(db, file);

@@ -4,7 +4,7 @@ mod code;
 mod file;
 
 pub use code::Code;
-pub use file::{file_diagnostics, has_errors, item_problems, locate, reports};
+pub use file::{Sound, diagnostics_knowing, file_diagnostics, has_errors, item_problems, locate, reports};
 use flan_syntax::TextRange;
 
 use crate::check::LocalId;

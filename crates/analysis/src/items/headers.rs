@@ -45,10 +45,16 @@ impl Header {
 }
 
 /// A top-level form's tree. Equal wherever in the file it stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct WrittenItem {
     pub kind: ItemKind,
     green: NodeOrToken<GreenNode, GreenToken>,
+}
+
+impl PartialEq for WrittenItem {
+    fn eq(&self, other: &WrittenItem) -> bool {
+        crate::edits::is_same(self.element(), other.element())
+    }
 }
 
 impl WrittenItem {
