@@ -196,6 +196,8 @@ impl Editor {
     fn memory_over_edits(&mut self) -> [Figure; 2] {
         let places: Vec<Value> =
             (0..100).map(|index| self.place_after(self.text.len() / 120 * index, self.places.local)).collect();
+        // What the largest answers used is given back first, or its return could hide a leak.
+        places.iter().for_each(|place| _ = self.slip(place, "q"));
         let before = self.megabytes();
         for edit in 0..EDITS_FOR_MEMORY / 2 {
             self.slip(&places[edit % places.len()], &format!("-{edit}"));

@@ -96,3 +96,20 @@ fn rereading_unbalanced_text_shares_the_forms_that_were_not_touched() {
         assert_eq!([address(tree, 0), address(tree, 2)], [address(&first, 0), address(&first, 2)]);
     }
 }
+
+#[test]
+fn rereading_again_and_again_equals_reading() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..4000 {
+        let mut tree = Tree::read("(a \"s\")\n(b \"x\n(def y\")\n'(c\n(d))\n(defe \"t\n u\")\n(f \\()\n".into());
+        for _ in 0..10 {
+            let old = tree.text();
+            let start = old.floor_char_boundary(rng.usize(..=old.len()));
+            let end = old.floor_char_boundary(start + rng.usize(..3));
+            let new = format!("{}{}{}", &old[..start], text(&mut rng, 2), &old[end..]);
+            let next = tree.reread(new.clone());
+            assert_eq!(next.green(), Tree::read(new.clone()).green(), "{old:?} {new:?}");
+            tree = next;
+        }
+    }
+}

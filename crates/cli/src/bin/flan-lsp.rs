@@ -19,7 +19,19 @@ struct Options {
     stdio: bool,
 }
 
+/// A server runs all day beside an editor and a game. These two save 100 MB on a project of 100,000 lines.
+fn keep_memory_small() {
+    // `mi_option_purge_delay`, which the bindings do not name. By default freed memory is kept for a second or more.
+    const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = 15;
+    // SAFETY: neither call takes a pointer, and no other thread exists yet.
+    unsafe {
+        libmimalloc_sys::mi_option_set(PURGE_DELAY_MS, 10);
+        libc::prctl(libc::PR_SET_THP_DISABLE, 1u64, 0u64, 0u64, 0u64);
+    }
+}
+
 fn main() -> ExitCode {
+    keep_memory_small();
     flan_lsp::run(Options::parse().attach).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

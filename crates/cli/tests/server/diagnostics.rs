@@ -97,3 +97,23 @@ fn columns_are_in_the_negotiated_encoding() {
         assert_eq!(project.diagnostics(&main), [Value::Null; 0]);
     }
 }
+
+#[test]
+fn each_keystroke_gives_what_opening_that_text_would() {
+    let text = "(use \"core:math\")\n(defn rows [] i32 (+ 1 2))\n(defconst n i32 (rows))\n\
+                (defn root [x f64] f64 (let [y (sqrt x)] y))\n(defn main [] Unit (println n (root 2.0)))\n";
+    let mut project = Project::new(&[("main.flan", text)]);
+    let (main, mut fresh) = (project.visit("main.flan"), Project::new(&[]));
+    let copy = fresh.path("main.flan");
+    for at in 0..text.len() {
+        for edited in [format!("{}{}", &text[..at], &text[at + 1..]), text.into()] {
+            project.change(&main, &edited);
+            fresh.unread.clear();
+            let copy = copy.with_extension(format!("{at}.{}", edited.len()));
+            fresh.open(&copy, &edited);
+            let brief = |all: Vec<Value>| Vec::from_iter(all.iter().map(|own| json!([own["range"], own["message"]])));
+            assert_eq!(brief(project.diagnostics(&main)), brief(fresh.diagnostics(&copy)), "{edited}");
+            fresh.close(&copy);
+        }
+    }
+}

@@ -15,7 +15,8 @@ fn each_code_has_a_wrong_example_and_a_mended_one() {
         assert_eq!(PAGE.matches("\n## ").count(), Code::ALL.len());
         for code in Code::ALL {
             let section = PAGE.split("\n## ").find(|section| section.lines().next() == Some(code.name()));
-            let blocks = section.expect(code.name()).split("```clojure\n").skip(1);
+            let blocks =
+                section.unwrap_or_else(|| panic!("{} has no section", code.name())).split("```clojure\n").skip(1);
             let found = blocks.map(|block| Fixture::new(block.split("```").next().unwrap()).diagnostics());
             let codes: Vec<Vec<Code>> =
                 found.map(|all| all.iter().map(|diagnostic| diagnostic.code).collect()).collect();
