@@ -1,6 +1,6 @@
 //! Flan's language server.
 //!
-//! tower-lsp is only the transport. Its handlers overtake each other at any `await`, so each queues its message before
+//! tower-lsp only routes messages. Its handlers overtake each other at any `await`, so each queues its message before
 //! its first: to [`workspace`], whose thread owns the buffers' database, or to [`live`], which follows the saved files.
 
 mod cache;
@@ -15,6 +15,7 @@ pub mod positions;
 mod server;
 mod snapshot;
 mod stdio;
+mod transport;
 mod uris;
 mod workspace;
 
@@ -22,10 +23,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::channel::mpsc::{self, UnboundedSender};
-use futures::{StreamExt, stream};
-use tower_lsp::jsonrpc::{Request, Response};
-use tower_lsp::{Loopback, LspService};
+use tokio::io::BufReader;
+use tower_lsp::LspService;
 
 use crate::lifecycle::{Ending, Lifecycle};
 use crate::outbox::Outbox;
@@ -50,15 +49,8 @@ async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
     let (service, _) = LspService::build(|_| Server::new(outbox.clone(), attach))
         .custom_method(lifecycle::FLAN_REQUEST, Server::flan_request)
         .finish();
-    let (answers, answered) = mpsc::unbounded();
-    tokio::spawn(answered.for_each(move |response| {
-        outbox.answered(response);
-        std::future::ready(())
-    }));
-    // With any limit, slow evaluations could keep a save or a cancellation from being read.
-    let server = tower_lsp::Server::new(input, output.clone(), Answers(answers)).concurrency_level(usize::MAX);
     let finished = async {
-        server.serve(Lifecycle::new(service, ending.clone())).await;
+        transport::serve(BufReader::new(input), Lifecycle::new(service, ending.clone()), outbox).await;
         ending.end();
         output.drained().await;
     };
@@ -71,18 +63,6 @@ async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
         () = out_of_time => {}
     }
     Ok(ending.status())
-}
-
-/// Takes the client's answers to [`Outbox`], which writes its own requests to keep them in order with the rest.
-struct Answers(UnboundedSender<Response>);
-
-impl Loopback for Answers {
-    type RequestStream = stream::Pending<Request>;
-    type ResponseSink = UnboundedSender<Response>;
-
-    fn split(self) -> (Self::RequestStream, Self::ResponseSink) {
-        (stream::pending(), self.0)
-    }
 }
 
 /// Starts a thread that may run queries.

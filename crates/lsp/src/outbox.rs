@@ -57,8 +57,8 @@ impl Outbox {
         self.0.uris.path(url)
     }
 
-    fn send(&self, request: Request) {
-        let body = serde_json::to_string(&request).unwrap_or_default();
+    pub(crate) fn send(&self, message: impl serde::Serialize) {
+        let body = serde_json::to_string(&message).unwrap_or_default();
         self.0.output.send(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
     }
 

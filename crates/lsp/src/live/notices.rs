@@ -21,7 +21,18 @@ pub(super) struct Shown {
     stale: Vec<(String, Placed)>,
     kept: Vec<(String, Placed)>,
     stop: Option<Placed>,
+    /// The functions that will have no call in progress once the restart that was asked for is taken.
+    pub unwinding: Vec<String>,
     is_published: bool,
+}
+
+/// The functions whose every call `retry-call` unwinds.
+pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String> {
+    let frame = frame.or_else(|| stop.frames.iter().position(|frame| Path::new(&*frame.file).is_absolute()));
+    let (inner, outer) =
+        frame.and_then(|frame| stop.frames.split_at_checked(frame.checked_add(1)?)).unwrap_or_default();
+    let has_ended = |frame: &&Frame| outer.iter().all(|other| other.name != frame.name);
+    inner.iter().filter(has_ended).map(|frame| frame.name.to_string()).collect()
 }
 
 pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
@@ -100,7 +111,10 @@ impl Worker {
             }
             Notice::Resumed => {
                 self.shown.stop = None;
-                ("flan/didResume", json!({"pid": pid}), None)
+                let unwound = std::mem::take(&mut self.shown.unwinding);
+                self.shown.stale.retain(|stale| !unwound.contains(&stale.0));
+                let stale: Vec<&String> = self.shown.stale.iter().map(|stale| &stale.0).collect();
+                ("flan/didResume", json!({"pid": pid, "stale": stale}), None)
             }
             Notice::Parked(status) => {
                 (self.shown.stop, self.shown.stale) = Default::default();
@@ -206,8 +220,9 @@ impl Worker {
         self.publish();
     }
 
-    pub fn forget_kept(&mut self, name: &str) {
-        self.shown.kept.retain(|kept| kept.0 != name);
+    /// One global, or else every one, has been reset.
+    pub fn forget_kept(&mut self, name: Option<&str>) {
+        self.shown.kept.retain(|kept| name.is_some_and(|name| kept.0 != name));
         self.publish();
     }
 

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tower_lsp::jsonrpc::{self, ErrorCode};
 use tower_lsp::lsp_types::{MessageType, TextDocumentIdentifier, Url};
 
-use super::notices::reload_params;
+use super::notices::{reload_params, unwound_by_retry};
 use super::worker::Worker;
 
 const REQUEST_FAILED: i64 = -32803;
@@ -168,14 +168,34 @@ impl Worker {
                     .filter(is_that)
                     .map_or_else(|| session.find_restart(name.as_deref().unwrap_or_default()), Ok)
                 {
-                    Ok(index) => session.invoke_restart(index, args.unwrap_or_default(), frame, reply.then()),
+                    Ok(index) => {
+                        let retried = session.stop.as_ref().filter(|stop| {
+                            stop.restarts.get(index).is_some_and(|restart| restart.name == "retry-call")
+                        });
+                        self.shown.unwinding = retried.map(|stop| unwound_by_retry(stop, frame)).unwrap_or_default();
+                        let live = self.live.clone();
+                        session.invoke_restart(index, args.unwrap_or_default(), frame, move |_, result| {
+                            if result.is_err() {
+                                live.queue(|worker| worker.shown.unwinding.clear());
+                            }
+                            reply.send(result);
+                        });
+                    }
                     Err(why) => reply.fail(why),
                 }
             }
-            Request::Rerun { reset } => session.rerun(reset.unwrap_or(false), reply.then()),
+            Request::Rerun { reset } => {
+                let (live, reset) = (self.live.clone(), reset.unwrap_or(false));
+                session.rerun(reset, move |_, result| {
+                    if reset && result.is_ok() {
+                        live.queue(|worker| worker.forget_kept(None));
+                    }
+                    reply.send(result);
+                });
+            }
             Request::Reset { name } => {
                 session.reset(&name, reply.then());
-                self.forget_kept(&name);
+                self.forget_kept(Some(&name));
             }
             Request::Watch { expressions, uri } => {
                 let file = path(uri);
