@@ -132,6 +132,9 @@ current buffer if that is still live."
   "Update what SERVER knows from the notification METHOD with PARAMS."
   (cl-flet ((enter (state &optional stop)
                    (setf (flan--state server) state (flan--stop server) stop))
+            (update-stale ()
+                          (when-let* ((save (flan--last-save server)))
+                            (plist-put save :stale (plist-get params :stale))))
             (same-program-p (other)
                             (eql (plist-get params :pid) (plist-get other :pid))))
     (pcase method
@@ -142,8 +145,8 @@ current buffer if that is still live."
        (unless (same-program-p (flan--stop server)) (enter 'running)))
       ('flan/didReload (setf (flan--last-save server) params))
       ('flan/didStop (enter 'stopped params))
-      ('flan/didResume (enter 'running))
-      ('flan/didPark (enter 'parked))
+      ('flan/didResume (enter 'running) (update-stale))
+      ('flan/didPark (enter 'parked) (update-stale))
       ((and (or 'flan/didDetach 'flan/didExit)
             (guard (same-program-p (flan--program server))))
        (setf (flan--program server) nil (flan--last-save server) nil)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: editors/emacs/test.sh [--no-server]
+# Usage: editors/emacs/test.sh
 # Compiles, lints and tests the mode. FLAN_BIN is the folder with flan and flan-lsp, by default target/debug.
-# --no-server leaves out the tests that need them. EMACS names another Emacs than Debian's.
+# EMACS names another Emacs than Debian's.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -30,6 +30,4 @@ if [[ -n $complaints ]]; then
     exit 1
 fi
 
-selector=t
-[[ ${1:-} != --no-server ]] || selector='(not (tag server))'
-batch -l flan-live-tests --eval "(ert-run-tests-batch-and-exit (quote $selector))"
+batch -l flan-live-tests -f ert-run-tests-batch-and-exit

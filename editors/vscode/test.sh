@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
-# Usage: editors/vscode/test.sh [--no-server]
+# Usage: editors/vscode/test.sh
 # Lints, packages and tests the extension. FLAN_BIN is the folder with flan and flan-lsp, by default target/debug.
-# --no-server leaves out the tests that need them.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -40,6 +39,4 @@ rm -rf out
 npm run --silent check
 npm run --silent package
 
-tests=(out/test/*.test.js)
-[[ ${1:-} == --no-server ]] || tests+=(out/test/*.e2e.js)
-node --test --test-concurrency=1 --test-reporter=spec "${tests[@]}"
+node --test --test-concurrency=1 --test-reporter=spec out/test/*.test.js out/test/*.e2e.js

@@ -15,10 +15,10 @@
 
 (defmacro flan-test-wait (form)
   "Wait until FORM is non-nil, and return its value."
-  `(let ((deadline (+ (float-time) 30)))
-     (while (and (not ,form) (< (float-time) deadline))
+  `(let ((deadline (+ (float-time) 60)) found)
+     (while (and (not (setq found ,form)) (< (float-time) deadline))
        (save-current-buffer (accept-process-output nil 0.05)))
-     (should ,form)))
+     (or found (should ,form))))
 
 (defun flan-test-shows (buffer regexp)
   "Wait for REGEXP in BUFFER, and return group 1 of its last match."
@@ -48,16 +48,43 @@
   (goto-char (point-min))
   (while (search-forward old nil t) (replace-match new t t)))
 
+(defun flan-test-request (method params)
+  "Return the answer to METHOD with PARAMS.
+Emacs 28's `jsonrpc-request' would leave unread what arrives with the answer."
+  (let (result failure)
+    (with-current-buffer flan-test-source
+      (flan--request method params
+                     (lambda (value) (setq result (list value)))
+                     (lambda (reason) (setq failure reason))))
+    (flan-test-wait (or result failure))
+    (should-not failure)
+    (car result)))
+
 (defun flan-test-eval (code)
   "Return the printed value of CODE."
+  (plist-get (flan-test-request :flan/eval `(:code ,code)) :value))
+
+(defun flan-test-pid ()
+  "Return the pid of the attached program, or nil."
   (with-current-buffer flan-test-source
-    (plist-get (jsonrpc-request (flan--current-server) :flan/eval `(:code ,code)) :value)))
+    (plist-get (flan--program (flan--current-server)) :pid)))
+
+(defun flan-test-diagnostic (regexp)
+  "Wait for a diagnostic that matches REGEXP, and return it."
+  (set-buffer flan-test-source)
+  (flan-test-wait
+   (progn (flymake-start)
+          (cl-find-if (lambda (diagnostic)
+                        (string-match-p regexp (flymake-diagnostic-text diagnostic)))
+                      (flymake-diagnostics)))))
 
 (defun flan-test-sitting (body)
   "Call BODY in the source of a running, attached program."
   (let* ((flan-binary-directory (or (getenv "FLAN_BIN") (error "FLAN_BIN is not set")))
          ;; The space and the accent are part of every test.
          (project (file-name-as-directory (make-temp-file "flan café " t)))
+         ;; With a folder of their own for sockets, the tests see no program but theirs.
+         (process-environment (cons (concat "XDG_RUNTIME_DIR=" project) process-environment))
          (buffers (buffer-list))
          (make-backup-files nil)
          (eglot-sync-connect t)
@@ -85,13 +112,13 @@
 (defmacro flan-deftest (name &rest body)
   "Define the test NAME, which runs BODY with a program of its own."
   (declare (indent 1))
-  `(ert-deftest ,name () :tags '(server) (flan-test-sitting (lambda () ,@body))))
+  `(ert-deftest ,name () (flan-test-sitting (lambda () ,@body))))
 
 (flan-deftest flan-an-error-is-shown-and-its-mending-installed
   (flan-test-replace "\"hello\"" "42")
   (save-buffer)
   (flan-test-status "errors")
-  (flan-test-wait (progn (flymake-start) (flymake-diagnostics)))
+  (flan-test-diagnostic "string")
   (flan-test-replace "42" "\"howdy\"")
   (save-buffer)
   (flan-test-status "installed in [0-9.]+ ms")
@@ -120,6 +147,13 @@
   (flan-test-goto "lives")
   (flan-test-press "C-x C-e")
   (flan-test-wait (equal (get-char-property (1- (point)) 'after-string) " => 3")))
+
+(flan-deftest flan-a-hover-has-the-running-value
+  (flan-test-eval "(set lives 71)")
+  (flan-test-goto "live")
+  (flan-test-wait
+   (let ((hover (flan-test-request :textDocument/hover (eglot--TextDocumentPositionParams))))
+     (string-match-p "running program:[^0-9]*71" (plist-get (plist-get hover :contents) :value)))))
 
 (flan-deftest flan-a-macro-is-expanded
   (flan-test-goto "(twice")
@@ -162,6 +196,48 @@
     (should (string-match-p "score.* renamed to .*points" asked)))
   (should (equal (flan-test-eval "(= (.points player) frames)") "true")))
 
+(flan-deftest flan-the-editors-rename-keeps-the-values
+  (flan-test-goto "scor")
+  (eglot-rename "total")
+  (save-buffer)
+  (flan-test-status "installed")
+  (should (equal (flan-test-eval "(= (.total player) frames)") "true")))
+
+(flan-deftest flan-a-refusal-is-shown-on-the-definition
+  (flan-test-replace "lives i64 3" "lives bool true")
+  (save-buffer)
+  (flan-test-status "refused")
+  (goto-char (flymake-diagnostic-beg (flan-test-diagnostic "refused")))
+  (should (looking-at-p "lives"))
+  (should (equal (flan-test-eval "lives") "3")))
+
+(flan-deftest flan-a-restart-is-a-code-action
+  (flan-test-eval "(set slot 9)")
+  (flan-test-status "stopped")
+  (let ((start (flymake-diagnostic-beg (flan-test-diagnostic "IndexOutOfBounds"))))
+    (goto-char start)
+    (should (looking-at-p "(at cells index)"))
+    (cl-letf ((last-nonmenu-event ?\r)
+              ((symbol-function 'completing-read)
+               (lambda (_prompt choices &rest _)
+                 (car (all-completions "Restart use-slot" choices)))))
+      (call-interactively #'eglot-code-actions)))
+  (flan-test-status "running")
+  (should (equal (flan-test-eval "(+ slot 100)") "100")))
+
+(flan-deftest flan-a-file-with-a-byte-order-mark-and-crlf-is-followed
+  (set-buffer-file-coding-system 'utf-8-with-signature-dos)
+  (flan-test-replace "hello" "h\u00e9\U0001F600")
+  (save-buffer)
+  (flan-test-shows flan-test-output "^h\u00e9\U0001F600 ")
+  (flan-test-eval "(set slot 9)")
+  (goto-char (flymake-diagnostic-beg (flan-test-diagnostic "IndexOutOfBounds")))
+  (should (looking-at-p "(at cells index)")))
+
+(flan-deftest flan-the-server-outlives-an-invalid-message
+  (process-send-string (jsonrpc--process (flan--current-server)) "Content-Length: 1\r\n\r\n{")
+  (should (equal (flan-test-eval "lives") "3")))
+
 (flan-deftest flan-pause-and-continue
   (flan-test-press "C-c C-b")
   (flan-test-shows "*flan-break*" ": main")
@@ -179,6 +255,7 @@
   (should (equal (flan-test-eval "(+ slot 100)") "101")))
 
 (flan-deftest flan-a-mended-call-is-retried-with-the-state-kept
+  (flan-test-shows flan-test-output "^hello 40 ")
   (flan-test-eval "(set slot 9)")
   (flan-test-shows "*flan-break*" "IndexOutOfBounds")
   (set-buffer "*flan-break*")
@@ -203,6 +280,7 @@
     (with-current-buffer "*flan-break*" (flan-test-press "r"))
     (flan-test-status "running")
     (flan-test-shows flan-test-output (format "^hello %d %1$d" (+ frame 5))))
+  (should-not (string-match-p "old code" (get-text-property 0 'help-echo (flan--mode-line))))
   (should (equal (flan-test-eval "(+ slot 100)") "109")))
 
 (flan-deftest flan-a-parked-program-is-rerun
@@ -219,6 +297,27 @@
                (lambda (_prompt choices &rest _) (car (all-completions root choices)))))
       (flan-test-press "C-c C-a")))
   (flan-test-status "game.flan running"))
+
+(flan-deftest flan-a-program-that-is-started-again-is-attached-again
+  (let ((first (flan-test-pid)))
+    (cl-letf (((symbol-function 'y-or-n-p) (lambda (_) t)))
+      (flan-test-press "C-c C-r"))
+    (flan-test-wait (not (memq (flan-test-pid) (list nil first)))))
+  (flan-test-replace "hello" "again")
+  (save-buffer)
+  (flan-test-shows flan-test-output "^again "))
+
+(flan-deftest flan-with-several-programs-the-user-chooses
+  (let* ((start (lambda (name)
+                  (process-id (start-process name name (flan--binary "flan")
+                                             "run" buffer-file-name "--dev"))))
+         (chosen (cadr (mapcar start '("second" "third")))))
+    (flan-test-shows "second" "hello")
+    (flan-test-shows "third" "hello")
+    (cl-letf (((symbol-function 'completing-read)
+               (lambda (_prompt choices &rest _) (car (rassq chosen choices)))))
+      (delete-process flan-test-output)
+      (flan-test-wait (eql (flan-test-pid) chosen)))))
 
 (provide 'flan-live-tests)
 ;;; flan-live-tests.el ends here

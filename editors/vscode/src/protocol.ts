@@ -92,7 +92,8 @@ export interface Notifications {
   didDetach: { pid: number };
   didReload: Reload;
   didStop: Stop;
-  didResume: { pid: number };
+  /** `stale` is what is left of the last save's list. */
+  didResume: { pid: number; stale: string[] };
   didPark: { pid: number; status: number };
   didExit: { pid: number; status: number | null };
   didWatch: { values: Watch[] };

@@ -40,8 +40,14 @@ export class Server {
     });
     this.on("didReload", (reload) => (this.lastSave = reload));
     this.on("didStop", (stop) => this.enter("stopped", stop));
-    this.on("didResume", () => this.enter("running"));
-    this.on("didPark", () => this.enter("parked"));
+    this.on("didResume", ({ stale }) => {
+      this.enter("running");
+      this.lastSave &&= { ...this.lastSave, stale };
+    });
+    this.on("didPark", () => {
+      this.enter("parked");
+      this.lastSave &&= { ...this.lastSave, stale: [] };
+    });
     this.on("didDetach", ({ pid }) => this.forget(pid));
     this.on("didExit", ({ pid }) => this.forget(pid));
   }

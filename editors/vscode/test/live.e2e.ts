@@ -35,6 +35,14 @@ function printedFrame(greeting: string, least = 1): Promise<number> {
   });
 }
 
+/** The pid of the program that F5 started. */
+let attached = 0;
+
+async function attachedPid(): Promise<number> {
+  const label = await (await bench.status("game.flan")).getAttribute("aria-label");
+  return Number(/pid (\d+)/.exec(label ?? "")?.[1]);
+}
+
 /** The debugger's keys work only once its views have caught up with the status item. */
 async function running(): Promise<void> {
   await bench.status("running");
@@ -69,7 +77,7 @@ step("Enter indents the new line", async () => {
 
 step("a lens runs a test", async () => {
   await (await bench.see(".codelens-decoration a", /test/i)).click();
-  await bench.see(".xterm-rows", /Executing\stask.*starts-empty/);
+  await bench.see(".xterm-rows", /ok\s+starts-empty/);
 });
 
 step("F5 runs the file and attaches", async () => {
@@ -77,6 +85,7 @@ step("F5 runs the file and attaches", async () => {
   await press("F5");
   await bench.status("game.flan running");
   await printedFrame("hello");
+  attached = await attachedPid();
 });
 
 step("an error gets a squiggle", async () => {
@@ -109,6 +118,12 @@ step("a value appears beside its form", async () => {
   await bench.select("lives");
   await press("Control+Enter");
   await bench.beside(/⇒ 3/);
+});
+
+step("a hover has a global's running value", async () => {
+  await bench.select("lives");
+  await press("ArrowLeft");
+  await bench.hover(/In the running program:\s*3/);
 });
 
 step("a macro is expanded", async () => {
@@ -146,6 +161,34 @@ step("one key answers rename or replace", async () => {
   await inConsole("(= (.points player) frames)", /^true$/);
 });
 
+step("the editor's rename keeps the values without asking", async () => {
+  await bench.select("points");
+  await press("F2");
+  await (await bench.see(".rename-box input:focus")).fill("total");
+  await press("Enter");
+  await bench.see(".view-line", /\.total\swho/);
+  await bench.save();
+  await inConsole("(if (= (.total player) frames) 77 0)", /^77$/);
+});
+
+step("a refusal is shown on the definition", async () => {
+  await bench.replace("lives i64 5", "lives bool true");
+  await bench.save();
+  await bench.status("refused");
+  await bench.see(".notification-toast", /refused.*lives/);
+  await bench.select("lives");
+  await press("ArrowLeft");
+  await bench.hover(/The save was refused.*lives/);
+});
+
+step("taking the edit back ends the refusal", async () => {
+  await bench.command("Notifications: Clear All Notifications");
+  await bench.replace("lives bool true", "lives i64 5");
+  await bench.save();
+  await bench.status(/unchanged|installed/);
+  await bench.gone(".squiggly-error");
+});
+
 step("a breakpoint stops the running program", async () => {
   await bench.select("(at cells index)");
   await press("F9");
@@ -175,7 +218,10 @@ step("an error shows its condition, stack and variables", async () => {
   await bench.see(".exception-widget", "IndexOutOfBounds");
   await bench.see(".debug-variables .monaco-list-row", /index\s*=\s*9/);
   await (await bench.see(".debug-variables .monaco-list-row", "who")).locator(".monaco-tl-twistie").click();
-  await bench.see('.debug-variables .monaco-list-row[aria-level="3"]', "points");
+  await bench.see('.debug-variables .monaco-list-row[aria-level="3"]', "total");
+  await bench.select("(.total who)");
+  await bench.command("Debug: Add to Watch");
+  await bench.see(".debug-watch .monaco-list-row", /\(\.total who\)\s*=\s*\d+/);
   await inConsole("(* index 11)", /^99$/);
 });
 
@@ -195,31 +241,28 @@ step("a restart takes its argument", async () => {
   await inConsole("(+ slot 100)", /^101$/);
 });
 
-step("a mended call is retried and the program goes on with its state", async () => {
-  await inConsole("(set slot 9)", "()");
-  await bench.see(".exception-widget", "IndexOutOfBounds");
-  await bench.command("Terminal: Focus on Terminal View");
-  const frame = await printedFrame("salut");
-  await bench.replace("(at cells index)", "(at cells (% index 4))");
-  await bench.save();
-  await bench.status(/stopped · installed/);
-  const row = await bench.see(".debug-call-stack .monaco-list-row:has(.stack-frame)", "cell");
-  await row.hover();
-  await row.getByLabel("Restart Frame").click();
+step("a restart is a quick fix on the stopped line", async () => {
+  await enter("(set slot 9)");
+  await stopped();
+  await bench.select("(at cells index)");
+  await press("Control+.");
+  await bench.see(".action-widget .monaco-list-row.focused", "Restart use-slot");
+  await press("Enter");
   await running();
-  await printedFrame("salut", frame + 5);
+  await inConsole("(+ slot 300)", /^300$/);
 });
 
 step("a parked program is rerun", async () => {
   await inConsole("(set playing false)", "()");
   await bench.status("parked");
-  await inConsole("(do (set playing true) (+ slot 100))", /^109$/);
+  await inConsole("(do (set playing true) (+ lives 100))", /^105$/);
   await press("Control+Shift+F5");
   await running();
-  await enter("(set playing false)");
+  await enter("(set lives 1) (set playing false)");
   await bench.status("parked");
   await bench.command("Flan: Rerun with the Globals Reset");
   await running();
+  await inConsole("(+ lives 400)", /^405$/);
 });
 
 step("detach, and attach from the list", async () => {
@@ -230,4 +273,53 @@ step("detach, and attach from the list", async () => {
   await bench.choose(bench.project);
   await bench.status("game.flan running");
   await bench.see(".debug-toolbar");
+});
+
+step("a restarted server finds the program again", async () => {
+  await bench.replace("both editors", "the editors");
+  await bench.save();
+  await bench.status(/unchanged|installed/);
+  await bench.command("Flan: Restart the Language Server");
+  await bench.status(/game\.flan running\s*$/);
+  await running();
+  assert.equal(await attachedPid(), attached);
+});
+
+step("with several programs the user chooses", async () => {
+  const others = [bench.runOutside(), bench.runOutside()];
+  const pids = others.map(({ pid }) => pid);
+  await until("three programs", () => bench.flan("ps").match(/game\.flan/g)?.length === 3);
+  process.kill(attached);
+  await bench.choose(`pid ${String(pids[1])},`);
+  await running();
+  assert.equal(await attachedPid(), pids[1]);
+  others.forEach((other) => other.kill());
+  await until("no program", () => !bench.flan("ps").includes("game.flan"));
+  await bench.status("no program");
+  await bench.gone(".debug-toolbar");
+});
+
+step("a program that is started again is attached again", async () => {
+  await (await bench.see(".codelens-decoration a", "Run in dev mode")).click();
+  await running();
+  assert.notEqual(await attachedPid(), attached);
+});
+
+step("a mended call is retried and the program goes on with its state", async () => {
+  await printedFrame("salut", 40);
+  await inConsole("(set slot 9)", "()");
+  await bench.see(".exception-widget", "IndexOutOfBounds");
+  await bench.command("Terminal: Focus on Terminal View");
+  const frame = await printedFrame("salut");
+  await bench.replace("(at cells index)", "(at cells (% index 4))");
+  await bench.save();
+  await bench.status(/stopped · installed.*1 stale/);
+  const row = await bench.see(".debug-call-stack .monaco-list-row:has(.stack-frame)", "cell");
+  await row.hover();
+  await row.getByLabel("Restart Frame").click();
+  await running();
+  await printedFrame("salut", frame + 5);
+  await bench.status(/running · installed in [\d.]+ ms\s*$/);
+  await bench.gone(".squiggly-warning, .squiggly-error");
+  await inConsole("(if (= (.total player) frames) (+ slot 200) 0)", /^209$/);
 });

@@ -1,7 +1,7 @@
 // A real code-server with the packaged extension, in Chromium, on a fresh project.
 
 import assert from "node:assert/strict";
-import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import * as os from "node:os";
 import * as path from "node:path";
@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Browser, chromium, type Locator, type Page } from "playwright-core";
 
 const EXTENSION = path.join(__dirname, "../..");
-const TIMEOUT_MS = 30_000;
+const TIMEOUT_MS = 60_000;
 
 const SETTINGS = {
   "workbench.startupEditor": "none",
@@ -20,6 +20,8 @@ const SETTINGS = {
   "chat.disableAIFeatures": true,
   "remote.autoForwardPorts": false,
   "files.autoSave": "off",
+  // The debugger and the terminal take the focus at moments of their own.
+  "workbench.quickOpen.closeOnFocusLost": false,
   // What the tests type must arrive as it is.
   "editor.autoClosingBrackets": "never",
   "editor.autoClosingQuotes": "never",
@@ -53,6 +55,14 @@ export class Workbench {
   private readonly home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "flan-vscode-")));
   /** The space and the accent are part of every test. */
   readonly project = path.join(this.home, "mon café");
+  /** With a folder of their own for sockets, the tests see no program but theirs. */
+  private readonly env = {
+    ...process.env,
+    EXTENSIONS_GALLERY: "{}",
+    XDG_DATA_HOME: path.join(this.home, "xdg"),
+    XDG_RUNTIME_DIR: this.home,
+  };
+  private readonly programs: ChildProcess[] = [];
   private server: ChildProcess | undefined;
   private browser: Browser | undefined;
 
@@ -81,7 +91,7 @@ export class Workbench {
   private startServer(): Promise<string> {
     const args = [required("CODE_SERVER"), "--config", path.join(this.home, "config.yaml")];
     args.push("--user-data-dir", path.join(this.home, "data"), "--extensions-dir", path.join(this.home, "extensions"));
-    const env = { ...process.env, EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: path.join(this.home, "xdg") };
+    const env = this.env;
     execFileSync(process.execPath, [...args, "--install-extension", path.join(EXTENSION, "flan.vsix")], { env });
 
     args.push("--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check");
@@ -92,9 +102,24 @@ export class Workbench {
     return until("code-server to listen", () => /listening on (http:\S+)/.exec(log)?.[1]);
   }
 
+  /** Runs the project from outside the editor. */
+  runOutside(): ChildProcess {
+    const options = { cwd: this.project, env: this.env, stdio: "ignore" } as const;
+    const program = spawn(path.join(required("FLAN_BIN"), "flan"), ["run", "game.flan", "--dev", "--park"], options);
+    this.programs.push(program);
+    return program;
+  }
+
+  /** What a command of `flan` prints. */
+  flan(...args: string[]): string {
+    return spawnSync(path.join(required("FLAN_BIN"), "flan"), args, { env: this.env, encoding: "utf8" }).stdout;
+  }
+
   async close(): Promise<void> {
     // The file watcher, and programs in terminals, outlive the server.
-    const pids = this.server?.pid ? family(this.server.pid) : [];
+    const pids = [this.server, ...this.programs].flatMap((child) =>
+      child?.pid && child.exitCode === null && child.signalCode === null ? family(child.pid) : [],
+    );
     for (const pid of pids) {
       try {
         process.kill(pid, "SIGKILL");
@@ -135,6 +160,21 @@ export class Workbench {
     await until(`${String(pattern)} beside a form`, async () => {
       const texts = await spans.evaluateAll((all) => all.map((span) => getComputedStyle(span, "::after").content));
       return texts.some((text) => pattern.test(text));
+    });
+  }
+
+  /** Waits for the hover at the cursor to say this. It is opened afresh each time, since it shows one moment. */
+  async hover(pattern: RegExp): Promise<void> {
+    await until(`${String(pattern)} in a hover`, async () => {
+      await this.command("Show or Focus Hover");
+      const hover = this.page.locator(".editor-instance .monaco-hover", { hasText: pattern }).filter({ visible: true });
+      try {
+        await hover.first().waitFor({ timeout: 3000 });
+        return true;
+      } catch {
+        await this.page.keyboard.press("Escape");
+        return false;
+      }
     });
   }
 

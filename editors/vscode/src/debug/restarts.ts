@@ -18,7 +18,9 @@ export async function chooseRestart(server: Server): Promise<boolean> {
     detail: plain(restart.report ?? ""),
   }));
   const title = plain(oneLine(stop.condition, 100));
-  const choice = await vscode.window.showQuickPick(items, { title, placeHolder: "Choose a restart" });
+  // Showing a stop moves the focus, and the user may want to look at the code before choosing.
+  const options = { title, placeHolder: "Choose a restart", ignoreFocusOut: true };
+  const choice = await vscode.window.showQuickPick(items, options);
   if (!choice) {
     return false;
   }
