@@ -225,9 +225,7 @@ impl Client {
 
     /// The server's resident memory, in bytes.
     pub fn memory(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("the server is running");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("the server is resident");
-        line.trim_end_matches("kB").trim().parse::<u64>().expect("the size is a number") * 1024
+        crate::resident_bytes(self.pid())
     }
 }
 

@@ -33,7 +33,8 @@ impl Folder {
     }
 
     pub fn write(&self, name: &str, text: &str) {
-        std::fs::create_dir_all(self.path(name).parent().expect("it is in the folder")).expect("its folder can be made");
+        std::fs::create_dir_all(self.path(name).parent().expect("it is in the folder"))
+            .expect("its folder can be made");
         std::fs::write(self.path(name), text).expect("the file can be written");
     }
 
@@ -48,7 +49,10 @@ impl Folder {
     /// A command that runs in the folder: one of Flan's binaries, or any other by its absolute path.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(self.binaries.join(program));
-        command.current_dir(self.path("")).env("XDG_RUNTIME_DIR", self.path("")).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+            .current_dir(self.path(""))
+            .env("XDG_RUNTIME_DIR", self.path(""))
+            .env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 
@@ -78,7 +82,8 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Running {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("the program can be started");
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("the program can be started");
         let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("it is piped")), channel());
         std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         Running { child, lines }
@@ -230,7 +235,11 @@ impl Rig {
     pub fn locals(&mut self, frame: usize) -> Vec<String> {
         let rows = self.client.request("flan/locals", json!({"frame": frame}));
         let text = |value: &Value| value.as_str().unwrap_or_default().to_string();
-        rows.as_array().into_iter().flatten().map(|row| format!("{}={}", text(&row["name"]), text(&row["value"]))).collect()
+        rows.as_array()
+            .into_iter()
+            .flatten()
+            .map(|row| format!("{}={}", text(&row["name"]), text(&row["value"])))
+            .collect()
     }
 
     /// How many modules the program has loaded.

@@ -32,7 +32,7 @@ impl Optimiser {
         let finished = busy.clone();
         let work = move || {
             // SAFETY: on Linux this takes a thread's id, and affects only that thread.
-            unsafe { libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as libc::id_t, 19) };
+            unsafe { libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as libc::id_t, 10) };
             for (unit, sources) in waiting {
                 let (key, parts) = (
                     unit.key.clone(),

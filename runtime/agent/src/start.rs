@@ -40,7 +40,8 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
     // SAFETY: no other thread exists. What the program starts must not inherit these.
     let [mut parks, awaits_client] = ["FLAN_PARK", "FLAN_AWAIT_CLIENT"]
         .map(|name| (std::env::var_os(name).is_some(), unsafe { std::env::remove_var(name) }).0);
-    prepare_stacks(&raw const count as usize & !7);
+    // The kernel puts the array of arguments above every frame.
+    prepare_stacks(arguments);
     thread.enter();
     if let Err(why) = install_first_patch(thread) {
         eprintln!("cannot start this dev program: {why}");

@@ -49,7 +49,6 @@ codes! {
     CBoundary = "c-boundary",
     MissingCFunction = "missing-c-function",
     LinkError = "link-error",
-    UnsupportedOnTarget = "unsupported-on-target",
     EscapingLocal = "escaping-local",
     UnusedLocal = "unused-local",
     UnusedImport = "unused-import",

@@ -147,6 +147,8 @@ impl Lowering<'_, '_> {
             .filter_map(|region| if let RegionKind::Frames(frames) = region.kind { Some(frames) } else { None })
             .collect();
         let (decide, entry, is_endless) = (self.b.block(), self.b.block(), passed == Operand::Const(Scalar::I8, 1));
+        // A test that never ends has no value, but older code may still enter here with its own.
+        let passed = if self.b.current().is_some() { passed } else { Operand::Const(Scalar::I8, 0) };
         let passed = self.b.snapshot(passed);
         let flag = self.b.load_volatile(Scalar::I32, table);
         let is_set = self.b.compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));

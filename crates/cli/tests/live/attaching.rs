@@ -42,7 +42,10 @@ fn two_clients_apply_a_change_once_and_both_report_it() {
     for n in 1..=10 {
         let text = rig.folder.edited("main.flan", "#_more", &format!("(defvar v{n} i64 (count-run)) #_more"));
         rig.client.save(&rig.folder.path("main.flan"), &text);
-        second.notify("textDocument/didSave", json!({"textDocument": {"uri": flan_harness::uri(&rig.folder.path("main.flan"))}}));
+        second.notify(
+            "textDocument/didSave",
+            json!({"textDocument": {"uri": flan_harness::uri(&rig.folder.path("main.flan"))}}),
+        );
         assert_eq!([&rig.report()["status"], &second.wait("flan/didReload")["status"]], ["installed", "installed"]);
     }
     assert_eq!(rig.eval("runs"), "10");
@@ -71,10 +74,15 @@ fn attaching_to_what_is_no_dev_program_harms_nothing() {
     let mut release = Running::start(&mut folder.command(folder.build(&[])));
     let mut other = Running::start(folder.command("/bin/sleep").arg("100"));
     let dead = Running::start(&mut folder.command("/bin/true")).pid();
-    for (pid, why) in [(release.pid(), "not a Flan dev program"), (other.pid(), "not a Flan dev program"), (dead, "no process")] {
+    for (pid, why) in
+        [(release.pid(), "not a Flan dev program"), (other.pid(), "not a Flan dev program"), (dead, "no process")]
+    {
         let mut client = folder.server(pid);
         assert_mentions(client.wait("window/showMessage")["message"].as_str().unwrap(), &[why]);
-        assert_mentions(client.try_request("flan/attach", json!({"pid": pid})).unwrap_err()["message"].as_str().unwrap(), &[why]);
+        assert_mentions(
+            client.try_request("flan/attach", json!({"pid": pid})).unwrap_err()["message"].as_str().unwrap(),
+            &[why],
+        );
         let output = folder.flan(&["reload", &pid.to_string()]);
         assert_eq!(output.status.code(), Some(1));
         assert_mentions(&String::from_utf8_lossy(&output.stderr), &[why]);
@@ -87,7 +95,13 @@ fn garbage_closes_only_its_own_connection() {
     let mut rig = idle("(defn f [] i64 1)");
     assert_eq!(std::fs::metadata(rig.folder.path("flan")).unwrap().permissions().mode() & 0o777, 0o700);
     let framed = |body: &str| format!("Content-Length: {}\r\n\r\n{body}", body.len()).into_bytes();
-    let garbage = [b"\xff\x00 nonsense\n".to_vec(), vec![b'x'; 100_000], b"Content-Length: 99999999999999\r\n\r\n".to_vec(), framed("[1"), framed(r#"{"method": "flan/redefine", "params": 3}"#)];
+    let garbage = [
+        b"\xff\x00 nonsense\n".to_vec(),
+        vec![b'x'; 100_000],
+        b"Content-Length: 99999999999999\r\n\r\n".to_vec(),
+        framed("[1"),
+        framed(r#"{"method": "flan/redefine", "params": 3}"#),
+    ];
     for bytes in garbage {
         let mut stream = UnixStream::connect(socket(&rig)).unwrap();
         stream.write_all(&bytes).ok();
@@ -105,11 +119,14 @@ fn a_patch_for_another_abi_is_refused_before_it_runs() {
     let reply: wire::Envelope = serde_json::from_slice(&wire::read(&mut reader).unwrap()).unwrap();
     let manifest = serde_json::from_str::<Attached>(reply.result.unwrap().get()).unwrap().manifest;
     let unit = flan_mir::Unit { parts: vec![flan_mir::Builder::default().function], ..Default::default() };
-    let object = flan_codegen::compile(&[unit], flan_codegen::Backend::X86).unwrap().shared_object(&other_marker()).unwrap();
+    let object =
+        flan_codegen::compile(&[unit], flan_codegen::Backend::X86).unwrap().shared_object(&other_marker()).unwrap();
     let code = Code { object, imports: Vec::new(), units: vec![Unit::default()] };
     let patch = Patch { generation: manifest.generation, origin: manifest.origin, code, ..Patch::default() };
     reader.get_ref().write_all(&wire::frame(None, &Request::Redefine(Box::new(patch)))).unwrap();
-    let Ok(Event::Redefined(outcome)) = serde_json::from_slice(&wire::read(&mut reader).unwrap()) else { panic!("no outcome") };
+    let Ok(Event::Redefined(outcome)) = serde_json::from_slice(&wire::read(&mut reader).unwrap()) else {
+        panic!("no outcome")
+    };
     let Verdict::Refused(refusal) = outcome.verdict else { panic!("{outcome:?}") };
     assert_mentions(&refusal.reason, &[MARKER, &other_marker()]);
     assert_eq!(rig.eval("(f)"), "1");
@@ -117,7 +134,10 @@ fn a_patch_for_another_abi_is_refused_before_it_runs() {
 
 #[test]
 fn a_program_with_another_abi_refuses_our_patches() {
-    let folder = folder(&[("main.flan", "(import time \"core:time\") (defn f [] i64 1) (defn main [] Unit (while true (println (f)) (time/sleep 5)))")]);
+    let folder = folder(&[(
+        "main.flan",
+        "(import time \"core:time\") (defn f [] i64 1) (defn main [] Unit (while true (println (f)) (time/sleep 5)))",
+    )]);
     let executable = folder.build(&["--dev"]);
     // The same program as a compiler with another marker would have built it: the agent and its first patch agree.
     let swap = |bytes: &[u8], from: &[u8], to: &[u8]| {
@@ -163,19 +183,28 @@ fn with_several_programs_the_server_asks() {
     let programs = [0, 1].map(|_| Running::start(&mut folder.command(&executable)));
     programs.iter().for_each(|program| _ = program.line());
     let mut client = Client::start(&mut folder.command("flan-lsp"), &folder.path(""));
-    let question = client.take(flan_harness::PATIENCE, |message| message["method"] == "window/showMessageRequest").unwrap();
-    let second = question["params"]["actions"].as_array().unwrap().iter().find(|action| action["title"].as_str().unwrap().contains(&format!("({})", programs[1].pid())));
+    let question =
+        client.take(flan_harness::PATIENCE, |message| message["method"] == "window/showMessageRequest").unwrap();
+    let second = question["params"]["actions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|action| action["title"].as_str().unwrap().contains(&format!("({})", programs[1].pid())));
     client.answer(&question, second.unwrap().clone());
     assert_eq!(client.wait("flan/didAttach")["pid"], programs[1].pid());
 }
 
 #[test]
 fn killing_either_side_at_any_moment_leaves_the_other_working() {
-    let source = format!("(defvar n i64) (defn f [] i64 0) (defn fail [] i64 (/ 1 n)){}", IDLE.replace("(agent/wait 10000)", "(when (agent/wait 10000) (when (< n 0) (set n 0) (fail)))"));
+    let source = format!(
+        "(defvar n i64) (defn f [] i64 0) (defn fail [] i64 (/ 1 n)){}",
+        IDLE.replace("(agent/wait 10000)", "(when (agent/wait 10000) (when (< n 0) (set n 0) (fail)))")
+    );
     let mut rng = fastrand::Rng::with_seed(5);
     let folder = folder(&[("main.flan", &source)]);
     let executable = folder.build(&["--dev"]);
-    let start = |folder: &flan_harness::Folder| Running::start(folder.command(&executable).env("FLAN_AWAIT_CLIENT", "1"));
+    let start =
+        |folder: &flan_harness::Folder| Running::start(folder.command(&executable).env("FLAN_AWAIT_CLIENT", "1"));
     let program = start(&folder);
     let mut rig = Rig::attach(folder, program);
     for round in 1..=24 {

@@ -11,8 +11,17 @@ fn values_print_as_inside_a_collection() {
          (defvar table (Map string i64))",
     );
     rig.eval("(put table \"a\" 1) (put table \"b\" 2)");
-    for code in ["\"a\\n\\\"b\"", "(Pair [1 -2] 0.1)", "[Key.left Key.right]", "[Shape.Empty (Shape.Circle 1e21)]", "(Some (Ok ()))", "table", "(the (Ptr i32) nil)"] {
-        let printed = rig.eval(&format!("(let [text (format \"{{}}\" [{code}])] (println (slice text 1 (- (len text) 1))))"));
+    for code in [
+        "\"a\\n\\\"b\"",
+        "(Pair [1 -2] 0.1)",
+        "[Key.left Key.right]",
+        "[Shape.Empty (Shape.Circle 1e21)]",
+        "(Some (Ok ()))",
+        "table",
+        "(the (Ptr i32) nil)",
+    ] {
+        let printed =
+            rig.eval(&format!("(let [text (format \"{{}}\" [{code}])] (println (slice text 1 (- (len text) 1))))"));
         assert_eq!((printed, rig.eval(code)), ("()".into(), rig.program.line()), "{code}");
     }
     let result = rig.client.request("flan/eval", json!({"code": "(Pair 1 2)"}));
@@ -38,13 +47,17 @@ fn a_failed_evaluation_changes_nothing_else() {
     assert_mentions(&failure("(+ 1"), &["never closed"]);
     assert_mentions(&failure("(down)"), &["StackOverflow"]);
     assert_mentions(&failure("(.length (deref (cast (Ptr (Vec u8)) (addr n))))"), &["no field"]);
-    assert_mentions(&failure("(let [wild 8] (deref (deref (cast (Ptr (Ptr i64)) (addr wild)))))"), &["memory fault at 0x8"]);
+    assert_mentions(
+        &failure("(let [wild 8] (deref (deref (cast (Ptr (Ptr i64)) (addr wild)))))"),
+        &["memory fault at 0x8"],
+    );
     assert_eq!(rig.eval("[n (f)]"), "[1 1]");
 }
 
 #[test]
 fn a_runaway_evaluation_can_be_cancelled() {
-    let mut rig = idle("(import time \"core:time\") (defn fib [n i64] i64 (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))");
+    let mut rig =
+        idle("(import time \"core:time\") (defn fib [n i64] i64 (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))");
     for code in ["(while true)", "(fib 90)", "(time/sleep 100000)"] {
         let id = rig.client.begin("flan/eval", json!({"code": format!("(println \"started\") (agent/poll) {code}")}));
         rig.program.await_line("started");
@@ -79,7 +92,8 @@ fn watches_follow_the_program_without_waking_it() {
          (defn main [] Unit (while true (if (agent/wait 5) (inc woken) (inc n))))",
     );
     rig.client.request("flan/watch", json!({"expressions": ["(> n 60)", "woken", "(nope)"]}));
-    let values = rig.client.wait_until("flan/didWatch", |watch| watch["values"][0]["value"] == "true")["values"].clone();
+    let values =
+        rig.client.wait_until("flan/didWatch", |watch| watch["values"][0]["value"] == "true")["values"].clone();
     assert_eq!(values[1]["value"], "0");
     assert_mentions(values[2]["error"].as_str().unwrap(), &["nope"]);
 }

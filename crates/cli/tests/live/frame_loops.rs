@@ -22,10 +22,17 @@ const LOOP: &str = r#"(import time "core:time")
 fn its_body_handlers_defers_and_ending_change_with_its_locals_kept() {
     let mut rig = running(LOOP);
     rig.program.await_line("old handler 3 ");
-    let report = rig.install(&[("old ", "new "), ("(inc count)", "(update count + 1000) (set (at history 0) 9)"), ("\"one\"", "\"two\"")]);
+    let report = rig.install(&[
+        ("old ", "new "),
+        ("(inc count)", "(update count + 1000) (set (at history 0) 9)"),
+        ("\"one\"", "\"two\""),
+    ]);
     assert!(names(&report["stale"]).is_empty(), "{report}");
     let line = rig.program.await_line("new handler");
-    assert!(line.ends_with("[9 2 3] [7 8] two") && line.split(' ').nth(2).unwrap().parse::<i64>().unwrap() > 1003, "{line}");
+    assert!(
+        line.ends_with("[9 2 3] [7 8] two") && line.split(' ').nth(2).unwrap().parse::<i64>().unwrap() > 1003,
+        "{line}"
+    );
     rig.eval("(set playing false)");
     rig.program.await_line("new ending");
     assert!(rig.program.line().starts_with("new defer"));
@@ -49,7 +56,12 @@ fn code_before_it_is_stale_until_a_rerun() {
 fn a_new_local_around_it_leaves_the_old_code_running() {
     let mut rig = running(LOOP);
     rig.program.await_line("old handler");
-    let report = rig.install(&[("[count 0", "[step 2 count 0"), ("(inc count)", "(update count + step)"), ("old handler", "new handler"), ("\"one\"", "\"two\"")]);
+    let report = rig.install(&[
+        ("[count 0", "[step 2 count 0"),
+        ("(inc count)", "(update count + step)"),
+        ("old handler", "new handler"),
+        ("\"one\"", "\"two\""),
+    ]);
     assert_eq!(names(&report["stale"]), ["main"]);
     assert!(rig.program.line_where(|line| line.ends_with("two")).starts_with("old handler"));
     assert!(names(&rig.install(&[("[step 2 count 0", "[count 0"), ("+ step", "+ 2")])["stale"]).is_empty());
@@ -72,7 +84,10 @@ fn a_loop_with_a_boundary_in_any_function_is_resumed() {
            (defn main [] Unit (println "result" (play 3 "cave")))"#,
     );
     rig.program.await_line("old");
-    rig.install(&[("(println \"old\" level name round)", "(when (> n 1) (println \"new\" level name round) (return 42))")]);
+    rig.install(&[(
+        "(println \"old\" level name round)",
+        "(when (> n 1) (println \"new\" level name round) (return 42))",
+    )]);
     assert_eq!(rig.program.await_line("new"), "new 3 cave 0");
     assert_eq!(rig.program.line(), "result 42");
 }

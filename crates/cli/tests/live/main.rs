@@ -3,7 +3,9 @@
 mod attaching;
 mod evaluation;
 mod frame_loops;
+mod growth;
 mod migration;
+mod model;
 mod refusals;
 mod saves;
 mod stops;

@@ -18,14 +18,21 @@ fn fields_are_matched_by_name_wherever_values_are_kept() {
         "(set one (e 1)) (set (at grid 1 0) (e 2)) (push list (e 3)) (put by-name \"k\" (e 4)) (set cell (mem/new (e 5)))
          (set in-arena (mem/new-in arena (e 6))) (mem/use-arena arena-list arena) (push arena-list (e 7)) (set maybe (Some (e 8)))",
     );
-    let report = rig.install(&[("[hp i32 name string old u8])", "[name string speed f64 hp i64 tag string] {:speed 1.5 :tag \"t\"})"), ("[hp i32] E", "[hp i64] E")]);
+    let report = rig.install(&[
+        ("[hp i32 name string old u8])", "[name string speed f64 hp i64 tag string] {:speed 1.5 :tag \"t\"})"),
+        ("[hp i32] E", "[hp i64] E"),
+    ]);
     assert_mentions(report["reason"].as_str().unwrap(), &["E.old"]);
     let all = "[one (at grid 1 0) (at list 0) (deref (entry by-name \"k\")) (deref cell) (deref in-arena) (at arena-list 0) (or-else maybe one)]";
-    let expected: Vec<String> = (1..=8).map(|hp| format!("(E {{:name \"n\" :speed 1.5 :hp {hp} :tag \"t\"}})")).collect();
+    let expected: Vec<String> =
+        (1..=8).map(|hp| format!("(E {{:name \"n\" :speed 1.5 :hp {hp} :tag \"t\"}})")).collect();
     assert_eq!(rig.eval(all), format!("[{}]", expected.join(" ")));
     rig.install(&[("speed f64 hp", "hp"), (":speed 1.5 ", "")]);
     rig.eval("(dotimes [i 100] (push list (e i)) (push arena-list (e i))) (mem/delete cell)");
-    assert_eq!(rig.eval("[(.hp (at list 0)) (.hp (at arena-list 0)) (.hp in-arena) (.hp (at arena-list 100))]"), "[3 7 6 99]");
+    assert_eq!(
+        rig.eval("[(.hp (at list 0)) (.hp (at arena-list 0)) (.hp in-arena) (.hp (at arena-list 100))]"),
+        "[3 7 6 99]"
+    );
     rig.eval("(free list) (free by-name) (mem/free-arena arena)");
 }
 
@@ -46,7 +53,12 @@ fn pointers_and_slices_to_elements_and_fields_are_redirected() {
     );
     rig.install(&[("[id i32 text", "[pad [5 i64] id i32 text")]);
     rig.eval("(set (.id (at list 1)) 51) (set (.id (at fixed 2)) 52) (set (at (.text (at list 2)) 2) \\z) (set (.id (.next ring)) 53)");
-    assert_eq!(rig.eval("[(.id second) (deref id) (.id (at tail 1)) (.id (.next (.next ring))) (deref inside) (.id (at viewed 0))]"), "[51 52 52 20 53 9]");
+    assert_eq!(
+        rig.eval(
+            "[(.id second) (deref id) (.id (at tail 1)) (.id (.next (.next ring))) (deref inside) (.id (at viewed 0))]"
+        ),
+        "[51 52 52 20 53 9]"
+    );
     assert_eq!(rig.eval("word"), "\"bz\"");
     assert_eq!(rig.eval("(= (.next (.next ring)) ring)"), "true");
 }
@@ -58,17 +70,26 @@ fn cases_and_members_are_matched_by_name_and_maps_hashed_again() {
          (defvar shapes [2 Shape] [Shape.Empty (Shape.Circle {:r 2})]) (defvar seen (Map Spot i32))",
     );
     rig.eval("(dotimes [x (i32 50)] (put seen (Spot x :right) x))");
-    rig.install(&[("[left right]", "[up right down left]"), ("[Empty (Circle [r f32]) Unused]", "[(Circle [at i64 r f64]) (Line [n u8]) Empty]"), ("[x i32 key", "[z i64 x i32 key")]);
+    rig.install(&[
+        ("[left right]", "[up right down left]"),
+        ("[Empty (Circle [r f32]) Unused]", "[(Circle [at i64 r f64]) (Line [n u8]) Empty]"),
+        ("[x i32 key", "[z i64 x i32 key"),
+    ]);
     assert_eq!(rig.eval("shapes"), "[Shape.Empty (Shape.Circle 0 2.0)]");
     assert_eq!(rig.eval("[(get seen (Spot 0 37 :right)) (get seen (Spot 0 37 :left))]"), "[(Some 37) None]");
 }
 
 #[test]
 fn a_global_s_type_changes() {
-    let mut rig = idle("(defconst size 3) (defvar n i32 7) (defvar xs [size i32]) (defvar list (Vec u8)) (defn sum [] i64 (+ (i64 n) (len xs)))");
+    let mut rig = idle(
+        "(defconst size 3) (defvar n i32 7) (defvar xs [size i32]) (defvar list (Vec u8)) (defn sum [] i64 (+ (i64 n) (len xs)))",
+    );
     rig.eval("(dotimes [i 3] (set (at xs i) (i32 i)) (push list 200))");
     rig.install(&[("n i32", "n f64"), ("size 3", "size 5"), ("(Vec u8)", "(Vec i64)")]);
-    assert_eq!(rig.eval("(push list -1) (format \"{} {} {} {}\" n xs list (sum))"), "\"7.0 [0 1 2 0 0] [200 200 200 -1] 12\"");
+    assert_eq!(
+        rig.eval("(push list -1) (format \"{} {} {} {}\" n xs list (sum))"),
+        "\"7.0 [0 1 2 0 0] [200 200 200 -1] 12\""
+    );
     rig.install(&[("size 5", "size 2")]);
     assert_eq!(rig.eval("xs"), "[0 1]");
 }
@@ -113,13 +134,17 @@ fn a_million_element_list_does_not_overflow_the_stack() {
     let mut rig = idle("(import mem \"core:mem\") (defstruct Node [n i64 next (Ptr Node)]) (defvar head (Ptr Node))");
     rig.eval("(dotimes [i 1000000] (set head (mem/new (Node {:n i :next head}))))");
     rig.install(&[("[n i64 next", "[extra u8 n i64 next")]);
-    assert_eq!(rig.eval("(let [node head sum 0] (while (!= node nil) (update sum + (.n node)) (set node (.next node))) sum)"), "499999500000");
+    assert_eq!(
+        rig.eval("(let [node head sum 0] (while (!= node nil) (update sum + (.n node)) (set node (.next node))) sum)"),
+        "499999500000"
+    );
 }
 
 #[test]
 fn a_rename_by_hand_is_a_question() {
     for (rename, expected) in [(true, "[5 6 7]"), (false, "[0 0 1]")] {
-        let mut rig = idle("(defstruct P [hp i64]) (defstruct Old [n i64]) (defvar p P) (defvar q Old) (defvar score i64 1)");
+        let mut rig =
+            idle("(defstruct P [hp i64]) (defstruct Old [n i64]) (defvar p P) (defvar q Old) (defvar score i64 1)");
         rig.eval("(set (.hp p) 5) (set (.n q) 6) (set score 7)");
         let report = rig.edit_all(&[("hp", "health"), ("Old", "New"), ("score", "points")]);
         assert_eq!(report["status"], "refused");
@@ -144,7 +169,10 @@ fn a_rename_by_the_editor_keeps_its_values() {
         rig.client.change(&path, &text.replace(old, new));
         rig.install(&[(old, new)]);
     }
-    assert_eq!(rig.eval("(push everyone (New 6)) (format \"{} {}\" everyone key)"), "\"[(New {:health 5}) (New {:health 6})] Key.east\"");
+    assert_eq!(
+        rig.eval("(push everyone (New 6)) (format \"{} {}\" everyone key)"),
+        "\"[(New {:health 5}) (New {:health 6})] Key.east\""
+    );
 }
 
 #[test]
@@ -154,7 +182,8 @@ fn a_move_to_another_file_keeps_its_values_whichever_is_saved_first() {
         let main = format!("(use \"other.flan\") {moved} (defn total [] i64 (+ score (.hp (at all 0)) (zero))){IDLE}");
         let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", "(defn zero [] i64 0)")]), &[]);
         rig.eval("(push all (P 5)) (set score 70)");
-        let mut saves = [("other.flan", format!("(defn zero [] i64 0) {moved}")), ("main.flan", main.replace(moved, ""))];
+        let mut saves =
+            [("other.flan", format!("(defn zero [] i64 0) {moved}")), ("main.flan", main.replace(moved, ""))];
         (!pastes_first).then(|| saves.reverse());
         assert_eq!(saves.map(|(name, text)| rig.save(name, &text))[1]["status"], "installed");
         assert_eq!(rig.eval("(push all (P 6)) (total)"), "75");

@@ -60,7 +60,9 @@ fn a_function_in_progress_that_still_uses_the_layout_until_a_rerun() {
     rig.eval("(set (.x kept) 9)");
     let report = rig.edit("[x i64]", "[w u8 x i64]");
     assert_mentions(report["reason"].as_str().unwrap(), &["`P`", "`outer`"]);
-    let shown = rig.client.wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "refused");
+    let shown = rig
+        .client
+        .wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "refused");
     assert_eq!(shown["diagnostics"][0]["range"]["start"], json!({"line": 1, "character": 22}));
     rig.client.request("flan/rerun", json!({}));
     assert_eq!(rig.program.line(), "in (P {:w 0 :x 9})");
@@ -68,7 +70,9 @@ fn a_function_in_progress_that_still_uses_the_layout_until_a_rerun() {
 
 #[test]
 fn a_rerun_with_a_reset_takes_any_save() {
-    let mut rig = running("(import agent \"core:agent\") (defvar v i64 1) (defn main [] Unit (println v) (while true (agent/wait 10000)))");
+    let mut rig = running(
+        "(import agent \"core:agent\") (defvar v i64 1) (defn main [] Unit (println v) (while true (agent/wait 10000)))",
+    );
     assert_eq!(rig.program.line(), "1");
     assert_eq!(rig.edit("i64 1)", "string \"one\")")["status"], "refused");
     rig.client.request("flan/rerun", json!({"reset": true}));

@@ -72,7 +72,8 @@ fn unsaved_text_in_another_buffer_is_not_sent() {
 fn a_save_all_is_one_patch() {
     let main = format!("(import other \"other.flan\") (defn f [] i64 (other/g 1)){IDLE}");
     let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", "(defn g [a i64] i64 a)")]), &[]);
-    let texts = [("other.flan", "(defn g [a i64 b i64] i64 (+ a b))".to_string()), ("main.flan", main.replace("g 1", "g 1 2"))];
+    let texts =
+        [("other.flan", "(defn g [a i64 b i64] i64 (+ a b))".to_string()), ("main.flan", main.replace("g 1", "g 1 2"))];
     for (name, text) in &texts {
         rig.client.open(&rig.folder.path(name), &rig.folder.read(name));
         rig.client.change(&rig.folder.path(name), text);
@@ -115,7 +116,10 @@ fn comments_and_layout_compile_nothing_and_locations_follow() {
     let mut rig = idle("(defn f [n i64] i64 (/ 1 n))");
     let modules = rig.modules();
     let report = rig.edit_all(&[("(defn f", ";; One.\n;; Two.\n(defn f"), ("i64 (/", "i64 ; three\n  (/")]);
-    assert_eq!((report["status"].as_str(), names(&report["names"]).len(), rig.modules()), (Some("unchanged"), 0, modules));
+    assert_eq!(
+        (report["status"].as_str(), names(&report["names"]).len(), rig.modules()),
+        (Some("unchanged"), 0, modules)
+    );
     assert_mentions(&rig.try_eval(json!({"code": "(f 0)"})).unwrap_err(), &["main.flan:4:3", "DivideByZero"]);
 }
 
@@ -179,7 +183,8 @@ fn stored_functions_and_callbacks_follow() {
 #[test]
 fn a_signature_changes_with_its_callers_and_a_stored_value_keeps_the_old() {
     let mut rig = idle("(defn f [a i64] i64 a) (defn g [] i64 (f 1)) (defvar held (Fn [i64] i64) f)");
-    let report = rig.install(&[("[a i64] i64 a", "[a i64 b i64] i64 (+ a b)"), ("(f 1)", "(f 1 2)"), ("i64) f)", "i64))")]);
+    let report =
+        rig.install(&[("[a i64] i64 a", "[a i64 b i64] i64 (+ a b)"), ("(f 1)", "(f 1 2)"), ("i64) f)", "i64))")]);
     assert_eq!((names(&report["names"]), names(&report["stale"])), (vec!["f", "g"], vec!["f"]));
     assert_eq!(rig.eval("[(g) (held 5)]"), "[3 5]");
 }
@@ -187,7 +192,10 @@ fn a_signature_changes_with_its_callers_and_a_stored_value_keeps_the_old() {
 #[test]
 fn c_is_linked_into_a_running_program() {
     let mut rig = idle("(defn f [] i32 0)");
-    assert_mentions(&rig.refuse(&[("(defn f [] i32 0)", "(extern nine \"nine\" [] i32) (defn f [] i32 (nine))")]), &["nine"]);
+    assert_mentions(
+        &rig.refuse(&[("(defn f [] i32 0)", "(extern nine \"nine\" [] i32) (defn f [] i32 (nine))")]),
+        &["nine"],
+    );
     rig.folder.write("nine.c", "int nine(void) { return 9; }\nint ten(void) { return 10; }\n");
     rig.install(&[("(defn f [] i32 0)", "(link \"nine.c\") (extern nine \"nine\" [] i32) (defn f [] i32 (nine))")]);
     assert_eq!(rig.eval("(f)"), "9");
@@ -201,7 +209,9 @@ fn c_is_linked_into_a_running_program() {
 
 #[test]
 fn a_program_with_no_boundary_takes_patches_between_iterations() {
-    let mut rig = running("(defn done? [] bool false) (defn spin [] Unit (while (not (done?)))) (defn main [] Unit (spin) (println \"out\"))");
+    let mut rig = running(
+        "(defn done? [] bool false) (defn spin [] Unit (while (not (done?)))) (defn main [] Unit (spin) (println \"out\"))",
+    );
     rig.install(&[("bool false", "bool true")]);
     rig.program.await_line("out");
 }
@@ -217,7 +227,10 @@ fn a_patch_that_waits_is_pending_and_a_later_one_takes_its_place() {
     rig.program.await_line("f is 1");
     std::thread::sleep(Duration::from_millis(50));
     for n in [2, 3] {
-        rig.client.save(&rig.folder.path("main.flan"), &rig.folder.edited("main.flan", &format!("i64 {})", n - 1), &format!("i64 {n})")));
+        rig.client.save(
+            &rig.folder.path("main.flan"),
+            &rig.folder.edited("main.flan", &format!("i64 {})", n - 1), &format!("i64 {n})")),
+        );
         assert_eq!(rig.client.wait("flan/didReload")["status"], "pending");
     }
     std::io::Write::write_all(rig.program.child.stdin.as_mut().unwrap(), b"x").unwrap();
@@ -245,7 +258,10 @@ fn a_form_sent_unsaved_lasts_until_its_file_is_saved() {
     let params = json!({"textDocument": {"uri": flan_harness::uri(&path)}, "position": {"line": 0, "character": 3}});
     assert_eq!(rig.client.request("flan/redefineForm", params)["status"], "installed");
     rig.report();
-    assert_eq!(String::from_utf8_lossy(&rig.folder.flan(&["eval", &rig.program.pid().to_string(), "(f)"]).stdout), "2\n");
+    assert_eq!(
+        String::from_utf8_lossy(&rig.folder.flan(&["eval", &rig.program.pid().to_string(), "(f)"]).stdout),
+        "2\n"
+    );
     assert_eq!(rig.save("main.flan", &text)["status"], "installed");
     assert_eq!(rig.eval("(f)"), "1");
 }

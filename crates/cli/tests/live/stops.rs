@@ -75,12 +75,22 @@ fn a_stop_outlives_its_client_and_is_a_diagnostic_with_actions() {
     drop(client);
     let mut rig = Rig::attach(folder, program);
     rig.client.wait("flan/didStop");
-    let published = rig.client.wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "stopped");
+    let published = rig
+        .client
+        .wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "stopped");
     let diagnostic = &published["diagnostics"][0];
     let params = json!({"textDocument": {"uri": published["uri"]}, "range": diagnostic["range"], "context": {"diagnostics": [diagnostic]}});
     let actions = rig.client.request("textDocument/codeAction", params);
-    let skip = actions.as_array().unwrap().iter().find(|action| action["title"].as_str().unwrap().contains("skip-frame")).unwrap();
-    rig.client.request("workspace/executeCommand", if skip["command"].is_object() { skip["command"].clone() } else { skip.clone() });
+    let skip = actions
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|action| action["title"].as_str().unwrap().contains("skip-frame"))
+        .unwrap();
+    rig.client.request(
+        "workspace/executeCommand",
+        if skip["command"].is_object() { skip["command"].clone() } else { skip.clone() },
+    );
     rig.client.wait("flan/didResume");
 }
 
@@ -112,7 +122,9 @@ fn a_pause_reaches_a_runaway_loop_or_recursion() {
 
 #[test]
 fn a_stack_overflow_is_a_stop_like_any_other() {
-    let mut rig = running("(defvar deepest i64) (defn down [n i64] i64 (set deepest n) (+ 1 (down (+ n 1)))) (defn main [] Unit (println \"gave\" (down 0)))");
+    let mut rig = running(
+        "(defvar deepest i64) (defn down [n i64] i64 (set deepest n) (+ 1 (down (+ n 1)))) (defn main [] Unit (println \"gave\" (down 0)))",
+    );
     for _ in 0..2 {
         let stop = rig.client.wait("flan/didStop");
         assert_mentions(stop["condition"].as_str().unwrap(), &["StackOverflow"]);
@@ -153,7 +165,10 @@ fn no_restart_leaves_a_defer_or_crosses_c() {
     assert_eq!(names(&rig.client.wait("flan/didStop")["restarts"]), ["continue"]);
     rig.restart("continue", &[]);
     let stop = rig.client.wait("flan/didStop");
-    assert_eq!((names(&stop["restarts"]), names(&stop["frames"])), (vec!["continue", "retry-call"], vec!["order", "main"]));
+    assert_eq!(
+        (names(&stop["restarts"]), names(&stop["frames"])),
+        (vec!["continue", "retry-call"], vec!["order", "main"])
+    );
     assert!(rig.client.try_request("flan/invokeRestart", json!({"name": "retry-call", "frame": 1})).is_err());
 }
 
@@ -173,7 +188,10 @@ fn a_breakpoint_is_set_in_a_running_program() {
     let program = Running::start(&mut folder.command(folder.build(&["--dev"])));
     let mut rig = Rig::attach(folder, program);
     let main = uri(&rig.folder.path("main.flan"));
-    assert_eq!(rig.client.request("flan/setBreakpoints", json!({"uri": main, "lines": [1, 6, 15]})), json!({"lines": [null, 6, 15]}));
+    assert_eq!(
+        rig.client.request("flan/setBreakpoints", json!({"uri": main, "lines": [1, 6, 15]})),
+        json!({"lines": [null, 6, 15]})
+    );
     let mut lines = [0, 1].map(|_| {
         let line = rig.client.wait("flan/didStop")["location"]["range"]["start"]["line"].as_u64();
         rig.restart("continue", &[]);

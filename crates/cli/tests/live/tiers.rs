@@ -17,7 +17,10 @@ fn either_backend_s_patch_runs_in_either_s_host() {
     for (host, tier) in [("--x86", "llvm"), ("-O0", "x86"), ("-O2", "llvm")] {
         let folder = folder(&[("main.flan", &source)]);
         let program = Running::start(&mut folder.command(folder.build(&["--dev", host])));
-        let mut client = Client::start(folder.command("flan-lsp").args(["--attach", &program.pid().to_string()]).env("FLAN_QUICK_TIER", tier), &folder.path(""));
+        let mut client = Client::start(
+            folder.command("flan-lsp").args(["--attach", &program.pid().to_string()]).env("FLAN_QUICK_TIER", tier),
+            &folder.path(""),
+        );
         client.wait("flan/didAttach");
         let mut rig = Rig { client, program, folder };
         rig.install(&[("(Large [1 ", "(Large [9 ")]);
@@ -61,7 +64,10 @@ fn a_call_after_a_patch_reaches_the_new_code_even_where_the_old_was_inlined() {
         rig.program.unread();
         rig.install(&[(&format!("i64 {weight})\n(defn shrink"), &format!("i64 {})\n(defn shrink", weight + 1))]);
         // The patch goes in half way through a frame.
-        assert_eq!(rig.program.line_where(|line| line != format!("sum {}", weight * 100000)), format!("sum {}", weight * 100000 + 50000));
+        assert_eq!(
+            rig.program.line_where(|line| line != format!("sum {}", weight * 100000)),
+            format!("sum {}", weight * 100000 + 50000)
+        );
     }
 }
 
@@ -81,7 +87,9 @@ fn frames_and_locals_are_right_in_optimised_code() {
 
 #[test]
 fn a_layout_changes_under_optimised_code() {
-    let mut rig = running(&HOT.replace("(when (= i 49999) (agent/poll))", "").replace("(inc frames)", "(inc frames) (agent/poll)"));
+    let mut rig = running(
+        &HOT.replace("(when (= i 49999) (agent/poll))", "").replace("(inc frames)", "(inc frames) (agent/poll)"),
+    );
     await_tier_up(&rig, 1);
     rig.install(&[("[x i64 y i64]", "[z f64 y i64 x i64]"), ("\"sum\" (.y v)", "v (> frames 1)")]);
     assert_eq!(rig.program.await_line("(V"), "(V {:z 0.0 :y 100000 :x 7}) true");

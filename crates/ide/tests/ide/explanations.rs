@@ -7,7 +7,7 @@ use crate::fixture::Fixture;
 const PAGE: &str = include_str!("../../../../docs/diagnostics.md");
 
 /// Only building a program finds these.
-const FROM_LINKING: [Code; 3] = [Code::MissingCFunction, Code::LinkError, Code::UnsupportedOnTarget];
+const FROM_LINKING: [Code; 2] = [Code::MissingCFunction, Code::LinkError];
 
 #[test]
 fn each_code_has_a_wrong_example_and_a_mended_one() {

@@ -57,6 +57,10 @@ pub struct Session {
     /// The stop that the program is in.
     pub stop: Option<Stop>,
     pub is_parked: bool,
+    /// What `main` returned when it last parked.
+    park_status: Option<i32>,
+    /// Until attaching has been announced, the program's state is only recorded. It is told once, after that.
+    is_announced: bool,
     /// What compiles a save.
     pub backend: Backend,
     manifest: Manifest,
@@ -107,6 +111,8 @@ impl Session {
             db,
             stop: None,
             is_parked: false,
+            park_status: None,
+            is_announced: false,
             backend,
             manifest,
             optimiser: Optimiser::start(connection.clone()),
@@ -128,7 +134,6 @@ impl Session {
             evaluations: Evaluations::default(),
         };
         state.into_iter().for_each(|state| session.event(state));
-        session.notices.clear();
         session.schedule(Waiter::Attach, Duration::ZERO);
         Ok(session)
     }
@@ -202,11 +207,14 @@ impl Session {
             Event::AwaitsInput { waiting } => return self.notices.push(Notice::AwaitsInput(waiting)),
             Event::Stopped(stop) => Notice::Stopped(stop),
             Event::Resumed {} => Notice::Resumed,
-            Event::Parked { status } => Notice::Parked(status),
+            Event::Parked { status } => {
+                self.park_status = status;
+                Notice::Parked(status)
+            }
         };
         self.stop = if let Notice::Stopped(stop) = &notice { Some(stop.clone()) } else { None };
         self.is_parked = matches!(notice, Notice::Parked(_));
-        self.notices.push(notice);
+        self.notices.extend(self.is_announced.then_some(notice));
     }
 
     /// Sends a request, and gives its id.

@@ -273,7 +273,9 @@ impl Session {
             self.rehearse();
         }
         self.notices.push(Notice::Attached(report));
-        self.notices.extend(self.stop.clone().map(Notice::Stopped).or(self.is_parked.then_some(Notice::Parked(None))));
+        self.is_announced = true;
+        let parked = self.is_parked.then_some(Notice::Parked(self.park_status));
+        self.notices.extend(self.stop.clone().map(Notice::Stopped).or(parked));
     }
 
     pub(super) fn report_pending(&mut self, now: Instant) {

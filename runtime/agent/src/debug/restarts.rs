@@ -62,9 +62,9 @@ impl Offers {
             return Offers(vec![Offer::Abort]);
         }
         let info = |frame: usize| thread.memory.get::<RestartFrame>(frame).info as usize;
-        let next = |&frame: &usize| Some(thread.memory.get::<RestartFrame>(frame).next as usize);
-        let pushed = std::iter::successors(Some(thread.get(offset!(Context.restarts))), next)
-            .take_while(|&frame| frame != 0 && info(frame) != 0);
+        let usable = |frame: usize| (frame != 0 && info(frame) != 0).then_some(frame);
+        let next = |&frame: &usize| usable(thread.memory.get::<RestartFrame>(frame).next as usize);
+        let pushed = std::iter::successors(usable(thread.get(offset!(Context.restarts))), next);
         let named = pushed.filter(|&frame| thread.memory.get::<RestartInfo>(info(frame)).name.length > 0);
         let mut offers: Vec<Offer> = (reason != Reason::Error)
             .then_some(Offer::Continue)

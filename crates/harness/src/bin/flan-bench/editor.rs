@@ -7,34 +7,24 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use flan_harness::project::generate;
+use flan_harness::{Client, own_folder, position_of, uri};
 use serde_json::{Value, json};
 
-use crate::project::generate;
-use crate::{Client, position_of, uri};
+use crate::{heading, median, milliseconds, row};
 
 const CLANGD: &str = "clangd-19";
 const EDITS_FOR_MEMORY: usize = 10_000;
 
-#[derive(Clone, Debug)]
-pub struct Row {
-    pub name: String,
-    pub ours: f64,
-    /// clangd's figure, where it has one.
-    pub peer: Option<f64>,
-    pub unit: &'static str,
-}
-
-/// Measures the `flan-lsp` in `bin_folder`.
-///
 /// Beside the project of 100,000 lines, clangd has only a lone file of 1,000. Beside the one long file, it has the same.
-pub fn run(bin_folder: &Path) -> Vec<Row> {
+pub fn run() {
     let scratch = tempfile::tempdir().expect("a folder can be made");
     let folder = |name| scratch.path().canonicalize().expect("the folder exists").join(name);
     let (large, long) = (generate(&folder("large"), 100_000, 100), generate(&folder("long"), 20_000, 1));
     let small = generate(&folder("small"), 1000, 1);
-    let mut rows = Vec::new();
+    heading();
     for (title, ours, peer) in [("100,000 lines", &large, &small), ("one 20,000-line file", &long, &long)] {
-        let mut flan = Command::new(bin_folder.join("flan-lsp"));
+        let mut flan = Command::new(own_folder().join("flan-lsp"));
         let mut editor = Editor::open(flan.env("XDG_CACHE_HOME", folder("cache")), &ours.files[0], &FLAN);
         let mut figures = editor.measure(101);
         if ours.files.len() > 1 {
@@ -49,12 +39,11 @@ pub fn run(bin_folder: &Path) -> Vec<Row> {
         let mut clangd = Command::new(CLANGD);
         clangd.args(["--background-index=false", "--clang-tidy=false", "--pch-storage=memory"]).stderr(Stdio::null());
         let theirs = Editor::open(&mut clangd, &peer.c_file, &C).measure(15);
-        rows.extend(figures.into_iter().map(|(name, ours, unit)| {
-            let peer = theirs.iter().find(|figure| figure.0 == name).map(|figure| figure.1);
-            Row { name: format!("{title}: {name}"), ours, peer, unit }
-        }));
+        for (name, ours, unit) in figures {
+            let peer = theirs.iter().find(|figure| figure.0 == name).map(|figure| ("clangd", figure.1));
+            row(&format!("{title}: {name}"), ours, unit, peer);
+        }
     }
-    rows
 }
 
 /// Text to look for in the middle of a generated file. `|` marks the place in it.
@@ -78,16 +67,6 @@ struct Editor {
     places: &'static Places,
     version: i64,
     first_diagnostics: f64,
-}
-
-fn milliseconds(since: Instant) -> f64 {
-    since.elapsed().as_secs_f64() * 1000.0
-}
-
-fn median(times: impl Iterator<Item = f64>) -> f64 {
-    let mut times: Vec<f64> = times.collect();
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
 }
 
 impl Editor {

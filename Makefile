@@ -1,0 +1,33 @@
+# Each target installs the Debian packages that it needs.
+TOOLCHAIN = llvm-19-dev gcc g++ libc6-dev zlib1g-dev libzstd-dev
+PEERS = llvm-19 clang-19 clangd-19 tcc sbcl
+
+.PHONY: build demo test lint bench install toolchain
+
+build: toolchain
+	cargo build --release --locked -p flan -p flan-harness
+
+demo: build
+	target/release/flan-demo
+
+test: toolchain
+	cargo test --locked --workspace
+	editors/emacs/test.sh
+	editors/vscode/test.sh
+
+lint: toolchain
+	scripts/need shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck .ci/run scripts/* editors/*/*.sh
+
+# `make bench ONLY="saves kernels"` runs some of the tables.
+bench: build
+	scripts/need $(PEERS)
+	target/release/flan-bench $(ONLY)
+
+install: toolchain
+	cargo install --locked --path crates/cli --target-dir target
+
+toolchain:
+	@scripts/need $(TOOLCHAIN)

@@ -1,0 +1,80 @@
+//! The speed of generated code: the programs in `bench/kernels` beside their C twins, and conditions beside SBCL's.
+
+use std::path::Path;
+use std::time::Instant;
+
+use flan_harness::{Folder, Running};
+
+use crate::{execute, folder, heading, milliseconds, row};
+
+const RUNS: usize = 3;
+
+fn bench_folder() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench"))
+}
+
+fn read(name: &str) -> String {
+    std::fs::read_to_string(bench_folder().join(name)).expect("the benchmark's source is in the checkout")
+}
+
+/// A dev build's whole run with a server attached, so the time before its code is optimised counts.
+fn attached(scratch: &Folder, size: &str) -> f64 {
+    let mut program = Running::start(scratch.command(scratch.path("dev")).arg(size).env("FLAN_AWAIT_CLIENT", "1"));
+    let mut server = scratch.server(program.pid());
+    server.wait("flan/didAttach");
+    let start = Instant::now();
+    assert!(program.child.wait().expect("it can be waited for").success());
+    milliseconds(start)
+}
+
+/// The least times of gcc's and clang's code, and of Flan's release, unchecked and dev builds.
+fn measure(name: &str) -> [f64; 5] {
+    let source = read(&format!("kernels/{name}.flan"));
+    let size = source.lines().find_map(|line| line.strip_prefix(";; bench: ")).expect("a kernel says its size");
+    let scratch = folder(&[("main.flan", &source), ("twin.c", &read(&format!("kernels/{name}.c")))]);
+    let builds = ["gcc", "clang-19"].map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
+    let own =
+        ["-o release", "--unchecked -o unchecked", "--dev -o dev"].map(|how| format!("flan build main.flan {how}"));
+    builds.iter().chain(&own).for_each(|line| drop(execute(&scratch, line)));
+    let mut least = [f64::INFINITY; 5];
+    for _ in 0..RUNS {
+        let runs =
+            ["gcc", "clang-19", "release", "unchecked"].map(|name| execute(&scratch, &format!("./{name} {size}")));
+        assert!(runs.iter().all(|run| run.1 == runs[0].1), "{name} and its twin print different things");
+        let times = runs.iter().map(|run| run.0).chain([attached(&scratch, size)]);
+        least.iter_mut().zip(times).for_each(|(least, time)| *least = least.min(time));
+    }
+    least
+}
+
+pub fn run() {
+    let files = std::fs::read_dir(bench_folder().join("kernels")).expect("the kernels are in the checkout").flatten();
+    let mut names: Vec<String> =
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".flan")?.into())).collect();
+    names.sort();
+    println!(
+        "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | dev / release |\n| --- |{}",
+        " ---: |".repeat(6)
+    );
+    let mut products = [1.0; 3];
+    for name in &names {
+        let [gcc, clang, release, unchecked, dev] = measure(name);
+        let ratios @ [a, b, c] = [release / gcc.min(clang), unchecked / gcc.min(clang), dev / release];
+        println!("| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} |");
+        products.iter_mut().zip(ratios).for_each(|(product, ratio)| *product *= ratio);
+    }
+    let [a, b, c] = products.map(|product| product.powf(1.0 / names.len() as f64));
+    println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} |");
+}
+
+/// Each program times itself, and prints the nanoseconds that each of the two operations takes.
+pub fn conditions() {
+    let scratch = folder(&[("main.flan", &read("conditions/main.flan")), ("main.lisp", &read("conditions/main.lisp"))]);
+    let (ours, theirs) = (execute(&scratch, "flan run main.flan").1, execute(&scratch, "sbcl --script main.lisp").1);
+    let number = |line: &str| line.parse::<f64>().expect("it prints numbers");
+    heading();
+    let names = ["`signal` with no handler", "a handler and restart round trip"];
+    for (name, (ours, theirs)) in names.iter().zip(ours.lines().zip(theirs.lines())) {
+        row(name, number(ours), "ns", Some(("SBCL", number(theirs))));
+    }
+}

@@ -1,0 +1,71 @@
+//! `make bench`: times the real binaries beside their peers, and prints a Markdown table for each subject.
+
+mod builds;
+mod editor;
+mod kernels;
+mod migration;
+mod saves;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use flan_harness::Folder;
+
+const TABLES: [(&str, fn()); 6] = [
+    ("saves", saves::run),
+    ("migration", migration::run),
+    ("builds", builds::run),
+    ("kernels", kernels::run),
+    ("conditions", kernels::conditions),
+    ("editor", editor::run),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    for (name, run) in TABLES.iter().filter(|table| wanted.is_empty() || wanted.iter().any(|name| name == table.0)) {
+        println!("\n## {name}\n");
+        run();
+    }
+}
+
+fn folder(files: &[(&str, &str)]) -> Folder {
+    Folder::new(&flan_harness::own_folder(), files)
+}
+
+fn milliseconds(since: Instant) -> f64 {
+    since.elapsed().as_secs_f64() * 1000.0
+}
+
+fn median(times: impl Iterator<Item = f64>) -> f64 {
+    let mut times: Vec<f64> = times.collect();
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// Runs a command in a folder, and gives how long it took and what it printed. `flan` is the one being measured.
+fn execute(folder: &Folder, line: &str) -> (f64, String) {
+    let mut words = line.split_whitespace();
+    let program = words.next().expect("a command has a name");
+    let mut command = if program == "flan" { folder.command(program) } else { Command::new(program) };
+    let start = Instant::now();
+    let output = command.args(words).current_dir(folder.path("")).stdin(Stdio::null()).output().expect(line);
+    let time = milliseconds(start);
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    (time, String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// The median time of a command.
+fn time(folder: &Folder, line: &str, runs: usize) -> f64 {
+    median((0..runs).map(|_| execute(folder, line).0))
+}
+
+fn heading() {
+    println!("| what | Flan | beside | its figure | ratio |\n| --- | ---: | --- | ---: | ---: |");
+}
+
+fn row(what: &str, ours: f64, unit: &str, peer: Option<(&str, f64)>) {
+    let show = |figure: f64| format!("{figure:.*} {unit}", if figure < 10.0 { 2 } else { 0 });
+    let beside =
+        peer.map_or(" | | ".into(), |(name, theirs)| format!("{name} | {} | {:.3}", show(theirs), ours / theirs));
+    println!("| {what} | {} | {beside} |", show(ours));
+}
