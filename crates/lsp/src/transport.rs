@@ -68,7 +68,10 @@ async fn read_body(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
 }
 
 fn decode(body: &[u8]) -> Message {
-    if let Ok(request) = serde_json::from_slice(body) {
+    // A response passes for a request whose method is empty.
+    if let Ok(request) = serde_json::from_slice::<Request>(body)
+        && !request.method().is_empty()
+    {
         return Message::Request(request);
     }
     // A buffer may hold what is no Unicode. To drop its edit would leave the server with other text than the client's.
