@@ -60,6 +60,22 @@ or set `flan-binary-directory'" name)))
   "Tell the server to leave the showing of its news to this client."
   '(:plugin t))
 
+(defun flan--filter (filter process output)
+  "Call FILTER with PROCESS and OUTPUT, and soon again if it exits early.
+Emacs 28 throws out of the filter with the answer to a synchronous request,
+and would leave unread a stop or a save's result that came along with it."
+  (let (finished)
+    (unwind-protect
+        (progn (funcall filter process output) (setq finished t))
+      (unless finished
+        (run-at-time 0 nil (lambda ()
+                             (when (process-live-p process)
+                               (flan--filter filter process ""))))))))
+
+(cl-defmethod initialize-instance :after ((server flan-server) &optional _slots)
+  "Have SERVER read every message as soon as it comes."
+  (add-function :around (process-filter (jsonrpc--process server)) #'flan--filter))
+
 (defun flan--find-server ()
   "Return the live server for the current buffer, or nil."
   (cl-find-if (lambda (server)

@@ -49,16 +49,9 @@
   (while (search-forward old nil t) (replace-match new t t)))
 
 (defun flan-test-request (method params)
-  "Return the answer to METHOD with PARAMS.
-Emacs 28's `jsonrpc-request' would leave unread what arrives with the answer."
-  (let (result failure)
-    (with-current-buffer flan-test-source
-      (flan--request method params
-                     (lambda (value) (setq result (list value)))
-                     (lambda (reason) (setq failure reason))))
-    (flan-test-wait (or result failure))
-    (should-not failure)
-    (car result)))
+  "Return the answer to METHOD with PARAMS."
+  (with-current-buffer flan-test-source
+    (jsonrpc-request (flan--current-server) method params :timeout 60)))
 
 (defun flan-test-eval (code)
   "Return the printed value of CODE."
@@ -237,6 +230,17 @@ Emacs 28's `jsonrpc-request' would leave unread what arrives with the answer."
 (flan-deftest flan-the-server-outlives-an-invalid-message
   (process-send-string (jsonrpc--process (flan--current-server)) "Content-Length: 1\r\n\r\n{")
   (should (equal (flan-test-eval "lives") "3")))
+
+(flan-deftest flan-news-that-comes-with-an-answer-is-read
+  (let* ((process (jsonrpc--process (flan--current-server)))
+         (filter (process-filter process))
+         (frame (lambda (json) (format "Content-Length: %d\r\n\r\n%s" (length json) json)))
+         (news (funcall frame "{\"jsonrpc\":\"2.0\",\"method\":\"flan/didPark\",\"params\":{}}")))
+    (set-process-filter process (lambda (process output)
+                                  (set-process-filter process filter)
+                                  (funcall filter process (concat output news))))
+    (flan-test-eval "lives")
+    (flan-test-status "parked")))
 
 (flan-deftest flan-pause-and-continue
   (flan-test-press "C-c C-b")
