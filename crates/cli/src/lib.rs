@@ -2,6 +2,7 @@
 
 pub mod attach;
 pub mod compile;
+pub mod dev;
 pub mod report;
 pub mod sources;
 

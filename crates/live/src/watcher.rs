@@ -24,6 +24,8 @@ struct State {
     /// Files whose folder cannot be watched, which therefore always count as changed.
     unwatched: FxHashSet<PathBuf>,
     changed: FxHashSet<PathBuf>,
+    /// Those of `changed` that are known to have been written.
+    written: FxHashSet<PathBuf>,
 }
 
 impl State {
@@ -51,8 +53,10 @@ impl State {
                     .map(|(folder, name)| folder.join(name))
                     .filter(|file| self.files.contains(file))
                 {
+                    let is_written = event.mask.intersects(EventMask::CLOSE_WRITE | EventMask::MOVED_TO);
+                    self.written.extend(is_written.then(|| file.clone()));
                     self.changed.insert(file);
-                    news = news.max(Some(event.mask.intersects(EventMask::CLOSE_WRITE | EventMask::MOVED_TO)));
+                    news = news.max(Some(is_written));
                 }
             }
         }
@@ -76,9 +80,14 @@ impl Watcher {
         lock(&self.0).changed.insert(file);
     }
 
+    pub fn take_written(&self) -> FxHashSet<PathBuf> {
+        std::mem::take(&mut lock(&self.0).written)
+    }
+
     pub fn take_changed(&self) -> FxHashSet<PathBuf> {
         let mut state = lock(&self.0);
         state.drain();
+        state.written.clear();
         for file in std::mem::take(&mut state.unwatched) {
             state.changed.insert(file.clone());
             state.watch(file);

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use flan::compile::{self, BuildOptions, Emitted};
-use flan::{Outcome, attach, sources};
+use flan::{Outcome, attach, dev, sources};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -23,6 +23,15 @@ const EXAMPLES: &str = "Examples:
 enum Command {
     /// Start a project: a folder with a main.flan
     New { folder: PathBuf },
+    /// Run a program and apply every save, with a REPL and a break loop in a terminal
+    Dev {
+        file: PathBuf,
+        /// Leave the terminal to the program, and only follow saves
+        #[arg(long)]
+        no_repl: bool,
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
+    },
     /// Build and run a program
     Run {
         file: PathBuf,
@@ -105,6 +114,7 @@ enum Command {
 fn execute(command: Command) -> Outcome {
     match command {
         Command::New { folder } => sources::new_project(&folder),
+        Command::Dev { file, no_repl, arguments } => dev::run(&file, no_repl, &arguments),
         Command::Run { file, options, park, arguments } => compile::run(&file, &options, park, &arguments),
         Command::Build { file, output, options } => compile::build(&file, output, &options),
         Command::Check { file, json } => compile::check(&file, json),

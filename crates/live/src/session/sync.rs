@@ -75,6 +75,12 @@ impl Session {
         self.schedule(Waiter::Save(Instant::now()), delay);
     }
 
+    /// Takes each file that has just been written as saved, so that it gets a report even if its text is the same. For
+    /// an owner that has no editor to announce saves.
+    pub fn count_writes_as_saves(&mut self) {
+        self.sources.watcher.take_written().into_iter().for_each(|path| self.saved(path, Duration::ZERO));
+    }
+
     /// Files may have been changed by something other than the editor.
     pub fn changed_on_disk(&mut self, delay: Duration) {
         self.schedule(Waiter::Disk(Instant::now() + delay), delay);

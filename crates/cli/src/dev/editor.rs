@@ -1,0 +1,179 @@
+//! The line editor, on a thread of its own: history, completion, forms of several lines, and single keys.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use flan_syntax::{Kind, Tree};
+use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{
+    Cmd, CompletionType, ConditionalEventHandler, Config, Context, Editor, EventContext, EventHandler, KeyEvent,
+    Movement, RepeatCount,
+};
+
+use super::Event;
+use super::screen::Printer;
+
+const HISTORY_LINES: usize = 1000;
+
+/// What a line that is entered now would be for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Running,
+    Stopped,
+    Parked,
+    /// The program is waiting for a line.
+    Reading,
+    /// The last save asked whether it is a rename.
+    Asking,
+}
+
+impl Mode {
+    /// All are of one width, because the editor measures its prompt once but draws it after every print.
+    pub fn prompt(self) -> &'static str {
+        match self {
+            Mode::Running => "flan> ",
+            Mode::Stopped => "stop> ",
+            Mode::Parked => "park> ",
+            Mode::Reading => "read> ",
+            Mode::Asking => "y/n?> ",
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct SharedMode(Arc<Mutex<Mode>>);
+
+impl SharedMode {
+    pub fn get(&self) -> Mode {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn replace(&self, mode: Mode) -> Mode {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), mode)
+    }
+}
+
+impl rustyline::Prompt for SharedMode {
+    fn raw(&self) -> &str {
+        self.get().prompt()
+    }
+}
+
+/// Whether the text stops in the middle of a bracket or a string.
+fn is_unfinished(text: &str) -> bool {
+    let (tree, mut depth) = (Tree::read(text.into()), 0);
+    for token in tree.syntax().descendants_with_tokens() {
+        match token.kind() {
+            Kind::UnclosedString => return true,
+            Kind::Open => depth += 1,
+            Kind::Close if depth == 0 => return false,
+            Kind::Close => depth -= 1,
+            _ => {}
+        }
+    }
+    depth > 0
+}
+
+#[derive(Clone)]
+struct Helper {
+    mode: SharedMode,
+    events: Sender<Event>,
+}
+
+impl rustyline::Helper for Helper {}
+impl rustyline::highlight::Highlighter for Helper {}
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl Validator for Helper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let goes_on = self.mode.get() != Mode::Reading && is_unfinished(context.input());
+        Ok(if goes_on { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+    }
+}
+
+impl Completer for Helper {
+    type Candidate = String;
+
+    fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+        let is_delimiter = |c: char| c.is_whitespace() || "()[]{}'`~\",".contains(c);
+        let (word, (reply, names)) = (line[..cursor].rsplit(is_delimiter).next().unwrap_or_default(), channel());
+        self.events.send(Event::Complete(word.into(), reply)).ok();
+        Ok((cursor - word.len(), names.recv().unwrap_or_default()))
+    }
+}
+
+/// The keys whose meaning depends on the line and the mode.
+impl ConditionalEventHandler for Helper {
+    fn handle(&self, event: &rustyline::Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let (key, is_empty) = (*event.get(0)?, context.line().is_empty());
+        if key == KeyEvent::ctrl('C') {
+            Some(if is_empty { Cmd::Interrupt } else { Cmd::Kill(Movement::WholeBuffer) })
+        } else if is_empty && self.mode.get() == Mode::Asking {
+            self.events.send(Event::Answer(key == KeyEvent::from('y'))).ok();
+            Some(Cmd::Noop)
+        } else {
+            None
+        }
+    }
+}
+
+fn history_file() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let folder = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("flan");
+    std::fs::create_dir_all(&folder).ok()?;
+    Some(folder.join("history"))
+}
+
+pub struct LineEditor {
+    editor: Editor<Helper, FileHistory>,
+    helper: Helper,
+}
+
+impl LineEditor {
+    pub fn new(mode: SharedMode, events: Sender<Event>) -> rustyline::Result<LineEditor> {
+        let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?.build();
+        let (mut editor, helper) = (Editor::with_config(config)?, Helper { mode, events });
+        editor.set_helper(Some(helper.clone()));
+        for key in [KeyEvent::ctrl('C'), KeyEvent::from('y'), KeyEvent::from('n')] {
+            editor.bind_sequence(key, EventHandler::Conditional(Box::new(helper.clone())));
+        }
+        Ok(LineEditor { editor, helper })
+    }
+
+    /// What prints above the line, if the terminal can do that.
+    pub fn printer(&mut self) -> Option<Printer> {
+        Some(Box::new(self.editor.create_external_printer().ok()?))
+    }
+
+    /// Reads a line for each turn that it is given.
+    pub fn run(mut self, turns: &Receiver<()>) {
+        // The REPL is still of use where its history cannot be kept.
+        let history = history_file();
+        history.iter().for_each(|file| _ = self.editor.load_history(file));
+        for () in turns {
+            let event = match self.editor.readline(&self.helper.mode) {
+                Ok(line) => {
+                    // What the program reads is not code, and may be a secret.
+                    if self.helper.mode.get() != Mode::Reading && self.editor.add_history_entry(&line).is_ok() {
+                        history.iter().for_each(|file| _ = self.editor.append_history(file));
+                    }
+                    Event::Line(line)
+                }
+                Err(ReadlineError::Interrupted) => Event::Interrupt,
+                Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
+                    self.helper.events.send(Event::Say("error: that line is not UTF-8".into())).ok();
+                    Event::Line(String::new())
+                }
+                Err(_) => Event::EndOfInput,
+            };
+            self.helper.events.send(event).ok();
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! `flan dev`: runs a program and applies every save. In a terminal it is also a REPL and a break loop.
+//!
+//! One thread owns the session and takes [`Event`]s from the others, so nothing that the user or the program does can
+//! hold up a save.
+
+mod commands;
+mod completion;
+mod driver;
+mod editor;
+mod program;
+mod screen;
+mod terminal;
+mod wording;
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Instant;
+
+use anyhow::anyhow;
+use flan_live::{Incoming, Session};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use signal_hook::iterator::Signals;
+
+use self::driver::Driver;
+use self::program::Program;
+use self::terminal::{Pty, Terminal};
+use crate::compile::{BuildOptions, Project};
+use crate::{Outcome, status};
+
+enum Event {
+    Session(Incoming),
+    Signal(i32),
+    /// What the user has entered. The editor waits to be told to go on after this, and after `Interrupt`.
+    Line(String),
+    Interrupt,
+    EndOfInput,
+    /// Whether the last save was a rename.
+    Answer(bool),
+    /// Asks for the names that start with this.
+    Complete(String, Sender<Vec<String>>),
+    /// Something to show.
+    Say(String),
+}
+
+pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
+    let (started, project) = (Instant::now(), Project::open(path));
+    if !project.check(true) {
+        return status(false);
+    }
+    // From here on there is something to clear up, so a signal must not end the process by itself.
+    let (events, inbox) = channel();
+    let (mut signals, sender) = (Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?, events.clone());
+    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(Event::Signal(signal))));
+
+    let folder = tempfile::tempdir()?;
+    let executable = folder.path().join("program");
+    if !project.build(&BuildOptions { dev: true, ..BuildOptions::default() }, &executable)? {
+        return status(false);
+    }
+    let has_repl = !no_repl && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+    let pty = has_repl.then(Pty::open).transpose()?;
+    let mut program = Program::start(&executable, path, arguments, pty.as_ref())?;
+    folder.close()?;
+
+    let terminal = pty.map(|pty| Terminal::start(pty, events.clone())).transpose()?;
+    program.await_socket()?;
+    let (db, sender) = (ManuallyDrop::into_inner(project.db), events.clone());
+    let session = Session::attach(program.pid(), Some(db), move |incoming| _ = sender.send(Event::Session(incoming)))
+        .map_err(|why| anyhow!(why))?;
+    session.follow_disk();
+    Ok(ExitCode::from(Driver::new(session, program, terminal, events, started).run(&inbox)))
+}

@@ -1,0 +1,107 @@
+//! The program's process, which never outlives `flan dev`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use flan_protocol::wire;
+use rustix::process::{self, Pid, Signal};
+
+use super::terminal::Pty;
+
+/// How long a program that handles a signal is given to end by itself.
+const GRACE: Duration = Duration::from_secs(1);
+const STARTUP: Duration = Duration::from_secs(30);
+
+pub struct Program {
+    child: Child,
+    /// Whether it leads a process group, which then holds whatever it has started.
+    has_group: bool,
+}
+
+/// Says whether `is_done` came true in time.
+fn wait_for(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + patience;
+    while !is_done() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    true
+}
+
+impl Program {
+    /// Starts it, to wait for a client before its `main`. Without a `pty` it shares this process's streams.
+    pub fn start(executable: &Path, name: &Path, arguments: &[OsString], pty: Option<&Pty>) -> anyhow::Result<Program> {
+        let (mut command, has_group) = (Command::new(executable), pty.is_some());
+        command.arg0(name).args(arguments).env("FLAN_AWAIT_CLIENT", "1");
+        if let Some(pty) = pty {
+            command.env("FLAN_PARK", "1").stdin(pty.program_end.try_clone()?).stdout(pty.program_end.try_clone()?);
+            if std::io::stderr().is_terminal() {
+                command.stderr(pty.program_end.try_clone()?);
+            }
+        }
+        let prepare = move || {
+            if has_group {
+                // In a session of its own, it does not get the Ctrl-C that is meant to pause it.
+                process::setsid()?;
+                process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            }
+            // Unlike SIGKILL, this lets the agent remove its socket.
+            Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
+        };
+        // SAFETY: `prepare` only makes system calls, which is safe between `fork` and `exec`.
+        unsafe { command.pre_exec(prepare) };
+        Ok(Program { child: command.spawn().context("cannot start the program")?, has_group })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    fn sockets(&self) -> Vec<PathBuf> {
+        let folders = wire::folders().into_iter().filter(|folder| wire::is_private(folder));
+        folders.map(|folder| wire::socket(&folder, self.pid())).collect()
+    }
+
+    pub fn await_socket(&mut self) -> anyhow::Result<()> {
+        wait_for(STARTUP, || self.status().is_some() || self.sockets().iter().any(|socket| socket.exists()));
+        match self.status() {
+            Some(status) => bail!("the program ended with status {status} before its `main` began"),
+            None => Ok(()),
+        }
+    }
+
+    /// Its exit status as a shell gives it, once it has ended.
+    pub fn status(&mut self) -> Option<u8> {
+        let status = self.child.try_wait().ok()??;
+        status.code().or(status.signal().map(|signal| 128 + signal)).map(|status| status as u8)
+    }
+
+    /// Ends it with `signal`, or failing that by force, and gives its status.
+    pub fn end(&mut self, signal: Signal) -> u8 {
+        for signal in [signal, Signal::KILL] {
+            if self.status().is_none() {
+                process::kill_process(Pid::from_child(&self.child), signal).ok();
+                wait_for(GRACE, || self.status().is_some());
+            }
+        }
+        self.status().unwrap_or(1)
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.end(Signal::TERM);
+        if self.has_group {
+            process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
+        }
+        // One that was killed has had no chance to.
+        self.sockets().iter().for_each(|socket| _ = std::fs::remove_file(socket));
+    }
+}

@@ -1,0 +1,56 @@
+//! `flan dev` as a user meets it, and the live loop when one of its two processes is killed.
+
+mod break_loop;
+mod endings;
+mod input;
+mod plain;
+mod pty;
+mod repl;
+mod saves;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use flan_harness::{Folder, PATIENCE};
+
+/// Prints its greeting whenever that changes.
+const GREETER: &str = r#"(import time "core:time")
+(defstruct Player [health i64])
+(defvar player Player (Player 7))
+(defvar frames i64)
+(defn greeting [] string "hello")
+(defn main [] Unit
+  (let [last ""]
+    (while true
+      (inc frames)
+      (unless (= last (greeting))
+        (set last (greeting))
+        (println "says" last))
+      (time/sleep 2))))
+"#;
+
+fn folder(source: &str) -> Folder {
+    Folder::new(Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap(), &[("main.flan", source)])
+}
+
+fn edit(folder: &Folder, from: &str, to: &str) {
+    folder.write("main.flan", &folder.edited("main.flan", from, to));
+}
+
+#[track_caller]
+fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !is_so() {
+        assert!(Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// One that has ended counts as gone even if nobody has waited for it yet.
+fn is_gone(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).ok().is_none_or(|stat| stat.contains(") Z "))
+}
+
+fn signal(pid: u32, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
