@@ -27,7 +27,7 @@ pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
         lines.push("press y for a rename, or n for a replacement".into());
     } else if report.question.is_some() {
         lines.push(format!("answer with `flan reload {} --rename` or `--replace`", session.pid));
-    } else if has_repl && (report.status == Status::Refused || !report.stale.is_empty()) {
+    } else if has_repl && (report.status == Status::Refused || !report.stale.is_empty() && session.stop.is_none()) {
         lines.push(":rerun starts `main` again, and :reset does so with fresh globals".into());
     } else if has_repl && let Some(global) = report.kept.first() {
         lines.push(format!(":reset {global} gives it the new one"));

@@ -3,6 +3,7 @@
 mod break_loop;
 mod endings;
 mod input;
+mod kills;
 mod plain;
 mod pty;
 mod repl;
