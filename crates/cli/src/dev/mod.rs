@@ -54,7 +54,7 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     // From here on there is something to clear up, so a signal must not end the process by itself.
     let (events, inbox) = channel();
     let (mut signals, sender) = (Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?, events.clone());
-    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(Event::Signal(signal))));
+    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(Event::Signal(signal)).ok()));
 
     let folder = tempfile::tempdir()?;
     let executable = folder.path().join("program");
