@@ -5,6 +5,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use flan_syntax::{Kind, Tree};
+use rustix::termios::Termios;
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -16,6 +17,7 @@ use rustyline::{
 
 use super::Event;
 use super::screen::Printer;
+use super::terminal::suspend;
 
 const HISTORY_LINES: usize = 1000;
 
@@ -83,6 +85,8 @@ fn is_unfinished(text: &str) -> bool {
 struct Helper {
     mode: SharedMode,
     events: Sender<Event>,
+    /// The terminal's modes as the shell had them.
+    original: Termios,
 }
 
 impl rustyline::Helper for Helper {}
@@ -115,6 +119,9 @@ impl ConditionalEventHandler for Helper {
         let (key, is_empty) = (*event.get(0)?, context.line().is_empty());
         if key == KeyEvent::ctrl('C') {
             Some(if is_empty { Cmd::Interrupt } else { Cmd::Kill(Movement::WholeBuffer) })
+        } else if key == KeyEvent::ctrl('Z') {
+            suspend(&self.original).ok();
+            Some(Cmd::Repaint)
         } else if is_empty && self.mode.get() == Mode::Asking {
             self.events.send(Event::Answer(key == KeyEvent::from('y'))).ok();
             Some(Cmd::Noop)
@@ -137,11 +144,11 @@ pub struct LineEditor {
 }
 
 impl LineEditor {
-    pub fn new(mode: SharedMode, events: Sender<Event>) -> rustyline::Result<LineEditor> {
+    pub fn new(mode: SharedMode, events: Sender<Event>, original: Termios) -> rustyline::Result<LineEditor> {
         let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?.build();
-        let (mut editor, helper) = (Editor::with_config(config)?, Helper { mode, events });
+        let (mut editor, helper) = (Editor::with_config(config)?, Helper { mode, events, original });
         editor.set_helper(Some(helper.clone()));
-        for key in [KeyEvent::ctrl('C'), KeyEvent::from('y'), KeyEvent::from('n')] {
+        for key in [KeyEvent::ctrl('C'), KeyEvent::ctrl('Z'), KeyEvent::from('y'), KeyEvent::from('n')] {
             editor.bind_sequence(key, EventHandler::Conditional(Box::new(helper.clone())));
         }
         Ok(LineEditor { editor, helper })

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
+use rustix::process::{Signal, kill_current_process_group};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio::stdout;
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, Termios};
@@ -21,6 +22,8 @@ use super::screen::{Message, Screen};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Turns off bracketed paste and any colour, and shows the cursor.
 const RESET: &str = "\x1b[?2004l\x1b[0m\x1b[?25h";
+const BRACKETED_PASTE: &str = "\x1b[?2004h";
+const TIME_TO_SUSPEND: Duration = Duration::from_millis(200);
 const END_OF_INPUT: &str = "\x04";
 
 pub struct Pty {
@@ -49,6 +52,18 @@ impl Pty {
     }
 }
 
+/// Gives the terminal back to the shell until the job is continued. The editor's own way takes it again too early:
+/// the signal goes to another thread, so this one runs on for a moment.
+pub fn suspend(original: &Termios) -> rustix::io::Result<()> {
+    let editing = termios::tcgetattr(stdout())?;
+    rustix::io::write(stdout(), RESET.as_bytes())?;
+    termios::tcsetattr(stdout(), OptionalActions::Drain, original)?;
+    kill_current_process_group(Signal::TSTP)?;
+    std::thread::sleep(TIME_TO_SUSPEND);
+    termios::tcsetattr(stdout(), OptionalActions::Drain, &editing)?;
+    rustix::io::write(stdout(), BRACKETED_PASTE.as_bytes()).map(drop)
+}
+
 /// Puts the terminal back as it was when it is dropped.
 pub struct Terminal {
     pty: Pty,
@@ -63,7 +78,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn start(pty: Pty, events: Sender<Event>) -> anyhow::Result<Terminal> {
         let (original, mode) = (termios::tcgetattr(stdout())?, SharedMode::default());
-        let mut editor = LineEditor::new(mode.clone(), events)?;
+        let mut editor = LineEditor::new(mode.clone(), events, original.clone())?;
         let (printer, (go_on, turns), (alive, editor_end)) = (editor.printer(), channel(), channel());
         let editor_end = printer.is_some().then_some(editor_end);
         let screen = Screen::start(pty.own_end.try_clone()?, printer, go_on)?;
