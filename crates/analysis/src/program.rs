@@ -198,12 +198,12 @@ pub fn needs(db: &dyn Db, lowered: &Lowered, mut visit: impl FnMut(&Key, Source)
 }
 
 /// Lowers `roots` and all that they need, leaving out what `is_present` and whatever only that needs.
-pub fn reachable<'db>(
-    db: &'db Database,
+pub fn reachable(
+    db: &Database,
     roots: Vec<Source>,
     mode: Mode,
     is_present: impl Fn(&Key) -> bool,
-) -> Result<Vec<(Source, &'db Lowered)>, Box<Diagnostic>> {
+) -> Result<Vec<(Source, &Lowered)>, Box<Diagnostic>> {
     let mut seen = FxHashSet::default();
     let mut level: Vec<Source> = roots.into_iter().filter(|&root| seen.insert(root)).collect();
     let mut units = Vec::new();

@@ -93,8 +93,8 @@ impl Thread {
     #[inline(always)]
     pub unsafe fn entered(context: usize) -> Thread {
         let marker = 0u8;
-        // SAFETY: the caller's promise.
         Thread {
+            // SAFETY: the caller's promise.
             memory: unsafe { Memory::assume() },
             context,
             entered_at: std::hint::black_box(&raw const marker) as usize & !7,

@@ -150,10 +150,8 @@ impl Checker<'_> {
     pub(super) fn lend_elements(&mut self, items: ExprId, word: &str) {
         match self.type_of(items).kind() {
             TyKind::String => self.read_only_string(self.body[items].at, word),
-            TyKind::Array(..) if self.body.is_place(self.body.root(items)) => {
-                if self.require_writable(items, word) {
-                    self.addressable(items);
-                }
+            TyKind::Array(..) if self.body.is_place(self.body.root(items)) && self.require_writable(items, word) => {
+                self.addressable(items);
             }
             _ => {}
         }

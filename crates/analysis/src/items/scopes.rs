@@ -70,8 +70,12 @@ pub fn import(db: &dyn Db, def: Def) -> (Import, Option<Problem>) {
                 form.at,
                 "there is no `export`: every name is public unless defined by `defn-`",
             )),
-            (ItemKind::Import, [_, path]) if alias.is_some() && path.string().is_some() => find_file(db, def, path),
-            (ItemKind::Use | ItemKind::Export, [path]) if path.string().is_some() => find_file(db, def, path),
+            (ItemKind::Import, [_, path]) if alias.is_some() && path.string().is_some() => {
+                find_file(db, def, path).map_err(|problem| *problem)
+            }
+            (ItemKind::Use | ItemKind::Export, [path]) if path.string().is_some() => {
+                find_file(db, def, path).map_err(|problem| *problem)
+            }
             (ItemKind::Import, _) => Err(Problem::new(Code::Syntax, form.at, "`import` takes a name and a path")
                 .with_help("write it like `(import math \"core:math\")`")),
             _ => Err(Problem::new(Code::Syntax, form.at, "`use` takes a path")
@@ -95,14 +99,16 @@ pub fn imported_files(db: &dyn Db, file: File) -> Vec<File> {
     forms.filter_map(|form| Some(named_by(db, file, form.children().last()?.string()?))).collect()
 }
 
-fn find_file(db: &dyn Db, from: Def, path: &Form) -> Result<File, Problem> {
+fn find_file(db: &dyn Db, from: Def, path: &Form) -> Result<File, Box<Problem>> {
     let text = path.string().map_or("", |text| text);
     let file = named_by(db, from.file(db), text);
     let reason = match absence(db, file) {
         _ if library::is_internal_name(text) && !from.is_library(db) => "only the library may import it",
         Some(Unreadable::Missing(reason)) => reason,
         Some(Unreadable::TooLarge) => {
-            return Err(Problem::new(Code::Limit, path.at, format!("`{text}` is over {} MB", MAX_FILE_BYTES >> 20)));
+            return Err(
+                Problem::new(Code::Limit, path.at, format!("`{text}` is over {} MB", MAX_FILE_BYTES >> 20)).into()
+            );
         }
         Some(Unreadable::NotUtf8(_)) | None => return Ok(file),
     };
@@ -113,7 +119,7 @@ fn find_file(db: &dyn Db, from: Def, path: &Form) -> Result<File, Problem> {
     } else {
         problem.help("a path is relative to the importing file, and includes `.flan`");
     }
-    Err(problem)
+    Err(problem.into())
 }
 
 /// Keeps an edit of a file from reaching the files that import it. `NotUtf8` is the file's own problem.

@@ -211,8 +211,11 @@ struct Lowering<'u, 'a> {
     /// Only the user's code in a dev build has one.
     recorder: Option<Recorder>,
     /// Large temporaries: those in use by the statements being lowered, and those free for the next.
-    temporaries: (Vec<(u32, Address)>, Vec<(u32, Address)>),
+    temporaries: (Vec<Temporary>, Vec<Temporary>),
 }
+
+/// Its size, and where it is.
+type Temporary = (u32, Address);
 
 impl<'u, 'a> Lowering<'u, 'a> {
     fn new(unit: &'u mut UnitBuilder<'a>, part: u32) -> Lowering<'u, 'a> {

@@ -112,6 +112,9 @@ fn first_use<'a>(version: &'a Version, uses: UseSet, changed: &FxHashSet<Key>) -
     used.map(|entry| entry.1).min_by_key(|key| (key.starts_with("global ") || key.contains(" (Fn "), key.len()))
 }
 
+/// A call in progress, and the version that will take it over.
+type Promise = (Rc<Call>, Arc<Version>);
+
 /// Gives the calls that must be taken over at their next checkpoint, unless a frame stands in the way.
 pub(super) fn check(
     program: &Program,
@@ -120,7 +123,7 @@ pub(super) fn check(
     checkpoint: Option<u32>,
     changed: &FxHashSet<Key>,
     is_alone: bool,
-) -> Result<Vec<(Rc<Call>, Arc<Version>)>, Obstruction> {
+) -> Result<Vec<Promise>, Obstruction> {
     let any_type = || changed.iter().min_by_key(|key| (!program.types.contains_key(*key), key.len(), *key));
     let (mut promises, mut outermost) = (Vec::new(), None);
     for (index, frame) in frames.iter().enumerate() {
