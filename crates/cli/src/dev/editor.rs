@@ -117,8 +117,12 @@ impl Completer for Helper {
 impl ConditionalEventHandler for Helper {
     fn handle(&self, event: &rustyline::Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
         let (key, is_empty) = (*event.get(0)?, context.line().is_empty());
-        if key == KeyEvent::ctrl('C') {
-            Some(if is_empty { Cmd::Interrupt } else { Cmd::Kill(Movement::WholeBuffer) })
+        if key == KeyEvent::ctrl('C') && is_empty {
+            // To end the read would drop the keys that came with this one, such as a second Ctrl-C.
+            self.events.send(Event::Signal(signal_hook::consts::SIGINT)).ok();
+            Some(Cmd::Noop)
+        } else if key == KeyEvent::ctrl('C') {
+            Some(Cmd::Kill(Movement::WholeBuffer))
         } else if key == KeyEvent::ctrl('Z') {
             suspend(&self.original).ok();
             Some(Cmd::Repaint)
@@ -173,6 +177,7 @@ impl LineEditor {
                     }
                     Event::Line(line)
                 }
+                // The terminal's interrupt key is not Ctrl-C.
                 Err(ReadlineError::Interrupted) => Event::Interrupt,
                 Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
                     self.helper.events.send(Event::Say("error: that line is not UTF-8".into())).ok();

@@ -16,6 +16,14 @@ fn a_second_ctrl_c_quits() {
 }
 
 #[test]
+fn two_at_once_quit_a_program_that_floods_the_terminal() {
+    let mut dev = Dev::start("(defn main [] Unit (while true (println \"flood\")))");
+    dev.expect("flan> ");
+    dev.press(&CTRL_C.repeat(2));
+    assert!(dev.finish().success());
+}
+
+#[test]
 fn a_program_that_cannot_be_paused_is_still_ended() {
     let mut dev = Dev::start(GREETER);
     dev.expect("flan> ");
