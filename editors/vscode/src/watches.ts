@@ -52,7 +52,7 @@ export function registerWatches(server: Server, storage: vscode.Memento): vscode
       const expression = await vscode.window.showInputBox({ title: "Expression to watch", value });
       if (expression?.trim()) {
         await watch([...expressions, expression.trim()]);
-        await vscode.commands.executeCommand("flan.watches.focus");
+        await vscode.commands.executeCommand("flan.watches.focus", { preserveFocus: true });
       }
     }),
     command("removeWatch", (expression: string) => watch(expressions.filter((other) => other !== expression))),

@@ -55,8 +55,7 @@ async function stopped(): Promise<void> {
 }
 
 async function enter(code: string): Promise<void> {
-  await bench.command("Debug Console: Focus on Debug Console View");
-  await bench.see(".repl-input-wrapper .monaco-editor.focused");
+  await bench.focus("Debug Console: Focus on Debug Console View", ".repl-input-wrapper .monaco-editor.focused");
   await bench.page.keyboard.insertText(code);
   await press("Enter");
 }

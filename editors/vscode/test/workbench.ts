@@ -184,6 +184,19 @@ export class Workbench {
     await this.choose(title);
   }
 
+  /** Runs a command that moves the focus, and again if a view that was still opening has taken it back. */
+  async focus(title: string, focused: string): Promise<void> {
+    await until(`the focus in ${focused}`, async () => {
+      await this.command(title);
+      await this.gone(".quick-input-widget");
+      const target = this.page.locator(focused).filter({ visible: true }).first();
+      return target.waitFor({ timeout: 3000 }).then(
+        () => true,
+        () => false,
+      );
+    });
+  }
+
   async choose(text: string): Promise<void> {
     await (await this.see(".quick-input-list .monaco-list-row", text)).click();
   }
@@ -196,9 +209,7 @@ export class Workbench {
 
   /** Selects the first occurrence of `text` in the file. */
   async select(text: string): Promise<void> {
-    await this.command("View: Focus Active Editor Group");
-    await this.gone(".quick-input-widget");
-    await this.see(".editor-instance .monaco-editor.focused");
+    await this.focus("View: Focus Active Editor Group", ".editor-instance .monaco-editor.focused");
     await this.page.keyboard.press("Control+Home");
     await this.page.keyboard.press("Control+f");
     const input = await this.see(".editor-instance .find-widget.visible .find-part textarea");

@@ -15,13 +15,14 @@ export function selectedFrame(server: Server): number | undefined {
 }
 
 export function registerDebugging(server: Server): vscode.Disposable[] {
-  let session: { debug: vscode.DebugSession; pid: number | undefined } | undefined;
+  let session: { debug: vscode.DebugSession; pid: number | undefined; lostProgram?: boolean } | undefined;
   // One change at a time, since a stop may follow the attachment before its session has started.
   let queue = Promise.resolve();
 
   async function open(): Promise<void> {
     if (session && session.pid !== server.program?.pid) {
-      await vscode.debug.stopDebugging(session.debug);
+      // It may have ended by itself already.
+      await vscode.debug.stopDebugging(session.debug).then(undefined, () => undefined);
       session = undefined;
     }
     if (server.program && !session) {
@@ -35,6 +36,11 @@ export function registerDebugging(server: Server): vscode.Disposable[] {
   return [
     server.on("didAttach", ensureOpen),
     server.on("didStop", ensureOpen),
+    server.onDidChange(() => {
+      if (session && !server.program) {
+        session.lostProgram = true;
+      }
+    }),
     command("chooseRestart", () => chooseRestart(server)),
     vscode.debug.registerDebugAdapterDescriptorFactory("flan", {
       createDebugAdapterDescriptor(debug) {
@@ -44,7 +50,12 @@ export function registerDebugging(server: Server): vscode.Disposable[] {
     }),
     vscode.debug.onDidTerminateDebugSession((debug) => {
       if (session?.debug.id === debug.id) {
+        // A restarted server can attach again before the session that lost the program has ended.
+        const { lostProgram } = session;
         session = undefined;
+        if (lostProgram) {
+          void ensureOpen();
+        }
       }
     }),
     vscode.debug.registerDebugConfigurationProvider("flan", {
