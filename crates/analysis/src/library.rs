@@ -69,6 +69,7 @@ known! {
     }
     "core:internal/start" {
         arguments = "arguments",
+        widen_stack = "widen-stack",
         poll_while = "poll-while",
         poll_counted = "poll-counted",
         poll_signals = "poll-signals",

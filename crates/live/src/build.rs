@@ -68,6 +68,11 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
     }
     let mut program = Program { wasm: release.wasm, ..Program::default() };
     program.units = glue.iter().chain(reached.iter().map(|unit| unit.1)).map(|lowered| lowered.unit.clone()).collect();
+    // Inlined into C's `main`, a large frame would be made before the stack has been widened.
+    program.units[0].parts[0].out_of_line = true;
+    for (unit, (source, _)) in program.units[glue.len()..].iter_mut().zip(&reached) {
+        unit.parts[0].out_of_line |= source.instance().def(db).kind(db) == ItemKind::Global;
+    }
     for symbol in program.units.iter().flat_map(|unit| &unit.symbols) {
         if let Symbol::Global(key) = symbol
             && let Some(Keyed::Global(def)) = keyed(db, key)
@@ -78,6 +83,8 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
     let has_targets = reached.iter().any(|(source, _)| matches!(source, Source::Body(instance) if flan_analysis::check::body(db, *instance).has_restarts()));
     let source = instance_key(db, Instance::plain(db, known(db).start_transfer));
     flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
+    let is_library = |key: &flan_mir::Key| matches!(keyed(db, key), Some(Keyed::Unit(unit)) if unit.instance().def(db).is_library(db));
+    flan_mir::rarity::mark(&mut program.units, is_library);
     Ok(program)
 }
 

@@ -68,14 +68,7 @@ async fn read_body(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
 }
 
 fn decode(body: &[u8]) -> Message {
-    // A response passes for a request whose method is empty.
-    if let Ok(request) = serde_json::from_slice::<Request>(body)
-        && !request.method().is_empty()
-    {
-        return Message::Request(request);
-    }
-    // A buffer may hold what is no Unicode. To drop its edit would leave the server with other text than the client's.
-    let Ok(value) = serde_json::from_str::<Value>(&without_lone_surrogates(&String::from_utf8_lossy(body))) else {
+    let Ok(value) = serde_json::from_slice::<Value>(body) else {
         return Message::Invalid(Response::from_error(Id::Null, Error::parse_error()));
     };
     let id = serde_json::from_value(value["id"].clone()).unwrap_or(Id::Null);
@@ -86,26 +79,8 @@ fn decode(body: &[u8]) -> Message {
     message.unwrap_or_else(|_| Message::Invalid(Response::from_error(id, Error::invalid_request())))
 }
 
-/// Replaces each escape of half a surrogate pair with U+FFFD, which is as wide in UTF-16.
-fn without_lone_surrogates(mut json: &str) -> String {
-    let unit = |text: &str, at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut mended = String::with_capacity(json.len());
-    while let Some(at) = json.find('\\') {
-        let (end, is_lone) = match (unit(json, at), unit(json, at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (at + 12, false),
-            (Some(0xd800..=0xdfff), _) => (at + 6, true),
-            _ => (at + if json[at..].starts_with("\\\\") { 2 } else { 1 }, false),
-        };
-        mended.extend(if is_lone { [&json[..at], "\u{fffd}"] } else { [&json[..end], ""] });
-        json = &json[end..];
-    }
-    mended + json
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -128,13 +103,5 @@ mod tests {
     fn a_response_is_told_from_a_request() {
         let response = Message::Response(Response::from_ok(1.into(), Value::Null));
         assert_eq!(decode(br#"{"jsonrpc":"2.0","id":1,"result":null}"#), response);
-    }
-
-    #[test]
-    fn text_that_is_no_unicode_is_mended() {
-        let body =
-            [br#"{"jsonrpc":"2.0","method":"m","params":["\ud83d \ude00 \ud83d\ude00 \\ud83d "#, &b"\xff\"]}"[..]];
-        let params = json!(["\u{fffd} \u{fffd} \u{1f600} \\ud83d \u{fffd}"]);
-        assert_eq!(decode(&body.concat()), Message::Request(Request::build("m").params(params).finish()));
     }
 }

@@ -8,6 +8,7 @@ mod builder;
 pub mod frames;
 pub mod interpreter;
 mod ir;
+pub mod rarity;
 mod text;
 pub mod transfers;
 mod verify;

@@ -63,7 +63,7 @@ impl Checker<'_> {
             (Intrinsic::SliceFrom, _) => (vec![any.pointer(), Ty::I64], any.slice()),
             (Intrinsic::Context, _) => (vec![], Ty::named(known.context, []).pointer()),
             (Intrinsic::Transfer, _) => (vec![any.pointer()], Ty::NEVER),
-            (Intrinsic::OutOfLine, _) => (vec![], Ty::UNIT),
+            (Intrinsic::OutOfLine | Intrinsic::Unlikely, _) => (vec![], Ty::UNIT),
             (Intrinsic::Attention, _) => (vec![], Ty::I32.pointer()),
             (Intrinsic::IsDevBuild | Intrinsic::IsWasm | Intrinsic::IsCompileTime | Intrinsic::HandlesSignals, _) => {
                 (vec![], Ty::BOOL)

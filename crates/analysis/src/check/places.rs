@@ -166,6 +166,12 @@ impl Checker<'_> {
     /// Why a place cannot be written, and what to do instead.
     pub(super) fn read_only_reason(&self, place: ExprId) -> Option<(String, String)> {
         let root = self.body.root(place);
+        // The elements of a constant slice are part of the constant.
+        let mut owner = root;
+        while let ExprKind::Index { base, .. } = self.body[owner].kind {
+            owner = self.body.root(base);
+        }
+        let root = if matches!(self.body[owner].kind, ExprKind::Const(_)) { owner } else { root };
         let local = match self.body[root].kind {
             _ if self.type_of(root).is_silent() => return None,
             ExprKind::Local(local) => &self.body[local],

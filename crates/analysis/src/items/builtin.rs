@@ -53,7 +53,7 @@ words! {
         Offset = "offset", Address = "address", SliceFrom = "slice-from", DataOf = "data-of",
         Reinterpret = "reinterpret", Closure = "closure", IsDevBuild = "dev-build?", IsWasm = "wasm?",
         IsCompileTime = "compile-time?", HandlesSignals = "handles-signals?", Context = "context",
-        Attention = "attention", Transfer = "transfer", OutOfLine = "out-of-line",
+        Attention = "attention", Transfer = "transfer", OutOfLine = "out-of-line", Unlikely = "unlikely",
     }
 }
 

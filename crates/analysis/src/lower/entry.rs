@@ -68,8 +68,8 @@ pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered
             (this.b.parameter(Scalar::I32, Passing::Plain), this.b.parameter(Scalar::Ptr, Passing::Plain));
         this.b.function.results.push(Scalar::I32);
         this.new_context();
-        for &global in initialised {
-            let code = this.code(Instance::plain(db, global));
+        for &def in [known(db).widen_stack].iter().chain(initialised) {
+            let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }
         let (entry, status) =

@@ -152,6 +152,9 @@ impl Lowering<'_, '_> {
                 self.go_on_transferring();
             }
             ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => self.b.function.out_of_line = true,
+            ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => {
+                self.b.current().into_iter().for_each(|block| self.b.function.blocks[block.index()].cold = true)
+            }
             ExprKind::Form(..) | ExprKind::Template(..) => self.form_operation(id, dest),
             ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => drop(self.fail()),
             // Each of these can be `Never` when its operands are.

@@ -46,7 +46,10 @@ fn two_clients_apply_a_change_once_and_both_report_it() {
             "textDocument/didSave",
             json!({"textDocument": {"uri": flan_harness::uri(&rig.folder.path("main.flan"))}}),
         );
-        assert_eq!([&rig.report()["status"], &second.wait("flan/didReload")["status"]], ["installed", "installed"]);
+        // The slower of the two may also report that its own save changed nothing more.
+        for client in [&mut rig.client, &mut second] {
+            client.wait_until("flan/didReload", |report| report["status"] == "installed");
+        }
     }
     assert_eq!(rig.eval("runs"), "10");
 }

@@ -97,7 +97,7 @@ fn a_game_grows_from_an_empty_loop_with_every_save_installed() {
         ("(len enemies)", "3"),
         ("(.kind (at enemies 2))", "Kind.bat"),
         ("(get kills :bat)", "(Some 4)"),
-        ("(deref boss)", "(Enemy {:kind Kind.bat :x 0.0 :hp 500 :shield 2})"),
+        ("(deref boss)", "(Enemy {:kind Kind.ghost :x 0.0 :hp 500 :shield 2})"),
         ("(match state (Playing level _) level _ 0)", "2"),
         ("tiles", "[1 2 3 4 0 0]"),
         ("score", "100"),

@@ -171,7 +171,10 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             }
         };
         function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
-        if part.out_of_line {
+        if part.is_rare {
+            function.add_attribute(AttributeLoc::Function, self.attribute("optnone", 0));
+        }
+        if part.out_of_line || part.is_rare {
             function.add_attribute(AttributeLoc::Function, self.attribute("noinline", 0));
         }
         if !self.is_wasm() {

@@ -213,7 +213,8 @@ impl Session {
         });
         if let Some(name) = units.chain(types).chain(globals.map(|global| &global.1.name)).next() {
             return Err(format!(
-                "the program does not have `{name}` as it is in the source, since the last save was not installed"
+                "the program does not have `{name}` as it is in the source, since the last save was not installed; \
+                 undo that edit to evaluate this, or use an editor or `flan dev` that was attached before it"
             ));
         }
         Ok(Evaluation {
