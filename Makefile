@@ -1,5 +1,5 @@
 # Each target installs the Debian packages that it needs.
-TOOLCHAIN = llvm-19-dev gcc g++ libc6-dev zlib1g-dev libzstd-dev
+TOOLCHAIN = llvm-19-dev gcc libc6-dev
 PEERS = llvm-19 clang-19 clangd-19 tcc sbcl
 
 .PHONY: build demo test lint bench install toolchain

@@ -17,10 +17,13 @@ const TEN_LINES: &str = r#"(import math "core:math")
 "#;
 
 pub fn run() {
-    let scratch = folder(&[("main.flan", TEN_LINES)]);
+    let whole =
+        TEN_LINES.replace("x f64 y f64", "x i64 y i64").replace("(f64 i) (math/sqrt (f64 i))", "i (math/gcd i 6)");
+    let scratch = folder(&[("main.flan", TEN_LINES), ("whole.flan", &whole)]);
     heading();
     row("`flan check`, ten lines", time(&scratch, "flan check main.flan", 21), "ms", None);
-    row("`flan run`, ten lines", time(&scratch, "flan run main.flan", 21), "ms", None);
+    row("`flan run`, ten lines that print integers", time(&scratch, "flan run whole.flan", 21), "ms", None);
+    row("`flan run`, ten lines that print floats", time(&scratch, "flan run main.flan", 21), "ms", None);
     let generate = |name: &str, lines| {
         let root = project::generate(&scratch.path(name), lines, lines / 1000).root;
         format!("{name}/{}", root.file_name().expect("it is a file").display())
