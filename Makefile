@@ -1,6 +1,7 @@
 # Each target installs the Debian packages that it needs.
 TOOLCHAIN = llvm-19-dev gcc libc6-dev
-PEERS = llvm-19 clang-19 clangd-19 tcc sbcl
+TEST_TOOLS = gdb nodejs clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32
+PEERS = llvm-19 clang-19 clangd-19 tcc sbcl time
 
 .PHONY: build demo test lint bench install toolchain
 
@@ -11,6 +12,7 @@ demo: build
 	target/release/flan-demo
 
 test: toolchain
+	scripts/need $(TEST_TOOLS)
 	cargo test --locked --workspace
 	editors/emacs/test.sh
 	editors/vscode/test.sh

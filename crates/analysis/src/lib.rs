@@ -17,6 +17,7 @@ pub mod lower;
 mod names;
 pub mod program;
 pub mod types;
+pub mod wasm;
 
 pub use db::{Database, Db, File, Loader, Unreadable};
 pub use salsa::Cancelled;

@@ -172,10 +172,15 @@ pub fn links(db: &dyn Db, root: File) -> Vec<(Def, &str)> {
     items.filter_map(|item| Some((item.def, &**item.def.form(db).children().get(1)?.string()?))).collect()
 }
 
-/// The `extern` that declares a C function, for reporting that it is missing.
+/// The user's `extern`s of a C function.
+pub(crate) fn externs_of(db: &dyn Db, root: File, name: &str) -> impl Iterator<Item = Def> {
+    let externs = user_items(db, root).filter(|item| item.kind == ItemKind::Extern).map(|item| item.def);
+    externs.filter(move |&def| signature(db, def).c_name.as_deref() == Some(name))
+}
+
+/// Reports a C function as missing, on its `extern`.
 pub fn missing_c_function(db: &dyn Db, root: File, name: &str) -> Option<Diagnostic> {
-    let mut externs = user_items(db, root).filter(|item| item.kind == ItemKind::Extern).map(|item| item.def);
-    let def = externs.find(|&def| signature(db, def).c_name.as_deref() == Some(name))?;
+    let def = externs_of(db, root, name).next()?;
     let problem = Problem::new(
         Code::MissingCFunction,
         def.name_pos(db),

@@ -19,6 +19,18 @@ use flan_live::disk::Disk;
 
 use crate::{Outcome, report, status};
 
+/// Runs a module with the arguments after it, and with the environment and the current folder.
+const WASI_HOST: &str = "
+    const [module, ...args] = process.argv.slice(1);
+    const options = {version: 'preview1', args, env: process.env, preopens: {'.': '.'}, returnOnExit: true};
+    const wasi = new (require('wasi').WASI)(options);
+    const code = new WebAssembly.Module(require('fs').readFileSync(module));
+    process.exitCode = wasi.start(new WebAssembly.Instance(code, {wasi_snapshot_preview1: wasi.wasiImport}));";
+
+/// With fast API calls, Node 20 and 22 crash when memory grows during a WASI call.
+const NODE_OPTIONS: [&str; 6] =
+    ["--no-warnings", "--no-turbo-fast-api-calls", "--stack-size=7000", "--eval", WASI_HOST, "--"];
+
 #[derive(Args, Clone, Debug, Default)]
 pub struct BuildOptions {
     /// How much LLVM optimises, from 0 to 3 [default: 2]
@@ -33,15 +45,32 @@ pub struct BuildOptions {
     /// Drop the index and null checks
     #[arg(long)]
     pub unchecked: bool,
+    /// Describe lines, locals and types to gdb, and build at -O0 unless -O says otherwise
+    #[arg(long, conflicts_with_all = ["dev", "x86", "target"])]
+    pub debug: bool,
+    /// Build for another machine than this one
+    #[arg(long, value_enum, conflicts_with_all = ["dev", "x86"])]
+    pub target: Option<Target>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Target {
+    Wasm32Wasi,
 }
 
 impl BuildOptions {
     pub fn resolve(&self) -> Options {
         let backend = match self.level {
             None if self.x86 || self.dev => Backend::X86,
-            level => Backend::Llvm(level.unwrap_or(2)),
+            _ => Backend::Llvm(self.level()),
         };
-        Options { backend, release: Release { unchecked: self.unchecked, ..Release::default() } }
+        let release =
+            Release { unchecked: self.unchecked, debug: self.debug, wasm: self.target.is_some(), polls: false };
+        Options { backend, release }
+    }
+
+    fn level(&self) -> u8 {
+        self.level.unwrap_or(if self.debug { 0 } else { 2 })
     }
 }
 
@@ -110,7 +139,8 @@ pub fn check(path: &Path, as_json: bool) -> Outcome {
 }
 
 pub fn build(path: &Path, out: Option<PathBuf>, options: &BuildOptions) -> Outcome {
-    let out = out.unwrap_or_else(|| path.file_stem().unwrap_or_default().into());
+    let named = || path.with_extension(options.target.map_or("", |_| "wasm")).file_name().unwrap_or_default().into();
+    let out: PathBuf = out.unwrap_or_else(named);
     let project = Project::open(path);
     if !project.check(true) {
         return status(false);
@@ -124,6 +154,7 @@ pub fn build(path: &Path, out: Option<PathBuf>, options: &BuildOptions) -> Outco
 fn become_program(
     name: &Path,
     arguments: &[OsString],
+    options: &BuildOptions,
     park: bool,
     write: impl FnOnce(&Path) -> anyhow::Result<bool>,
 ) -> Outcome {
@@ -135,19 +166,25 @@ fn become_program(
     // It runs through a descriptor, so that nothing is left behind however it ends.
     let file = std::fs::File::open(&path)?;
     folder.close()?;
-    let mut command = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    if options.target.is_some() {
+        rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+        let error = Command::new("node").args(NODE_OPTIONS).arg(path).arg(name).args(arguments).exec();
+        return Err(error).context("wasm32 is run by Node.js; install it with `apt-get install nodejs`");
+    }
+    let mut command = Command::new(path);
     command.arg0(name).args(arguments).envs(park.then_some(("FLAN_PARK", "1")));
     Err(command.exec()).context("cannot start the program")
 }
 
 pub fn run(path: &Path, options: &BuildOptions, park: bool, arguments: &[OsString]) -> Outcome {
     let project = Project::open(path);
-    become_program(path, arguments, park, |out| Ok(project.check(false) && project.build(options, out)?))
+    become_program(path, arguments, options, park, |out| Ok(project.check(false) && project.build(options, out)?))
 }
 
 pub fn test(path: &Path, filter: Option<&str>, options: &BuildOptions) -> Outcome {
     let project = Project::open(path);
-    become_program(path, &[], false, |out| {
+    become_program(path, &[], options, false, |out| {
         if !project.check(true) {
             return Ok(false);
         }
@@ -157,7 +194,8 @@ pub fn test(path: &Path, filter: Option<&str>, options: &BuildOptions) -> Outcom
         {
             bail!("no test's name contains `{filter}`");
         }
-        let options = BuildOptions { dev: false, x86: options.level.is_none(), ..options.clone() };
+        let x86 = options.level.is_none() && options.target.is_none() && !options.debug;
+        let options = BuildOptions { dev: false, x86, ..options.clone() };
         Ok(project.explain(build::release(&project.db, project.root, &start, options.resolve(), out))?.is_some())
     })
 }
@@ -173,8 +211,8 @@ pub fn emit(path: &Path, what: Emitted, options: &BuildOptions) -> Outcome {
     let Some(program) = project.explain(lowered)? else { return status(false) };
     let text = match what {
         Emitted::Mir => program.units.iter().map(|unit| format!("{unit}\n")).collect::<String>().into_bytes(),
-        Emitted::Llvm => program.through_llvm(options.level.unwrap_or(2), Output::Ir)?,
-        Emitted::Asm => program.through_llvm(options.level.unwrap_or(2), Output::Assembly)?,
+        Emitted::Llvm => program.through_llvm(options.level(), Output::Ir)?,
+        Emitted::Asm => program.through_llvm(options.level(), Output::Assembly)?,
     };
     std::io::stdout().write_all(&text)?;
     status(true)

@@ -32,5 +32,5 @@ impl Image {
 /// What a part is called in a symbol table. The prefix keeps it apart from every C function.
 pub(crate) fn part_name(unit: &Unit, part: usize) -> String {
     let name = unit.name.replace('\0', "");
-    if part == 0 { format!("flan.{name}") } else { format!("flan.{name}.{part}") }
+    if part == 0 { format!("flan::{name}") } else { format!("flan::{name}.{part}") }
 }

@@ -4,6 +4,7 @@ mod elf;
 mod image;
 pub mod link;
 mod llvm;
+mod rare;
 mod x86;
 
 use anyhow::Result;
@@ -11,6 +12,8 @@ use flan_mir::{Key, Symbol, Unit};
 pub use image::Image;
 pub use llvm::{Output, warm_up};
 use rustc_hash::FxHashMap;
+
+use self::rare::Rare;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -26,19 +29,42 @@ pub struct Program {
     /// The size of each global.
     pub globals: FxHashMap<Key, u32>,
     pub wasm: bool,
+    /// With `--debug`.
+    pub debug: Option<flan_mir::debug::Tables>,
 }
 
 impl Program {
-    /// Compiles it to a relocatable object.
-    pub fn object(&self, backend: Backend) -> Result<Vec<u8>> {
-        match backend {
-            Backend::Llvm(level) => self.through_llvm(level, Output::Object),
-            Backend::X86 => elf::program_object(self, &x86::compile(&self.units)?),
-        }
+    /// Compiles it to relocatable objects.
+    pub fn objects(&self, backend: Backend) -> Result<Vec<Vec<u8>>> {
+        let Backend::Llvm(level) = backend else {
+            return Ok(vec![elf::program_object(self, &self.units, &Rare::default(), &x86::compile(&self.units)?)?]);
+        };
+        let rare = Rare::of(self);
+        let first = llvm::compile_program(self, &rare, level, Output::Object)?;
+        let second = rare.object(self, &first)?;
+        Ok([first].into_iter().chain(second).collect())
     }
 
+    /// A C function that is called with two different signatures, of which wasm allows only its own.
+    pub fn inconsistent_c_function(&self) -> Option<&Key> {
+        let mut signatures = FxHashMap::default();
+        for (unit, part) in self.units.iter().flat_map(|unit| unit.parts.iter().map(move |part| (unit, part))) {
+            for call in part.calls() {
+                let Some(Symbol::C(name)) = unit.callee(call) else { continue };
+                let arguments: Vec<_> = call.fixed_arguments().map(|argument| part.scalar(argument)).collect();
+                let results: Vec<_> = call.results.iter().map(|&var| part.scalar(var.into())).collect();
+                let signature = (arguments, results);
+                if *signatures.entry(name).or_insert_with(|| signature.clone()) != signature {
+                    return Some(name);
+                }
+            }
+        }
+        None
+    }
+
+    /// The part of it that LLVM compiles.
     pub fn through_llvm(&self, level: u8, output: Output) -> Result<Vec<u8>> {
-        llvm::compile_program(self, level, output)
+        llvm::compile_program(self, &Rare::of(self), level, output)
     }
 }
 

@@ -140,12 +140,25 @@ impl Rig {
     #[track_caller]
     pub fn start(folder: Folder, options: &[&str]) -> Rig {
         let executable = folder.build(&[&["--dev"], options].concat());
-        let program = Running::start(folder.command(executable).env("FLAN_AWAIT_CLIENT", "1").env("FLAN_PARK", "1"));
-        Rig::attach(folder, program)
+        Rig::launch(folder, &executable, &[])
+    }
+
+    /// Runs a dev executable, which parks when its `main` returns. `FLAN_RUNNER` names a program to run it under.
+    #[track_caller]
+    pub fn launch(folder: Folder, executable: &Path, arguments: &[&str]) -> Rig {
+        let runner = std::env::var_os("FLAN_RUNNER");
+        let mut command = folder.command(runner.as_deref().unwrap_or(executable.as_os_str()));
+        command.args(runner.map(|_| executable)).args(arguments).env("FLAN_AWAIT_CLIENT", "1").env("FLAN_PARK", "1");
+        Rig::attach(folder, Running::start(&mut command))
     }
 
     #[track_caller]
     pub fn attach(folder: Folder, program: Running) -> Rig {
+        let (socket, deadline) = (folder.path(&format!("flan/{}.sock", program.pid())), Instant::now() + PATIENCE);
+        while !socket.exists() {
+            assert!(Instant::now() < deadline, "the program never listened");
+            std::thread::sleep(Duration::from_millis(1));
+        }
         let mut client = folder.server(program.pid());
         client.wait("flan/didAttach");
         Rig { client, program, folder }

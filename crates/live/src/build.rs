@@ -9,7 +9,7 @@ use flan_analysis::keys::{Keyed, Source, instance_key, keyed};
 use flan_analysis::library::known;
 use flan_analysis::lower::{self, Lowered, Mode, Release, Start};
 use flan_analysis::types::{Instance, extent, signature};
-use flan_analysis::{Database, Db, File, program};
+use flan_analysis::{Database, Db, File, program, wasm};
 use flan_codegen::link::{self, Kind, Library, LinkError};
 use flan_codegen::{Backend, Program};
 use flan_mir::Symbol;
@@ -66,6 +66,12 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
     if !release.polls && reached.iter().any(|(source, _)| source.instance().def(db) == known(db).set_handler) {
         return release_program(db, root, start, Release { polls: true, ..release });
     }
+    if release.wasm {
+        let refusals = wasm::refusals(db, root, reached.iter().map(|unit| unit.0));
+        if !refusals.is_empty() {
+            return Err(Failure::Diagnostics(refusals));
+        }
+    }
     let mut program = Program { wasm: release.wasm, ..Program::default() };
     program.units = glue.iter().chain(reached.iter().map(|unit| unit.1)).map(|lowered| lowered.unit.clone()).collect();
     // Inlined into C's `main`, a large frame would be made before the stack has been widened.
@@ -85,6 +91,7 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
     flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
     let is_library = |key: &flan_mir::Key| matches!(keyed(db, key), Some(Keyed::Unit(unit)) if unit.instance().def(db).is_library(db));
     flan_mir::rarity::mark(&mut program.units, is_library);
+    program.debug = release.debug.then(|| lower::debug_tables(db, &program.units));
     Ok(program)
 }
 
@@ -117,18 +124,27 @@ pub(crate) fn link_failure(db: &dyn Db, root: File, libraries: &[(Def, Library)]
                 located => Failure::Diagnostics(located),
             }
         }
+        LinkError::Signature(name) => match wasm::wrong_signature(db, root, &name) {
+            Some(diagnostic) => Failure::Diagnostics(vec![diagnostic]),
+            None => Failure::Other(format!("the linked C code calls `{name}` with the wrong types")),
+        },
         LinkError::Other(why) => Failure::Other(why),
     }
 }
 
-pub(crate) fn link(db: &dyn Db, root: File, object: &[u8], kind: Kind, out: &Path) -> Result<(), Failure> {
+pub(crate) fn link(db: &dyn Db, root: File, objects: &[Vec<u8>], kind: Kind, out: &Path) -> Result<(), Failure> {
     let libraries = libraries(db, root);
     let plain: Vec<Library> = libraries.iter().map(|library| library.1.clone()).collect();
-    link::executable(object, &plain, kind, out).map_err(|error| link_failure(db, root, &libraries, error))
+    link::executable(objects, &plain, kind, out).map_err(|error| link_failure(db, root, &libraries, error))
 }
 
 /// Writes a release executable of a program that has no errors.
 pub fn release(db: &Database, root: File, start: &Start, options: Options, out: &Path) -> Result<(), Failure> {
-    let object = release_program(db, root, start, options.release)?.object(options.backend)?;
-    link(db, root, &object, Kind::Release { debug: options.release.debug }, out)
+    let program = release_program(db, root, start, options.release)?;
+    if let Some(name) = program.wasm.then(|| program.inconsistent_c_function()).flatten() {
+        return Err(link_failure(db, root, &[], LinkError::Signature(name.to_string())));
+    }
+    let objects = program.objects(options.backend)?;
+    let kind = if options.release.wasm { Kind::Wasm } else { Kind::Release { debug: options.release.debug } };
+    link(db, root, &objects, kind, out)
 }

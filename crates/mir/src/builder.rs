@@ -12,11 +12,16 @@ pub struct Builder {
     current: Option<BlockId>,
     /// Which blocks something jumps to.
     reached: Vec<bool>,
+    /// Where the next instruction comes from, for a debugger.
+    pub line: Option<debug::Line>,
+    /// The last line that was written, and its block.
+    written_line: Option<(BlockId, debug::Line)>,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
-        let mut builder = Builder { function: Function::default(), current: None, reached: Vec::new() };
+        let (function, current, reached, line, written_line) = Default::default();
+        let mut builder = Builder { function, current, reached, line, written_line };
         builder.current = Some(builder.block());
         builder.reached[0] = true;
         builder
@@ -69,8 +74,17 @@ impl Builder {
         self.reached[block.index()] = true;
     }
 
+    fn write_line(&mut self) {
+        if let Some(now @ (block, line)) = self.current.zip(self.line)
+            && self.written_line.replace(now) != Some(now)
+        {
+            self.function.blocks[block.index()].instructions.push(Instruction::Line(line));
+        }
+    }
+
     pub fn push(&mut self, instruction: Instruction) {
         let Some(block) = self.current else { return };
+        self.write_line();
         if let Instruction::Call(call) = &instruction
             && let Some(landing) = call.landing
         {
@@ -80,6 +94,10 @@ impl Builder {
     }
 
     pub fn end(&mut self, end: Terminator) {
+        // A jump joins paths, so the line in hand may be from a branch that was not taken.
+        if !matches!(end, Terminator::Jump(_)) {
+            self.write_line();
+        }
         if let Some(block) = self.current.take() {
             end.targets(|target| self.reached[target.index()] = true);
             self.function.blocks[block.index()].end = end;
@@ -203,6 +221,11 @@ impl Call {
     pub fn new(callee: Callee, arguments: impl IntoIterator<Item = Operand>, results: Vec<Var>) -> Call {
         let arguments = arguments.into_iter().map(|argument| (argument, Passing::Plain)).collect();
         Call { callee, arguments, results, fixed: None, landing: None, site: None }
+    }
+
+    /// All but the variadic ones.
+    pub fn fixed_arguments(&self) -> impl Iterator<Item = Operand> {
+        self.arguments.iter().take(self.fixed.map_or(usize::MAX, |fixed| fixed as usize)).map(|argument| argument.0)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use flan_protocol::{Key, Symbol};
 
+use crate::debug::{Line, Origin};
 use crate::frames::Record;
 
 macro_rules! index_types {
@@ -56,6 +57,8 @@ pub struct Function {
     pub is_rare: bool,
     /// In a dev function, until [`crate::frames`] has spelled it out.
     pub record: Option<Record>,
+    /// In the user's code, with `--debug`.
+    pub origin: Option<Box<Origin>>,
 }
 
 /// A bool is an `I8`. A pointer takes 8 bytes in memory on every target, so that layouts never differ.
@@ -257,8 +260,8 @@ pub enum Instruction {
         size: u32,
     },
     Call(Box<Call>),
-    /// The code from here on comes from this line and column. Only with `--debug`.
-    Line(u32, u32),
+    /// Where the rest of the block comes from. Only in a function that has an origin.
+    Line(Line),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

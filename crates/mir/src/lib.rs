@@ -5,6 +5,7 @@
 //! has an edge case: a divisor is neither 0 nor, if signed, -1, and a shift count is less than the width.
 
 mod builder;
+pub mod debug;
 pub mod frames;
 pub mod interpreter;
 mod ir;

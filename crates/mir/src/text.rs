@@ -57,7 +57,7 @@ impl Display for Instruction {
             Instruction::Index { base, index, stride, .. } => write!(f, "{base} + {index} * {stride}"),
             Instruction::Copy { to, from, size } => write!(f, "copy {size} to {to} from {from}"),
             Instruction::Zero { to, size } => write!(f, "zero {size} at {to}"),
-            Instruction::Line(line, column) => write!(f, "line {line}:{column}"),
+            Instruction::Line(at) => write!(f, "line {}:{}", at.line, at.column),
             Instruction::Call(call) => {
                 match call.callee {
                     Callee::Direct(code) => write!(f, "call {code}")?,

@@ -204,3 +204,15 @@ impl Operand {
         };
     }
 }
+
+impl Unit {
+    /// The symbol that one of its calls names directly.
+    pub fn callee(&self, call: &Call) -> Option<&Symbol> {
+        match call.callee {
+            Callee::Direct(Operand::Address(Address { base: Base::Symbol(id), offset: 0 })) => {
+                Some(&self.symbols[id.index()])
+            }
+            _ => None,
+        }
+    }
+}

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
+use flan_protocol::abi::STACK_BYTES;
 use flan_protocol::abi::{Context, ENTRY};
 use flan_protocol::messages::{Event, Verdict};
 use flan_protocol::patch::{Patch, is_library};
@@ -15,8 +16,6 @@ use crate::jobs::{self, Command};
 use crate::thread::{self, ROOT, Thread};
 use crate::{memory, server};
 
-/// Dev frames are several times the size of optimised ones, and a program should recurse as deeply in both.
-const STACK_BYTES: u64 = 64 << 20;
 const MOST_STACK_BYTES: u64 = 1 << 30;
 const FAULT_STACK_BYTES: usize = 8 << 20;
 

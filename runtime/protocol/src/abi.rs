@@ -4,6 +4,10 @@
 //! through a pointer that comes second, and aggregate arguments are pointers to memory that nothing changes during
 //! the call. `core:internal/context` declares the same structs in Flan.
 
+/// The main thread's stack, however the program is built. Dev frames are several times the size of optimised ones, and
+/// Linux leaves at least 128 MB free below the stack.
+pub const STACK_BYTES: u64 = 64 << 20;
+
 /// The channel: everything that belongs to one thread, or to one callback from C.
 #[repr(C)]
 #[derive(Debug)]

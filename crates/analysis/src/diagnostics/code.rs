@@ -49,6 +49,7 @@ codes! {
     CBoundary = "c-boundary",
     MissingCFunction = "missing-c-function",
     LinkError = "link-error",
+    UnsupportedOnTarget = "unsupported-on-target",
     EscapingLocal = "escaping-local",
     UnusedLocal = "unused-local",
     UnusedImport = "unused-import",

@@ -189,7 +189,7 @@ impl<'a> Lowering<'_, 'a> {
             if !self.b.enter(entry) {
                 continue;
             }
-            let scope = self.scope();
+            let scope = self.scope;
             for (&parameter, offset) in clause.parameters.iter().zip(self.argument_offsets(clause)) {
                 self.declare(parameter);
                 self.load_local(parameter, frames.arguments.plus(offset));
@@ -197,7 +197,7 @@ impl<'a> Lowering<'_, 'a> {
             // A signal may have been waiting for a defer or another signal's handler to end.
             self.poll(self.known.poll_signals, at);
             self.put(clause.body, dest);
-            self.restore_scope(scope);
+            self.scope = scope;
             self.b.jump(done);
         }
         self.b.enter(done);

@@ -18,7 +18,7 @@ enum Subject {
 
 impl<'a> Lowering<'_, 'a> {
     pub(super) fn block(&mut self, statements: &[ExprId], dest: Dest, ty: Ty) {
-        let (depth, scope) = (self.regions.len(), self.scope());
+        let (depth, scope) = (self.regions.len(), self.scope);
         for (index, &statement) in statements.iter().enumerate() {
             if self.b.current().is_none() {
                 break;
@@ -36,7 +36,7 @@ impl<'a> Lowering<'_, 'a> {
         while self.regions.len() > depth {
             self.pop_defer((dest, ty));
         }
-        self.restore_scope(scope);
+        self.scope = scope;
     }
 
     /// Goes to `yes` or `no`.
@@ -103,11 +103,11 @@ impl<'a> Lowering<'_, 'a> {
             let is_last = index + 1 == arms.len()
                 && self.recorder.is_none()
                 && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
-            let (next, scope, mut bound) = (self.b.block(), self.scope(), Vec::new());
+            let (next, scope, mut bound) = (self.b.block(), self.scope, Vec::new());
             self.test(pattern, ty, subject, (!is_last).then_some(next), &mut bound, at);
             bound.into_iter().for_each(|local| self.enter_scope(local));
             self.put(*body, dest);
-            self.restore_scope(scope);
+            self.scope = scope;
             self.b.jump(done);
             self.b.enter(next);
         }

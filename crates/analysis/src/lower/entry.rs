@@ -68,7 +68,9 @@ pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered
             (this.b.parameter(Scalar::I32, Passing::Plain), this.b.parameter(Scalar::Ptr, Passing::Plain));
         this.b.function.results.push(Scalar::I32);
         this.new_context();
-        for &def in [known(db).widen_stack].iter().chain(initialised) {
+        let stack = Operand::Const(Scalar::I64, flan_protocol::abi::STACK_BYTES);
+        this.call_known(this.known.widen_stack, &[stack], Dest::Discard, Pos::default());
+        for &def in initialised {
             let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }

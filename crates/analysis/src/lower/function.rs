@@ -78,6 +78,7 @@ impl Lowering<'_, '_> {
             self.result.0 = Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into());
         }
         self.start_record(part);
+        self.start_origin(part);
         for (&local, &value) in parameters.iter().zip(&values) {
             self.bind_parameter(local, value);
             if let (Some(Operand::Var(site)), true) =
@@ -99,6 +100,7 @@ impl Lowering<'_, '_> {
         } else {
             self.put(part.body, self.result.0);
         }
+        self.note_line(self.start_of(part));
         self.return_result();
         let role = match part.kind {
             PartKind::Entry | PartKind::Evaluation => Role::Entry,

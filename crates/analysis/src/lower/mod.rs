@@ -4,6 +4,7 @@ mod c_abi;
 mod calls;
 mod conditions;
 mod control;
+mod debug;
 mod entry;
 mod function;
 mod intrinsics;
@@ -15,6 +16,7 @@ mod regions;
 mod resume;
 mod values;
 
+pub use debug::debug_tables;
 pub use entry::{Start, entry_unit, main_unit};
 use flan_mir::{Address, Base, Builder, Key, Scalar, Symbol, SymbolId, Unit, Var};
 use flan_protocol::tables::{PartDescription, UnitDescription, UseSet};
@@ -210,6 +212,8 @@ struct Lowering<'u, 'a> {
     caller: Option<Var>,
     /// Only the user's code in a dev build has one.
     recorder: Option<Recorder>,
+    /// 1 plus the innermost local in scope, among those of the record or of the debugger, or 0.
+    scope: u32,
     /// Large temporaries: those in use by the statements being lowered, and those free for the next.
     temporaries: (Vec<Temporary>, Vec<Temporary>),
 }
@@ -231,6 +235,7 @@ impl<'u, 'a> Lowering<'u, 'a> {
             result: (Dest::Discard, Ty::UNIT),
             caller: None,
             recorder: None,
+            scope: 0,
             temporaries: Default::default(),
             unit,
         }

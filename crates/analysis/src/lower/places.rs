@@ -40,7 +40,7 @@ enum Step {
 
 impl Lowering<'_, '_> {
     pub(super) fn lives_in_memory(&self, local: LocalId) -> bool {
-        self.body[local].escapes || self.recorder.is_some()
+        self.body[local].escapes || self.recorder.is_some() || self.is_debugged()
     }
 
     /// Gives a local its home, not yet initialised.
@@ -60,8 +60,8 @@ impl Lowering<'_, '_> {
 
     /// Declares a local whose value is already in another frame's memory.
     pub(super) fn declare_at(&mut self, local: LocalId, address: Address) {
-        if self.recorder.is_some() {
-            // Only the agent goes by way of the record.
+        if self.recorder.is_some() || self.is_debugged() {
+            // Only the agent and the debugger go by way of this pointer.
             let pointer = self.b.slot(8);
             self.b.store(pointer, address);
             self.homes[local.0 as usize] = Home::Indirect(pointer);
@@ -337,11 +337,12 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn update(&mut self, place: ExprId, current: LocalId, value: ExprId) {
-        let (ty, scope) = (self.body[place].ty, self.scope());
+        let (ty, scope) = (self.body[place].ty, self.scope);
         if let ExprKind::Local(_) = self.body[place].kind {
             self.initialise(current, place);
             self.set(place, value);
-            return self.restore_scope(scope);
+            self.scope = scope;
+            return;
         }
         let place = self.place(place, false);
         let address = self.resolve(&place);
@@ -359,7 +360,7 @@ impl Lowering<'_, '_> {
                 self.copy(ty, address, value);
             }
         }
-        self.restore_scope(scope);
+        self.scope = scope;
     }
 
     /// Gives a declared local the value at `from`.

@@ -1,7 +1,7 @@
 //! A dev function's frame record: its locals, its sites, and what it still depends on at each of them.
 
 use flan_mir::frames::{Place, Record, RecordedLocal};
-use flan_mir::{Address, Base, BlockId, Callee, Comparison, Instruction, Key, Scalar, Symbol};
+use flan_mir::{Address, Base, BlockId, Callee, Comparison, Key, Scalar, Symbol};
 use flan_protocol::abi::{FrameRecord, hooks};
 use flan_protocol::offset;
 use flan_protocol::tables::{self, LocalDescription, PartDescription, Role, SiteDescription, UseSet};
@@ -12,7 +12,6 @@ use super::regions::RegionKind;
 use super::resume::Resumable;
 use super::{Lowering, Mode, Repr};
 use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind};
-use crate::diagnostics::locate;
 use crate::form::Pos;
 use crate::keys::type_key;
 use crate::types::{Ty, TyKind};
@@ -24,8 +23,6 @@ pub(super) struct Recorder {
     pub record: Record,
     pub description: PartDescription,
     size: u32,
-    /// 1 plus the innermost local in scope, or 0.
-    scope: u32,
     /// The form and the point of each site.
     sites: Vec<(u32, Option<Point>)>,
     uses: Vec<(Point, UseSet)>,
@@ -64,7 +61,6 @@ impl Lowering<'_, '_> {
             record,
             description,
             size,
-            scope: 0,
             sites,
             uses,
             nested: 0,
@@ -75,7 +71,7 @@ impl Lowering<'_, '_> {
         self.site(self.start_of(part), 0);
     }
 
-    fn start_of(&self, part: &Part) -> Pos {
+    pub(super) fn start_of(&self, part: &Part) -> Pos {
         if part.kind == PartKind::Entry { self.unit.def.name_pos(self.db) } else { self.body[part.body].at }
     }
 
@@ -108,7 +104,7 @@ impl Lowering<'_, '_> {
     pub(super) fn offer_retry(&mut self, part: &Part) {
         let key = self.unit.lowered.unit.key.clone();
         let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
-        recorder.scope = recorder.description.parameters;
+        self.scope = recorder.description.parameters;
         let callee = match part.kind {
             PartKind::Entry => Callee::Cell(self.symbol_id(Symbol::Cell(key))),
             PartKind::Anonymous => Callee::Direct(self.symbol(Symbol::Anonymous(key, self.part)).into()),
@@ -137,18 +133,10 @@ impl Lowering<'_, '_> {
         self.b.return_to(resume);
     }
 
-    pub(super) fn scope(&self) -> u32 {
-        self.recorder.as_ref().map_or(0, |recorder| recorder.scope)
-    }
-
-    pub(super) fn restore_scope(&mut self, scope: u32) {
-        self.recorder.iter_mut().for_each(|recorder| recorder.scope = scope);
-    }
-
     /// Gives a local that has a home and a value its place in the record.
     pub(super) fn enter_scope(&mut self, id: LocalId) {
         if self.recorder.is_none() {
-            return;
+            return self.note_local(id);
         }
         let (local, is_boxed) = (&self.body[id], self.is_boxed(id));
         let size = crate::types::extent(self.db, local.ty).map_or(0, |extent| extent.0);
@@ -173,12 +161,12 @@ impl Lowering<'_, '_> {
             name,
             ty: type_key(self.db, local.ty),
             home,
-            outer: recorder.scope,
+            outer: self.scope,
         });
-        recorder.record.locals.push(RecordedLocal { place, size, outer: recorder.scope });
+        recorder.record.locals.push(RecordedLocal { place, size, outer: self.scope });
         // A temporary outlives the scope that it was made in, so it is in none.
         if local.kind != LocalKind::Temporary {
-            recorder.scope = recorder.record.locals.len() as u32;
+            self.scope = recorder.record.locals.len() as u32;
         }
     }
 
@@ -202,6 +190,7 @@ impl Lowering<'_, '_> {
 
     /// A new site, for the call that is about to be written.
     pub(super) fn site(&mut self, at: Pos, mut flags: u8) -> Option<u32> {
+        self.note_line(at);
         let point = self.point();
         let recorder = self.recorder.as_mut()?;
         let (mut uses, mut frame_loop) = (0, 0);
@@ -214,8 +203,8 @@ impl Lowering<'_, '_> {
             }
         }
         flags |= if recorder.holding > 0 { SiteDescription::HOLDS_ADDRESS } else { 0 };
-        recorder.description.sites.push(SiteDescription(recorder.scope, uses, flags, frame_loop));
-        recorder.record.scopes.push(recorder.scope);
+        recorder.description.sites.push(SiteDescription(self.scope, uses, flags, frame_loop));
+        recorder.record.scopes.push(self.scope);
         recorder.sites.push((at.index, point));
         Some(recorder.sites.len() as u32 - 1)
     }
@@ -223,16 +212,13 @@ impl Lowering<'_, '_> {
     /// Called before each expression's code, for a breakpoint or a debugger's line table.
     pub(super) fn mark(&mut self, id: ExprId) {
         let at = self.body[id].at;
-        if let Some(recorder) = &mut self.recorder {
-            if recorder.breakpoints.contains(&at.index) {
-                recorder.breakpoints.retain(|&form| form != at.index);
-                let site = self.site(at, 0);
-                self.call_hook(hooks::BREAKPOINT, &[], Vec::new(), site);
-            }
-        } else if self.release().debug && !self.unit.is_library {
-            let span = locate(self.db, self.unit.def, at);
-            let place = span.file.tree(self.db).map(|tree| tree.line_column(span.range.start().into()));
-            place.into_iter().for_each(|place| self.b.push(Instruction::Line(place.line, place.column)));
+        self.note_line(at);
+        if let Some(recorder) = &mut self.recorder
+            && recorder.breakpoints.contains(&at.index)
+        {
+            recorder.breakpoints.retain(|&form| form != at.index);
+            let site = self.site(at, 0);
+            self.call_hook(hooks::BREAKPOINT, &[], Vec::new(), site);
         }
     }
 

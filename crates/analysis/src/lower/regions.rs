@@ -96,7 +96,7 @@ impl Lowering<'_, '_> {
             cleanup,
             selector: self.b.var(Scalar::I32),
             exits: Vec::new(),
-            scope: self.scope(),
+            scope: self.scope,
         };
         self.regions.push(RegionKind::Defer(deferred).into());
     }
@@ -144,7 +144,7 @@ impl Lowering<'_, '_> {
         let Some(RegionKind::Defer(deferred)) = self.regions.pop().map(|region| region.kind) else { return };
         self.b.return_to(transferring.flatten());
         self.go_on_transferring();
-        self.restore_scope(deferred.scope);
+        self.scope = deferred.scope;
         if self.b.enter(deferred.cleanup) {
             self.cleanup(deferred.body);
             let mut cases: Vec<(u64, BlockId)> = (0..).zip(deferred.exits).collect();

@@ -113,7 +113,7 @@ impl Lowering<'_, '_> {
 
     /// Describes a frame loop and gives its index, unless an expression around it is half evaluated.
     pub(super) fn start_frame_loop(&mut self, frame: &FrameLoop) -> Option<u32> {
-        let scope = self.scope();
+        let scope = self.scope;
         let recorder =
             self.recorder.as_mut().filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
         let outer = self

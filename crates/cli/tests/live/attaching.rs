@@ -46,10 +46,12 @@ fn two_clients_apply_a_change_once_and_both_report_it() {
             "textDocument/didSave",
             json!({"textDocument": {"uri": flan_harness::uri(&rig.folder.path("main.flan"))}}),
         );
-        // The slower of the two may also report that its own save changed nothing more.
-        for client in [&mut rig.client, &mut second] {
-            client.wait_until("flan/didReload", |report| report["status"] == "installed");
-        }
+        // The slower says `unchanged` if it finds the work done before it hears who did it.
+        let statuses = [&mut rig.client, &mut second].map(|client| {
+            client.wait_until("flan/didReload", |report| report["status"] != "pending")["status"].clone()
+        });
+        assert!(statuses.iter().all(|status| status == "installed" || status == "unchanged"), "{statuses:?}");
+        rig.await_value("runs", &n.to_string());
     }
     assert_eq!(rig.eval("runs"), "10");
 }

@@ -191,6 +191,23 @@ fn a_move_to_another_file_keeps_its_values_whichever_is_saved_first() {
 }
 
 #[test]
+fn a_global_that_returns_to_a_file_is_still_migrated() {
+    let (moved, other) = ("(defstruct P [hp i32]) (defvar p P)", "(defn zero [] i32 0)");
+    let main = format!("(use \"other.flan\") (defn hp [] i32 (+ (.hp p) (zero))){IDLE}");
+    let files = |is_in_main: bool| match is_in_main {
+        true => [("main.flan", format!("{main}{moved}")), ("other.flan", other.into())],
+        false => [("main.flan", main.clone()), ("other.flan", format!("{other}{moved}"))],
+    };
+    let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", &files(false)[1].1)]), &[]);
+    rig.eval("(set (.hp p) 5)");
+    for (name, text) in [true, false].into_iter().flat_map(files) {
+        rig.save(name, &text);
+    }
+    assert_eq!(rig.save("other.flan", &rig.folder.edited("other.flan", "[hp", "[mp i64 hp"))["status"], "installed");
+    assert_eq!(rig.eval("p"), "(P {:mp 0 :hp 5})");
+}
+
+#[test]
 fn a_stored_function_follows_a_change_to_its_type_or_is_trapped() {
     let mut rig = idle(
         "(defstruct P [x i64]) (defn step [n i64] i64 n) (defvar action (Fn [i64] i64) step)

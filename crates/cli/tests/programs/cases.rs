@@ -1,12 +1,13 @@
 //! Each program under `tests/programs` prints its `.out` file, however it is built.
 //!
-//! Its header may say `;; exit: N`, and `;; stderr: TEXT` for a part of what it writes there.
+//! Its header may say `;; exit: N`, and `;; stderr: TEXT` for a part of what it writes there. One that says
+//! `;; native-only` is not run on wasm32 or in the interpreter.
 
 use std::fs::read_to_string;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Output;
 
-use crate::{MODES, flan_files, folder, text};
+use crate::{MODES, flan_files, folder, in_project, interpreted, redefined, text, wasm};
 
 fn complaint(path: &Path, output: &Output) -> Option<String> {
     let source = read_to_string(path).unwrap();
@@ -19,35 +20,68 @@ fn complaint(path: &Path, output: &Output) -> Option<String> {
     (!is_right).then(|| format!("{}: {}\n{stdout}{stderr}", path.display(), output.status))
 }
 
-fn check_all(mode: &[&str]) {
-    let scratch = folder(&[]);
-    let paths = ["tests/programs/run", "tests/programs/apps", "bench/kernels"].into_iter().flat_map(flan_files);
-    let run = |path: &Path| scratch.flan(&[&["run", path.to_str().unwrap()], mode].concat());
+fn programs() -> impl Iterator<Item = PathBuf> {
+    ["tests/programs/run", "tests/programs/apps", "bench/kernels"].into_iter().flat_map(flan_files)
+}
+
+fn portable() -> impl Iterator<Item = PathBuf> {
+    programs().filter(|path| !read_to_string(path).unwrap().contains(";; native-only"))
+}
+
+fn check(paths: impl Iterator<Item = PathBuf>, run: impl Fn(&Path) -> Output) {
     let complaints: Vec<String> = paths.filter_map(|path| complaint(&path, &run(&path))).collect();
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
+fn built(mode: &[&str]) -> impl Fn(&Path) -> Output {
+    let scratch = folder(&[]);
+    move |path| scratch.flan(&[&["run", path.to_str().unwrap()], mode].concat())
+}
+
 #[test]
 fn unoptimised() {
-    check_all(MODES[0]);
+    check(programs(), built(MODES[0]));
 }
 
 #[test]
 fn optimised() {
-    check_all(MODES[1]);
+    check(programs(), built(MODES[1]));
 }
 
 #[test]
 fn through_the_x86_backend() {
-    check_all(MODES[2]);
+    check(programs(), built(MODES[2]));
 }
 
 #[test]
 fn as_dev_builds() {
-    check_all(MODES[3]);
+    check(programs(), built(MODES[3]));
 }
 
 #[test]
 fn as_dev_builds_through_llvm() {
-    check_all(&["--dev", "-O0"]);
+    check(programs(), built(&["--dev", "-O0"]));
+}
+
+#[test]
+fn with_debugging_information() {
+    check(programs(), built(&["--debug"]));
+}
+
+#[test]
+fn on_wasm32() {
+    check(portable(), built(wasm::TARGET));
+}
+
+#[test]
+fn with_every_function_redefined() {
+    check(programs(), redefined::run);
+}
+
+#[test]
+fn in_the_interpreter() {
+    // These would take minutes.
+    let quick =
+        portable().filter(|path| !path.starts_with(in_project("bench")) && !path.ends_with("lib-float-random.flan"));
+    flan_analysis::on_large_stack(|| check(quick, interpreted::run));
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use flan_harness::seeds;
 
-use crate::{MODES, folder, run};
+use crate::{MODES, folder, interpreted, redefined, run, stdout, wasm};
 
 const TYPES: [&str; 10] = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64"];
 const FUNCTIONS: usize = 12;
@@ -44,7 +44,7 @@ impl Generator {
         let (other, is_integer) = (self.one_of(&TYPES), !ty.starts_with('f'));
         let own = |this: &mut Self| this.expression(ty, depth);
         let another = |this: &mut Self| this.expression(other, depth);
-        match self.rng.u8(..16) {
+        match self.rng.u8(..21) {
             0 | 1 => format!("({} {} {})", self.one_of(&["+", "-", "*", "/"]), own(self), own(self)),
             2 if is_integer => {
                 format!(
@@ -82,6 +82,34 @@ impl Generator {
                 let index = self.rng.usize(..self.functions.len());
                 format!("({ty} (f{index} {}))", self.expression(self.functions[index].0, depth))
             }
+            14 => {
+                let subject = format!("(if (< {} {}) (Some {}) None)", own(self), own(self), another(self));
+                let found = self.with_local(other, |this, name| format!("(Some {name}) {}", own(this)));
+                format!("(match (the (Option {other}) {subject}) {found} None {})", own(self))
+            }
+            15 => format!(
+                "(let [items (zeroed (Vec {ty}))] (defer (free items)) (push items {}) (push items {}) (at items (% (u8 {}) 3)))",
+                own(self),
+                own(self),
+                another(self)
+            ),
+            16 => {
+                let (first, change) = (own(self), self.one_of(&["+", "-", "*"]));
+                self.with_local(ty, |this, name| {
+                    format!("(let [{name} {first} p (addr {name})] (update (deref p) {change} {}) {name})", own(this))
+                })
+            }
+            17 => {
+                let first = own(self);
+                self.with_local(ty, |this, name| {
+                    let (step, limit) = (own(this), own(this));
+                    format!(
+                        "(let [{name} {first} turns 0] (while (< turns 4) (inc turns) (defer (inc trail))
+                           (set {name} {step}) (when (< {name} {limit}) (break))) {name})"
+                    )
+                })
+            }
+            18 => format!("(.a (swapped (Pair {} {})))", another(self), own(self)),
             _ => own(self),
         }
     }
@@ -90,7 +118,9 @@ impl Generator {
 fn program(seed: u64) -> String {
     let mut generator = Generator { rng: Rng::with_seed(seed), locals: Vec::new(), functions: Vec::new() };
     let mut text =
-        "(defstruct (Pair $A $B) [a $A b $B]) (defstruct Note [n i64]) (defvar trail i64) (defn opaque [n i64] i64 n)\n".to_string();
+        "(defstruct (Pair $A $B) [a $A b $B]) (defstruct Note [n i64]) (defvar trail i64) (defn opaque [n i64] i64 n)
+         (defn swapped [p (Pair $A $B)] (Pair $B $A) (Pair (.b p) (.a p)))\n"
+            .to_string();
     let mut calls = String::new();
     for index in 0..FUNCTIONS {
         let (parameter, result) = (generator.one_of(&TYPES), generator.one_of(&TYPES));
@@ -109,9 +139,11 @@ fn program(seed: u64) -> String {
 
 #[test]
 fn every_mode_prints_the_same() {
-    for seed in seeds(12) {
+    for seed in seeds(8) {
         let folder = folder(&[("main.flan", &program(seed))]);
-        let outputs = MODES.map(|mode| run(&folder, mode));
+        let mut outputs: Vec<String> = MODES.iter().chain([&wasm::TARGET]).map(|mode| run(&folder, mode)).collect();
+        let relative = |text: String| text.replace(folder.path("").to_str().unwrap(), "");
+        outputs.extend([interpreted::run, redefined::run].map(|run| relative(stdout(run(&folder.path("main.flan"))))));
         assert_eq!(outputs[0].lines().count(), FUNCTIONS * 4);
         assert!(outputs.iter().all(|output| *output == outputs[0]), "seed {seed}: {outputs:#?}\n{}", program(seed));
     }

@@ -3,11 +3,15 @@
 mod c_abi;
 mod cases;
 mod commands;
+mod debugging;
 mod docs;
 mod examples;
 mod generated;
+mod interpreted;
+mod redefined;
 mod refusals;
 mod signals;
+mod wasm;
 
 use std::path::{Path, PathBuf};
 use std::process::Output;

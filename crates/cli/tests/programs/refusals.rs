@@ -34,11 +34,14 @@ fn every_diagnostic_is_drawn_as_its_snapshot() {
         let example = if example.starts_with(";;; ") { example.into() } else { format!(";;; main.flan\n{example}") };
         let files: Vec<_> = example.split(";;; ").skip(1).map(|file| file.split_once('\n').unwrap()).collect();
         let folder = folder(&files);
-        if !files[0].1.contains("(defn main") && matches!(code, Code::MissingCFunction | Code::LinkError) {
-            let call = if *code == Code::LinkError { "()" } else { "(crc32 0 nil 0)" };
+        if !files[0].1.contains("(defn main")
+            && matches!(code, Code::MissingCFunction | Code::LinkError | Code::UnsupportedOnTarget)
+        {
+            let call = if *code == Code::MissingCFunction { "(crc32 0 nil 0)" } else { "()" };
             folder.write(files[0].0, &format!("{}(defn main [] Unit {call})", files[0].1));
         }
-        let output = folder.flan(&["build", files[0].0]);
+        let target = if *code == Code::UnsupportedOnTarget { crate::wasm::TARGET } else { &[] };
+        let output = folder.flan(&[&["build", files[0].0], target].concat());
         let stderr = text(&output.stderr);
         let own = stderr.split_inclusive("\n\n").find(|drawing| drawing.contains(&format!("[{}]", code.name())));
         drawn += own.unwrap_or_else(|| panic!("the example of {} gives:\n{stderr}", code.name()));

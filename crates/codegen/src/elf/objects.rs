@@ -1,7 +1,7 @@
 //! Relocatable objects for the system's linker.
 
 use anyhow::{Context, Result, bail};
-use flan_mir::Symbol;
+use flan_mir::{Symbol, Unit};
 use flan_protocol::abi::module;
 use object::write::{self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
 use object::{
@@ -9,6 +9,7 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::rare::Rare;
 use crate::{Image, Program};
 
 /// A symbol and what to add to it.
@@ -90,18 +91,21 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     Ok(writer.0.write()?)
 }
 
-/// A whole program from the x86 backend. The linker and loader fill in its table.
-pub(crate) fn program_object(program: &Program, image: &Image) -> Result<Vec<u8>> {
+/// The x86 backend's code for these units of a program. The linker and loader fill in its table.
+pub(crate) fn program_object(program: &Program, units: &[Unit], rare: &Rare, image: &Image) -> Result<Vec<u8>> {
     let mut statics =
-        Statics { writer: Writer::new(), program, starts: FxHashMap::default(), placed: FxHashMap::default() };
+        Statics { writer: Writer::new(), program, rare, starts: FxHashMap::default(), placed: FxHashMap::default() };
     let code = statics.writer.append(StandardSection::Text, &image.code);
     let mut functions = image.functions.iter();
-    for (unit, part) in program.units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
+    for (unit, part) in units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
         let (name, start, size) = functions.next().context("a part has no code")?;
-        let (name, scope) =
-            if &*unit.key == "main" { ("main", SymbolScope::Dynamic) } else { (&**name, SymbolScope::Compilation) };
+        let (name, scope) = match rare.entry_name(unit, part) {
+            Some(entry) => (entry, SymbolScope::Linkage),
+            None if &*unit.key == "main" => ("main".into(), SymbolScope::Dynamic),
+            None => (name.clone(), SymbolScope::Compilation),
+        };
         let start = (code.0, code.1 + u64::from(*start));
-        statics.writer.define(name, scope, start, (*size).into());
+        statics.writer.define(&name, scope, start, (*size).into());
         statics.starts.insert((&unit.key, part as u32), start);
     }
     let table = statics.writer.append(StandardSection::ReadOnlyDataWithRel, &vec![0; 8 * image.imports.len()]);
@@ -119,6 +123,7 @@ pub(crate) fn program_object(program: &Program, image: &Image) -> Result<Vec<u8>
 struct Statics<'a> {
     writer: Writer,
     program: &'a Program,
+    rare: &'a Rare<'a>,
     starts: FxHashMap<(&'a str, u32), (SectionId, u64)>,
     placed: FxHashMap<&'a Symbol, Target>,
 }
@@ -127,6 +132,8 @@ impl<'a> Statics<'a> {
     fn target(&mut self, symbol: &'a Symbol) -> Result<Target> {
         if let Some(&target) = self.placed.get(symbol) {
             return Ok(target);
+        } else if let Some(name) = self.rare.shared_name(symbol) {
+            return Ok(self.writer.external(name));
         }
         let mut zeros = |size: u32| {
             let section = self.writer.0.section_id(StandardSection::UninitializedData);

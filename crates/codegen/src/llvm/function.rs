@@ -7,6 +7,7 @@ use inkwell::IntPredicate;
 use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;
+use inkwell::debug_info::DIScope;
 use inkwell::types::BasicTypeEnum;
 use inkwell::values::{BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue};
 
@@ -30,6 +31,7 @@ pub(super) struct Translator<'s, 'a, 'ctx> {
     vars: Vec<Storage<'ctx>>,
     slots: Vec<PointerValue<'ctx>>,
     blocks: Vec<Option<BasicBlock<'ctx>>>,
+    pub scopes: Vec<DIScope<'ctx>>,
     is_cold: bool,
 }
 
@@ -37,7 +39,7 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
     let (context, source) = (symbols.context, &symbols.units[unit].parts[part]);
     let (plain, twin) = (symbols.parts[unit][part], symbols.twins[unit].filter(|_| part == 0));
     let (builder, function) = (context.create_builder(), twin.unwrap_or(plain));
-    let (vars, slots, blocks) = Default::default();
+    let (vars, slots, blocks, scopes) = Default::default();
     let mut this = Translator {
         symbols,
         builder,
@@ -48,6 +50,7 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         vars,
         slots,
         blocks,
+        scopes,
         is_cold: false,
     };
     this.blocks = source
@@ -57,12 +60,17 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         .collect();
     this.builder.position_at_end(this.block(BlockId(0))?);
     this.allocate()?;
+    let entry = this.block(BlockId(0))?;
+    if let (Some(dwarf), Some(origin)) = (&mut this.symbols.dwarf, &source.origin) {
+        this.scopes = dwarf.function(origin, function, &this.slots, entry)?;
+    }
     for (index, block) in source.blocks.iter().enumerate() {
         let Some(start) = this.blocks[index] else { continue };
         this.builder.position_at_end(start);
         this.is_cold = block.cold;
         block.instructions.iter().try_for_each(|instruction| this.instruction(instruction))?;
         this.terminator(&block.end)?;
+        this.builder.unset_current_debug_location();
     }
     if let Some(twin) = twin {
         this.builder.position_at_end(context.append_basic_block(plain, ""));
@@ -181,7 +189,7 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             .iter()
             .map(|argument| Ok(self.value(argument.0)?.into()))
             .collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
-        let twin = match Symbols::callee(&self.symbols.units[self.unit], call) {
+        let twin = match self.symbols.units[self.unit].callee(call) {
             Some(Symbol::Function(key)) => {
                 self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit])
             }
@@ -211,6 +219,9 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             ["cold", "noinline"]
                 .into_iter()
                 .for_each(|name| site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0)));
+            // A function's checks must not keep it from being inlined, which is often what lets them be removed.
+            let free = self.symbols.context.create_string_attribute("call-inline-cost", "-10");
+            site.add_attribute(AttributeLoc::Function, free);
         }
         let mut results =
             self.unpack(site.try_as_basic_value().basic(), call.results.len() + usize::from(twin.is_some()))?;

@@ -55,7 +55,11 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 )?);
             }
             Instruction::Call(ref call) => return self.call(call),
-            Instruction::Line(..) => return Ok(()),
+            Instruction::Line(at) => {
+                let dwarf = self.symbols.dwarf.as_ref().context("a program with lines has debugging tables")?;
+                self.builder.set_current_debug_location(dwarf.location(&self.scopes, at));
+                return Ok(());
+            }
         };
         self.assign(to, value)
     }

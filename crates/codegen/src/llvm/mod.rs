@@ -1,22 +1,30 @@
 //! The LLVM backend, in this process.
 
+mod dwarf;
 mod function;
 mod instructions;
 mod symbols;
 
+use std::ffi::CStr;
 use std::sync::Once;
 
 use anyhow::{Context as _, Result, anyhow};
 use flan_mir::Unit;
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetMachine, TargetTriple};
 
 use self::symbols::{Linkage, Symbols};
 use crate::image::part_name;
+use crate::rare::Rare;
 use crate::{Image, Program};
+
+/// About twice C's limits. Flan passes structs and unions by value where C would pass pointers, and their copies go away
+/// only once the calls and the short loops around them have.
+const TUNING: [&CStr; 3] = [c"flan", c"-inline-threshold=500", c"-unroll-threshold-default=300"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
@@ -25,11 +33,11 @@ pub enum Output {
     Ir,
 }
 
-pub(crate) fn compile_program(program: &Program, level: u8, output: Output) -> Result<Vec<u8>> {
+pub(crate) fn compile_program(program: &Program, rare: &Rare, level: u8, output: Output) -> Result<Vec<u8>> {
     let context = Context::create();
     let module = context.create_module("program");
     let machine = machine(&module, program.wasm, level)?;
-    translate(Symbols::new(&context, &module, &program.units, Linkage::Static(program)))?;
+    translate(Symbols::new(&context, &module, &program.units, Linkage::Static(program, rare)))?;
     finish(&module, &machine, level, output)
 }
 
@@ -61,9 +69,13 @@ pub fn warm_up() {
 }
 
 fn translate(mut symbols: Symbols) -> Result<()> {
-    for (unit, parts) in symbols.units.iter().map(|unit| unit.parts.len()).enumerate() {
-        (0..parts).try_for_each(|part| function::translate(&mut symbols, unit, part))?;
+    for (index, unit) in symbols.units.iter().enumerate() {
+        if symbols.elsewhere(unit, 0).is_none() {
+            (0..unit.parts.len()).try_for_each(|part| function::translate(&mut symbols, index, part))?;
+        }
     }
+    symbols.define_shared()?;
+    symbols.dwarf.iter().for_each(|dwarf| dwarf.finish());
     Ok(())
 }
 
@@ -73,6 +85,9 @@ fn machine(module: &Module, wasm: bool, level: u8) -> Result<TargetMachine> {
         let config = InitializationConfig { asm_parser: false, disassembler: false, ..InitializationConfig::default() };
         Target::initialize_x86(&config);
         Target::initialize_webassembly(&config);
+        let options = TUNING.map(CStr::as_ptr);
+        // SAFETY: the strings end in NULs, and no other thread uses LLVM until this has returned.
+        unsafe { LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr()) };
     });
     let (triple, cpu, features, relocation) = match wasm {
         true => ("wasm32-unknown-wasi", "generic", "+nontrapping-fptoint,+bulk-memory", RelocMode::Static),

@@ -1,7 +1,7 @@
 //! Declares a module's functions, and gives each symbol its address.
 
 use anyhow::{Result, bail};
-use flan_mir::{Base, Call, Callee, Data, Function, Operand, Passing, Scalar, Symbol, SymbolId, Terminator, Unit};
+use flan_mir::{Call, Data, Function, Passing, Scalar, Symbol, SymbolId, Terminator, Unit};
 use flan_protocol::abi::module;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
@@ -11,15 +11,20 @@ use inkwell::values::{BasicValueEnum, FunctionValue, GlobalValue, PointerValue};
 use inkwell::{AddressSpace, GlobalVisibility};
 use rustc_hash::FxHashMap;
 
+use super::dwarf::Dwarf;
 use crate::Program;
 use crate::image::part_name;
+use crate::rare::Rare;
 
 /// The functions of libm whose only effect is their result. Flan has no `errno` or floating-point flags to watch.
 const PURE: &[&str] =
     &["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round", "trunc", "fmod"];
 
+/// What the library declares as functions, only for their addresses. In wasm, code and data are told apart.
+const VARIABLES: &[&str] = &["stdout", "stderr", "errno"];
+
 pub(super) enum Linkage<'a> {
-    Static(&'a Program),
+    Static(&'a Program, &'a Rare<'a>),
     /// For each unit, the table entry of each of its symbols.
     Table(Vec<Vec<u32>>),
 }
@@ -34,13 +39,16 @@ pub(super) struct Symbols<'a, 'ctx> {
     /// Once the twin is inlined, LLVM can see that the normal path needs no check.
     pub twins: Vec<Option<FunctionValue<'ctx>>>,
     pub unit_indices: FxHashMap<&'a str, usize>,
+    pub dwarf: Option<Dwarf<'a, 'ctx>>,
     addresses: FxHashMap<&'a Symbol, PointerValue<'ctx>>,
 }
 
 impl<'a, 'ctx> Symbols<'a, 'ctx> {
     pub fn new(context: &'ctx Context, module: &'a Module<'ctx>, units: &'a [Unit], linkage: Linkage<'a>) -> Self {
         let unit_indices = units.iter().enumerate().map(|(index, unit)| (&*unit.key, index)).collect();
+        let tables = if let Linkage::Static(program, _) = linkage { program.debug.as_ref() } else { None };
         let mut symbols = Symbols {
+            dwarf: tables.map(|tables| Dwarf::new(context, module, tables)),
             context,
             module,
             units,
@@ -50,12 +58,13 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             unit_indices,
             addresses: FxHashMap::default(),
         };
-        let is_static = matches!(symbols.linkage, Linkage::Static(_));
+        let is_static = matches!(symbols.linkage, Linkage::Static(..));
         for unit in units {
             let parts =
                 unit.parts.iter().enumerate().map(|(index, part)| symbols.declare(unit, index, part, false)).collect();
             let entry = &unit.parts[0];
             let transfers = is_static
+                && symbols.elsewhere(unit, 0).is_none()
                 && entry
                     .blocks
                     .iter()
@@ -72,8 +81,19 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         symbols
     }
 
+    /// The name of a part that another object defines.
+    pub fn elsewhere(&self, unit: &Unit, part: usize) -> Option<String> {
+        if let Linkage::Static(_, rare) = self.linkage { rare.entry_name(unit, part) } else { None }
+    }
+
+    /// Defines what the other object needs, even if only code that cannot be reached names it here.
+    pub fn define_shared(&mut self) -> Result<()> {
+        let Linkage::Static(_, rare) = self.linkage else { return Ok(()) };
+        rare.shared().try_for_each(|symbol| self.address(symbol).map(drop))
+    }
+
     pub fn is_wasm(&self) -> bool {
-        matches!(self.linkage, Linkage::Static(program) if program.wasm)
+        matches!(self.linkage, Linkage::Static(program, _) if program.wasm)
     }
 
     pub fn scalar(&self, scalar: Scalar) -> BasicTypeEnum<'ctx> {
@@ -107,9 +127,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     pub fn call_type(&self, caller: &Function, call: &Call, flag: bool) -> FunctionType<'ctx> {
-        let fixed = call.arguments.iter().take(call.fixed.map_or(usize::MAX, |fixed| fixed as usize));
         self.function_type(
-            fixed.map(|argument| caller.scalar(argument.0)),
+            call.fixed_arguments().map(|argument| caller.scalar(argument)),
             call.results.iter().map(|&var| caller.scalar(var.into())),
             flag,
             call.fixed.is_some(),
@@ -154,10 +173,15 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             false,
         );
         let function = match self.linkage {
-            Linkage::Static(program) if &*unit.key == "main" => {
+            Linkage::Static(program, _) if &*unit.key == "main" => {
                 self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None)
             }
-            Linkage::Static(_) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
+            Linkage::Static(..) if let Some(name) = self.elsewhere(unit, index) => {
+                let function = self.module.add_function(&name, ty, None);
+                function.as_global_value().set_visibility(GlobalVisibility::Hidden);
+                function
+            }
+            Linkage::Static(..) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
             Linkage::Table(_) if part.is_private => self.module.add_function("", ty, Some(LlvmLinkage::Internal)),
             Linkage::Table(_) => {
                 let function = self.module.add_function(&format!("part{}.{index}", self.parts.len()), ty, None);
@@ -171,6 +195,12 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             }
         };
         function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
+        // LLVM would make `malloc` and zeroing into `calloc`, which glibc serves without its per-thread cache.
+        function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("no-builtin-calloc", ""));
+        if self.dwarf.is_some() {
+            function
+                .add_attribute(AttributeLoc::Function, self.context.create_string_attribute("frame-pointer", "all"));
+        }
         if part.is_rare {
             function.add_attribute(AttributeLoc::Function, self.attribute("optnone", 0));
         }
@@ -192,19 +222,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         function
     }
 
-    /// The symbol that a call names directly.
-    pub fn callee(unit: &'a Unit, call: &Call) -> Option<&'a Symbol> {
-        match call.callee {
-            Callee::Direct(Operand::Address(flan_mir::Address { base: Base::Symbol(id), offset: 0 })) => {
-                Some(&unit.symbols[id.index()])
-            }
-            _ => None,
-        }
-    }
-
     /// Declaring it with the type of its first call lets LLVM recognise the C library's functions.
     fn declare_c_function(&self, unit: &'a Unit, caller: &Function, call: &Call) {
-        let Some(Symbol::C(name)) = Self::callee(unit, call) else { return };
+        let Some(Symbol::C(name)) = unit.callee(call) else { return };
         if self.module.get_function(name).is_none() {
             let function = self.module.add_function(name, self.call_type(caller, call, false), None);
             function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
@@ -243,13 +263,13 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             }
             (Symbol::C(name), _) => match self.module.get_function(name) {
                 Some(function) => function.as_global_value(),
-                None if self.is_wasm() && !name.starts_with("std") => {
+                None if self.is_wasm() && !VARIABLES.contains(&&**name) => {
                     self.module.add_function(name, self.context.void_type().fn_type(&[], false), None).as_global_value()
                 }
                 None => self.module.add_global(self.context.i8_type(), None, name),
             },
-            (Symbol::Global(key), Linkage::Static(program)) => zeros(
-                &key.split('@').next().unwrap_or_default().replace("global ", "flan.").replace('\0', ""),
+            (Symbol::Global(key), Linkage::Static(program, _)) => zeros(
+                &key.split('@').next().unwrap_or_default().replace("global ", "flan::").replace('\0', ""),
                 program.globals[key],
             ),
             (Symbol::Type(_) | Symbol::Attention, _) => zeros("", 4),
@@ -262,6 +282,16 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             }
             _ => bail!("a release program cannot use {symbol:?}"),
         };
+        if let Linkage::Static(_, rare) = self.linkage
+            && let Some(name) = rare.shared_name(symbol)
+        {
+            global.set_name(name);
+            global.set_linkage(LlvmLinkage::External);
+            global.set_visibility(GlobalVisibility::Hidden);
+        }
+        if let (Symbol::Global(key), Some(dwarf)) = (symbol, &mut self.dwarf) {
+            dwarf.global(key, global)?;
+        }
         Ok(*self.addresses.entry(symbol).or_insert(global.as_pointer_value()))
     }
 

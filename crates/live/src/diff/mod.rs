@@ -49,7 +49,7 @@ pub fn dev_executable(db: &Database, root: File, backend: Backend, out: &Path) -
     let mut patch = Differ { db, root, manifest: &Manifest { origin, ..Manifest::default() }, backend }.whole()?;
     patch.names.clear();
     let text = serde_json::to_vec(&patch).map_err(|error| Failure::Other(error.to_string()))?;
-    build::link(db, root, &flan_codegen::dev_host_object(&text, &patch.code.imports)?, Kind::Dev, out)
+    build::link(db, root, &[flan_codegen::dev_host_object(&text, &patch.code.imports)?], Kind::Dev, out)
 }
 
 /// Whether a key names nothing of the user's, so that what it stands for can never change.

@@ -117,11 +117,8 @@ impl Session {
             Ok((patch, snapshot)) if patch.is_empty() && self.flights.is_empty() => {
                 self.sources.installed(&self.db, snapshot);
                 self.sources.overlay_edits.clear();
-                let is_asked = waiters.iter().any(|waiter| matches!(waiter, Waiter::Save(_)));
-                let foreign =
-                    self.foreign.take_if(|_| is_asked).filter(|foreign| foreign.0.elapsed() < SAME_SAVE_WITHIN);
                 waiters.retain(Waiter::is_prompt);
-                self.conclude(waiters, foreign.map(|foreign| foreign.1).unwrap_or_default());
+                self.conclude(waiters, Report::default());
             }
             Ok((patch, snapshot)) => {
                 let request = Request::Redefine(Box::new(Patch { rename, reset, ..patch }));
@@ -206,7 +203,7 @@ impl Session {
                             .get(file)
                             .map_or(*edit != Default::default(), |installed| installed != edit)
                     });
-                    self.foreign = None;
+                    self.foreign.take_if(|_| is_news(&patch));
                 }
                 let waiters = self.take_superseded().into_iter().chain(waiters).collect();
                 self.conclude(waiters, Report::of_outcome(&self.db, self.root, outcome, is_news(&patch)));
@@ -223,7 +220,9 @@ impl Session {
                     self.conclude(waiters, report);
                 } else if is_installed {
                     self.has_question = false;
-                    self.foreign = Some((Instant::now(), report.clone()));
+                    if is_news {
+                        self.foreign = Some((Instant::now(), report.clone()));
+                    }
                     self.notices.push(Notice::Changed(report));
                 }
             }
@@ -253,6 +252,12 @@ impl Session {
             self.has_question = report.question.is_some();
         }
         let has_save = waiters.iter().any(|waiter| matches!(waiter, Waiter::Save(_)));
+        if has_save
+            && report.status == Status::Unchanged
+            && let Some((_, foreign)) = self.foreign.take().filter(|foreign| foreign.0.elapsed() < SAME_SAVE_WITHIN)
+        {
+            report = foreign;
+        }
         let mut is_told = false;
         for waiter in waiters {
             if let Waiter::Save(since) | Waiter::Disk(since) | Waiter::Request(since, _) = waiter {

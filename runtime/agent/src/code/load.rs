@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use flan_protocol::abi::{MARKER, module};
 use flan_protocol::messages::{Refusal, Verdict};
@@ -36,25 +36,42 @@ pub struct LoadedPatch {
     pub libraries: Vec<Library>,
 }
 
-fn open(bytes: &[u8]) -> Result<(Library, ModuleId), String> {
-    static OPENED: AtomicU64 = AtomicU64::new(1);
-    let id = OPENED.fetch_add(1, Ordering::Relaxed);
+/// Descriptors from here on are left for the program's own use.
+const MAX_HELD_DESCRIPTOR: i32 = 256;
+
+/// Gives a module a path to be loaded from, with the file that must stay open for that path to work.
+fn store(bytes: &[u8], id: ModuleId) -> std::io::Result<(String, Option<File>)> {
+    // A profiler reads symbols from real files, after the program has ended.
+    static KEPT_IN: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("FLAN_KEEP_PATCHES").ok());
+    if let Some(folder) = &*KEPT_IN {
+        std::fs::create_dir_all(folder)?;
+        let path = std::path::absolute(folder)?.join(format!("flan-patch-{}-{id}.so", std::process::id()));
+        std::fs::write(&path, bytes)?;
+        return Ok((path.display().to_string(), None));
+    }
     // SAFETY: the name ends in a NUL, and a descriptor that is not -1 is new and ours.
     let mut file = match unsafe { libc::memfd_create(c"flan-patch".as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => return Err(std::io::Error::last_os_error().to_string()),
+        -1 => return Err(std::io::Error::last_os_error()),
         // SAFETY: as above.
         descriptor => unsafe { File::from_raw_fd(descriptor) },
     };
-    file.write_all(bytes).map_err(|error| error.to_string())?;
+    file.write_all(bytes)?;
     // `dlopen` knows a library by its path, so the id is spelled in the path, a bit to each separator.
     let unique: String = (0..=id.ilog2()).map(|bit| if id >> bit & 1 == 1 { "./" } else { "/" }).collect();
-    let path = format!("/proc/{}/fd/{unique}{}", std::process::id(), file.as_raw_fd());
+    Ok((format!("/proc/{}/fd/{unique}{}", std::process::id(), file.as_raw_fd()), Some(file)))
+}
+
+/// The file is for a debugger that attaches later, which reads the module's symbols through it.
+fn open(bytes: &[u8]) -> Result<(Library, ModuleId, Option<File>), String> {
+    static OPENED: AtomicU64 = AtomicU64::new(1);
+    let id = OPENED.fetch_add(1, Ordering::Relaxed);
+    let (path, file) = store(bytes, id).map_err(|error| error.to_string())?;
     // SAFETY: it comes from this user's compiler. A patch has no constructors, and a C library's are the user's own.
     let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
         let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
         cause.replace(&format!("{path}: "), "")
     })?;
-    Ok((library, id))
+    Ok((library, id, file.filter(|file| file.as_raw_fd() < MAX_HELD_DESCRIPTOR)))
 }
 
 fn symbol(library: &Library, name: &str) -> Option<usize> {
@@ -122,7 +139,7 @@ pub fn load(
     new_globals: &FxHashSet<&Key>,
     shares_sites: bool,
 ) -> Result<Loaded, Refusal> {
-    let (library, id) = open(&code.object).map_err(|why| match why.split_once("undefined symbol: flan_abi_") {
+    let (library, id, _file) = open(&code.object).map_err(|why| match why.split_once("undefined symbol: flan_abi_") {
         Some((_, theirs)) => format!("this patch is for the ABI flan_abi_{theirs}, but the program has {MARKER}; build the program again with the same Flan as the server"),
         None => format!("cannot load the patch: {why}"),
     })?;
@@ -148,6 +165,7 @@ pub fn load(
     let start = exports[1..].iter().copied().min().unwrap_or(imports);
     let module = Module {
         _library: library.into(),
+        _file,
         code: start..imports,
         versions,
         callees,

@@ -71,6 +71,7 @@ pub struct Global {
 pub struct Module {
     /// Dropping it unloads the code.
     _library: libloading::Library,
+    _file: Option<std::fs::File>,
     pub code: Range<usize>,
     pub versions: Vec<Arc<Version>>,
     /// The cells that it calls through.

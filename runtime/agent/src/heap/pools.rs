@@ -11,12 +11,25 @@ const MOST_BYTES: usize = 1 << 36;
 pub struct Chunk {
     pub kind: u32,
     pub stride: u32,
-    capacity: u32,
+    pub capacity: u32,
     used: u32,
     /// No word of `live` before this has a free bit.
     cursor: u32,
     is_listed: bool,
     live: Vec<u64>,
+}
+
+impl Chunk {
+    #[inline]
+    fn is_live(&self, cell: u32) -> bool {
+        self.live.get(cell as usize / 64).is_some_and(|word| word >> (cell % 64) & 1 != 0)
+    }
+
+    #[inline]
+    fn vacate(&mut self, cell: u32) {
+        self.live[cell as usize / 64] &= !(1 << (cell % 64));
+        (self.used, self.cursor) = (self.used - 1, self.cursor.min(cell / 64));
+    }
 }
 
 #[derive(Default)]
@@ -125,17 +138,35 @@ impl Pools {
         let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
         let (cell, inside) =
             ((distance % CHUNK_BYTES) as u32 / chunk.stride, (distance % CHUNK_BYTES) as u32 % chunk.stride);
-        let is_live = chunk.live.get(cell as usize / 64).is_some_and(|word| word >> (cell % 64) & 1 != 0);
-        is_live.then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
+        chunk.is_live(cell).then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
     }
 
     /// Freeing a value twice, or from inside it, does nothing.
     #[inline]
     pub fn release(&mut self, address: usize) {
         let Some((index, cell, _)) = self.find(address).filter(|found| found.2 == address) else { return };
+        self.chunks[index].vacate(cell);
+        self.relist(index);
+    }
+
+    /// Frees each live cell of a chunk that `is_done` picks by its number and its address.
+    pub fn release_where(&mut self, index: usize, is_done: impl Fn(usize, usize) -> bool) {
+        let (start, chunk) = (self.base + index * CHUNK_BYTES, &mut self.chunks[index]);
+        let before = chunk.used;
+        for cell in 0..chunk.capacity {
+            if chunk.is_live(cell) && is_done(cell as usize, start + (cell * chunk.stride) as usize) {
+                chunk.vacate(cell);
+            }
+        }
+        if chunk.used != before {
+            self.relist(index);
+        }
+    }
+
+    /// Offers a chunk that has just gained room to later allocations.
+    #[inline]
+    fn relist(&mut self, index: usize) {
         let chunk = &mut self.chunks[index];
-        chunk.live[cell as usize / 64] &= !(1 << (cell % 64));
-        (chunk.used, chunk.cursor) = (chunk.used - 1, chunk.cursor.min(cell / 64));
         let partial = &mut self.partial[chunk.kind as usize];
         // The chunk in use is kept even when empty, or one value coming and going would make a chunk each time.
         if chunk.used == 0 && partial.last() != Some(&(index as u32)) {

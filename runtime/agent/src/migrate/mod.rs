@@ -232,14 +232,12 @@ impl Migration {
                 _ => {}
             }
         }
-        built.old_cells.iter().for_each(|&cell| heap.pools.release(cell));
+        built.release_old_cells(&mut heap.pools);
         let old_blocks =
             crate::heap::Forgotten(built.old_blocks.iter().copied().filter(|&block| heap.forget(block)).collect());
         heap.blocks.extend(built.new_blocks.drain(..));
-        built.new_cells.clear();
         drop(heap);
         built.values.iter().for_each(|&cell| _ = program.cells.at(cell).map(|cell| cell.give_out()));
-        globals::hand_over(memory, program, patch, &self.heirs);
         for key in self.discarded {
             // Its address may still be in a stored value.
             program
@@ -248,6 +246,8 @@ impl Migration {
                 .into_iter()
                 .for_each(|global: &mut Global| (global.name, global.ty) = (String::new(), "Unit".into()));
         }
+        // After that, since an heir may have the key of a global that was deleted long ago.
+        globals::hand_over(memory, program, patch, &self.heirs);
         self.promises.into_iter().for_each(|(call, version)| *call.successor.borrow_mut() = Some(version));
         if !self.changed.is_empty() {
             program.invalidate(None);

@@ -4,9 +4,9 @@ use flan_protocol::Key;
 use flan_protocol::tables::{Shape, TypeDescription};
 
 use super::plan::{Op, Pair, Plan, Step};
-use super::run::{Obstacle, Run};
+use super::run::{Forwarding, Obstacle, Run};
 use super::spans::{Owner, Span};
-use crate::heap::pools::{CHUNK_BYTES, MAX_CELL_BYTES, Pools};
+use crate::heap::pools::{MAX_CELL_BYTES, Pools};
 use crate::heap::{Block, Heap};
 
 /// A pointer or slice at `from` whose new value belongs at `to`.
@@ -81,26 +81,38 @@ impl Run<'_, '_> {
     /// Whether a chunk's cells are old values of a plan's type.
     #[inline]
     fn holds(&self, chunk: usize, plan: &Plan) -> bool {
-        let is_new = self.forwarding.get(chunk).is_some_and(|list| list.as_ref().is_some_and(Vec::is_empty));
-        !is_new
+        !matches!(self.built.chunks.get(chunk), Some(Forwarding::New))
             && self.heap.pools.chunks[chunk].kind == plan.kinds.0
             && self.heap.pools.chunks[chunk].stride == Pools::stride(plan.old.size as usize)
     }
 
-    fn forwarding_of(&mut self, chunk: usize) -> &mut Option<Vec<usize>> {
-        if self.forwarding.len() <= chunk {
-            self.forwarding.resize(chunk + 1, None);
+    #[inline]
+    fn forwarding(&mut self, chunk: usize) -> &mut Forwarding {
+        if self.built.chunks.len() <= chunk {
+            self.built.chunks.resize(chunk + 1, Forwarding::Unseen);
         }
-        &mut self.forwarding[chunk]
+        &mut self.built.chunks[chunk]
+    }
+
+    /// Where an old cell goes, or 0 if that is still open.
+    #[inline]
+    fn destination(&mut self, chunk: usize, cell: u32) -> &mut usize {
+        let capacity = self.heap.pools.chunks[chunk].capacity as usize;
+        let forwarding = self.forwarding(chunk);
+        if !matches!(forwarding, Forwarding::Old(_)) {
+            *forwarding = Forwarding::Old(vec![0; capacity]);
+        }
+        let Forwarding::Old(places) = forwarding else { unreachable!("it has just been made so") };
+        &mut places[cell as usize]
     }
 
     #[inline]
     fn reach_cell(&mut self, (chunk, cell, address): (usize, u32, usize), pair: Pair) -> Result<usize, Obstacle> {
-        let (plan, stride) = (&self.planner.plans[pair], self.heap.pools.chunks[chunk].stride as usize);
+        let plan = &self.planner.plans[pair];
         let obstacle =
             |why: &str| Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name)));
         let is_retyped = plan.kinds.0 != plan.kinds.1;
-        let known = self.forwarding_of(chunk).get_or_insert_with(|| vec![0; CHUNK_BYTES / stride])[cell as usize];
+        let known = *self.destination(chunk, cell);
         if known != 0 {
             let earlier = if self.cell_pairs.is_empty() { None } else { self.cell_pairs.get(&address) };
             let agrees = earlier.map_or(!is_retyped, |&earlier| self.planner.plans[earlier].kinds.1 == plan.kinds.1);
@@ -116,19 +128,22 @@ impl Run<'_, '_> {
                 Heap::zeroed(size)
             };
             to = room.ok_or_else(|| obstacle("there is no memory for the new values"))?;
-            self.built.old_cells.push(address);
             if size <= MAX_CELL_BYTES {
                 // A chunk may have been used before, and an array that has grown is not written to its end.
                 self.memory.zero(to, size);
-                self.built.new_cells.push(to);
-                self.forwarding_of(self.heap.pools.chunk_of(to)).get_or_insert_default();
+                *self.forwarding(self.heap.pools.chunk_of(to)) = Forwarding::New;
             } else {
                 self.built.new_blocks.push((to, Block { kind: plan.kinds.1, count: 1, bytes: size }));
             }
         }
         self.cell_pairs.extend(is_retyped.then_some((address, pair)));
-        self.forwarding[chunk].iter_mut().for_each(|list| list[cell as usize] = to);
-        self.work.push((pair, address, to, 1));
+        *self.destination(chunk, cell) = to;
+        // One that leads nowhere cannot recurse, and is converted while it is in the cache.
+        if plan.has_pointers || plan.fast.is_none() {
+            self.work.push((pair, address, to, 1));
+        } else {
+            self.many(plan, address, to, 1)?;
+        }
         Ok(to)
     }
 

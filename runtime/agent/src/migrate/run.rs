@@ -11,6 +11,7 @@ use super::plan::{Op, Pair, Plan, Planner, Step};
 use super::pointers::Reference;
 use super::spans::{Owner, Span, Spans};
 use super::{question, refusal};
+use crate::heap::pools::Pools;
 use crate::heap::{Block, Forgotten, Heap, heap};
 use crate::memory::{self, Memory, Storage};
 
@@ -20,8 +21,8 @@ pub(super) struct Built {
     pub spans: Vec<Span>,
     /// Pointers to change in values that stay where they are.
     pub writes: Vec<(usize, usize)>,
-    pub old_cells: Vec<usize>,
-    pub new_cells: Vec<usize>,
+    /// For each chunk of the pools, what becomes of its cells.
+    pub chunks: Vec<Forwarding>,
     pub old_blocks: Vec<usize>,
     pub new_blocks: Vec<(usize, Block)>,
     pub rehashes: Vec<(Key, usize)>,
@@ -30,16 +31,36 @@ pub(super) struct Built {
     pub values: Vec<usize>,
 }
 
+#[derive(Clone, Default)]
+pub(super) enum Forwarding {
+    #[default]
+    Unseen,
+    /// It holds new values, and no others.
+    New,
+    /// Where each cell goes, or 0 if it has not been reached.
+    Old(Vec<usize>),
+}
+
 impl Built {
+    /// Frees the cells whose values have moved, and keeps the new ones.
+    pub fn release_old_cells(&mut self, pools: &mut Pools) {
+        for (chunk, forwarding) in self.chunks.drain(..).enumerate() {
+            let Forwarding::Old(places) = forwarding else { continue };
+            pools.release_where(chunk, |cell, address| places[cell] != 0 && places[cell] != address);
+        }
+    }
+
     fn undo(&mut self, heap: &mut Heap) {
-        self.new_cells.drain(..).for_each(|cell| heap.pools.release(cell));
+        for (chunk, _) in self.chunks.drain(..).enumerate().filter(|chunk| matches!(chunk.1, Forwarding::New)) {
+            heap.pools.release_where(chunk, |_, _| true);
+        }
         drop(Forgotten(self.new_blocks.drain(..).map(|block| block.0).collect()));
     }
 }
 
 impl Drop for Built {
     fn drop(&mut self) {
-        if !self.new_cells.is_empty() || !self.new_blocks.is_empty() {
+        if !self.chunks.is_empty() || !self.new_blocks.is_empty() {
             self.undo(&mut heap());
         }
     }
@@ -61,8 +82,6 @@ pub(super) struct Run<'a, 'p> {
     pub work: Vec<Work>,
     /// Pointers that wait until all that their targets are part of has been seen.
     pub references: Vec<Reference>,
-    /// For each chunk of the pools, where each cell goes. A chunk of new cells has an empty list.
-    pub forwarding: Vec<Option<Vec<usize>>>,
     pub cell_pairs: FxHashMap<usize, Pair>,
     /// By their entries: the pair of the keys, the unit that rehashes, and the map's old and new addresses.
     pub maps: FxHashMap<usize, (Pair, &'a Key, usize, usize)>,
@@ -73,8 +92,8 @@ pub(super) struct Run<'a, 'p> {
 impl<'a, 'p> Run<'a, 'p> {
     pub fn new(memory: Memory, planner: &'a Planner<'p>, heap: &'a mut Heap, guesses: Vec<Guess>) -> Self {
         planner.plans.iter().filter(|plan| !plan.is_identity).for_each(|plan| heap.pools.seal(plan.kinds.1));
-        let (spans, built, work, references, forwarding, cell_pairs, maps, noted) = Default::default();
-        Run { memory, planner, heap, spans, built, work, references, forwarding, cell_pairs, maps, guesses, noted }
+        let (spans, built, work, references, cell_pairs, maps, noted) = Default::default();
+        Run { memory, planner, heap, spans, built, work, references, cell_pairs, maps, guesses, noted }
     }
 
     pub fn convert(mut self, roots: Vec<Span>) -> Result<Built, Refusal> {
@@ -179,7 +198,7 @@ impl<'a, 'p> Run<'a, 'p> {
     }
 
     #[inline]
-    fn many(&mut self, plan: &'a Plan, from: usize, to: usize, count: usize) -> Result<(), Obstacle> {
+    pub fn many(&mut self, plan: &'a Plan, from: usize, to: usize, count: usize) -> Result<(), Obstacle> {
         let (old_size, new_size) = (plan.old.size as usize, plan.new.size as usize);
         if plan.is_identity && !plan.has_pointers {
             (from != to).then(|| self.memory.copy(to, from, count * old_size));

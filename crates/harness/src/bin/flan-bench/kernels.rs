@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Instant;
 
-use flan_harness::{Folder, Running};
+use flan_harness::{Folder, Rig};
+use serde_json::json;
 
 use crate::{execute, folder, heading, milliseconds, row};
 
@@ -13,38 +14,43 @@ fn bench_folder() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench"))
 }
 
-fn read(name: &str) -> String {
+pub fn read(name: &str) -> String {
     std::fs::read_to_string(bench_folder().join(name)).expect("the benchmark's source is in the checkout")
 }
 
-/// A dev build's whole run with a server attached, so the time before its code is optimised counts.
-fn attached(scratch: &Folder, size: &str) -> f64 {
-    let mut program = Running::start(scratch.command(scratch.path("dev")).arg(size).env("FLAN_AWAIT_CLIENT", "1"));
-    let mut server = scratch.server(program.pid());
-    server.wait("flan/didAttach");
-    let start = Instant::now();
-    assert!(program.child.wait().expect("it can be waited for").success());
-    milliseconds(start)
+/// The times of a dev build's runs, with a server attached. The first has to find and optimise its hot code.
+fn dev_runs(scratch: Folder, size: &str) -> (f64, f64) {
+    let executable = scratch.build(&["--dev"]);
+    let mut rig = Rig::launch(scratch, &executable, &[size]);
+    let times: Vec<f64> = (0..=RUNS + 1)
+        .map(|run| {
+            let start = Instant::now();
+            if run > 0 {
+                rig.client.request("flan/rerun", json!({"reset": true}));
+            }
+            rig.client.wait("flan/didPark");
+            milliseconds(start)
+        })
+        .collect();
+    (times[0], times[1..].iter().copied().fold(f64::INFINITY, f64::min))
 }
 
-/// The least times of gcc's and clang's code, and of Flan's release, unchecked and dev builds.
-fn measure(name: &str) -> [f64; 5] {
+/// The least times of gcc's and clang's code and of Flan's release and unchecked builds, and those of `dev_runs`.
+fn measure(name: &str) -> ([f64; 4], (f64, f64)) {
     let source = read(&format!("kernels/{name}.flan"));
     let size = source.lines().find_map(|line| line.strip_prefix(";; bench: ")).expect("a kernel says its size");
     let scratch = folder(&[("main.flan", &source), ("twin.c", &read(&format!("kernels/{name}.c")))]);
     let builds = ["gcc", "clang-19"].map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
-    let own =
-        ["-o release", "--unchecked -o unchecked", "--dev -o dev"].map(|how| format!("flan build main.flan {how}"));
+    let own = ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
     builds.iter().chain(&own).for_each(|line| drop(execute(&scratch, line)));
-    let mut least = [f64::INFINITY; 5];
+    let mut least = [f64::INFINITY; 4];
     for _ in 0..RUNS {
         let runs =
             ["gcc", "clang-19", "release", "unchecked"].map(|name| execute(&scratch, &format!("./{name} {size}")));
         assert!(runs.iter().all(|run| run.1 == runs[0].1), "{name} and its twin print different things");
-        let times = runs.iter().map(|run| run.0).chain([attached(&scratch, size)]);
-        least.iter_mut().zip(times).for_each(|(least, time)| *least = least.min(time));
+        least.iter_mut().zip(runs).for_each(|(least, run)| *least = least.min(run.0));
     }
-    least
+    (least, dev_runs(scratch, size))
 }
 
 pub fn run() {
@@ -53,18 +59,19 @@ pub fn run() {
         files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".flan")?.into())).collect();
     names.sort();
     println!(
-        "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | dev / release |\n| --- |{}",
-        " ---: |".repeat(6)
+        "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | warm dev / release | first dev run / release |\n| --- |{}",
+        " ---: |".repeat(7)
     );
-    let mut products = [1.0; 3];
+    let mut products = [1.0; 4];
     for name in &names {
-        let [gcc, clang, release, unchecked, dev] = measure(name);
-        let ratios @ [a, b, c] = [release / gcc.min(clang), unchecked / gcc.min(clang), dev / release];
-        println!("| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} |");
+        let ([gcc, clang, release, unchecked], (first, warm)) = measure(name);
+        let ratios @ [a, b, c, d] =
+            [release / gcc.min(clang), unchecked / gcc.min(clang), warm / release, first / release];
+        println!("| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
         products.iter_mut().zip(ratios).for_each(|(product, ratio)| *product *= ratio);
     }
-    let [a, b, c] = products.map(|product| product.powf(1.0 / names.len() as f64));
-    println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} |");
+    let [a, b, c, d] = products.map(|product| product.powf(1.0 / names.len() as f64));
+    println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
 }
 
 /// Each program times itself, and prints the nanoseconds that each of the two operations takes.

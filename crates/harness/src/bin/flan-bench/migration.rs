@@ -2,7 +2,7 @@
 
 use flan_harness::Rig;
 
-use crate::{folder, heading, median, row};
+use crate::{execute, folder, heading, kernels, median, row};
 
 /// The pause in ms, when a field is added to and removed from `count` structs that `make` creates.
 fn pause(global: &str, make: &str, count: usize) -> f64 {
@@ -30,5 +30,26 @@ pub fn run() {
         let usual = pause(global, make, 100_000);
         row(&format!("adding a field to 100,000 structs {place}"), usual, "ms", None);
         row("ten times as many", pause(global, make, 1_000_000), "ms", Some(("100,000", usual)));
+    }
+    allocation();
+}
+
+/// The program times each way of allocating beside the same work on C's heap, which migration does not see.
+fn allocation() {
+    let source = kernels::read("allocation/main.flan");
+    let release = execute(&folder(&[("main.flan", &source)]), "flan run main.flan").1;
+    let rig = Rig::start(folder(&[("main.flan", &source)]), &[]);
+    let dev: Vec<String> = release.lines().map(|_| rig.program.line()).collect();
+    for (build, lines) in [("dev", dev), ("release", release.lines().map(String::from).collect())] {
+        for line in lines {
+            let [what, ours, theirs] = line.split('|').collect::<Vec<_>>()[..] else { panic!("it printed {line}") };
+            let number = |text: &str| text.parse::<f64>().expect("it prints numbers");
+            row(
+                &format!("{what}, in a {build} build"),
+                number(ours),
+                "ns",
+                Some(("C's heap, directly", number(theirs))),
+            );
+        }
     }
 }

@@ -1,0 +1,97 @@
+//! The lines, locals and types that `--debug` describes.
+
+use flan_mir::debug::{Definition, Line, Local, Origin, Tables};
+use flan_mir::{Address, Base, Key, Symbol, Unit};
+
+use super::Lowering;
+use super::places::Home;
+use crate::check::{LocalId, Part, PartKind};
+use crate::db::Db;
+use crate::diagnostics::locate;
+use crate::form::Pos;
+use crate::items::Def;
+use crate::keys::{Keyed, keyed, type_key};
+use crate::types::{Ty, describe, signature};
+
+fn line_column(db: &dyn Db, def: Def, at: Pos) -> (u32, u32) {
+    let span = locate(db, def, at);
+    let place = span.file.tree(db).map(|tree| tree.line_column(span.range.start().into()));
+    place.map_or((0, 0), |place| (place.line, place.column))
+}
+
+fn definition(db: &dyn Db, def: Def, at: Pos, ty: Ty) -> Definition {
+    let (name, file) = (def.name(db).to_string(), def.file(db).name(db).to_string());
+    Definition { name, file, line: line_column(db, def, at).0, ty: type_key(db, ty) }
+}
+
+/// The user's globals that these units use, and every type that a variable leads to.
+pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
+    let mut tables = Tables::default();
+    for symbol in units.iter().flat_map(|unit| &unit.symbols) {
+        if let Symbol::Global(key) = symbol
+            && let Some(Keyed::Global(def)) = keyed(db, key)
+            && !def.is_library(db)
+        {
+            tables.globals.insert(key.clone(), definition(db, def, def.name_pos(db), signature(db, def).result()));
+        }
+    }
+    let origins = units.iter().flat_map(|unit| &unit.parts).flat_map(|part| &part.origin);
+    let mut waiting: Vec<&Key> = origins
+        .flat_map(|origin| origin.locals.iter().map(|local| &local.ty).chain([&origin.definition.ty]))
+        .chain(tables.globals.values().map(|global| &global.ty))
+        .collect();
+    while let Some(key) = waiting.pop() {
+        // A generic type that points to ever larger instances of itself has no end.
+        if let Some(Keyed::Type(ty)) = keyed(db, key).filter(|_| !tables.types.contains_key(key))
+            && !ty.is_too_complex()
+        {
+            waiting.extend(describe(db, ty).shape.mentions());
+            tables.types.insert(key.clone(), describe(db, ty).clone());
+        }
+    }
+    tables
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn start_origin(&mut self, part: &Part) {
+        if self.release().debug && !self.unit.is_library {
+            let mut definition = definition(self.db, self.unit.def, self.start_of(part), part.result);
+            if part.kind != PartKind::Entry {
+                definition.name += &format!(".{}", self.part);
+            }
+            self.b.function.origin = Some(Box::new(Origin { definition, locals: Vec::new() }));
+        }
+    }
+
+    pub(super) fn is_debugged(&self) -> bool {
+        self.b.function.origin.is_some()
+    }
+
+    fn line(&self, at: Pos) -> Line {
+        let (line, column) = line_column(self.db, self.unit.def, at);
+        Line { line, column, scope: self.scope }
+    }
+
+    /// Says that the code from here on is that of the form at `at`.
+    pub(super) fn note_line(&mut self, at: Pos) {
+        if self.is_debugged() {
+            self.b.line = Some(self.line(at));
+        }
+    }
+
+    /// Brings a local that has a home and a value into the debugger's scope.
+    pub(super) fn note_local(&mut self, id: LocalId) {
+        let local = &self.body[id];
+        let (slot, is_indirect) = match self.homes[id.0 as usize] {
+            _ if !self.is_debugged() || !local.written || local.name == "_" => return,
+            Home::Memory(Address { base: Base::Slot(slot), .. }) => (slot, false),
+            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (slot, true),
+            _ => return,
+        };
+        let (name, ty, at) = (local.name.to_string(), type_key(self.db, local.ty), self.line(local.at));
+        let is_parameter = self.body.parts[self.part as usize].parameters.contains(&id);
+        let Some(origin) = &mut self.b.function.origin else { return };
+        origin.locals.push(Local { name, ty, slot, is_indirect, is_parameter, at });
+        self.scope = origin.locals.len() as u32;
+    }
+}
