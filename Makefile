@@ -3,7 +3,7 @@ TOOLCHAIN = llvm-19-dev gcc libc6-dev
 TEST_TOOLS = gdb nodejs clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32
 PEERS = llvm-19 clang-19 clangd-19 tcc sbcl time
 
-.PHONY: build demo test lint bench install toolchain
+.PHONY: build demo test test-install lint bench install dist toolchain
 
 build: toolchain
 	cargo build --release --locked -p flan -p flan-harness
@@ -16,6 +16,11 @@ test: toolchain
 	cargo test --locked --workspace
 	editors/emacs/test.sh
 	editors/vscode/test.sh
+	scripts/test-installed "$$(scripts/dist target/debug)"
+
+# Apart from `make test`, since it builds everything again.
+test-install: toolchain
+	scripts/test-installed --cargo
 
 lint: toolchain
 	scripts/need shellcheck
@@ -30,6 +35,9 @@ bench: build
 
 install: toolchain
 	cargo install --locked --path crates/cli --target-dir target
+
+dist: build
+	scripts/dist target/release
 
 toolchain:
 	@scripts/need $(TOOLCHAIN)

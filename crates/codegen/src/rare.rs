@@ -51,7 +51,8 @@ impl<'p> Rare<'p> {
                 matches!(symbol, Symbol::Global(_) | Symbol::Type(_) | Symbol::Attention | Symbol::Data(_))
             })
             .filter(|symbol| usual.contains(symbol))
-            .map(|symbol| (symbol, format!("flan::shared.{:x}", fingerprint(symbol))));
+            .zip(0..)
+            .map(|(symbol, index)| (symbol, format!("flan.{index}")));
         Rare {
             entries: program.units.iter().filter(|unit| is_rare(unit)).map(|unit| &*unit.key).collect(),
             shared: shared.collect(),
@@ -71,7 +72,7 @@ impl<'p> Rare<'p> {
     }
 
     /// The second object, with what the first still calls now that LLVM has removed the checks that cannot fail.
-    pub fn object(&self, program: &Program, first: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub fn object(mut self, program: &'p Program, first: &[u8]) -> Result<Option<Vec<u8>>> {
         if self.entries.is_empty() {
             return Ok(None);
         }
@@ -79,8 +80,10 @@ impl<'p> Rare<'p> {
         let wanted: FxHashSet<&str> =
             first.symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok()).collect();
         let is_wanted = |unit: &Unit, part| self.entry_name(unit, part).is_some_and(|name| wanted.contains(&*name));
-        let units = closure(program, |unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
-        let units: Vec<Unit> = units.into_iter().cloned().collect();
-        elf::program_object(program, &units, self, &x86::compile(&units)?).map(Some)
+        let entries = program.units.iter().filter(|unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
+        self.entries = entries.map(|unit| &*unit.key).collect();
+        let units: Vec<Unit> =
+            closure(program, |unit| self.entries.contains(&*unit.key)).into_iter().cloned().collect();
+        elf::program_object(program, &units, &self, &x86::compile(&units)?).map(Some)
     }
 }

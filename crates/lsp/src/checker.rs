@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tower_lsp::lsp_types::MessageType;
 
 use crate::features::diagnostics::to_lsp;
+use crate::live::Live;
 use crate::snapshot::{Interrupted, Snapshot, guarded};
 
 /// What has happened since the last snapshot.
@@ -49,18 +50,19 @@ struct Checker {
 struct Checked {
     tree: Option<Tree>,
     sound: Sound,
+    has_errors: bool,
     /// Whether its diagnostics depend on the bodies or the layout of other files.
     looks_elsewhere: bool,
 }
 
-pub fn start() -> Sender<(Snapshot, Changes)> {
+pub fn start(live: Live) -> Sender<(Snapshot, Changes)> {
     let (sender, queue) = unbounded::<(Snapshot, Changes)>();
     crate::spawn("checker", move || {
         let mut checker = Checker::default();
         for (snapshot, changes) in &queue {
             checker.note(changes);
             if queue.is_empty() {
-                checker.run(&snapshot);
+                checker.run(&snapshot, &live);
             }
         }
     });
@@ -76,9 +78,15 @@ impl Checker {
         }
     }
 
-    fn run(&mut self, snapshot: &Snapshot) {
+    fn run(&mut self, snapshot: &Snapshot, live: &Live) {
         match guarded(|| self.pass(snapshot)) {
-            Ok(()) => self.edited.clear(),
+            Ok(()) => {
+                if let Some(&file) = std::mem::take(&mut self.edited).first()
+                    && let Some(Checked { tree: Some(tree), has_errors: false, .. }) = self.checked.get(&file)
+                {
+                    live.checked(file.path(&snapshot.db).into(), tree.clone());
+                }
+            }
             Err(Interrupted::Cancelled) => {}
             Err(Interrupted::Panicked(message)) => {
                 self.is_stale = true;
@@ -161,7 +169,8 @@ impl Checker {
             documents.push((snapshot.url(file), None));
         }
         snapshot.outbox.set_diagnostics(file.path(db), documents, to_lsp(snapshot, file, &found));
-        self.checked.insert(file, Checked { tree: file.tree(db).cloned(), sound, looks_elsewhere });
+        let has_errors = found.iter().any(Diagnostic::is_error);
+        self.checked.insert(file, Checked { tree: file.tree(db).cloned(), sound, has_errors, looks_elsewhere });
     }
 }
 

@@ -33,7 +33,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(outbox: Outbox, attach: Option<u32>) -> Server {
-        let (workspace, live) = (Workspace::start(outbox.clone()), Live::start(outbox.clone(), attach));
+        let live = Live::start(outbox.clone(), attach);
+        let workspace = Workspace::start(outbox.clone(), live.clone());
         Server { outbox, workspace, live, setup: OnceLock::new() }
     }
 

@@ -16,6 +16,7 @@ use tower_lsp::lsp_types::{TextDocumentContentChangeEvent, Url};
 use crate::capabilities::Client;
 use crate::checker::{self, Changes};
 use crate::disk::{Listing, Watched};
+use crate::live::Live;
 use crate::outbox::Outbox;
 use crate::snapshot::{Interrupted, Open, Snapshot, guarded};
 
@@ -47,7 +48,7 @@ pub struct State {
 }
 
 impl Workspace {
-    pub fn start(outbox: Outbox) -> Workspace {
+    pub fn start(outbox: Outbox, live: Live) -> Workspace {
         let (tasks, queue) = unbounded();
         let (readers, reads) = unbounded::<Read>();
         for reads in vec![reads; READERS] {
@@ -57,7 +58,7 @@ impl Workspace {
             let disk = Watched::default();
             let (client, open, listed, buffers, roots, listing, changes) = Default::default();
             let now = Snapshot { db: Database::new(disk.clone()), client, outbox, open, listed };
-            State { now, buffers, roots, listing, disk, changes, readers }.run(&queue);
+            State { now, buffers, roots, listing, disk, changes, readers }.run(&queue, live);
         });
         Workspace(tasks)
     }
@@ -118,8 +119,8 @@ impl<T: Send + 'static, W: Fn(&Snapshot) -> T + Send + 'static> Reading<T, W> {
 }
 
 impl State {
-    fn run(mut self, queue: &Receiver<Task>) {
-        let checker = checker::start();
+    fn run(mut self, queue: &Receiver<Task>, live: Live) {
+        let checker = checker::start(live);
         loop {
             let task = match queue.recv_timeout(IDLE) {
                 Ok(task) => task,

@@ -59,6 +59,8 @@ impl Lowering<'_, '_> {
             if part.kind != PartKind::Entry {
                 definition.name += &format!(".{}", self.part);
             }
+            // Inlined into the code that starts the program, which has no lines, it would lose its own.
+            self.b.function.out_of_line |= definition.name == "main";
             self.b.function.origin = Some(Box::new(Origin { definition, locals: Vec::new() }));
         }
     }

@@ -190,6 +190,24 @@ fn a_signature_changes_with_its_callers_and_a_stored_value_keeps_the_old() {
 }
 
 #[test]
+fn what_was_typed_reaches_the_program_only_as_it_is_saved() {
+    let main = format!("(use \"other.flan\") (defn f [] i64 (+ 1 limit)){IDLE}");
+    let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", "(defconst limit 10)")]), &[]);
+    let (path, with) = (rig.folder.path("main.flan"), |n: i64| main.replace("(+ 1", &format!("(+ {n}")));
+    rig.client.open(&path, &main);
+    // Each has been compiled ahead by the time that the evaluation is answered, or soon after.
+    for (typed, limit, saved, expected) in [(2, 10, 2, "12"), (3, 10, 4, "14"), (5, 20, 5, "25"), (6, 20, 6, "26")] {
+        let before = rig.eval("(f)");
+        rig.client.change(&path, &with(typed));
+        rig.client.diagnostics(&path);
+        assert_eq!([rig.eval("(f)"), rig.eval("(f)")], [&*before; 2]);
+        rig.folder.write("other.flan", &format!("(defconst limit {limit})"));
+        assert_eq!(rig.save("main.flan", &with(saved))["status"], "installed");
+        assert_eq!(rig.eval("(f)"), expected);
+    }
+}
+
+#[test]
 fn c_is_linked_into_a_running_program() {
     let mut rig = idle("(defn f [] i32 0)");
     assert_mentions(

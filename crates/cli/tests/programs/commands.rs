@@ -3,6 +3,15 @@
 use crate::{MODES, folder, run, stdout, text};
 
 #[test]
+fn hello_world_is_small_and_needs_only_the_c_library() {
+    let folder = folder(&[("main.flan", "(defn main [] Unit (println \"Hello, world\"))")]);
+    let executable = folder.build(&[]);
+    assert!(executable.metadata().unwrap().len() < 30_000);
+    let libraries = stdout(std::process::Command::new("ldd").arg(executable).output().unwrap());
+    assert!(libraries.lines().all(|line| ["vdso", "libc.so", "ld-linux"].iter().any(|name| line.contains(name))));
+}
+
+#[test]
 fn a_new_project_is_clean_and_is_never_written_over() {
     let folder = folder(&[]);
     stdout(folder.flan(&["new", "my gamé"]));
@@ -63,10 +72,4 @@ fn input_past_a_limit_is_refused() {
         let output = folder(&[("main.flan", source)]).flan(&["check", "--json", "main.flan"]);
         assert_eq!((output.status.code(), text(&output.stdout).lines().count()), (Some(1), 1), "{:.80}", source);
     }
-}
-
-#[test]
-fn hello_world_is_small() {
-    let executable = folder(&[("main.flan", "(defn main [] Unit (println \"hello\"))")]);
-    assert!(executable.build(&[]).metadata().unwrap().len() < 30_000);
 }

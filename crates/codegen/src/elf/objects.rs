@@ -99,13 +99,14 @@ pub(crate) fn program_object(program: &Program, units: &[Unit], rare: &Rare, ima
     let mut functions = image.functions.iter();
     for (unit, part) in units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
         let (name, start, size) = functions.next().context("a part has no code")?;
-        let (name, scope) = match rare.entry_name(unit, part) {
-            Some(entry) => (entry, SymbolScope::Linkage),
-            None if &*unit.key == "main" => ("main".into(), SymbolScope::Dynamic),
-            None => (name.clone(), SymbolScope::Compilation),
+        let symbol = match rare.entry_name(unit, part) {
+            Some(entry) => Some((entry, SymbolScope::Linkage)),
+            None if &*unit.key == "main" => Some(("main".into(), SymbolScope::Dynamic)),
+            // The names of what no profile shows would be a tenth of a small executable.
+            None => (units.len() == program.units.len()).then(|| (name.clone(), SymbolScope::Compilation)),
         };
         let start = (code.0, code.1 + u64::from(*start));
-        statics.writer.define(&name, scope, start, (*size).into());
+        symbol.into_iter().for_each(|(name, scope)| statics.writer.define(&name, scope, start, (*size).into()));
         statics.starts.insert((&unit.key, part as u32), start);
     }
     let table = statics.writer.append(StandardSection::ReadOnlyDataWithRel, &vec![0; 8 * image.imports.len()]);

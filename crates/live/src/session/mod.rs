@@ -2,6 +2,7 @@
 
 mod control;
 mod evaluate;
+mod foresight;
 mod report;
 mod sources;
 mod sync;
@@ -21,6 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use self::evaluate::Evaluations;
+use self::foresight::Foreseen;
 use self::sources::Sources;
 use self::sync::{Flight, Waiter};
 use crate::connection::{Connection, Incoming};
@@ -76,6 +78,7 @@ pub struct Session {
     waiters: Vec<Waiter>,
     sync_at: Option<Instant>,
     flights: Vec<Flight>,
+    foreseen: Option<Foreseen>,
     /// What must wait until the manifest is known to be the program's.
     deferred: Vec<Then<()>>,
     is_fetching: bool,
@@ -125,6 +128,7 @@ impl Session {
             waiters: Vec::new(),
             sync_at: None,
             flights: Vec::new(),
+            foreseen: None,
             deferred: Vec::new(),
             is_fetching: false,
             foreign: None,

@@ -106,14 +106,27 @@ impl Sources {
 
     /// The functions whose bodies are all that differs from the running program, and their files, if that is so.
     pub fn only_bodies(&self, db: &Database, installed: &Overlays) -> Option<(Vec<Def>, Vec<File>)> {
-        let running = self.running.as_ref().filter(|_| !self.has_linked_change && self.applied == *installed)?;
-        let mut functions = Vec::new();
-        for &file in &self.changed {
-            // A breakpoint is a line, which any edit above it moves to other code.
-            let old = running.get(&file).filter(|_| !self.applied.contains_key(file.name(db).as_str()))?;
-            functions.extend(changed_bodies(db, file, old)?);
+        if self.running.is_none() || self.has_linked_change || self.applied != *installed {
+            return None;
         }
-        Some((functions, self.changed.iter().copied().collect()))
+        let functions = self.changed.iter().map(|&file| self.changed_bodies(db, file)).collect::<Option<Vec<_>>>()?;
+        Some((functions.concat(), self.changed.iter().copied().collect()))
+    }
+
+    /// The same for one file, whatever has happened to the others.
+    pub fn changed_bodies(&self, db: &Database, file: File) -> Option<Vec<Def>> {
+        // A breakpoint is a line, which any edit above it moves to other code.
+        let old = self.running.as_ref()?.get(&file).filter(|_| !self.applied.contains_key(file.name(db).as_str()))?;
+        changed_bodies(db, file, old)
+    }
+
+    /// Whether the program runs all its other files just as they are saved.
+    pub fn differs_only_in(&self, file: File) -> bool {
+        self.running.as_ref().is_some_and(|running| running.contains_key(&file))
+            && self.changed.iter().all(|&other| other == file)
+            && self.applied.is_empty()
+            && self.overlay_edits.is_empty()
+            && !self.has_linked_change
     }
 
     /// The texts of the changed files, or with a root those of the whole program.

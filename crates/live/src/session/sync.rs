@@ -136,6 +136,9 @@ impl Session {
     }
 
     fn diff(&mut self) -> Result<(Patch, Snapshot), Failure> {
+        if let Some(patch) = self.take_foreseen() {
+            return Ok((patch, self.sources.snapshot(&self.db, None)));
+        }
         let overlays = self.sources.wanted_overlays(&self.db, &self.manifest.overlays);
         self.sources.apply_overlays(&mut self.db, &overlays);
         if let Some((functions, files)) = self.sources.only_bodies(&self.db, &self.manifest.overlays) {

@@ -69,6 +69,11 @@ impl Live {
         self.queue(|worker| _ = worker.unsaved.insert(path));
     }
 
+    /// An edited buffer has been checked, and has no errors.
+    pub fn checked(&self, path: PathBuf, text: flan_syntax::Tree) {
+        self.queue(|worker| worker.typed = Some((path, text)));
+    }
+
     pub fn closed(&self, path: PathBuf) {
         self.queue(move |worker| _ = worker.unsaved.remove(&path));
     }

@@ -9,6 +9,7 @@ use flan_live::disk::Disk;
 use flan_live::session::Ticket;
 use flan_live::{Notice, Session};
 use flan_protocol::messages::Status;
+use flan_syntax::Tree;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::json;
 use tower_lsp::lsp_types::MessageType;
@@ -33,6 +34,8 @@ pub(super) struct Worker {
     pub session: Option<Session>,
     pub shown: Shown,
     pub unsaved: FxHashSet<PathBuf>,
+    /// The buffer that is likeliest to be saved next, until the session has got ready for that.
+    pub typed: Option<(PathBuf, Tree)>,
     /// The evaluations in progress, by the number of their request.
     pub tickets: FxHashMap<u64, Ticket>,
     /// The `flan/attach` that is answered once the program is up to date.
@@ -63,6 +66,7 @@ impl Worker {
             session,
             shown,
             unsaved,
+            typed: None,
             tickets,
             attaching,
             spare,
@@ -94,6 +98,11 @@ impl Worker {
                 let has_ended = matches!(notice, Notice::Ended(_));
                 self.tell(notice);
                 has_ended.then(|| self.leave());
+            }
+            if let (Some((path, text)), Some(session)) = (self.typed.take(), &mut self.session)
+                && self.unsaved.contains(&path)
+            {
+                session.foresee(&path, &text);
             }
         }
     }

@@ -16,12 +16,13 @@ const SAVES: usize = 101;
 const DEPENDANTS: usize = 1000;
 
 /// Saves a file again and again with another number for `1000`. Gives each save's time, and the program's pause in µs.
-fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize) -> Vec<(f64, f64)> {
+/// An edit that `is_typed` is shown to the server before it is saved, as in an editor.
+fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize, is_typed: bool) -> Vec<(f64, f64)> {
     let (path, source) = (rig.folder.path(name), rig.folder.read(name));
-    rig.client.open(&path, &source);
+    is_typed.then(|| rig.client.open(&path, &source));
     let save = |number: usize| {
         let text = source.replacen(" 1000)", &format!(" {})", 1001 + number), 1);
-        rig.client.change(&path, &text);
+        is_typed.then(|| rig.client.change(&path, &text));
         // A person takes longer than this between the last key and saving.
         std::thread::sleep(Duration::from_millis(if number == 0 { 300 } else { 20 }));
         let start = Instant::now();
@@ -53,13 +54,13 @@ fn sbcl(folder: &Folder) -> f64 {
 fn with_dependants(definition: &str, usage: &str) -> f64 {
     let users: String = (0..DEPENDANTS).map(|n| format!("(defn use-{n} [x i64] i64 (+ x {n} {usage}))\n")).collect();
     let mut rig = Rig::start(folder(&[("main.flan", &format!("{definition}\n{users}{MAIN}"))]), &[]);
-    usual(&edit_repeatedly(&mut rig, "main.flan", 11))
+    usual(&edit_repeatedly(&mut rig, "main.flan", 11, true))
 }
 
 pub fn run() {
     let files = [("main.flan", &*format!("{FLAN}{MAIN}")), ("step.c", C), ("step.lisp", LISP)];
     let mut rig = Rig::start(folder(&files), &[]);
-    let saves = edit_repeatedly(&mut rig, "main.flan", SAVES);
+    let saves = edit_repeatedly(&mut rig, "main.flan", SAVES, true);
     let evaluation = median((0..SAVES).map(|number| {
         std::thread::sleep(Duration::from_millis(20));
         let start = Instant::now();
@@ -72,9 +73,12 @@ pub fn run() {
     let ld = time(scratch, "ld -shared step.o -o step.so", 21);
     heading();
     row("save of a 15-line function", ours, "ms", Some(("`llc -O2` and `ld -shared`", llc + ld)));
-    row("", ours, "ms", Some(("`tcc -shared`", time(scratch, "tcc -shared step.c -o step.so", SAVES))));
+    let tcc = Some(("`tcc -shared`", time(scratch, "tcc -shared step.c -o step.so", SAVES)));
+    row("", ours, "ms", tcc);
     row("", ours, "ms", Some(("SBCL, `compile-file` and `load`", sbcl(scratch))));
-    let firsts = (0..7).map(|_| edit_repeatedly(&mut Rig::start(folder(&files), &[]), "main.flan", 1)[0].0);
+    let unseen = edit_repeatedly(&mut Rig::start(folder(&files), &[]), "main.flan", SAVES, false);
+    row("the same, of a file that was not typed in an editor", usual(&unseen), "ms", tcc);
+    let firsts = (0..7).map(|_| edit_repeatedly(&mut Rig::start(folder(&files), &[]), "main.flan", 1, true)[0].0);
     row("first save after attaching", median(firsts), "ms", Some(("later saves", ours)));
     row("the program's pause", median(saves.iter().map(|save| save.1)), "µs", None);
     row("evaluation's round trip", evaluation, "ms", Some(("a save", ours)));
@@ -84,7 +88,7 @@ pub fn run() {
     let name = root.file_name().expect("it is a file").display();
     large.write("main.flan", &format!("(import _large \"large/{name}\") (import _step \"step.flan\")\n{MAIN}"));
     let mut rig = Rig::start(large, &[]);
-    let in_large = usual(&edit_repeatedly(&mut rig, "step.flan", SAVES));
+    let in_large = usual(&edit_repeatedly(&mut rig, "step.flan", SAVES, true));
     row("the same save among 100,000 lines", in_large, "ms", Some(("the small project", ours)));
     row("the server's memory there", rig.client.memory() as f64 / 1e6, "MB", None);
     row("a constant with 1,000 dependants", with_dependants("(defconst limit 1000)", "limit"), "ms", None);
