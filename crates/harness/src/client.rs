@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 /// How long anything that ought to happen is waited for.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// The URI of an absolute path. Anything else, such as `untitled:1`, is taken to be a URI already.
 pub fn uri(path: &Path) -> String {

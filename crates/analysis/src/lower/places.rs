@@ -346,7 +346,13 @@ impl Lowering<'_, '_> {
         }
         let place = self.place(place, false);
         let address = self.resolve(&place);
-        self.declare(current);
+        match self.repr(ty) {
+            // It is no use to a debugger, and writing it to a frame record would keep a loop from being vectorised.
+            Repr::Scalar(scalar) if ty.is_number() && !self.body[current].escapes => {
+                self.homes[current.0 as usize] = Home::Var(self.b.var(scalar))
+            }
+            _ => self.declare(current),
+        }
         self.load_local(current, address);
         match self.repr(ty) {
             Repr::Scalar(_) => {

@@ -119,7 +119,7 @@ impl Lowering<'_, '_> {
         let argument = |&local: &LocalId| match self.repr(self.body[local].ty) {
             Repr::Nothing => None,
             Repr::Scalar(scalar) => Some((self.read_local(local, scalar), flan_mir::Passing::Plain)),
-            Repr::Memory(_) => Some((self.local_address(local).into(), flan_mir::Passing::Plain)),
+            Repr::Memory(size) => Some((self.local_address(local).into(), flan_mir::Passing::Borrowed(size))),
         };
         let arguments = part.parameters.iter().map(argument).collect();
         self.regions[0].landing = None;

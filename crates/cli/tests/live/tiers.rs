@@ -94,3 +94,20 @@ fn a_layout_changes_under_optimised_code() {
     rig.install(&[("[x i64 y i64]", "[z f64 y i64 x i64]"), ("\"sum\" (.y v)", "v (> frames 1)")]);
     assert_eq!(rig.program.await_line("(V"), "(V {:z 0.0 :y 100000 :x 7}) true");
 }
+
+#[test]
+fn a_pause_and_a_patch_reach_a_tight_optimised_loop() {
+    let mut rig = running(
+        "(defvar items [64 i64]) (defn next [n i64] i64 (+ n 1)) (defn done? [] bool false)
+         (defn main [] Unit
+           (let [turns 0]
+             (while (not (done?)) (set turns (next turns)) (set (at items (bit-and turns 63)) turns))
+             (println (= turns (at items (bit-and turns 63))))))",
+    );
+    await_tier_up(&rig, 1);
+    rig.client.request("flan/pause", json!({}));
+    assert_eq!(names(&rig.client.wait("flan/didStop")["frames"]).last(), Some(&"main"));
+    rig.restart("continue", &[]);
+    rig.install(&[("bool false", "bool true")]);
+    assert_eq!(rig.program.line(), "true");
+}

@@ -3,13 +3,16 @@
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::loops::loops;
 use super::{Place, Record};
 use crate::*;
 
-/// In instructions outside cold blocks.
-const MAX_CALLEE_SIZE: usize = 400;
-const MAX_TOTAL_SIZE: usize = 2500;
-const MAX_DEPTH: usize = 8;
+// Sizes are in instructions outside cold blocks, and count all that the callee would bring with it. A callee is inlined
+// whole or not at all, since a call costs most when it is to something tiny.
+const MAX_CALLEE_SIZE: usize = 1200;
+const MAX_TOTAL_SIZE: usize = 4000;
+/// One of this size is inlined even where it runs once, and a recursive one once into itself.
+const SMALL_SIZE: usize = 150;
 
 /// A frame, and the site that it is at.
 pub(super) type Position = (usize, u32);
@@ -26,6 +29,8 @@ pub(super) struct Sources<'u, F> {
     pub symbols: IndexSet<Symbol, FxBuildHasher>,
     /// Each unit whose code has been copied.
     pub used: IndexSet<&'u Key, FxBuildHasher>,
+    /// The size of each unit that has been considered for inlining.
+    pub costs: FxHashMap<&'u Key, usize>,
 }
 
 /// A function in which each call ends its block.
@@ -41,6 +46,33 @@ pub(super) struct Merged {
 
 fn hot_size(function: &Function) -> usize {
     function.blocks.iter().filter(|block| !block.cold).map(|block| block.instructions.len() + 1).sum()
+}
+
+impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
+    /// The unit in a cell and its size, if it can be inlined.
+    fn inlinable(&mut self, cell: &Symbol) -> Option<(&'u Unit, usize)> {
+        let Symbol::Cell(key) = cell else { return None };
+        let unit = (self.find)(key)?;
+        let [function] = &unit.parts[..] else { return None };
+        if function.out_of_line || function.slots.iter().any(|&slot| slot > 1024) {
+            return None;
+        }
+        if !self.costs.contains_key(&unit.key) {
+            // A recursive call stays a call.
+            self.costs.insert(&unit.key, 0);
+            let mut size = hot_size(function);
+            for instruction in function.blocks.iter().filter(|block| !block.cold).flat_map(|block| &block.instructions)
+            {
+                if let Instruction::Call(call) = instruction
+                    && let (Callee::Cell(cell), ..=MAX_CALLEE_SIZE) = (call.callee, size)
+                {
+                    size += self.inlinable(&unit.symbols[cell.index()]).map_or(0, |inner| inner.1);
+                }
+            }
+            self.costs.insert(&unit.key, size);
+        }
+        Some((unit, self.costs[&unit.key])).filter(|found| found.1 <= MAX_CALLEE_SIZE)
+    }
 }
 
 /// Where an inlined function's arguments come from and where it goes when it ends.
@@ -66,45 +98,60 @@ impl Merged {
             inlined: FxHashMap::default(),
             size: 0,
         };
-        // Breadth first, so that the budget goes to the outer calls.
-        let mut waiting = std::collections::VecDeque::from_iter(
-            merged.append(sources, unit, part, None).into_iter().map(|block| (block, vec![&unit.key])),
-        );
-        while let Some((block, path)) = waiting.pop_front() {
-            let Block { instructions, end: Terminator::Jump(next), cold: false } =
-                &merged.function.blocks[block.index()]
-            else {
-                continue;
-            };
-            let Some(Instruction::Call(call)) = instructions.last() else { continue };
-            let Callee::Cell(cell) = call.callee else { continue };
-            let Some(callee) =
-                (if let Symbol::Cell(key) = &sources.symbols[cell.index()] { (sources.find)(key) } else { None })
-            else {
-                continue;
-            };
-            let size = hot_size(&callee.parts[0]);
-            let is_small = size <= MAX_CALLEE_SIZE
-                && merged.size + size <= MAX_TOTAL_SIZE
-                && callee.parts[0].slots.iter().all(|&slot| slot <= 1024);
-            // One level of a recursion is unrolled, which halves its calls.
-            let repeats = path.iter().filter(|key| ***key == callee.key).count();
-            if is_small
-                && callee.parts.len() == 1
-                && !callee.parts[0].out_of_line
-                && path.len() < MAX_DEPTH
-                && (repeats == 0 || repeats == 1 && size <= MAX_CALLEE_SIZE / 4)
-            {
-                let caller =
-                    Caller { call: Call::clone(call), next: *next, position: merged.positions.get(&block).copied() };
-                merged.inlined.insert(block, BlockId(merged.function.blocks.len() as u32));
-                let path = [&path[..], &[&callee.key]].concat();
-                waiting.extend(
-                    merged.append(sources, callee, 0, Some(&caller)).into_iter().map(|block| (block, path.clone())),
-                );
+        let calls = merged.append(sources, unit, part, None);
+        let loops = loops(&merged.function, sources.symbols.get_index_of(&Symbol::Attention));
+        let depth = |block: BlockId| loops.iter().filter(|found| found.blocks.contains(&block)).count();
+        let mut calls: Vec<(usize, BlockId)> = calls.into_iter().map(|block| (depth(block), block)).collect();
+        // The budget goes to the innermost loops first.
+        calls.sort_by_key(|call| std::cmp::Reverse(call.0));
+        let mut room = MAX_TOTAL_SIZE;
+        for (depth, block) in calls {
+            let Some((callee, size)) = merged.callee(sources, block) else { continue };
+            let may_be_large = (depth > 0 || loops.is_empty()) && callee.key != unit.key;
+            if size <= room && (size <= SMALL_SIZE || may_be_large) {
+                room -= size;
+                merged.inline(sources, block, callee, &mut Vec::new());
             }
         }
         merged
+    }
+
+    /// What `block` ends by calling and its size, if that can be inlined.
+    fn callee<'u>(
+        &self,
+        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        block: BlockId,
+    ) -> Option<(&'u Unit, usize)> {
+        let block = Some(&self.function.blocks[block.index()]).filter(|block| !block.cold)?;
+        let Instruction::Call(call) = block.instructions.last()? else { return None };
+        let Callee::Cell(cell) = call.callee else { return None };
+        sources.inlinable(&sources.symbols[cell.index()].clone())
+    }
+
+    /// Inlines the call that ends `block`, and all that can be inlined in that but for the units on `path`.
+    fn inline<'u>(
+        &mut self,
+        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        block: BlockId,
+        callee: &'u Unit,
+        path: &mut Vec<&'u Key>,
+    ) {
+        let Block { instructions, end: Terminator::Jump(next), .. } = &self.function.blocks[block.index()] else {
+            return;
+        };
+        let Some(Instruction::Call(call)) = instructions.last() else { return };
+        let caller = Caller { call: Call::clone(call), next: *next, position: self.positions.get(&block).copied() };
+        self.inlined.insert(block, BlockId(self.function.blocks.len() as u32));
+        path.push(&callee.key);
+        for block in self.append(sources, callee, 0, Some(&caller)) {
+            // Functions that call each other may be larger than they were counted as.
+            if let Some((inner, _)) = self.callee(sources, block).filter(|inner| !path.contains(&&inner.0.key))
+                && self.size < 2 * MAX_TOTAL_SIZE
+            {
+                self.inline(sources, block, inner, path);
+            }
+        }
+        path.pop();
     }
 
     /// Adds a copy of a part, and gives the blocks that end in calls.

@@ -1,6 +1,7 @@
 //! Spells out a dev function's frame record, in one way for each tier. Both give the record the same layout.
 
 mod inline;
+mod loops;
 mod optimised;
 mod promote;
 mod quick;

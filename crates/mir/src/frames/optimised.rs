@@ -21,7 +21,8 @@ const MAX_PRIVATE_PARTS: usize = 48;
 ///
 /// `find` gives the unit that the program runs for a key.
 pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> (Unit, Vec<&'u Key>) {
-    let mut sources = Sources { find, symbols: IndexSet::default(), used: IndexSet::default() };
+    let mut sources =
+        Sources { find, symbols: IndexSet::default(), used: IndexSet::default(), costs: Default::default() };
     let invalidated = Base::Symbol(SymbolId(sources.symbols.insert_full(Symbol::Invalidated).0 as u32)).into();
     let mut private: IndexSet<&Key, FxBuildHasher> = IndexSet::default();
     let mut parts = Vec::new();
@@ -44,7 +45,7 @@ pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> 
             Some(Callee::Direct(Address::from(Base::Part((unit.parts.len() + index) as u32)).into()))
         };
         let homes = Homes::choose(&mut merged);
-        let function = Paths {
+        let mut function = Paths {
             merged: &merged,
             homes,
             function: merged.function.clone(),
@@ -53,6 +54,7 @@ pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> 
             spare: Vec::new(),
         }
         .write(&mut copy_of);
+        super::loops::thin_polls(&mut function, sources.symbols.get_index_of(&Symbol::Attention));
         parts.push(Function { is_private: copied.is_some(), ..function });
     }
     let optimised =

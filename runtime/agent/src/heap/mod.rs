@@ -1,5 +1,6 @@
 //! The registry of a dev program's allocations, each with its element type.
 
+mod arrays;
 pub mod pools;
 
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -7,6 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use flan_protocol::Key;
 use rustc_hash::FxHashMap;
 
+use self::arrays::Arrays;
 use self::pools::{MAX_CELL_BYTES, Pools};
 use crate::memory::Storage;
 
@@ -14,7 +16,7 @@ use crate::memory::Storage;
 #[derive(Debug)]
 pub struct Kind(pub u32);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     pub kind: u32,
     pub count: usize,
@@ -35,6 +37,7 @@ pub struct Heap {
     pub kinds: Vec<(Key, usize)>,
     identities: FxHashMap<Key, &'static Kind>,
     pub pools: Pools,
+    pub arrays: Arrays,
     /// What is on C's heap.
     pub blocks: FxHashMap<usize, Block>,
     pub arenas: FxHashMap<usize, ArenaChunk>,
@@ -77,9 +80,12 @@ impl Heap {
     pub fn allocate_one(&mut self, kind: u32) -> Option<usize> {
         match self.kinds[kind as usize].1 {
             size @ ..=MAX_CELL_BYTES => self.pools.allocate(kind, Pools::stride(size)),
-            size => Heap::zeroed(size)
-                .inspect(|&address| _ = self.blocks.insert(address, Block { kind, count: 1, bytes: size })),
+            bytes => self.allocate_block(Block { kind, count: 1, bytes }),
         }
+    }
+
+    pub fn allocate_block(&mut self, block: Block) -> Option<usize> {
+        Heap::zeroed(block.bytes).inspect(|&address| _ = self.blocks.insert(address, block))
     }
 
     /// Memory on C's heap, not yet registered.
@@ -88,11 +94,11 @@ impl Heap {
         Some(unsafe { libc::calloc(bytes.max(1), 1) } as usize).filter(|&address| address != 0)
     }
 
-    /// Frees a cell, or says whether this was a block, which the caller must then `free`.
+    /// Frees a cell or a small array, or says whether this was a block, which the caller must then `free`.
     #[inline]
     pub fn forget(&mut self, address: usize) -> bool {
-        if self.pools.holds(address) {
-            self.pools.release(address);
+        if let Some(pools) = [&mut self.pools, &mut self.arrays.pools].into_iter().find(|pools| pools.holds(address)) {
+            pools.release(address);
             return false;
         }
         self.blocks.remove(&address).is_some()

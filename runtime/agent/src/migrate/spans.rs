@@ -80,12 +80,12 @@ impl Spans {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let (start, _, arena) =
-            if heap.blocks.contains_key(&address) { (address, 0, None) } else { self.extent(heap, address)? };
+        let whole = heap.arrays.find(address).or_else(|| Some((address, *heap.blocks.get(&address)?)));
+        let (start, _, arena) = whole.map(|(start, _)| (start, 0, None)).or_else(|| self.extent(heap, address))?;
         self.by_start.get(&start).copied().or_else(|| {
             let (block, owner) = match arena {
                 Some((chunk, index)) => (heap.arenas[&chunk].blocks[index].1, Owner::Arena(chunk, index)),
-                None => (*heap.blocks.get(&start)?, Owner::Heap),
+                None => (whole.map(|whole| whole.1).or_else(|| heap.blocks.get(&start).copied())?, Owner::Heap),
             };
             let (ty, size) = &heap.kinds[block.kind as usize];
             // One that nothing pointed to during an earlier migration is still in the layout from before it.

@@ -19,7 +19,7 @@ pub fn read(name: &str) -> String {
 }
 
 /// The times of a dev build's runs, with a server attached. The first has to find and optimise its hot code.
-fn dev_runs(scratch: Folder, size: &str) -> (f64, f64) {
+fn dev_runs(scratch: Folder, size: &str, output: &str) -> (f64, f64) {
     let executable = scratch.build(&["--dev"]);
     let mut rig = Rig::launch(scratch, &executable, &[size]);
     let times: Vec<f64> = (0..=RUNS + 1)
@@ -29,7 +29,9 @@ fn dev_runs(scratch: Folder, size: &str) -> (f64, f64) {
                 rig.client.request("flan/rerun", json!({"reset": true}));
             }
             rig.client.wait("flan/didPark");
-            milliseconds(start)
+            let time = milliseconds(start);
+            output.lines().for_each(|line| assert_eq!(rig.program.line(), line));
+            time
         })
         .collect();
     (times[0], times[1..].iter().copied().fold(f64::INFINITY, f64::min))
@@ -43,14 +45,15 @@ fn measure(name: &str) -> ([f64; 4], (f64, f64)) {
     let builds = ["gcc", "clang-19"].map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
     let own = ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
     builds.iter().chain(&own).for_each(|line| drop(execute(&scratch, line)));
-    let mut least = [f64::INFINITY; 4];
+    let (mut least, mut output) = ([f64::INFINITY; 4], String::new());
     for _ in 0..RUNS {
         let runs =
             ["gcc", "clang-19", "release", "unchecked"].map(|name| execute(&scratch, &format!("./{name} {size}")));
         assert!(runs.iter().all(|run| run.1 == runs[0].1), "{name} and its twin print different things");
+        output.clone_from(&runs[0].1);
         least.iter_mut().zip(runs).for_each(|(least, run)| *least = least.min(run.0));
     }
-    (least, dev_runs(scratch, size))
+    (least, dev_runs(scratch, size, &output))
 }
 
 pub fn run() {

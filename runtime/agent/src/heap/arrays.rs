@@ -1,0 +1,45 @@
+//! The storage of small `Vec`s, in pools by type and capacity, so that growing one makes no entry in a table.
+
+use super::Block;
+use super::pools::Pools;
+
+const MAX_BYTES: usize = 1024;
+/// One for each power of two up to `MAX_BYTES`.
+const CAPACITIES: usize = MAX_BYTES.ilog2() as usize + 1;
+
+#[derive(Default)]
+pub struct Arrays {
+    /// Their kinds are indices into `classes`.
+    pub pools: Pools,
+    classes: Vec<Block>,
+    /// For each kind and capacity, the class that was last made for it.
+    latest: Vec<[Option<u32>; CAPACITIES]>,
+}
+
+impl Arrays {
+    /// `None` if the block is not small, or its capacity is not one that growing gives.
+    #[inline]
+    pub fn allocate(&mut self, block: Block) -> Option<usize> {
+        if !(1..=MAX_BYTES).contains(&block.bytes) || !block.count.is_power_of_two() {
+            return None;
+        } else if self.latest.len() <= block.kind as usize {
+            self.latest.resize(block.kind as usize + 1, [None; CAPACITIES]);
+        }
+        let latest = &mut self.latest[block.kind as usize][block.count.ilog2() as usize];
+        // A migration may have changed the kind's size since, and may have changed it back.
+        let current = latest.filter(|&class| self.classes[class as usize] == block);
+        let class = current.unwrap_or_else(|| {
+            let known = self.classes.iter().position(|class| *class == block);
+            self.classes.extend(known.is_none().then_some(block));
+            *latest.insert(known.unwrap_or(self.classes.len() - 1) as u32)
+        });
+        self.pools.allocate(class, Pools::stride(block.bytes))
+    }
+
+    /// The live array that `address` is in, and where it starts.
+    #[inline]
+    pub fn find(&self, address: usize) -> Option<(usize, Block)> {
+        let (chunk, _, start) = self.pools.find(address)?;
+        Some((start, self.classes[self.pools.chunks[chunk].kind as usize]))
+    }
+}
