@@ -7,7 +7,7 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     let runtime = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../runtime").canonicalize()?;
     let mut table = String::from("&[\n");
-    for collection in ["core", "vendor"].into_iter().filter(|name| runtime.join(name).is_dir()) {
+    for collection in ["core", "vendor"] {
         println!("cargo::rerun-if-changed={}", runtime.join(collection).display());
         list(&runtime.join(collection), &format!("{collection}:"), &mut table)?;
     }

@@ -21,6 +21,17 @@ pub fn is_internal_name(name: &str) -> bool {
     is_library_name(name) && name.contains('/')
 }
 
+/// Whether only the library may see the fields of the structs that a package defines.
+pub fn hides_fields(name: &str) -> bool {
+    name.starts_with("core:internal/") && name != "core:internal/errors"
+}
+
+/// The package that is usually imported as `alias`.
+pub fn package_for_alias(alias: &str) -> Option<&'static str> {
+    let stem = if alias == "rl" { "raylib" } else { alias };
+    PACKAGES.iter().map(|package| package.0).find(|name| name.split_once(':').is_some_and(|parts| parts.1 == stem))
+}
+
 pub(crate) fn source(name: &str) -> Result<String, Unreadable> {
     let found = PACKAGES.iter().find(|package| package.0 == name);
     found.map(|package| package.1.into()).ok_or_else(|| Unreadable::Missing("the library has no such package".into()))

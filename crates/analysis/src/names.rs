@@ -89,9 +89,7 @@ impl<'db> Names<'db> {
             }
             (_, Some((alias, _))) if !alias.is_empty() && alias != "core" => {
                 problem.message = format!("`{alias}` is not imported");
-                let package =
-                    library::PACKAGES.iter().find(|package| package.0.split_once(':').is_some_and(|p| p.1 == alias));
-                let path = package.map_or(format!("{alias}.flan"), |package| package.0.into());
+                let path = library::package_for_alias(alias).map_or(format!("{alias}.flan"), String::from);
                 problem.help(format!("add `(import {alias} \"{path}\")`"));
             }
             _ => match advice(name) {

@@ -12,6 +12,7 @@ use crate::compile::Project;
 use crate::{Outcome, report, status};
 
 const NEW_MAIN: &str = include_str!("../templates/main.flan");
+const NEW_RAYLIB_MAIN: &str = include_str!("../templates/raylib.flan");
 
 /// The `.flan` files at or under `path`, leaving out hidden folders.
 fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
@@ -64,13 +65,13 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
     status(succeeded)
 }
 
-pub fn new_project(folder: &Path) -> Outcome {
+pub fn new_project(folder: &Path, with_raylib: bool) -> Outcome {
     let main = folder.join("main.flan");
     if main.exists() {
         bail!("{} already exists", main.display());
     }
     fs::create_dir_all(folder)
-        .and_then(|()| fs::write(&main, NEW_MAIN))
+        .and_then(|()| fs::write(&main, if with_raylib { NEW_RAYLIB_MAIN } else { NEW_MAIN }))
         .with_context(|| format!("cannot write {}", main.display()))?;
     writeln!(io::stdout(), "Made {0}. Run `flan dev {0}`, then edit and save it.", main.display())?;
     status(true)

@@ -85,7 +85,7 @@ fn size(db: &dyn Db, ty: Ty) -> Option<String> {
 pub(crate) fn package_name(db: &dyn Db, file: File) -> String {
     match file.name(db).as_str() {
         name if name.starts_with("core:internal/") => "the core library".into(),
-        name if file.is_library(db) => name.into(),
+        name if file.is_library(db) => name.split('/').next().unwrap_or(name).into(),
         _ => file.path(db).file_name().unwrap_or_default().display().to_string(),
     }
 }

@@ -134,7 +134,7 @@ pub(crate) fn link_failure(db: &dyn Db, root: File, libraries: &[(Def, Library)]
 
 pub(crate) fn link(db: &dyn Db, root: File, objects: &[Vec<u8>], kind: Kind, out: &Path) -> Result<(), Failure> {
     let libraries = libraries(db, root);
-    let plain: Vec<Library> = libraries.iter().map(|library| library.1.clone()).collect();
+    let plain = libraries.iter().map(|library| crate::vendor::provide(&library.1)).collect::<Result<Vec<_>, _>>()?;
     link::executable(objects, &plain, kind, out).map_err(|error| link_failure(db, root, &libraries, error))
 }
 

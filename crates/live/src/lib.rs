@@ -9,6 +9,7 @@ mod diff;
 pub mod disk;
 mod optimiser;
 pub mod session;
+pub mod vendor;
 mod watcher;
 
 pub use connection::{Incoming, programs};

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, MutexGuard};
 
 use flan_protocol::Key;
 use flan_protocol::messages::{Event, Outcome, Verdict};
@@ -297,7 +297,7 @@ pub fn next_command(thread: Thread, may_park: bool) -> Option<Command> {
         let is_idle = |queue: &mut Queue| {
             queue.jobs.is_empty() && queue.offers.is_empty() && (queue.parking.is_empty() || !may_park)
         };
-        let mut queue = ARRIVED.wait_while(queue(), is_idle).unwrap_or_else(PoisonError::into_inner);
+        let mut queue = crate::window::wait_while(&ARRIVED, is_idle);
         let (job, offers) = (queue.jobs.pop_front(), std::mem::take(&mut queue.offers));
         queue.pause = false;
         queue.publish();

@@ -14,6 +14,7 @@ mod migrate;
 mod server;
 mod start;
 mod thread;
+mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

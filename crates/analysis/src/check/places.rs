@@ -32,7 +32,7 @@ impl Checker<'_> {
     pub(super) fn sees_fields(&self, def: crate::items::Def, head: &Form) -> bool {
         let file = def.file(self.db).name(self.db);
         let home = head.symbol().map_or(self.names.view, |symbol| self.names.home(symbol));
-        !library::is_internal_name(&file) || file == "core:internal/errors" || home.file(self.db).is_library(self.db)
+        !library::hides_fields(&file) || home.file(self.db).is_library(self.db)
     }
 
     pub(super) fn field(&mut self, form: &Form) -> Result<ExprId, ExprId> {

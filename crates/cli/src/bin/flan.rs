@@ -12,7 +12,7 @@ use flan::{Outcome, attach, dev, sources};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "Examples:
-  flan new game                   start a project
+  flan new game --raylib          start a game in a window
   flan dev game/main.flan         run it, and apply every save
   flan run game/main.flan -- -v   run it once, with an argument
   flan build game/main.flan -o g  make a release executable";
@@ -22,7 +22,12 @@ const EXAMPLES: &str = "Examples:
 #[command(name = "flan", version, after_help = EXAMPLES)]
 enum Command {
     /// Start a project: a folder with a main.flan
-    New { folder: PathBuf },
+    New {
+        folder: PathBuf,
+        /// Make it a game in a window
+        #[arg(long)]
+        raylib: bool,
+    },
     /// Run a program and apply every save, with a REPL and a break loop in a terminal
     Dev {
         file: PathBuf,
@@ -113,7 +118,7 @@ enum Command {
 
 fn execute(command: Command) -> Outcome {
     match command {
-        Command::New { folder } => sources::new_project(&folder),
+        Command::New { folder, raylib } => sources::new_project(&folder, raylib),
         Command::Dev { file, no_repl, arguments } => dev::run(&file, no_repl, &arguments),
         Command::Run { file, options, park, arguments } => compile::run(&file, &options, park, &arguments),
         Command::Build { file, output, options } => compile::build(&file, output, &options),

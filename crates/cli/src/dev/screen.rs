@@ -59,6 +59,15 @@ impl Screen {
         (&self.bell).write_all(&[0]).ok();
     }
 
+    /// A way for any thread to show a line.
+    pub fn speaker(&self) -> io::Result<impl Fn(String) + Send + Sync + use<>> {
+        let (messages, bell) = (self.messages.clone(), self.bell.try_clone()?);
+        Ok(move |text| {
+            messages.send(Message::Text(text)).ok();
+            (&bell).write_all(&[0]).ok();
+        })
+    }
+
     /// Waits until everything has been shown.
     pub fn finish(&self, patience: Duration) {
         self.send(Message::Finish);

@@ -82,6 +82,7 @@ impl Terminal {
         let (printer, (go_on, turns), (alive, editor_end)) = (editor.printer(), channel(), channel());
         let editor_end = printer.is_some().then_some(editor_end);
         let screen = Screen::start(pty.own_end.try_clone()?, printer, go_on)?;
+        flan_live::vendor::report_builds_to(screen.speaker()?);
         std::thread::spawn(move || {
             editor.run(&turns);
             drop(alive);

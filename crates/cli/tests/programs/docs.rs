@@ -53,7 +53,10 @@ fn rows(source: &str) -> String {
 #[test]
 fn the_library_page_is_made_from_the_docstrings() {
     let mut page = String::from("# The library\n\nThis page is made from the docstrings in `runtime/core`.\n");
-    for (name, source) in PACKAGES.iter().filter(|package| !is_internal_name(package.0)) {
+    page += "`vendor:raylib` has [its own](raylib.md).\n";
+    for (name, source) in
+        PACKAGES.iter().filter(|package| package.0.starts_with("core:") && !is_internal_name(package.0))
+    {
         let summary: Vec<&str> = source.lines().map_while(|line| line.strip_prefix(";; ")).collect();
         writeln!(page, "\n## {name}\n\n{}\n\n| definition | meaning |\n| --- | --- |", summary.join("\n")).unwrap();
         page += &rows(source);

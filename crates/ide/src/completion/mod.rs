@@ -4,7 +4,7 @@ mod context;
 
 use flan_analysis::form::{Form, Group, Name};
 use flan_analysis::items::{Builtin, Def, Item, ItemKind, Meaning, View, scope, visible_names};
-use flan_analysis::library::is_internal_name;
+use flan_analysis::library::hides_fields;
 use flan_analysis::types::{Shape, Ty, TyKind, declaration};
 use flan_analysis::{Db, File};
 use flan_syntax::TextRange;
@@ -163,7 +163,7 @@ impl List<'_> {
         let ty = if let TyKind::Ptr(target) = ty.kind() { *target } else { ty };
         let Some((def, Shape::Struct(fields), arguments)) = ty.declared(db) else { return };
         let home = def.file(db).name(db);
-        if !is_internal_name(&home) || home == "core:internal/errors" {
+        if !hides_fields(&home) {
             for field in fields {
                 let detail = field.ty.substitute(arguments).show(db);
                 self.plain(&format!(".{}", field.name), SymbolKind::Field, Some(detail), None);

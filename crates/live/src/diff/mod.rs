@@ -261,7 +261,7 @@ impl<'a> Differ<'a> {
                 }
                 None if self.manifest.generation == 0 => links.push(Link { name, hash, object: Vec::new() }),
                 None => {
-                    let object = link::loadable(library)
+                    let object = link::loadable(&crate::vendor::provide(library)?)
                         .map_err(|error| build::link_failure(self.db, self.root, std::slice::from_ref(entry), error))?;
                     links.push(Link { name, hash, object });
                 }

@@ -47,7 +47,8 @@ impl Live {
     pub fn start(outbox: Outbox, attach: Option<u32>) -> Live {
         let (sender, tasks) = channel();
         let live = Live(sender);
-        let own = live.clone();
+        let (own, news) = (live.clone(), outbox.clone());
+        flan_live::vendor::report_builds_to(move |text| news.show(tower_lsp::lsp_types::MessageType::INFO, text));
         crate::spawn("flan-live", move || Worker::new(own, outbox, attach).run(&tasks));
         live
     }

@@ -40,6 +40,11 @@ thread_local! {
     static STOPS: RefCell<Vec<(Stop, usize)>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Whether a stop in progress is for a memory fault.
+pub fn has_faulted() -> bool {
+    STOPS.with_borrow(|stops| stops.iter().any(|stop| stop.0.reason == "fault"))
+}
+
 pub fn flush_output() {
     // SAFETY: null means every stream.
     unsafe { libc::fflush(std::ptr::null_mut()) };
