@@ -1,9 +1,12 @@
 # Each target installs the Debian packages that it needs.
 TOOLCHAIN = llvm-19-dev gcc libc6-dev
-TEST_TOOLS = gdb nodejs clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32
+RAYLIB = libx11-dev libxcursor-dev libxi-dev libxinerama-dev libxrandr-dev
+DISPLAY_SERVER = xvfb xdotool libgl1 libgl1-mesa-dri
+TEST_TOOLS = gdb nodejs clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 libasound2 $(RAYLIB) $(DISPLAY_SERVER)
+RECORDING = ffmpeg fonts-dejavu-core vim xterm
 PEERS = llvm-19 clang-19 clangd-19 tcc sbcl time
 
-.PHONY: build demo test test-install lint bench install dist toolchain
+.PHONY: build demo test test-install lint bench recording install dist toolchain
 
 build: toolchain
 	cargo build --release --locked -p flan -p flan-harness
@@ -32,6 +35,10 @@ lint: toolchain
 bench: build
 	scripts/need $(PEERS)
 	target/release/flan-bench $(ONLY)
+
+recording: build
+	scripts/need $(RAYLIB) $(DISPLAY_SERVER) $(RECORDING)
+	scripts/record target/release/flan docs/live-edit.gif
 
 install: toolchain
 	cargo install --locked --path crates/cli --target-dir target

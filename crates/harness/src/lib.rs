@@ -1,10 +1,12 @@
 //! What Flan's tests and benchmarks share. It drives the real binaries, and panics when they misbehave.
 
 mod client;
+mod display;
 pub mod project;
 mod rig;
 
 pub use client::{Client, PATIENCE, path_of, position_of, uri};
+pub use display::{Display, Picture};
 pub use rig::{Folder, Rig, Running};
 
 /// The seeds of a property test that usually has `count`. `FLAN_SEEDS=100..5000` asks for a longer run.

@@ -1,5 +1,6 @@
 //! A dev program running in a folder of its own, with the real server attached.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -15,13 +16,21 @@ pub struct Folder {
     /// The folder that holds `flan` and `flan-lsp`.
     binaries: PathBuf,
     folder: tempfile::TempDir,
+    variables: Vec<(&'static str, OsString)>,
 }
 
 impl Folder {
     pub fn new(binaries: &Path, files: &[(&str, &str)]) -> Folder {
-        let folder = Folder { binaries: binaries.into(), folder: tempfile::tempdir().expect("a folder can be made") };
+        let folder = tempfile::tempdir().expect("a folder can be made");
+        let folder = Folder { binaries: binaries.into(), folder, variables: Vec::new() };
         files.iter().for_each(|(name, text)| folder.write(name, text));
         folder
+    }
+
+    /// Sets an environment variable for all its commands.
+    pub fn with_variable(mut self, name: &'static str, value: impl Into<OsString>) -> Folder {
+        self.variables.push((name, value.into()));
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -52,7 +61,8 @@ impl Folder {
         command
             .current_dir(self.path(""))
             .env("XDG_RUNTIME_DIR", self.path(""))
-            .env("XDG_CACHE_HOME", self.path("cache"));
+            .env("XDG_CACHE_HOME", self.path("cache"))
+            .envs(self.variables.iter().cloned());
         command
     }
 

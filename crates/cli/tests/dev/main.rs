@@ -6,6 +6,7 @@ mod input;
 mod kills;
 mod plain;
 mod pty;
+mod raylib;
 mod repl;
 mod saves;
 

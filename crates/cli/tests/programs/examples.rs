@@ -25,10 +25,15 @@ fn the_calculator_recovers_from_bad_input() {
 }
 
 #[test]
+fn the_rules_of_bricks_pass_their_tests() {
+    stdout(folder(&[]).flan(&["test", in_project("examples/bricks/rules.flan").to_str().unwrap()]));
+}
+
+#[test]
 fn the_examples_have_no_warnings_and_are_formatted() {
-    let path = |name| in_project(name).to_str().unwrap().to_string();
-    for main in ["examples/sand/main.flan", "examples/calc/main.flan"] {
-        assert_eq!(text(&folder(&[]).flan(&["check", &path(main)]).stderr), "");
+    let path = |name: &str| in_project(name).to_str().unwrap().to_string();
+    for main in ["sand/main", "sand/window", "calc/main", "bricks/main", "bricks/make-sounds"] {
+        assert_eq!(text(&folder(&[]).flan(&["check", &path(&format!("examples/{main}.flan"))]).stderr), "");
     }
     stdout(folder(&[]).flan(&["fmt", "--check", &path("examples")]));
 }
