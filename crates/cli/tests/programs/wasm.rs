@@ -36,6 +36,7 @@ fn a_linked_c_file_is_compiled_for_it() {
 fn what_cannot_work_is_refused_by_name() {
     let refused = [
         (r#"(import os "core:os")"#, "(os/raise :user1)", "`os/raise` needs signals"),
+        (r#"(import rl "vendor:raylib")"#, "(rl/begin-drawing)", "`vendor:raylib` is native code"),
         (r#"(link "z")"#, "()", "`z` is native code"),
         (r#"(extern fork "fork" [] i32)"#, "(fork)", "named `fork`"),
         (r#"(extern atol "atol" [s cstring] i64)"#, "(println (atol (at args 0)))", "C's `atol` has other types"),
