@@ -121,6 +121,27 @@ fn structs_enums_and_strings_cross_in_every_mode() {
 }
 
 #[test]
+fn the_pairs_nest_and_draw() {
+    let display = flan_harness::Display::start(64, 64);
+    let folder = super::folder_on(
+        &display,
+        r#"(import rl "vendor:raylib")
+           (defn main [] Unit
+             (rl/set-trace-log-level :none)
+             (rl/with-window 64 64 "pairs"
+               (rl/with-drawing
+                 (rl/clear-background (rl/Color 1 2 3 255))
+                 (rl/with-vr-stereo-mode (zeroed rl/VrStereoConfig))
+                 (rl/with-shader-mode (rl/load-shader nil nil)
+                   (rl/with-blend-mode :additive
+                     (rl/with-mode-3d (rl/Camera3D (rl/Vector3 0 0 5) (rl/Vector3 0 0 0) (rl/Vector3 0 1 0) 45 :perspective)
+                       (rl/draw-cube (rl/Vector3 0 0 0) 1 1 1 (rl/Color 10 20 30 255)))))
+                 (println (rl/get-image-color (rl/load-image-from-screen) 32 32)))))"#,
+    );
+    assert_eq!(stdout(folder.flan(&["run", "main.flan", "--x86"])), "(Color {:r 11 :g 22 :b 33 :a 255})\n");
+}
+
+#[test]
 fn a_window_that_cannot_open_is_an_error_with_the_reason() {
     let folder = folder("(import rl \"vendor:raylib\")\n(defn main [] Unit (rl/with-window 64 64 \"none\"))");
     let said = stderr_of_failure(folder.flan(&["run", "main.flan", "--x86"]));
