@@ -7,7 +7,7 @@ use crate::fixture::Fixture;
 const PAGE: &str = include_str!("../../../../docs/diagnostics.md");
 
 /// Only building a program finds these.
-const FROM_LINKING: [Code; 2] = [Code::MissingCFunction, Code::LinkError];
+const FROM_BUILDING: [Code; 3] = [Code::MissingCFunction, Code::LinkError, Code::UnsupportedOnTarget];
 
 #[test]
 fn each_code_has_a_wrong_example_and_a_mended_one() {
@@ -20,7 +20,7 @@ fn each_code_has_a_wrong_example_and_a_mended_one() {
             let found = blocks.map(|block| Fixture::new(block.split("```").next().unwrap()).diagnostics());
             let codes: Vec<Vec<Code>> =
                 found.map(|all| all.iter().map(|diagnostic| diagnostic.code).collect()).collect();
-            let wanted = if FROM_LINKING.contains(code) { vec![] } else { vec![*code] };
+            let wanted = if FROM_BUILDING.contains(code) { vec![] } else { vec![*code] };
             assert_eq!(codes, [wanted, vec![]], "{}", code.name());
         }
     });

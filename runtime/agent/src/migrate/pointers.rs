@@ -89,7 +89,7 @@ impl Run<'_, '_> {
     #[inline]
     fn forwarding(&mut self, chunk: usize) -> &mut Forwarding {
         if self.built.chunks.len() <= chunk {
-            self.built.chunks.resize(chunk + 1, Forwarding::Unseen);
+            self.built.chunks.resize_with(chunk + 1, Forwarding::default);
         }
         &mut self.built.chunks[chunk]
     }

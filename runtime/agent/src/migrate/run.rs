@@ -31,7 +31,7 @@ pub(super) struct Built {
     pub values: Vec<usize>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) enum Forwarding {
     #[default]
     Unseen,
