@@ -53,6 +53,8 @@ pub struct Function {
     pub is_private: bool,
     /// Never to be inlined.
     pub out_of_line: bool,
+    /// Optimised for size, which is also quicker to compile.
+    pub is_compact: bool,
     /// Not worth optimising. See [`crate::rarity`].
     pub is_rare: bool,
     /// In a dev function, until [`crate::frames`] has spelled it out.

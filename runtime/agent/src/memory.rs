@@ -44,7 +44,12 @@ impl Memory {
         }
     }
 
+    #[inline]
     pub fn zero(self, address: usize, size: usize) {
+        static ZEROS: [u8; 32] = [0; 32];
+        if size <= ZEROS.len() {
+            return self.copy_small(address, ZEROS.as_ptr() as usize, size);
+        }
         // SAFETY: see `assume`.
         unsafe { ptr::write_bytes(address as *mut u8, 0, size) }
     }

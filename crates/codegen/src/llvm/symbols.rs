@@ -203,6 +203,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         }
         if part.is_rare {
             function.add_attribute(AttributeLoc::Function, self.attribute("optnone", 0));
+        } else if part.is_compact {
+            function.add_attribute(AttributeLoc::Function, self.attribute("optsize", 0));
         }
         if part.out_of_line || part.is_rare {
             function.add_attribute(AttributeLoc::Function, self.attribute("noinline", 0));

@@ -90,7 +90,13 @@ impl Merged {
     ) -> Merged {
         let original = &unit.parts[part];
         let (parameters, results) = (original.parameters.clone(), original.results.clone());
-        let function = Function { parameters, results, out_of_line: original.out_of_line, ..Function::default() };
+        let function = Function {
+            parameters,
+            results,
+            out_of_line: original.out_of_line,
+            is_compact: original.is_compact,
+            ..Function::default()
+        };
         let mut merged = Merged {
             function,
             frames: Vec::new(),

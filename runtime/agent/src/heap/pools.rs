@@ -11,6 +11,8 @@ const MOST_BYTES: usize = 1 << 36;
 pub struct Chunk {
     pub kind: u32,
     pub stride: u32,
+    /// 2^32 / `stride`, rounded up. Multiplying by it divides any distance in a chunk exactly, and faster.
+    inverse: u32,
     pub capacity: u32,
     used: u32,
     /// No word of `live` before this has a free bit.
@@ -48,7 +50,7 @@ impl Pools {
         size.max(1).next_multiple_of(8) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, kind: u32, stride: u32) -> Option<usize> {
         loop {
             let Some(&index) = self.partial.get(kind as usize).and_then(|partial| partial.last()) else {
@@ -86,6 +88,7 @@ impl Pools {
         let chunk = Chunk {
             kind,
             stride,
+            inverse: u32::MAX / stride + 1,
             capacity,
             used: 0,
             cursor: 0,
@@ -136,8 +139,8 @@ impl Pools {
     pub fn find(&self, address: usize) -> Option<(usize, u32, usize)> {
         let distance = address.wrapping_sub(self.base);
         let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
-        let (cell, inside) =
-            ((distance % CHUNK_BYTES) as u32 / chunk.stride, (distance % CHUNK_BYTES) as u32 % chunk.stride);
+        let cell = ((distance % CHUNK_BYTES * chunk.inverse as usize) >> 32) as u32;
+        let inside = (distance % CHUNK_BYTES) as u32 - cell * chunk.stride;
         chunk.is_live(cell).then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
     }
 

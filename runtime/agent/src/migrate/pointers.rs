@@ -86,7 +86,7 @@ impl Run<'_, '_> {
             && self.heap.pools.chunks[chunk].stride == Pools::stride(plan.old.size as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     fn forwarding(&mut self, chunk: usize) -> &mut Forwarding {
         if self.built.chunks.len() <= chunk {
             self.built.chunks.resize_with(chunk + 1, Forwarding::default);
@@ -95,7 +95,7 @@ impl Run<'_, '_> {
     }
 
     /// Where an old cell goes, or 0 if that is still open.
-    #[inline]
+    #[inline(always)]
     fn destination(&mut self, chunk: usize, cell: u32) -> &mut usize {
         let capacity = self.heap.pools.chunks[chunk].capacity as usize;
         let forwarding = self.forwarding(chunk);
@@ -136,13 +136,14 @@ impl Run<'_, '_> {
                 self.built.new_blocks.push((to, Block { kind: plan.kinds.1, count: 1, bytes: size }));
             }
         }
-        self.cell_pairs.extend(is_retyped.then_some((address, pair)));
+        if is_retyped {
+            self.cell_pairs.insert(address, pair);
+        }
         *self.destination(chunk, cell) = to;
         // One that leads nowhere cannot recurse, and is converted while it is in the cache.
-        if plan.has_pointers || plan.fast.is_none() {
-            self.work.push((pair, address, to, 1));
-        } else {
-            self.many(plan, address, to, 1)?;
+        match &plan.fast {
+            Some(steps) if !plan.has_pointers => self.steps(plan, steps, address, to)?,
+            _ => self.work.push((pair, address, to, 1)),
         }
         Ok(to)
     }

@@ -198,7 +198,7 @@ impl<'a, 'p> Run<'a, 'p> {
     }
 
     #[inline]
-    pub fn many(&mut self, plan: &'a Plan, from: usize, to: usize, count: usize) -> Result<(), Obstacle> {
+    fn many(&mut self, plan: &'a Plan, from: usize, to: usize, count: usize) -> Result<(), Obstacle> {
         let (old_size, new_size) = (plan.old.size as usize, plan.new.size as usize);
         if plan.is_identity && !plan.has_pointers {
             (from != to).then(|| self.memory.copy(to, from, count * old_size));
@@ -209,7 +209,7 @@ impl<'a, 'p> Run<'a, 'p> {
         })
     }
 
-    fn steps(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
+    pub fn steps(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
         let (memory, plans) = (self.memory, &self.planner.plans);
         let obstacle = |why: String| Box::new((plan.old.key.clone(), why));
         for step in steps {
