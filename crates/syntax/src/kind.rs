@@ -83,5 +83,4 @@ impl rowan::Language for Flan {
 }
 
 pub type SyntaxNode = rowan::SyntaxNode<Flan>;
-pub type SyntaxToken = rowan::SyntaxToken<Flan>;
 pub type SyntaxElement = rowan::SyntaxElement<Flan>;

@@ -12,7 +12,7 @@ mod reader;
 mod tree;
 
 pub use format::{format, indentation};
-pub use kind::{Flan, Kind, SyntaxElement, SyntaxNode, SyntaxToken};
+pub use kind::{Flan, Kind, SyntaxElement, SyntaxNode};
 pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 pub use tree::{Element, LineColumn, Tree, forms, kind_of};
 

@@ -67,13 +67,6 @@ impl Data {
         self.push_pointer(Data::of(text).into());
         self.push_word(text.len() as u64);
     }
-
-    /// Appends the whole of `other`.
-    pub fn push_data(&mut self, other: &Data) {
-        let start = self.bytes.len() as u32;
-        self.pointers.extend(other.pointers.iter().map(|(at, symbol)| (start + at, symbol.clone())));
-        self.bytes.extend(&other.bytes);
-    }
 }
 
 impl From<Data> for Symbol {

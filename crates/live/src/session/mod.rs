@@ -64,7 +64,7 @@ pub struct Session {
     /// Until attaching has been announced, the program's state is only recorded. It is told once, after that.
     is_announced: bool,
     /// What compiles a save.
-    pub backend: Backend,
+    backend: Backend,
     manifest: Manifest,
     connection: Connection,
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
