@@ -5,6 +5,7 @@ use flan_analysis::diagnostics::Span;
 use flan_analysis::form::Name;
 use flan_analysis::items::{Builtin, Def, ItemKind, Meaning, View, read_form, resolve, scope};
 use flan_analysis::{Db, File};
+use flan_protocol::messages;
 
 use crate::hover::package_name;
 use crate::occurrences::occurrences;
@@ -25,9 +26,8 @@ pub struct Rename {
 }
 
 impl Rename {
-    /// What a running program must know to keep its values: the file, the type or `Type.Case` that owns the name if
-    /// one does, and the old name.
-    pub fn hint(&self, db: &dyn Db) -> Option<(File, Option<String>, String)> {
+    /// What a running program must know to keep its values, if anything.
+    pub fn hint(&self, db: &dyn Db) -> Option<messages::Rename> {
         let owner = match self.symbol {
             Symbol::Def(_) => None,
             Symbol::Member(def, _) | Symbol::Field(def, None, _) => Some(def.name(db).to_string()),
@@ -36,7 +36,8 @@ impl Rename {
             }
             _ => return None,
         };
-        Some((self.symbol.owner()?.file(db), owner, self.symbol.name(db).to_string()))
+        let old = self.symbol.name(db).to_string();
+        (old != self.name).then(|| messages::Rename { owner, old, new: self.name.clone() })
     }
 }
 

@@ -169,7 +169,7 @@ impl LanguageServer for Server {
 
     async fn did_change_watched_files(&self, params: DidChangeWatchedFilesParams) {
         let paths: Vec<PathBuf> = params.changes.iter().filter_map(|change| self.on_disk(&change.uri)).collect();
-        self.live.changed_on_disk(paths.clone());
+        self.live.changed_on_disk();
         self.workspace.change(move |state| state.changed_on_disk(&paths));
     }
 
@@ -276,8 +276,8 @@ impl LanguageServer for Server {
     async fn rename(&self, params: RenameParams) -> Result<Option<WorkspaceEdit>> {
         let url = params.text_document_position.text_document.uri.clone();
         let renamed = self.search(Some(url), params, editing::rename).await?.map_err(refused)?;
-        if let Some((path, owner, old, new)) = renamed.hint {
-            self.live.renamed(path, owner, old, new);
+        if let Some(hint) = renamed.hint {
+            self.live.renamed(hint);
         }
         Ok(Some(renamed.edit))
     }

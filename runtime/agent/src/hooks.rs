@@ -69,7 +69,7 @@ with_thread! {
         resume::run(thread, sites, arguments, result);
     }
 
-    fn flan_resume(thread, _activation: usize, frame_loop: usize, test: usize) -> bool {
+    fn flan_resume(thread, frame_loop: usize, test: usize) -> bool {
         if !thread::is_main() {
             return false;
         } else if jobs::has_waiting_patch() {

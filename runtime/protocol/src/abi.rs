@@ -125,7 +125,7 @@ pub const ENTRY: &str = "entry";
 pub mod hooks {
     /// `(context, sites, arguments, result)`: runs a function that has frame loops.
     pub const RUN_RESUMABLE: &str = "flan_run_resumable";
-    /// `(context, activation, loop, test) -> bool`: whether the frame should return so that new code can take over.
+    /// `(context, loop, test) -> bool`: whether the frame should return so that new code can take over.
     pub const RESUME: &str = "flan_resume";
     /// `(context)`: the record was below the stack limit.
     pub const STACK_LIMIT: &str = "flan_stack_limit";

@@ -155,12 +155,7 @@ impl Lowering<'_, '_> {
         self.when_cold(is_set, |this| {
             let (site, replaced) = (this.site(at, 0), this.b.var(Scalar::I8));
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
-            this.call_hook(
-                hooks::RESUME,
-                &[activation.into(), Operand::Const(Scalar::I64, index.into()), test],
-                vec![replaced],
-                site,
-            );
+            this.call_hook(hooks::RESUME, &[Operand::Const(Scalar::I64, index.into()), test], vec![replaced], site);
             this.when_cold(replaced.into(), |this| {
                 frames.iter().rev().for_each(|&frames| this.pop_frames(frames));
                 this.b.end(Terminator::Return(Vec::new()));

@@ -1,7 +1,6 @@
 //! Rename and formatting.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use flan_ide::rename::Refusal;
 use flan_ide::{formatting, rename};
@@ -19,8 +18,8 @@ pub fn prepare_rename(now: &Snapshot, at: &TextDocumentPositionParams) -> Result
 
 pub struct Renamed {
     pub edit: WorkspaceEdit,
-    /// For the running program: the file, the owning type, and the old and new names.
-    pub hint: Option<(PathBuf, Option<String>, String, String)>,
+    /// For the running program.
+    pub hint: Option<flan_protocol::messages::Rename>,
 }
 
 pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal> {
@@ -30,8 +29,7 @@ pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal>
     for Location { uri, range } in now.locations(&found.places) {
         changes.entry(uri).or_default().push(TextEdit::new(range, found.name.clone()));
     }
-    let hint = found.hint(&now.db).filter(|hint| hint.2 != found.name);
-    let hint = hint.map(|(file, owner, old)| (file.path(&now.db).into(), owner, old, found.name));
+    let hint = found.hint(&now.db);
     Ok(Renamed { edit: WorkspaceEdit::new(changes), hint })
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
+use flan_protocol::messages::Rename;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tower_lsp::jsonrpc;
@@ -83,15 +84,16 @@ impl Live {
         self.queue(|worker| worker.saved(path));
     }
 
-    pub fn changed_on_disk(&self, _paths: Vec<PathBuf>) {
+    pub fn changed_on_disk(&self) {
         self.queue(Worker::changed_on_disk);
     }
 
-    /// The editor has been given the edits that rename a definition in `path`, or a field, case or member of `owner`.
-    pub fn renamed(&self, _path: PathBuf, owner: Option<String>, old: String, new: String) {
-        let rename = flan_protocol::messages::Rename { owner, old, new };
+    /// The editor has been given the edits that make this rename.
+    pub fn renamed(&self, rename: Rename) {
         self.queue(|worker| {
-            worker.session.iter_mut().zip([rename]).for_each(|(session, rename)| session.renamed(rename))
+            if let Some(session) = &mut worker.session {
+                session.renamed(rename);
+            }
         });
     }
 
