@@ -25,6 +25,7 @@ use std::time::Duration;
 
 use tokio::io::BufReader;
 use tower_lsp::LspService;
+use tower_lsp::jsonrpc::{Error, ErrorCode};
 
 use crate::lifecycle::{Ending, Lifecycle};
 use crate::outbox::Outbox;
@@ -63,6 +64,11 @@ async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
         () = out_of_time => {}
     }
     Ok(ending.status())
+}
+
+/// The protocol's `RequestFailed`.
+fn refused(why: String) -> Error {
+    Error { code: ErrorCode::ServerError(-32803), message: why.into(), data: None }
 }
 
 /// Starts a thread that may run queries.

@@ -2,16 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 use tower_lsp::LanguageServer;
-use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
+use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::*;
 
-use crate::cache;
 use crate::capabilities::{self, Client};
 use crate::features::{actions, editing, information, navigation, structure, tokens};
 use crate::lifecycle::FLAN_REQUESTS;
@@ -19,9 +16,7 @@ use crate::live::{Live, Settings};
 use crate::outbox::Outbox;
 use crate::snapshot::Snapshot;
 use crate::workspace::{State, Workspace};
-
-/// A program that is busy between frame boundaries must not hold up a hover.
-const LIVE_VALUE_WAIT: Duration = Duration::from_millis(300);
+use crate::{cache, refused};
 
 pub struct Server {
     outbox: Outbox,
@@ -98,11 +93,6 @@ impl Server {
         });
         form.await.ok().flatten().ok_or_else(|| Error::invalid_params("there is no top-level form here"))
     }
-}
-
-/// The protocol's `RequestFailed`.
-fn refused(why: String) -> Error {
-    Error { code: ErrorCode::ServerError(-32803), message: why.into(), data: None }
 }
 
 fn parse<T: serde::de::DeserializeOwned>(params: &Value) -> Result<T> {
@@ -194,7 +184,7 @@ impl LanguageServer for Server {
         let url = params.text_document_position_params.text_document.uri.clone();
         let Some(mut draft) = self.read(url, params, information::hover).await? else { return Ok(None) };
         let value = match draft.global.take() {
-            Some((path, name)) => timeout(LIVE_VALUE_WAIT, self.live.global_value(path, name)).await.ok().flatten(),
+            Some((path, name)) => self.live.global_value(path, name).await,
             None => None,
         };
         Ok(Some(draft.finish(value)))

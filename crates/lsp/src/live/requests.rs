@@ -9,24 +9,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use tower_lsp::jsonrpc::{self, ErrorCode};
+use tower_lsp::jsonrpc;
 use tower_lsp::lsp_types::{MessageType, TextDocumentIdentifier, Url};
 
 use super::notices::{reload_params, unwound_by_retry};
 use super::worker::Worker;
 
-const REQUEST_FAILED: i64 = -32803;
-
 pub(super) struct Reply(oneshot::Sender<jsonrpc::Result<Value>>);
 
 impl Reply {
     pub fn send(self, result: Result<impl Serialize, String>) {
-        let failed = |message: String| jsonrpc::Error {
-            code: ErrorCode::ServerError(REQUEST_FAILED),
-            message: message.into(),
-            data: None,
-        };
-        self.0.send(result.map(|value| json!(value)).map_err(failed)).ok();
+        self.0.send(result.map(|value| json!(value)).map_err(crate::refused)).ok();
     }
 
     pub fn fail(self, why: String) {
