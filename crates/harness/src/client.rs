@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -153,10 +153,9 @@ impl Client {
 
     fn receive(&mut self, deadline: Instant) -> Option<Value> {
         if self.output.buffer().is_empty() {
-            let mut wanted = libc::pollfd { fd: self.output.get_ref().as_raw_fd(), events: libc::POLLIN, revents: 0 };
-            let millis = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
-            // SAFETY: `wanted` is one valid record, and outlives the call.
-            if unsafe { libc::poll(&mut wanted, 1, millis as i32) } == 0 {
+            let wait =
+                Timespec::try_from(deadline.saturating_duration_since(Instant::now())).expect("the wait is short");
+            if poll(&mut [PollFd::new(self.output.get_ref(), PollFlags::IN)], Some(&wait)) == Ok(0) {
                 return None;
             }
         }

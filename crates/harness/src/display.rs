@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::{PATIENCE, Running};
 
 pub struct Display {
@@ -58,8 +60,7 @@ impl Display {
 impl Drop for Display {
     /// Killed outright, the server would leave its socket behind.
     fn drop(&mut self) {
-        // SAFETY: it takes no pointers, and the child has not been waited for, so the id is still its own.
-        unsafe { libc::kill(self.server.pid() as i32, libc::SIGTERM) };
+        kill_process(Pid::from_child(&self.server.child), Signal::TERM).ok();
         let deadline = Instant::now() + Duration::from_secs(5);
         while matches!(self.server.child.try_wait(), Ok(None)) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));

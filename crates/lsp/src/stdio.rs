@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -31,7 +31,7 @@ impl Input {
         let source: Pin<Box<dyn AsyncRead>> = if kind.is_fifo() {
             Box::pin(pipe::Receiver::from_file(file)?)
         } else if kind.is_socket() {
-            set_nonblocking(&file);
+            rustix::io::ioctl_fionbio(&file, true).ok();
             Box::pin(UnixStream::from_std(std::os::fd::OwnedFd::from(file).into())?)
         } else {
             Box::pin(tokio::io::stdin())
@@ -54,12 +54,6 @@ impl AsyncRead for Input {
     }
 }
 
-fn set_nonblocking(file: &File) {
-    let fd = file.as_raw_fd();
-    // SAFETY: `fd` is open, and these commands take no pointers.
-    unsafe { libc::fcntl(fd, libc::F_SETFL, libc::fcntl(fd, libc::F_GETFL) | libc::O_NONBLOCK) };
-}
-
 /// Stdout, which any thread may write whole messages to. A client that is not reading blocks none of them.
 #[derive(Clone)]
 pub struct Output(Arc<Stdout>);
@@ -77,11 +71,10 @@ impl Output {
     pub fn new() -> io::Result<Output> {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         // Whatever a library or a child process prints must not land in the protocol's stream.
-        // SAFETY: both descriptors are open, and `file` is a copy of the one that is replaced.
-        unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+        rustix::stdio::dup2_stdout(io::stderr()).ok();
         let kind = file.metadata()?.file_type();
         if kind.is_fifo() || kind.is_socket() {
-            set_nonblocking(&file);
+            rustix::io::ioctl_fionbio(&file, true).ok();
         }
         let (backlog, draining) = Default::default();
         Ok(Output(Arc::new(Stdout { file, backlog, runtime: Handle::current(), draining })))
