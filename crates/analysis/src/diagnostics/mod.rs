@@ -5,10 +5,10 @@ mod file;
 
 pub use code::Code;
 pub use file::{Sound, diagnostics_knowing, file_diagnostics, has_errors, item_problems, locate, reports};
-use flan_syntax::TextRange;
+use flan_syntax::{LineColumn, TextRange};
 
 use crate::check::LocalId;
-use crate::db::File;
+use crate::db::{Db, File};
 use crate::form::{Name, Pos};
 use crate::items::Def;
 use crate::types::Ty;
@@ -156,6 +156,13 @@ impl Report {
 pub struct Span {
     pub file: File,
     pub range: TextRange,
+}
+
+impl Span {
+    /// Where it starts, unless its file cannot be read.
+    pub fn line_column(self, db: &dyn Db) -> Option<LineColumn> {
+        Some(self.file.tree(db)?.line_column(self.range.start().into()))
+    }
 }
 
 /// A problem, placed in the present text.

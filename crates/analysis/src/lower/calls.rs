@@ -137,8 +137,10 @@ impl Lowering<'_, '_> {
             (_, Some(address), _) => address.into(),
             (_, _, Mode::Release(_)) => {
                 let span = locate(self.db, self.unit.def, at);
-                let place = span.file.tree(self.db).map(|tree| tree.line_column(span.range.start().into()));
-                let place = place.map(|place| format!(":{}:{}", place.line, place.column)).unwrap_or_default();
+                let place = span
+                    .line_column(self.db)
+                    .map(|place| format!(":{}:{}", place.line, place.column))
+                    .unwrap_or_default();
                 self.c_literal(&format!("{}{place}", span.file.display(self.db))).into()
             }
             // The agent then takes the innermost frame's.

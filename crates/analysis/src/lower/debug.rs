@@ -14,9 +14,7 @@ use crate::keys::{Keyed, keyed, type_key};
 use crate::types::{Ty, describe, signature};
 
 fn line_column(db: &dyn Db, def: Def, at: Pos) -> (u32, u32) {
-    let span = locate(db, def, at);
-    let place = span.file.tree(db).map(|tree| tree.line_column(span.range.start().into()));
-    place.map_or((0, 0), |place| (place.line, place.column))
+    locate(db, def, at).line_column(db).map_or((0, 0), |place| (place.line, place.column))
 }
 
 fn definition(db: &dyn Db, def: Def, at: Pos, ty: Ty) -> Definition {

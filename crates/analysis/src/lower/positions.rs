@@ -1,7 +1,6 @@
 //! Where a dev unit's sites are in the source. Kept apart from its code, so that moving them compiles nothing.
 
 use flan_protocol::patch::Places;
-use flan_syntax::Tree;
 
 use super::{Lowered, Mode, Request, lower};
 use crate::check::body;
@@ -24,8 +23,7 @@ pub fn places(db: &dyn Db, source: Source) -> &(Places, u64) {
 
 #[salsa::tracked(returns(copy))]
 fn start_column(db: &dyn Db, def: Def) -> u32 {
-    let span = locate(db, def, Pos::default());
-    span.file.tree(db).map_or(1, |tree: &Tree| tree.line_column(span.range.start().into()).column)
+    locate(db, def, Pos::default()).line_column(db).map_or(1, |place| place.column)
 }
 
 #[salsa::tracked]

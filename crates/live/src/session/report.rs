@@ -94,9 +94,8 @@ impl Report {
             }
             Failure::Diagnostics(errors) => {
                 let first = errors.first();
-                let place = first.and_then(|error| {
-                    Some((error.span.file.display(db), error.span.file.tree(db)?.line(error.span.range.start().into())))
-                });
+                let place =
+                    first.and_then(|error| Some((error.span.file.display(db), error.span.line_column(db)?.line)));
                 let reason = first.map(|error| {
                     format!(
                         "{}{}",
