@@ -146,15 +146,12 @@ pub fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
 pub fn main(db: &dyn Db, root: File) -> Result<Def, Box<Diagnostic>> {
     match scope(db, View::whole(db, root)).names.get(&ustr::ustr("main")) {
         Some(item) if item.kind.is_function() => Ok(item.def),
-        _ => Err(Box::new(Diagnostic {
-            code: Code::BadMain,
-            severity: Severity::Error,
-            span: Span { file: root, range: Default::default() },
-            message: "this file has no `main` function, so there is nothing to run".into(),
-            help: Some("add `(defn main [] Unit …)`".into()),
-            notes: Vec::new(),
-            fix: None,
-        })),
+        _ => {
+            let span = Span { file: root, range: Default::default() };
+            let message = "this file has no `main` function, so there is nothing to run".into();
+            let help = Some("add `(defn main [] Unit …)`".into());
+            Err(Box::new(Diagnostic { help, ..Diagnostic::error(Code::BadMain, span, message) }))
+        }
     }
 }
 

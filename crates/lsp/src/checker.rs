@@ -201,13 +201,6 @@ fn has_error(db: &Database, root: File) -> bool {
 }
 
 fn crashed(file: File, message: &str) -> Diagnostic {
-    Diagnostic {
-        code: Code::Limit,
-        severity: Severity::Error,
-        span: Span { file, range: Default::default() },
-        message: format!("a bug in the compiler keeps it from checking this file: {message}"),
-        help: None,
-        notes: Vec::new(),
-        fix: None,
-    }
+    let message = format!("a bug in the compiler keeps it from checking this file: {message}");
+    Diagnostic::error(Code::Limit, Span { file, range: Default::default() }, message)
 }

@@ -199,10 +199,6 @@ impl Problem {
     }
 }
 
-fn plain(code: Code, span: Span, message: String) -> Diagnostic {
-    Diagnostic { code, severity: Severity::Error, span, message, help: None, notes: Vec::new(), fix: None }
-}
-
 /// Every diagnostic in a file, in the order of its text. It may hold [`Severity::Consequence`]s.
 #[salsa::tracked]
 pub fn file_diagnostics(db: &dyn Db, file: File) -> Vec<Diagnostic> {
@@ -226,13 +222,21 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
     match file.contents(db) {
         Ok(_) => {}
         Err(Unreadable::Missing(reason)) => {
-            return vec![plain(Code::ImportNotFound, at(0, 0), format!("cannot read this file: {reason}"))];
+            return vec![Diagnostic::error(Code::ImportNotFound, at(0, 0), format!("cannot read this file: {reason}"))];
         }
         Err(Unreadable::TooLarge) => {
-            return vec![plain(Code::Limit, at(0, 0), format!("this file is over {} MB", MAX_FILE_BYTES >> 20))];
+            return vec![Diagnostic::error(
+                Code::Limit,
+                at(0, 0),
+                format!("this file is over {} MB", MAX_FILE_BYTES >> 20),
+            )];
         }
         Err(Unreadable::NotUtf8(before)) => {
-            return vec![plain(Code::Syntax, at(before.len(), 0), "this is not UTF-8; save the file as UTF-8".into())];
+            return vec![Diagnostic::error(
+                Code::Syntax,
+                at(before.len(), 0),
+                "this is not UTF-8; save the file as UTF-8".into(),
+            )];
         }
     }
     let scope = scope(db, View::whole(db, file));
@@ -244,7 +248,7 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         }
         // What follows a wrong bracket means something else, so its other problems would be noise.
         if let Some((code, range, message)) = syntax_problem(db, def) {
-            diagnostics.push(plain(*code, in_file(db, def, *range), message.clone()));
+            diagnostics.push(Diagnostic::error(*code, in_file(db, def, *range), message.clone()));
             misread.insert((def.name(db), def.duplicate(db)));
             continue;
         }
@@ -275,7 +279,7 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
             let help = Some("remove it, or the bracket that ends this definition too early".into());
             diagnostics.push(Diagnostic {
                 help,
-                ..plain(Code::Syntax, at(offset as usize, 1), "this bracket closes nothing".into())
+                ..Diagnostic::error(Code::Syntax, at(offset as usize, 1), "this bracket closes nothing".into())
             });
         }
     }

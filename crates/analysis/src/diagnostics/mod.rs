@@ -178,6 +178,11 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// An error that belongs to no definition.
+    pub fn error(code: Code, span: Span, message: String) -> Diagnostic {
+        Diagnostic { code, severity: Severity::Error, span, message, help: None, notes: Vec::new(), fix: None }
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity != Severity::Warning
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use flan_analysis::diagnostics::{Diagnostic, Span, locate};
+use flan_analysis::diagnostics::{Code, Diagnostic, Span, locate};
 use flan_analysis::keys::{Keyed, keyed};
 use flan_analysis::{Db, File, program};
 use flan_protocol::messages::{Outcome, Question, Verdict};
@@ -105,7 +105,7 @@ impl Report {
                 });
                 // Checking alone does not find these, so the editor has no diagnostic of its own for them.
                 let is_from_build =
-                    first.is_some_and(|error| matches!(error.code.name(), "link-error" | "missing-c-function"));
+                    first.is_some_and(|error| matches!(error.code, Code::LinkError | Code::MissingCFunction));
                 let (status, subject) = if is_from_build {
                     (Status::Refused, first.map(|error| error.span))
                 } else {
