@@ -19,10 +19,7 @@ pub fn expand_file(db: &dyn Db, file: File, name: Option<&str>) -> Vec<String> {
 /// A form of `def` with every macro call in it expanded, laid out over lines.
 pub fn expand_form(db: &dyn Db, def: Def, form: &Form) -> String {
     // Only the checker knows which lists are calls, and which names a local hides.
-    let has_body = !def.kind(db).is_type()
-        && def.kind(db) != ItemKind::Extern
-        && (def.kind(db).defines_name() || def.kind(db) == ItemKind::Test);
-    let expansions = if has_body { crate::check::expansions(db, def) } else { Vec::new() };
+    let expansions = if def.kind(db).has_body() { crate::check::expansions(db, def) } else { Vec::new() };
     let mut by_position: FxHashMap<u32, Vec<&(Form, Form)>> = FxHashMap::default();
     expansions.iter().for_each(|pair| by_position.entry(pair.0.at.index).or_default().push(pair));
     show(&substitute(form, &by_position))

@@ -110,8 +110,7 @@ impl<'db> Names<'db> {
             return None;
         };
         let name = symbol.name.as_str();
-        let is_control_macro =
-            matches!(name, "unless" | "if-let" | "when-let" | "while-let") && !self.def.is_library(self.db);
+        let is_control_macro = items::is_control_macro(name) && !self.def.is_library(self.db);
         if is_control_macro || Builtin::named(symbol.name).is_some_and(Builtin::is_reserved) {
             let problem = self.report.error(
                 Code::ReservedName,

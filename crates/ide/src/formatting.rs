@@ -1,6 +1,6 @@
 //! The formatter's work as small edits, which leave the cursor and marks where they are.
 
-use flan_syntax::{TextRange, Tree};
+use flan_syntax::{TextRange, Tree, is_space};
 
 use crate::Edit;
 
@@ -8,7 +8,6 @@ use crate::Edit;
 pub fn format(tree: &Tree) -> Option<Vec<Edit>> {
     let (old, new) = (tree.text(), flan_syntax::format(tree)?);
     let (mut at, mut rest, mut edits) = (0, new.as_str(), Vec::new());
-    let is_space = |character: char| character.is_whitespace() || character == ',' || character == '\u{feff}';
     let run = |text: &str, of_space: bool| text.find(|own| is_space(own) != of_space).unwrap_or(text.len());
     let mut replace = |from: usize, to: usize, text: &str| {
         if old[from..to] != *text {

@@ -3,7 +3,7 @@
 use flan_analysis::check::LocalKind;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::form::Name;
-use flan_analysis::items::{Builtin, Def, ItemKind, Meaning, View, read_form, resolve, scope};
+use flan_analysis::items::{Builtin, Def, ItemKind, Meaning, View, is_control_macro, read_form, resolve, scope};
 use flan_analysis::{Db, File};
 use flan_protocol::messages;
 
@@ -93,8 +93,7 @@ fn valid_name(symbol: Symbol, text: &str) -> Result<Name, Refusal> {
 }
 
 fn is_reserved(name: Name) -> bool {
-    Builtin::named(name).is_some_and(Builtin::is_reserved)
-        || matches!(name.as_str(), "unless" | "if-let" | "when-let" | "while-let")
+    Builtin::named(name).is_some_and(Builtin::is_reserved) || is_control_macro(&name)
 }
 
 /// Such as `main.flan:12`.

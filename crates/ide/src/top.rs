@@ -98,9 +98,7 @@ impl<'db> Top<'db> {
 }
 
 pub fn body_of(db: &dyn Db, def: Def) -> Option<&Body> {
-    let kind = def.kind(db);
-    let has_body = kind.is_function() || kind.is_value() || matches!(kind, ItemKind::Macro | ItemKind::Test);
-    has_body.then(|| body(db, Instance::template(db, def)))
+    def.kind(db).has_body().then(|| body(db, Instance::template(db, def)))
 }
 
 /// What a name means at the top level of a file.

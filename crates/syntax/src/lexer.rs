@@ -32,7 +32,8 @@ pub(crate) fn token(text: &str, start: usize, recovering: bool) -> (Kind, usize)
     }
 }
 
-fn is_space(c: char) -> bool {
+/// Whether a character only separates tokens.
+pub fn is_space(c: char) -> bool {
     c.is_whitespace() || c == ',' || c == '\u{feff}'
 }
 

@@ -13,6 +13,7 @@ mod tree;
 
 pub use format::{format, indentation};
 pub use kind::{Flan, Kind, SyntaxElement, SyntaxNode};
+pub use lexer::is_space;
 pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 pub use tree::{Element, LineColumn, Tree, forms, kind_of};
 

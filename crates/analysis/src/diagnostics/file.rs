@@ -76,12 +76,7 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
         }
         ItemKind::Struct | ItemKind::Union => problems.extend(layout_problem(db, def)),
         _ if kind.is_import() => problems.extend(items::import(db, def).1.clone()),
-        ItemKind::Function
-        | ItemKind::PrivateFunction
-        | ItemKind::Macro
-        | ItemKind::Const
-        | ItemKind::Global
-        | ItemKind::Test => {
+        _ if kind.has_body() => {
             let instances = &body(db, Instance::template(db, def)).instances;
             problems.extend(instances.iter().filter_map(|&(instance, at)| instance_problem(db, instance, at)));
             if kind == ItemKind::Const && problems.iter().all(|problem| problem.severity == Severity::Warning) {

@@ -134,3 +134,8 @@ impl Builtin {
         }
     }
 }
+
+/// Whether a name is one of the library's macros that direct control, and so is reserved like a special form.
+pub fn is_control_macro(name: &str) -> bool {
+    matches!(name, "unless" | "if-let" | "when-let" | "while-let")
+}

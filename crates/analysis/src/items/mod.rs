@@ -9,7 +9,7 @@ mod headers;
 mod read;
 mod scopes;
 
-pub use builtin::{Builtin, FormOperation, Intrinsic, Operator, Special, TypeWord};
+pub use builtin::{Builtin, FormOperation, Intrinsic, Operator, Special, TypeWord, is_control_macro};
 pub use expansions::{expansion_of, generated};
 pub use headers::{Header, Written, WrittenItem, item_syntax, outline, written};
 pub use read::{item_ranges, read_form, syntax_problem};
@@ -161,6 +161,11 @@ impl ItemKind {
 
     pub fn is_value(self) -> bool {
         matches!(self, ItemKind::Const | ItemKind::Global)
+    }
+
+    /// Whether it has code for [`crate::check::body`] to check.
+    pub fn has_body(self) -> bool {
+        self.is_function() || self.is_value() || matches!(self, ItemKind::Macro | ItemKind::Test)
     }
 
     pub fn is_import(self) -> bool {
