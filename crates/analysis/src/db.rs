@@ -22,6 +22,25 @@ pub trait Loader: Send + Sync {
     fn display(&self, path: &Path) -> String;
 }
 
+/// Finds no file, so that the only ones are those given to [`Database::set_text`].
+pub struct NoDisk;
+
+impl Loader for NoDisk {
+    fn canonical(&self, path: &Path) -> PathBuf {
+        let mut canonical = PathBuf::new();
+        path.iter().for_each(|part| if part == ".." { _ = canonical.pop() } else { canonical.push(part) });
+        canonical
+    }
+
+    fn read(&self, _: &Path) -> Result<String, Unreadable> {
+        Err(Unreadable::Missing("there is no such file".into()))
+    }
+
+    fn display(&self, path: &Path) -> String {
+        path.display().to_string()
+    }
+}
+
 /// Why a file has no text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unreadable {

@@ -19,7 +19,7 @@ pub mod program;
 pub mod types;
 pub mod wasm;
 
-pub use db::{Database, Db, File, Loader, Unreadable};
+pub use db::{Database, Db, File, Loader, NoDisk, Unreadable};
 pub use salsa::Cancelled;
 
 /// The stack of every thread that runs queries. Nesting is bounded, but a chain of constants or types is only as

@@ -9,23 +9,7 @@ use flan_analysis::items::Def;
 use flan_analysis::keys::Source;
 use flan_analysis::lower::{Mode, lower};
 use flan_analysis::types::{Instance, signature};
-use flan_analysis::{Database, File, Loader, Unreadable, on_large_stack, program};
-
-struct NoDisk;
-
-impl Loader for NoDisk {
-    fn canonical(&self, path: &Path) -> PathBuf {
-        path.into()
-    }
-
-    fn read(&self, _: &Path) -> Result<String, Unreadable> {
-        Err(Unreadable::Missing("there is no such file".into()))
-    }
-
-    fn display(&self, path: &Path) -> String {
-        path.display().to_string()
-    }
-}
+use flan_analysis::{Database, File, NoDisk, on_large_stack, program};
 
 /// Checks `text`, lowers all of it if it has no errors, and gives each diagnostic and each unit's MIR.
 fn compile(db: &mut Database, text: &str) -> Vec<String> {

@@ -174,12 +174,16 @@ impl Rig {
         Rig { client, program, folder }
     }
 
+    /// A client with no plug-in is told everything twice, and what nobody reads piles up.
+    fn discard_messages(&mut self) {
+        while self.client.take(Duration::ZERO, |message| message["method"] == "window/showMessage").is_some() {}
+    }
+
     /// The next `flan/didReload` that is not `pending`.
     #[track_caller]
     pub fn report(&mut self) -> Value {
         let report = self.client.wait_until("flan/didReload", |report| report["status"] != "pending");
-        // A client with no plug-in is told twice, and what nobody reads piles up.
-        while self.client.take(Duration::ZERO, |message| message["method"] == "window/showMessage").is_some() {}
+        self.discard_messages();
         report
     }
 
@@ -225,7 +229,7 @@ impl Rig {
     pub fn try_eval(&mut self, params: Value) -> Result<String, String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_string();
         let result = self.client.try_request("flan/eval", params);
-        while self.client.take(Duration::ZERO, |message| message["method"] == "window/showMessage").is_some() {}
+        self.discard_messages();
         result.map(|result| text(&result["value"])).map_err(|error| text(&error["message"]))
     }
 

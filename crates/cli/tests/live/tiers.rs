@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use flan_harness::{Client, PATIENCE, Rig, Running};
+use flan_harness::{PATIENCE, Rig, Running};
 use serde_json::json;
 
 use crate::{IDLE, folder, names, running};
@@ -15,14 +15,9 @@ fn either_backend_s_patch_runs_in_either_s_host() {
          (defn caller [] Large (callee (Small 1 2) (Floats 3 4) (Large (zeroed [5 i64]) \"one\") -5 0.5 6 7 60000)){IDLE}"
     );
     for (host, tier) in [("--x86", "llvm"), ("-O0", "x86"), ("-O2", "llvm")] {
-        let folder = folder(&[("main.flan", &source)]);
+        let folder = folder(&[("main.flan", &source)]).with_variable("FLAN_QUICK_TIER", tier);
         let program = Running::start(&mut folder.command(folder.build(&["--dev", host])));
-        let mut client = Client::start(
-            folder.command("flan-lsp").args(["--attach", &program.pid().to_string()]).env("FLAN_QUICK_TIER", tier),
-            &folder.path(""),
-        );
-        client.wait("flan/didAttach");
-        let mut rig = Rig { client, program, folder };
+        let mut rig = Rig::attach(folder, program);
         rig.install(&[("(Large [1 ", "(Large [9 ")]);
         assert_eq!(rig.eval("(caller)"), "(Large {:a [9 2 4 8 30000] :b \"one\"})");
         rig.install(&[("\"one\"", "\"two\"")]);

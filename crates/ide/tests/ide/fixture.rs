@@ -1,28 +1,8 @@
 //! One string holds a program: `;;; NAME` starts another file than `main.flan`, and `|` marks the cursor.
 
-use std::path::{Path, PathBuf};
-
 use flan_analysis::diagnostics::{Diagnostic, Span};
-use flan_analysis::{Database, File, Loader, Unreadable, program};
+use flan_analysis::{Database, File, NoDisk, program};
 use flan_ide::Edit;
-
-struct NoDisk;
-
-impl Loader for NoDisk {
-    fn canonical(&self, path: &Path) -> PathBuf {
-        let mut canonical = PathBuf::new();
-        path.iter().for_each(|part| if part == ".." { _ = canonical.pop() } else { canonical.push(part) });
-        canonical
-    }
-
-    fn read(&self, _: &Path) -> Result<String, Unreadable> {
-        Err(Unreadable::Missing("there is no such file".into()))
-    }
-
-    fn display(&self, path: &Path) -> String {
-        path.display().to_string()
-    }
-}
 
 pub struct Fixture {
     pub db: Database,
