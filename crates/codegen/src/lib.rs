@@ -50,7 +50,7 @@ impl Program {
         let mut signatures = FxHashMap::default();
         for (unit, part) in self.units.iter().flat_map(|unit| unit.parts.iter().map(move |part| (unit, part))) {
             for call in part.calls() {
-                let Some(Symbol::C(name)) = unit.callee(call) else { continue };
+                let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else { continue };
                 let arguments: Vec<_> = call.fixed_arguments().map(|argument| part.scalar(argument)).collect();
                 let results: Vec<_> = call.results.iter().map(|&var| part.scalar(var.into())).collect();
                 let signature = (arguments, results);

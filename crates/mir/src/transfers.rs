@@ -9,11 +9,8 @@ use crate::*;
 /// `source` is the unit that starts all transfers. With `None` the program has nowhere to transfer to.
 pub fn drop_dead_checks(units: &mut [Unit], source: Option<&Key>) {
     let index: FxHashMap<Key, usize> = units.iter().enumerate().map(|(at, unit)| (unit.key.clone(), at)).collect();
-    let callee = |symbols: &[Symbol], call: &Call| match call.callee {
-        Callee::Direct(Operand::Address(Address { base: Base::Symbol(id), .. })) => match &symbols[id.index()] {
-            Symbol::Function(key) => index.get(key).copied(),
-            _ => None,
-        },
+    let callee = |symbols: &[Symbol], call: &Call| match call.symbol(symbols)? {
+        Symbol::Function(key) => index.get(key).copied(),
         _ => None,
     };
     let mut transfers = vec![false; units.len()];

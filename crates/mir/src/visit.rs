@@ -205,12 +205,12 @@ impl Operand {
     }
 }
 
-impl Unit {
-    /// The symbol that one of its calls names directly.
-    pub fn callee(&self, call: &Call) -> Option<&Symbol> {
-        match call.callee {
+impl Call {
+    /// The symbol that it names directly, among those of its unit.
+    pub fn symbol<'s>(&self, symbols: &'s [Symbol]) -> Option<&'s Symbol> {
+        match self.callee {
             Callee::Direct(Operand::Address(Address { base: Base::Symbol(id), offset: 0 })) => {
-                Some(&self.symbols[id.index()])
+                Some(&symbols[id.index()])
             }
             _ => None,
         }

@@ -15,6 +15,10 @@ use crate::{Image, Program};
 /// A symbol and what to add to it.
 type Target = (SymbolId, i64);
 
+fn symbol(name: &str, kind: SymbolKind, scope: SymbolScope, section: SymbolSection) -> write::Symbol {
+    write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None }
+}
+
 struct Writer(Object<'static>);
 
 impl Writer {
@@ -32,31 +36,11 @@ impl Writer {
     fn define(&mut self, name: &str, scope: SymbolScope, (section, value): (SectionId, u64), size: u64) {
         let kind =
             if section == self.0.section_id(StandardSection::Text) { SymbolKind::Text } else { SymbolKind::Data };
-        let section = SymbolSection::Section(section);
-        self.0.add_symbol(write::Symbol {
-            name: name.into(),
-            value,
-            size,
-            kind,
-            scope,
-            weak: false,
-            section,
-            flags: SymbolFlags::None,
-        });
+        self.0.add_symbol(write::Symbol { value, size, ..symbol(name, kind, scope, SymbolSection::Section(section)) });
     }
 
     fn external(&mut self, name: &str) -> Target {
-        let (kind, scope, section) = (SymbolKind::Unknown, SymbolScope::Dynamic, SymbolSection::Undefined);
-        let symbol = write::Symbol {
-            name: name.into(),
-            value: 0,
-            size: 0,
-            kind,
-            scope,
-            weak: false,
-            section,
-            flags: SymbolFlags::None,
-        };
+        let symbol = symbol(name, SymbolKind::Unknown, SymbolScope::Dynamic, SymbolSection::Undefined);
         (self.0.symbol_id(name.as_bytes()).unwrap_or_else(|| self.0.add_symbol(symbol)), 0)
     }
 

@@ -189,7 +189,7 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             .iter()
             .map(|argument| Ok(self.value(argument.0)?.into()))
             .collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
-        let twin = match self.symbols.units[self.unit].callee(call) {
+        let twin = match call.symbol(&self.symbols.units[self.unit].symbols) {
             Some(Symbol::Function(key)) => {
                 self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit])
             }

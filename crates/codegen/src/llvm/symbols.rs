@@ -226,7 +226,7 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
 
     /// Declaring it with the type of its first call lets LLVM recognise the C library's functions.
     fn declare_c_function(&self, unit: &'a Unit, caller: &Function, call: &Call) {
-        let Some(Symbol::C(name)) = unit.callee(call) else { return };
+        let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else { return };
         if self.module.get_function(name).is_none() {
             let function = self.module.add_function(name, self.call_type(caller, call, false), None);
             function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
