@@ -33,8 +33,7 @@ pub enum Incoming {
 pub(crate) struct Connection(Arc<Mutex<UnixStream>>);
 
 fn connect(pid: u32) -> Option<UnixStream> {
-    let folders = wire::folders().into_iter().filter(|folder| wire::is_private(folder));
-    folders.map(|folder| wire::socket(&folder, pid)).find_map(|path| match UnixStream::connect(&path) {
+    wire::sockets(pid).find_map(|path| match UnixStream::connect(&path) {
         // A killed program leaves its socket behind.
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && !is_alive(pid) => {
             std::fs::remove_file(path).ok().and(None)

@@ -94,7 +94,7 @@ pub fn folders() -> Vec<PathBuf> {
 }
 
 /// Whether only this user can enter `folder`.
-pub fn is_private(folder: &Path) -> bool {
+fn is_private(folder: &Path) -> bool {
     fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir() && found.uid() == user() && found.mode() & 0o077 == 0)
 }
 
@@ -108,6 +108,11 @@ pub fn own_socket() -> io::Result<PathBuf> {
         &usable.ok_or_else(|| io::Error::other(format!("{} is not a private folder", folders()[0].display())))?,
         std::process::id(),
     ))
+}
+
+/// Where the process `pid` may be listening.
+pub fn sockets(pid: u32) -> impl Iterator<Item = PathBuf> {
+    folders().into_iter().filter(|folder| is_private(folder)).map(move |folder| socket(&folder, pid))
 }
 
 pub fn socket(folder: &Path, pid: u32) -> PathBuf {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -64,13 +64,8 @@ impl Program {
         self.child.id()
     }
 
-    fn sockets(&self) -> Vec<PathBuf> {
-        let folders = wire::folders().into_iter().filter(|folder| wire::is_private(folder));
-        folders.map(|folder| wire::socket(&folder, self.pid())).collect()
-    }
-
     pub fn await_socket(&mut self) -> anyhow::Result<()> {
-        wait_for(STARTUP, || self.status().is_some() || self.sockets().iter().any(|socket| socket.exists()));
+        wait_for(STARTUP, || self.status().is_some() || wire::sockets(self.pid()).any(|socket| socket.exists()));
         match self.status() {
             Some(status) => bail!("the program ended with status {status} before its `main` began"),
             None => Ok(()),
@@ -102,6 +97,6 @@ impl Drop for Program {
             process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
         }
         // One that was killed has had no chance to.
-        self.sockets().iter().for_each(|socket| _ = std::fs::remove_file(socket));
+        wire::sockets(self.pid()).for_each(|socket| _ = std::fs::remove_file(socket));
     }
 }
