@@ -15,7 +15,7 @@ use flan_protocol::offset;
 
 use crate::code::{Version, program, resume};
 use crate::debug::{self, Reason};
-use crate::heap::{Kind, heap};
+use crate::heap::{self, Kind, heap};
 use crate::thread::{self, Thread};
 use crate::{jobs, server};
 
@@ -126,38 +126,13 @@ pub extern "C" fn flan_allocate_one(kind: &Kind) -> usize {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_reallocate(old: usize, kind: &Kind, count: usize, is_vec: bool) -> usize {
-    let mut locked = heap();
-    let (block, small) = (locked.block(kind.0, count), locked.arrays.find(old));
-    // A stale copy of a small `Vec` points at storage that is not C's to resize.
-    let old = if locked.arrays.pools.holds(old) { 0 } else { old };
-    let fresh = (is_vec && old == 0).then(|| locked.arrays.allocate(block)).flatten();
-    if fresh.is_some() || small.is_some() {
-        let Some(address) = fresh.or_else(|| locked.allocate_block(block)) else { return 0 };
-        if let Some((start, before)) = small {
-            // SAFETY: both are live and have these sizes, and the new one is fresh.
-            unsafe {
-                std::ptr::copy_nonoverlapping(start as *const u8, address as *mut u8, before.bytes.min(block.bytes))
-            };
-            locked.arrays.pools.release(start);
-        }
-        return address;
-    }
-    let before = locked.blocks.remove(&old);
-    drop(locked);
-    // SAFETY: see the module's documentation. No lock is held, so a bad pointer is a fault like any other.
-    let address = unsafe { libc::realloc(old as *mut _, block.bytes.max(1)) } as usize;
-    let entry = if address == 0 { before.map(|before| (old, before)) } else { Some((address, block)) };
-    heap().blocks.extend(entry);
-    address
+    // SAFETY: see the module's documentation.
+    unsafe { heap::reallocate(old, kind.0, count, is_vec) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_release(address: usize) {
-    let is_block = address != 0 && heap().forget(address);
-    if is_block {
-        // SAFETY: the registry had it, so it is a live block of C's heap.
-        unsafe { libc::free(address as *mut _) };
-    }
+    heap::release(address);
 }
 
 #[unsafe(no_mangle)]

@@ -84,7 +84,7 @@ impl Heap {
         }
     }
 
-    pub fn allocate_block(&mut self, block: Block) -> Option<usize> {
+    fn allocate_block(&mut self, block: Block) -> Option<usize> {
         Heap::zeroed(block.bytes).inspect(|&address| _ = self.blocks.insert(address, block))
     }
 
@@ -102,6 +102,48 @@ impl Heap {
             return false;
         }
         self.blocks.remove(&address).is_some()
+    }
+}
+
+/// Gives room for `count` values that starts with what `old` held, or 0 if there is no memory.
+///
+/// # Safety
+///
+/// `old` must be 0, or have come from this function.
+#[inline]
+pub unsafe fn reallocate(old: usize, kind: u32, count: usize, is_vec: bool) -> usize {
+    let mut locked = heap();
+    let (block, small) = (locked.block(kind, count), locked.arrays.find(old));
+    // A stale copy of a small `Vec` points at storage that is not C's to resize.
+    let old = if locked.arrays.pools.holds(old) { 0 } else { old };
+    let fresh = (is_vec && old == 0).then(|| locked.arrays.allocate(block)).flatten();
+    if fresh.is_some() || small.is_some() {
+        let Some(address) = fresh.or_else(|| locked.allocate_block(block)) else { return 0 };
+        if let Some((start, before)) = small {
+            // SAFETY: both are live and have these sizes, and the new one is fresh.
+            unsafe {
+                std::ptr::copy_nonoverlapping(start as *const u8, address as *mut u8, before.bytes.min(block.bytes))
+            };
+            locked.arrays.pools.release(start);
+        }
+        return address;
+    }
+    let before = locked.blocks.remove(&old);
+    drop(locked);
+    // SAFETY: the caller's promise. No lock is held, so a bad pointer is a fault like any other.
+    let address = unsafe { libc::realloc(old as *mut _, block.bytes.max(1)) } as usize;
+    let entry = if address == 0 { before.map(|before| (old, before)) } else { Some((address, block)) };
+    heap().blocks.extend(entry);
+    address
+}
+
+/// Frees what the registry has at `address`, if anything.
+#[inline]
+pub fn release(address: usize) {
+    let is_block = address != 0 && heap().forget(address);
+    if is_block {
+        // SAFETY: the registry had it, so it is a live block of C's heap.
+        unsafe { libc::free(address as *mut _) };
     }
 }
 
