@@ -3,6 +3,8 @@
 use std::alloc::Layout;
 use std::ptr;
 
+use flan_protocol::abi::View;
+
 /// Leave to read and write the program's memory and to call its code.
 #[derive(Clone, Copy)]
 pub struct Memory(std::marker::PhantomData<*const ()>);
@@ -58,6 +60,11 @@ impl Memory {
     pub fn slice<'a, T>(self, address: usize, length: usize) -> &'a [T] {
         // SAFETY: see `assume`.
         if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as *const T, length) } }
+    }
+
+    /// The same, for a Flan string or slice.
+    pub fn view<'a, T>(self, view: &View<T>) -> &'a [T] {
+        self.slice(view.data as usize, view.length as usize)
     }
 
     /// The same, for one value.

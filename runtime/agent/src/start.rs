@@ -4,8 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-use flan_protocol::abi::STACK_BYTES;
-use flan_protocol::abi::{Context, ENTRY};
+use flan_protocol::abi::{Context, ENTRY, STACK_BYTES};
 use flan_protocol::messages::{Event, Verdict};
 use flan_protocol::patch::{Patch, is_library};
 use flan_protocol::{Key, Symbol, offset, wire};
@@ -107,8 +106,8 @@ fn install_first_patch(thread: Thread) -> Result<(), String> {
 fn listen() -> std::io::Result<()> {
     extern "C" fn exiting(status: c_int, _: *mut c_void) {
         if remove_socket() {
-            // SAFETY: null means every stream. A client may act on the news before `exit` gets round to this.
-            unsafe { libc::fflush(std::ptr::null_mut()) };
+            // A client may act on the news before `exit` gets round to this.
+            crate::debug::flush_output();
             server::broadcast(&Event::Exited { status: Some(status & 0xff) });
         }
     }

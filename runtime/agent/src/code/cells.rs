@@ -79,6 +79,11 @@ impl Cells {
         self.all.get(self.by_key.get(key)?)
     }
 
+    /// The version of a unit that the saved program has.
+    pub fn newest(&self, key: &str) -> Option<&Arc<Version>> {
+        self.get(key).filter(|cell| !cell.is_retired)?.version()
+    }
+
     pub fn at(&mut self, address: usize) -> Option<&mut Cell> {
         self.all.get_mut(&address)
     }

@@ -271,8 +271,7 @@ impl Program {
         let touched: rustc_hash::FxHashSet<&Key> =
             patch.code.units.iter().map(|unit| &unit.description.key).chain(&patch.removed).collect();
         for frame in frames.iter().filter(|frame| touched.contains(frame.version.key())) {
-            let newest =
-                self.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version());
+            let newest = self.cells.newest(frame.version.key());
             let is_same = newest.is_some_and(|newest| {
                 newest.unit.description.fingerprint == frame.version.unit.description.fingerprint
             });

@@ -28,7 +28,7 @@ impl Program {
     /// Takes the code unless anything has been saved since it was loaded, or since it was compiled.
     pub fn accept(&mut self, memory: Memory, offer: Offer) -> Option<Offer> {
         let current = |(key, fingerprint): &(Key, u64)| {
-            let version = self.cells.get(key).filter(|cell| !cell.is_retired)?.version()?;
+            let version = self.cells.newest(key)?;
             (version.unit.description.fingerprint == *fingerprint).then(|| (key.clone(), version.module))
         };
         let sources = offer

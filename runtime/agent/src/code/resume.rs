@@ -208,8 +208,7 @@ pub fn take_over(thread: Thread, index: usize, test: usize) -> bool {
         return false;
     };
     let (program, old) = (program(), frame.description());
-    let newest =
-        program.cells.get(frame.version.key()).filter(|cell| !cell.is_retired).and_then(|cell| cell.version()).cloned();
+    let newest = program.cells.newest(frame.version.key()).cloned();
     let promised = call.successor.take();
     let is_current = newest.as_ref().is_some_and(|newest| std::ptr::eq(&**newest, frame.version));
     if is_current && !crate::jobs::has_waiting_patch() && depth() == 1 {

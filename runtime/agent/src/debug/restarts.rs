@@ -80,9 +80,7 @@ impl Offers {
 
     pub fn describe(&self, thread: Thread) -> Vec<Restart> {
         let memory = thread.memory;
-        let text = |view: &View<u8>| {
-            String::from_utf8_lossy(memory.slice(view.data as usize, view.length as usize)).into_owned()
-        };
+        let text = |view: &View<u8>| String::from_utf8_lossy(memory.view(view)).into_owned();
         let built_in = |name: &str, report: &str| Restart {
             name: name.into(),
             report: Some(report.into()),
@@ -97,10 +95,7 @@ impl Offers {
             Offer::Abort => built_in("abort", "Leave main and park, keeping the globals."),
             Offer::Own(frame) => {
                 let info: &RestartInfo = memory.get(memory.get::<RestartFrame>(frame).info as usize);
-                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(
-                    info.parameters.data as usize,
-                    info.parameters.length as usize,
-                );
+                let parameters = memory.view(&info.parameters);
                 let key = |kind: usize| heap().kinds[memory.get::<Kind>(kind).0 as usize].0.clone();
                 let parameters = parameters.iter().map(|parameter| {
                     (text(&parameter.name), text(&parameter.type_name), key(parameter.type_info as usize))
@@ -143,10 +138,7 @@ impl Offers {
             Offer::Own(target) => {
                 let frame: &RestartFrame = memory.get(target);
                 let info: &RestartInfo = memory.get(frame.info as usize);
-                let parameters = memory.slice::<flan_protocol::abi::RestartParameter>(
-                    info.parameters.data as usize,
-                    info.parameters.length as usize,
-                );
+                let parameters = memory.view(&info.parameters);
                 if !parameters
                     .iter()
                     .map(|parameter| parameter.size as usize)

@@ -41,12 +41,7 @@ pub(super) fn handovers(
     {
         let (key, old) = (frame.version.key(), frame.description());
         let patched = new.loaded.iter().flat_map(|loaded| &loaded.module.versions).find(|version| version.key() == key);
-        let current = planner
-            .program
-            .cells
-            .get(key)
-            .filter(|cell| !cell.is_retired && !new.patch.removed.contains(key))
-            .and_then(|cell| cell.version());
+        let current = planner.program.cells.newest(key).filter(|_| !new.patch.removed.contains(key));
         let mut found = Handovers {
             call,
             version: patched.or(current).cloned(),

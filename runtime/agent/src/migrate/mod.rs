@@ -22,7 +22,7 @@ use flan_protocol::patch::{Patch, is_library, split_key};
 pub use names::{alias_renamed_types, is_same_type};
 use rustc_hash::FxHashSet;
 
-use self::globals::Heir;
+use self::globals::{Guess, Heir};
 use self::plan::Planner;
 use self::run::{Built, Run};
 use self::spans::Owner;
@@ -78,10 +78,10 @@ fn refusal(subject: &Key, reason: String) -> Refusal {
     Refusal { reason, subject: Some(subject.clone()), question: None }
 }
 
-/// Asks whether each pair is a rename. One answer settles them all.
-fn question(subject: &Key, pairs: &[(String, String)]) -> Refusal {
-    let list = |side: fn(&(String, String)) -> &str| pairs.iter().map(side).collect::<Vec<_>>().join(", ");
-    let (from, to) = (list(|pair| &pair.0), list(|pair| &pair.1));
+/// Asks whether each guess is a rename. One answer settles them all.
+fn question(subject: &Key, guesses: &[Guess]) -> Refusal {
+    let list = |side: fn(&Guess) -> &str| guesses.iter().map(side).collect::<Vec<_>>().join(", ");
+    let (from, to) = (list(|guess| &guess.1), list(|guess| &guess.2));
     let reason = format!(
         "`{from}` is gone and `{to}` is new, with the same type: is that a rename, which keeps the values, or a replacement?"
     );
@@ -155,10 +155,7 @@ pub fn prepare(
         migration.built =
             Run::new(thread.memory, &planner, &mut heap, guesses).convert(roots).map_err(Obstruction::Refused)?;
     } else if let Some((subject, ..)) = guesses.first() {
-        return Err(Obstruction::Refused(question(
-            subject,
-            &guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>(),
-        )));
+        return Err(Obstruction::Refused(question(subject, &guesses)));
     }
     Ok(migration)
 }

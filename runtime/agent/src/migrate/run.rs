@@ -99,10 +99,7 @@ impl<'a, 'p> Run<'a, 'p> {
     pub fn convert(mut self, roots: Vec<Span>) -> Result<Built, Refusal> {
         let outcome = self.reach_all(roots).and_then(|()| self.check_maps());
         let refused = match (self.guesses.first(), outcome) {
-            (Some(first), _) => question(
-                &first.0,
-                &self.guesses.iter().map(|guess| (guess.1.clone(), guess.2.clone())).collect::<Vec<_>>(),
-            ),
+            (Some(first), _) => question(&first.0, &self.guesses),
             (None, Err(obstacle)) => refusal(&obstacle.0, obstacle.1),
             (None, Ok(())) => {
                 for span in &mut self.spans.all {
