@@ -2,10 +2,12 @@
 
 mod code;
 mod file;
+mod item;
 
 pub use code::Code;
-pub use file::{Sound, diagnostics_knowing, file_diagnostics, has_errors, item_problems, locate, reports};
+pub use file::{Sound, diagnostics_knowing, file_diagnostics, locate};
 use flan_syntax::{LineColumn, TextRange};
+pub use item::{has_errors, item_problems, reports};
 
 use crate::check::LocalId;
 use crate::db::{Db, File};
