@@ -1,7 +1,6 @@
-//! Expressions and definitions that are typed at the program, and watches.
+//! Expressions and definitions that are typed at the program.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use flan_analysis::keys::{Keyed, keyed, type_key};
 use flan_analysis::types::Ty;
@@ -11,10 +10,8 @@ use flan_protocol::messages::{Evaluation, OUTDATED, Request, Variable};
 use flan_protocol::patch::is_library;
 use rustc_hash::FxHashMap;
 
-use super::{Notice, Report, Session, Status, Then};
+use super::{Report, Session, Status, Then};
 use crate::diff::Needs;
-
-const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default)]
 pub struct Expression {
@@ -30,12 +27,6 @@ pub struct Expression {
 /// Names an evaluation, for cancelling it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket(u64);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Watched {
-    pub expression: String,
-    pub value: Result<Variable, String>,
-}
 
 /// What to compile and run.
 #[derive(Clone)]
@@ -56,18 +47,6 @@ pub(super) struct Evaluations {
     last_ticket: u64,
     /// Each that is open: the request that carries it, once it has been sent, and who wants the result.
     open: FxHashMap<Ticket, (Option<u64>, Then<Values>)>,
-    watches: Vec<Expression>,
-    watch_at: Option<Instant>,
-    watch_tickets: Vec<Ticket>,
-    /// The values of this round so far, and of the last.
-    gathered: Vec<Option<Watched>>,
-    shown: Option<Vec<Watched>>,
-}
-
-impl Evaluations {
-    pub fn deadline(&self) -> Option<Instant> {
-        self.watch_at
-    }
 }
 
 /// The value of a definition, as an evaluation's result.
@@ -118,6 +97,12 @@ impl Session {
             Some(&(Some(id), _)) => self.connection.send(None, &Request::Cancel { id }),
             _ => self.close(ticket, Err("cancelled".into())),
         }
+    }
+
+    /// Cancels an evaluation without telling whoever wanted its result.
+    pub(super) fn withdraw(&mut self, ticket: Ticket) {
+        self.evaluations.open.entry(ticket).and_modify(|open| open.1 = Box::new(|_, _| {}));
+        self.cancel(ticket);
     }
 
     fn start(&mut self, ticket: Ticket, expression: Expression) -> Result<(), String> {
@@ -235,41 +220,5 @@ impl Session {
             restart: job.restart,
             is_quiet: job.is_quiet,
         })
-    }
-
-    /// Replaces the expressions that are evaluated ten times a second, and reported when their values change.
-    pub fn watch(&mut self, expressions: Vec<Expression>) {
-        for ticket in std::mem::take(&mut self.evaluations.watch_tickets) {
-            self.evaluations.open.entry(ticket).and_modify(|open| open.1 = Box::new(|_, _| {}));
-            self.cancel(ticket);
-        }
-        let due = self.evaluations.watch_at.unwrap_or_else(Instant::now);
-        (self.evaluations.watches, self.evaluations.shown, self.evaluations.watch_at) = (expressions, None, Some(due));
-    }
-
-    pub(super) fn refresh_watches(&mut self, now: Instant) {
-        if self.evaluations.watch_at.take_if(|due| *due <= now).is_none() {
-            return;
-        }
-        self.evaluations.gathered = vec![None; self.evaluations.watches.len()];
-        self.evaluations.watch_tickets.clear();
-        for (index, watch) in self.evaluations.watches.clone().into_iter().enumerate() {
-            let expression = watch.code.clone();
-            let ticket = self.evaluate(Expression { is_quiet: true, ..watch }, move |session, value| {
-                session.evaluations.gathered[index] = Some(Watched { expression, value });
-                session.finish_round();
-            });
-            self.evaluations.watch_tickets.push(ticket);
-        }
-        self.finish_round();
-    }
-
-    fn finish_round(&mut self) {
-        let Some(values) = self.evaluations.gathered.iter().cloned().collect::<Option<Vec<Watched>>>() else { return };
-        self.evaluations.watch_at = (!values.is_empty()).then(|| Instant::now() + WATCH_INTERVAL);
-        if self.evaluations.shown.as_ref() != Some(&values) {
-            self.evaluations.shown = Some(values.clone());
-            self.notices.push(Notice::Watched(values));
-        }
     }
 }

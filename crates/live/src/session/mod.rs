@@ -6,12 +6,13 @@ mod foresight;
 mod report;
 mod sources;
 mod sync;
+mod watches;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use evaluate::{Expression, Ticket, Watched};
+pub use evaluate::{Expression, Ticket};
 use flan_analysis::{Database, File};
 use flan_codegen::Backend;
 use flan_protocol::messages::{Attached, Event, Request, Stop};
@@ -20,11 +21,13 @@ pub use report::{Report, Status};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+pub use watches::Watched;
 
 use self::evaluate::Evaluations;
 use self::foresight::Foreseen;
 use self::sources::Sources;
 use self::sync::{Flight, Waiter};
+use self::watches::Watches;
 use crate::connection::{Connection, Incoming};
 use crate::diff::Differ;
 use crate::disk::Disk;
@@ -89,6 +92,7 @@ pub struct Session {
     resets: bool,
     has_question: bool,
     evaluations: Evaluations,
+    watches: Watches,
 }
 
 impl Session {
@@ -136,6 +140,7 @@ impl Session {
             resets: false,
             has_question: false,
             evaluations: Evaluations::default(),
+            watches: Watches::default(),
         };
         state.into_iter().for_each(|state| session.event(state));
         session.schedule(Waiter::Attach, Duration::ZERO);
@@ -173,7 +178,7 @@ impl Session {
     /// When [`Session::advance`] must next be called, if nothing arrives before.
     pub fn deadline(&self) -> Option<Instant> {
         let sync = self.sync_at.filter(|_| !self.is_fetching);
-        self.flights.iter().filter_map(Flight::deadline).chain(sync).chain(self.evaluations.deadline()).min()
+        self.flights.iter().filter_map(Flight::deadline).chain(sync).chain(self.watches.due).min()
     }
 
     /// Does what is due, and gives what there is to tell. To be called after any number of the other methods.
