@@ -45,7 +45,7 @@ pub(crate) fn glue(lowered: Option<Lowered>) -> Result<Lowered, Failure> {
     lowered.ok_or_else(|| Failure::Other("the library cannot start this program".into()))
 }
 
-/// The tests in `root` whose names contain `filter`.
+/// The tests of `root` and its imports that are named `filter`, or else those whose names contain it.
 pub fn tests(db: &dyn Db, root: File, filter: &str) -> Start {
     let tests = program::user_items(db, root).filter(|item| item.kind == ItemKind::Test).map(|item| item.def);
     let (exact, others): (Vec<Def>, Vec<Def>) =

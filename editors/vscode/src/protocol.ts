@@ -75,7 +75,7 @@ export interface Requests {
   eval: [EvalParams, Value];
   redefineForm: [TextDocumentPositionParams, Reload];
   expand: [TextDocumentPositionParams, { text: string } | null];
-  answer: [{ rename: boolean }, null];
+  answer: [{ rename: boolean }, Reload];
   reset: [{ name: string }, null];
   pause: [NoParams, null];
   locals: [{ frame: number }, Variable[]];
@@ -94,7 +94,7 @@ export interface Notifications {
   didStop: Stop;
   /** `stale` is what is left of the last save's list. */
   didResume: { pid: number; stale: string[] };
-  didPark: { pid: number; status: number };
+  didPark: { pid: number; status: number | null };
   didExit: { pid: number; status: number | null };
   didWatch: { values: Watch[] };
 }

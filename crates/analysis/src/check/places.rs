@@ -28,7 +28,7 @@ impl Checker<'_> {
         self.add(ExprKind::Field { base, case, index }, ty.unwrap_or(Ty::ERROR), at)
     }
 
-    /// Whether code that names `symbol` may see the fields of the struct `def`.
+    /// Whether the code that wrote `head` may see the fields of the struct `def`.
     pub(super) fn sees_fields(&self, def: crate::items::Def, head: &Form) -> bool {
         let file = def.file(self.db).name(self.db);
         let home = head.symbol().map_or(self.names.view, |symbol| self.names.home(symbol));

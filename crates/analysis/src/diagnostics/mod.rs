@@ -60,7 +60,7 @@ impl Problem {
         }
     }
 
-    /// Stands for an error that has been reported where `def` is defined.
+    /// Stands for an error that has been reported elsewhere.
     pub(crate) fn consequence(code: Code, at: Pos, message: impl Into<String>) -> Problem {
         Problem { severity: Severity::Consequence, ..Problem::new(code, at, message) }
     }

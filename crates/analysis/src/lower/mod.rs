@@ -103,7 +103,8 @@ fn mir(db: &dyn Db, request: Request) -> Option<Lowered> {
     unit.finish()
 }
 
-/// Lowers a lone expression that stands in `def`. Its result is written through a pointer unless it is a scalar.
+/// Lowers a lone expression that stands in `def`. Only a constant's scalar result is returned: any other,
+/// and every evaluation's, is written through a pointer.
 pub fn lower_expression(db: &dyn Db, def: Def, body: &Body, key: Key, mode: Mode) -> Option<Lowered> {
     let mut unit = UnitBuilder::new(db, def, body, key, mode);
     unit.lower_parts(false);

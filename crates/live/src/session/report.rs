@@ -50,7 +50,7 @@ pub struct Report {
     pub pause: Duration,
 }
 
-/// Where the thing that has this key, or failing that this name and file, is defined.
+/// Where the thing that has this key, or failing that its name, is defined.
 pub(super) fn definition(db: &dyn Db, root: File, key: &str) -> Option<Span> {
     let def = match keyed(db, key) {
         Some(Keyed::Unit(source)) => Some(source.instance().def(db)),

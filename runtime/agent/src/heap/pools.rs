@@ -1,5 +1,5 @@
-//! Single values, in chunks that each hold one type. That costs less than `malloc`, and any address inside a chunk
-//! leads to its value and its type by arithmetic alone.
+//! Cells of one size, in chunks that each hold one kind: single values, or small arrays. That costs less than `malloc`,
+//! and any address inside a chunk leads to its cell and its kind by arithmetic alone.
 
 use crate::memory;
 
