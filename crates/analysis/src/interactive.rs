@@ -2,9 +2,10 @@
 
 use flan_syntax::{Tree, forms};
 
+use crate::check::ONLY_AT_TOP_LEVEL;
 use crate::check::{Checker, instance_problem};
 use crate::db::{Db, File};
-use crate::diagnostics::{Code, Problem};
+use crate::diagnostics::Problem;
 use crate::form::{Form, Group, Name, Pos};
 use crate::items::{Def, ItemKind, View, read_form, syntax_problem};
 use crate::lower::{Lowered, Mode, lower_expression};
@@ -27,7 +28,7 @@ pub fn is_definition(db: &dyn Db, file: File, text: &str) -> bool {
     let is_defining = |form: &Form| form.call().is_some_and(|call| ItemKind::from_head(&call.0.name) != ItemKind::Call);
     let gives_definitions = || {
         let body = Checker::new(db, scope_of(db, file), Vec::new()).expression(&form, None, Some(&[]));
-        body.report.errors().any(|problem| problem.code == Code::MisplacedForm && problem.message.contains("top level"))
+        body.report.errors().any(|problem| problem.message.ends_with(ONLY_AT_TOP_LEVEL))
     };
     is_defining(&form) || form.call().is_some() && gives_definitions()
 }

@@ -38,6 +38,9 @@ use crate::items::{Builtin, Def, ItemKind, Meaning, Special};
 use crate::names::Names;
 use crate::types::{self, Instance, Ty, TyKind, signature};
 
+/// How the error for a definition in an expression ends. An evaluation takes it to mean that it was given definitions.
+pub(crate) const ONLY_AT_TOP_LEVEL: &str = "must be at the top level of a file";
+
 fn cyclic(db: &dyn Db, _: salsa::Id, instance: Instance) -> Body {
     Body { report: Report::of(types::depends_on_itself(db, instance.def(db))), ..Body::default() }
 }
@@ -318,7 +321,7 @@ impl<'db> Checker<'db> {
             }
             Meaning::Builtin(Builtin::TypeWord(_)) => Err(self.not_a_value(form, symbol.name, "a type")),
             Meaning::Builtin(Builtin::Definition) => {
-                let message = format!("`{}` must be at the top level of a file", symbol.name);
+                let message = format!("`{}` {ONLY_AT_TOP_LEVEL}", symbol.name);
                 Err(self.refuse(
                     Code::MisplacedForm,
                     form.at,

@@ -151,7 +151,9 @@ impl Lowering<'_, '_> {
                 self.b.store(self.target(), target);
                 self.go_on_transferring();
             }
-            ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => self.b.function.out_of_line = true,
+            ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => {
+                (self.b.function.out_of_line, self.b.function.is_compact) = (true, true)
+            }
             ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => {
                 self.b.current().into_iter().for_each(|block| self.b.function.blocks[block.index()].cold = true)
             }

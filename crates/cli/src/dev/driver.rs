@@ -151,9 +151,8 @@ impl Driver {
                 self.prompt_at = Some(Instant::now());
             }
             Notice::Reloaded(report) => self.report(&report),
-            // Only the client that sent a patch knows how long it took.
             Notice::Changed(report) if report.status == Status::Installed => {
-                self.say(format!("another client {}", report.to_string().replacen(" in 0.0 ms", "", 1)))
+                self.say(format!("another client {report}"))
             }
             Notice::Changed(_) => {}
             Notice::Stopped(stop) => {

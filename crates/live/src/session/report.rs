@@ -151,8 +151,11 @@ impl fmt::Display for Report {
             Status::Refused => return write!(f, "refused: {reason}"),
             Status::Pending => return write!(f, "pending: {reason}"),
             Status::Unchanged => write!(f, "unchanged ({millis:.1} ms)")?,
-            Status::Installed if self.names.is_empty() => write!(f, "installed in {millis:.1} ms")?,
-            Status::Installed => write!(f, "installed {} in {millis:.1} ms", quoted(&self.names))?,
+            Status::Installed => write!(f, "{}", format!("installed {}", quoted(&self.names)).trim_end())?,
+        }
+        // Only the client that sent a patch knows how long it took.
+        if self.status == Status::Installed && !self.took.is_zero() {
+            write!(f, " in {millis:.1} ms")?;
         }
         if !self.stale.is_empty() {
             write!(
