@@ -41,6 +41,7 @@ recording: build
 	scripts/record target/release/flan docs/live-edit.gif
 
 install: toolchain
+	scripts/need $(RAYLIB)
 	cargo install --locked --path crates/cli --target-dir target
 
 dist: build
