@@ -92,6 +92,7 @@ known! {
     "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
     "core:internal/signals" { set_handler = "set-handler" }
     "core:agent" { poll = "poll", wait = "wait" }
+    "core:mem" { bytes_of = "bytes-of" }
     "core:time" { sleep = "sleep" }
     "core:os" { read_line = "read-line" }
 }

@@ -119,6 +119,10 @@ impl Storage {
         storage
     }
 
+    pub fn is_zero(&self, memory: Memory) -> bool {
+        memory.slice::<u8>(self.address, self.size).iter().all(|&byte| byte == 0)
+    }
+
     pub fn address(&self) -> usize {
         self.address
     }

@@ -133,6 +133,7 @@ pub fn remove_socket() -> bool {
 /// Initialises the globals that need it and runs `main`. Gives no status if it was aborted.
 fn run(thread: Thread, arguments: [usize; 3]) -> Option<i32> {
     jobs::start_run();
+    program().retry_abandoned(thread.memory, |_| true);
     let mut status = None;
     faults::guard(|| {
         code::run_initialisers(thread);

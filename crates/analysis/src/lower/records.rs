@@ -250,7 +250,10 @@ impl Lowering<'_, '_> {
     /// Notes that values of a type may be held or read where the agent cannot follow.
     pub(super) fn expose(&mut self, ty: Ty) {
         let is_plain = ty.kind().parts().next().is_none() && !matches!(ty.kind(), TyKind::Named(..));
-        if self.unit.mode == Mode::Dev && !is_plain && !self.unit.def.file(self.db).name(self.db).starts_with("core:") {
+        // The library's own casts end with their calls, but for this one's.
+        let is_kept =
+            self.unit.def == self.known.bytes_of || !self.unit.def.file(self.db).name(self.db).starts_with("core:");
+        if self.unit.mode == Mode::Dev && !is_plain && is_kept {
             let is_function = matches!(ty.kind(), TyKind::Function(..));
             ty.kind().parts().filter(|_| is_function).for_each(|part| self.expose(part));
             let (key, exposes) = (type_key(self.db, ty), &mut self.unit.lowered.description.exposes);

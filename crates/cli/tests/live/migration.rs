@@ -130,6 +130,14 @@ fn state_that_main_lends_to_the_loop_s_function_is_migrated() {
 }
 
 #[test]
+fn what_is_viewed_past_a_vec_s_length_is_kept() {
+    let mut rig = idle("(defstruct A [x i64]) (defvar v (Vec A)) (defvar s [A]) (defvar p (Ptr i64))");
+    rig.eval("(dotimes [i 3] (push v (A (+ i 4)))) (set s (slice v 0 2)) (set p (addr (.x (at v 2)))) (clear v)");
+    rig.install(&[("[x i64]", "[w i8 x i64]")]);
+    assert_eq!(rig.eval("(format \"{} {}\" s (deref p))"), "\"[(A {:w 0 :x 4}) (A {:w 0 :x 5})] 6\"");
+}
+
+#[test]
 fn a_million_element_list_does_not_overflow_the_stack() {
     let mut rig = idle("(import mem \"core:mem\") (defstruct Node [n i64 next (Ptr Node)]) (defvar head (Ptr Node))");
     rig.eval("(dotimes [i 1000000] (set head (mem/new (Node {:n i :next head}))))");
@@ -215,6 +223,8 @@ fn a_stored_function_follows_a_change_to_its_type_or_is_trapped() {
     );
     rig.install(&[("[n i64] i64 n", "[n i64 m i64] i64 (+ n m)"), ("(Fn [i64] i64)", "(Fn [i64 i64] i64)")]);
     assert_eq!(rig.eval("(action 1 2)"), "3");
-    rig.install(&[("(defn gone [] i64 (.x (P {:x 3})))", ""), (" gone)", ")"), ("[x i64]", "[w i64 x i64]")]);
+    rig.install(&[("(defn gone [] i64 (.x (P {:x 3})))", ""), (" gone)", ")")]);
+    assert_eq!(rig.eval("(held)"), "3");
+    assert_eq!(rig.install(&[("[x i64]", "[w i64 x i64]")])["stale"], json!(["gone"]));
     assert_mentions(&rig.try_eval(json!({"code": "(held)"})).unwrap_err(), &["StaleFunction", "gone"]);
 }

@@ -78,3 +78,11 @@ fn a_rerun_with_a_reset_takes_any_save() {
     rig.client.request("flan/rerun", json!({"reset": true}));
     assert_eq!(rig.program.line(), "one");
 }
+
+#[test]
+fn a_type_whose_bytes_may_be_viewed() {
+    let mut rig = idle(
+        r#"(import mem "core:mem") (defstruct A [x i64]) (defvar all [2 A]) (defvar bytes [u8] (mem/bytes-of all))"#,
+    );
+    assert_mentions(&rig.refuse(&[("[x i64]", "[w i64 x i64]")]), &["`A`", "bytes-of"]);
+}

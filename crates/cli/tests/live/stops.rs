@@ -3,7 +3,7 @@
 use flan_harness::{Rig, Running, uri};
 use serde_json::json;
 
-use crate::{assert_mentions, folder, names, running};
+use crate::{assert_mentions, folder, idle, names, running};
 
 pub const GAME: &str = r#"(import time "core:time")
 (defstruct Point [x i64 y i64])
@@ -199,4 +199,16 @@ fn a_breakpoint_is_set_in_a_running_program() {
     });
     lines.sort();
     assert_eq!(lines, [Some(6), Some(15)]);
+}
+
+#[test]
+fn leaving_one_initialiser_skips_no_other_and_mending_it_runs_it() {
+    let mut rig = idle("(defvar zero i64) #_more");
+    rig.eval("zero");
+    rig.install(&[("#_more", "(defvar a i64 (/ 7 zero)) (defvar score i64 500)")]);
+    rig.client.wait("flan/didStop");
+    rig.restart("skip-frame", &[]);
+    assert_eq!(rig.eval("(inc score) [a score]"), "[0 501]");
+    assert_eq!(rig.install(&[("(/ 7 zero)", "7")])["kept"], json!([]));
+    assert_eq!(rig.eval("[a score]"), "[7 501]");
 }

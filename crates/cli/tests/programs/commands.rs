@@ -35,6 +35,13 @@ fn a_failing_test_does_not_stop_the_others() {
 }
 
 #[test]
+fn a_test_cannot_end_the_run() {
+    let source = "(import os \"core:os\") (deftest leaves (os/exit 0)) (deftest stays (assert true))";
+    let output = folder(&[("main.flan", source)]).flan(&["test"]);
+    assert_eq!((output.status.code(), text(&output.stdout).lines().last()), (Some(1), Some("1 passed, 1 failed")));
+}
+
+#[test]
 fn formatting_keeps_comments_and_leaves_a_broken_file_alone() {
     let folder = folder(&[("main.flan", "(defn main [] Unit ; why\n(println   1))"), ("broken/a.flan", "(defn  f [")]);
     assert!(!folder.flan(&["fmt", "--check", "main.flan"]).status.success());

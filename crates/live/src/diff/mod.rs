@@ -170,7 +170,10 @@ impl<'a> Differ<'a> {
                 _ => _ = names.insert(global.name.clone()),
             }
         }
-        for ty in patch.types.iter().filter(|ty| !ty.key.starts_with(['(', '['])) {
+        // A new instance of a generic type is no news, but a changed one is.
+        for ty in
+            patch.types.iter().filter(|ty| !ty.key.starts_with(['(', '[']) || manifest.types.contains_key(&ty.key))
+        {
             if let Some(Keyed::Type(ty)) = keyed(db, &ty.key) {
                 names.extend(
                     ty.declared(db)

@@ -298,6 +298,9 @@ impl Session {
         };
         flight.due = None;
         let reason = match flight.patch.types.is_empty() {
+            _ if self.stop.is_some() => {
+                "the stopped code uses the old layout; `skip-frame` or `abort` lets the save in"
+            }
             true => "the program has not reached a frame boundary",
             false => "the program has not reached a frame boundary, or the next iteration of its frame loop",
         };

@@ -43,8 +43,11 @@ pub fn install(thread: Thread, mut new: Box<LoadedPatch>, checkpoint: Option<u32
             let committed = migration.commit(thread, &mut program, &new.patch);
             program.add_globals(thread.memory, &new.patch, fresh);
             program.commit(thread.memory, &mut new);
-            program.trap(&committed.changed);
-            outcome.stale = program.stale(thread, &frames, &new.patch);
+            let trapped = program.trap(&committed.changed);
+            outcome.stale = program.stale(thread, &frames, &new.patch, &trapped);
+            let mended = program.retry_abandoned(thread.memory, |name| new.patch.kept.contains(name));
+            new.patch.kept.retain(|name| !mended.contains(name));
+            new.patch.names.extend(mended);
             let code = |(key, address): (Key, usize)| Some((program.cells.get(&key)?.stub(), address));
             rehashes = committed.rehashes.into_iter().filter_map(code).collect();
             (outcome.names, outcome.kept, outcome.dropped) =
@@ -240,10 +243,11 @@ impl Program {
         self.hints.iter().any(|hint| hint.owner.as_deref() == owner && hint.old == old && hint.new == new)
     }
 
-    /// Points the retired cells with these keys, whose code is for layouts that are gone, at a trap.
-    fn trap(&mut self, changed: &rustc_hash::FxHashSet<Key>) {
+    /// Points the retired cells with these keys, whose code is for layouts that are gone, at a trap. Gives those that
+    /// were not trapped before.
+    fn trap(&mut self, changed: &rustc_hash::FxHashSet<Key>) -> Vec<usize> {
         if changed.is_empty() {
-            return;
+            return Vec::new();
         }
         let is_unsafe = |version: &Arc<super::Version>| {
             changed.contains(version.key()) || version.unit.description.uses.iter().any(|key| changed.contains(key))
@@ -251,17 +255,18 @@ impl Program {
         let cells: Vec<usize> = self
             .cells
             .iter()
-            .filter(|cell| cell.is_retired && cell.version().is_some_and(is_unsafe))
+            .filter(|cell| cell.is_retired && !cell.is_trapped && cell.version().is_some_and(is_unsafe))
             .map(|cell| cell.address())
             .collect();
-        for address in cells {
+        for &address in &cells {
             self.cells.at(address).into_iter().for_each(|cell| cell.is_trapped = true);
             self.cells.point(address, crate::hooks::stale_trap());
         }
+        cells
     }
 
     /// The functions that the patch changed but whose old code is still to run.
-    fn stale(&self, thread: Thread, frames: &[Frame], patch: &Patch) -> Vec<(String, Key)> {
+    fn stale(&self, thread: Thread, frames: &[Frame], patch: &Patch, trapped: &[usize]) -> Vec<(String, Key)> {
         let mut stale: Vec<(String, Key)> = Vec::new();
         let mut add = |version: &super::Version| {
             if stale.iter().all(|known| known.0 != version.unit.name) {
@@ -287,22 +292,10 @@ impl Program {
         // Only one that lives on under its name, with another signature.
         let lives_on = |version: &&Arc<super::Version>| patch.names.contains(&version.unit.name);
         stored.filter_map(|cell| cell.version()).filter(lives_on).for_each(|version| add(version));
+        // A stored value of one that has been removed worked until now, and no longer can.
+        let broken =
+            trapped.iter().map(|&cell| &self.cells[cell]).filter(|cell| cell.is_value && !is_library(&cell.key));
+        broken.filter_map(|cell| cell.version()).for_each(|version| add(version));
         stale
-    }
-}
-
-/// Gives the new globals their initial values, until one of them starts a transfer.
-pub fn run_initialisers(thread: Thread) {
-    while !thread.is_transferring() {
-        let code = {
-            let mut program = program();
-            let Some(key) = program.uninitialised.pop() else { return };
-            program
-                .manifest
-                .globals
-                .get(&key)
-                .and_then(|global| Some(program.cells.get(global.initialiser.as_ref()?)?.stub()))
-        };
-        code.into_iter().for_each(|code| thread.without_handlers(|| _ = thread.call(code, [0; 3])));
     }
 }

@@ -1,6 +1,7 @@
 //! What the program is running: its cells, modules, globals and literals.
 
 mod cells;
+mod initialise;
 mod install;
 mod load;
 mod optimised;
@@ -17,7 +18,8 @@ use flan_protocol::Key;
 use flan_protocol::messages::Rename;
 use flan_protocol::patch::{Manifest, Places, Unit};
 use flan_protocol::tables::{PartDescription, TypeDescription};
-pub use install::{Attempt, install, run_initialisers};
+pub use initialise::run_initialisers;
+pub use install::{Attempt, install};
 pub use load::{Loaded, LoadedPatch, load, load_patch};
 pub use optimised::{Offer, start_sampling};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -52,6 +54,8 @@ pub struct Program {
     pub hints: Vec<Rename>,
     /// The new globals that are still to get their initial values, last first.
     pub uninitialised: Vec<Key>,
+    /// The globals whose initialisers failed, and were left by a restart.
+    abandoned: Vec<Key>,
 }
 
 static PROGRAM: LazyLock<Mutex<Program>> = LazyLock::new(Mutex::default);

@@ -103,10 +103,7 @@ pub(super) fn heirs(memory: Memory, program: &Program, new: &LoadedPatch) -> (Ve
     gone.retain(|key| heirs.iter().all(|heir| heir.old != **key));
     added.retain(|(key, _)| patch.rename != Some(false) && heirs.iter().all(|heir| heir.new != **key));
     for (key, global) in added {
-        let holds_values = |old: &Global| {
-            global.initialiser.is_some()
-                || memory.slice::<u8>(old.storage.address(), old.storage.size).iter().any(|&byte| byte != 0)
-        };
+        let holds_values = |old: &Global| global.initialiser.is_some() || !old.storage.is_zero(memory);
         let is_alike = |old: &&Key| {
             program.globals.get(*old).is_some_and(|old| is_same_type(&old.ty, &global.ty) && holds_values(old))
         };

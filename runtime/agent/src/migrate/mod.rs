@@ -82,8 +82,11 @@ fn refusal(subject: &Key, reason: String) -> Refusal {
 fn question(subject: &Key, guesses: &[Guess]) -> Refusal {
     let list = |side: fn(&Guess) -> &str| guesses.iter().map(side).collect::<Vec<_>>().join(", ");
     let (from, to) = (list(|guess| &guess.1), list(|guess| &guess.2));
+    let clauses: Vec<String> =
+        guesses.iter().map(|(_, old, new)| format!("`{old}` is gone and `{new}` is new")).collect();
     let reason = format!(
-        "`{from}` is gone and `{to}` is new, with the same type: is that a rename, which keeps the values, or a replacement?"
+        "{}, with the same type: is that a rename, which keeps the values, or a replacement?",
+        clauses.join("; ")
     );
     Refusal { question: Some(Question { from, to }), ..refusal(subject, reason) }
 }
@@ -169,7 +172,7 @@ fn refuse_exposed(program: &Program, changed: &FxHashSet<Key>) -> Result<(), Ref
             return Err(refusal(
                 key,
                 format!(
-                    "`{}` cannot change: it reaches an `extern` or a `cast`, so C or a cast pointer may hold its values",
+                    "`{}` cannot change: it reaches an `extern`, a `cast` or `mem/bytes-of`, so C or a pointer of another type may hold its values",
                     ty.name
                 ),
             ));

@@ -175,8 +175,11 @@ impl Run<'_, '_> {
             else {
                 return Ok(());
             };
-            // If a `Vec` owns it, that has said how many of its values are live.
-            let (start, count, live) = (span.start, span.count, if span.to == 0 { span.count } else { 0 });
+            // If a `Vec` owns it, that has said how many of its values are live, but this may reach past its length.
+            let end = address - span.start
+                + reference.length.unwrap_or(1).saturating_mul(wanted.old.size as usize).min(span.bytes);
+            let reached = end.div_ceil((plans[pair].old.size as usize).max(1));
+            let (start, count, live) = (span.start, span.count, if span.to == 0 { span.count } else { reached });
             if self.locate(&plans[pair], address - start, start, count, &reference)?.is_none() {
                 return Ok(());
             }
