@@ -35,15 +35,22 @@ impl Memory {
     }
 
     /// The same for a few bytes that do not overlap, without a call.
-    #[inline]
+    #[inline(always)]
     pub fn copy_small(self, to: usize, from: usize, size: usize) {
-        let ends = |width: usize| [0, size - width].into_iter();
         match size {
-            4..8 => ends(4).for_each(|at| self.write(to + at, self.read::<u32>(from + at))),
-            8..16 => ends(8).for_each(|at| self.write(to + at, self.read::<u64>(from + at))),
-            16..=32 => ends(16).for_each(|at| self.write(to + at, self.read::<u128>(from + at))),
+            4..8 => self.copy_ends::<u32>(to, from, size),
+            8..16 => self.copy_ends::<u64>(to, from, size),
+            16..=32 => self.copy_ends::<u128>(to, from, size),
             _ => self.copy(to, from, size),
         }
+    }
+
+    /// Copies the first `T` of a range and the last, which together cover it.
+    #[inline(always)]
+    fn copy_ends<T: Copy>(self, to: usize, from: usize, size: usize) {
+        let last = size - size_of::<T>();
+        self.write(to, self.read::<T>(from));
+        self.write(to + last, self.read::<T>(from + last));
     }
 
     #[inline]

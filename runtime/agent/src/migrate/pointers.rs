@@ -32,7 +32,7 @@ impl Run<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pointer(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let mut target: usize = self.memory.read(from);
         if target != 0 && self.matters(pair) {
@@ -106,7 +106,7 @@ impl Run<'_, '_> {
         &mut places[cell as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn reach_cell(&mut self, (chunk, cell, address): (usize, u32, usize), pair: Pair) -> Result<usize, Obstacle> {
         let plan = &self.planner.plans[pair];
         let obstacle =
@@ -142,7 +142,7 @@ impl Run<'_, '_> {
         *self.destination(chunk, cell) = to;
         // One that leads nowhere cannot recurse, and is converted while it is in the cache.
         match &plan.fast {
-            Some(steps) if !plan.has_pointers => self.steps(plan, steps, address, to)?,
+            Some(steps) if !plan.has_pointers && to != address => self.copies(plan, steps, address, to)?,
             _ => self.work.push((pair, address, to, 1)),
         }
         Ok(to)

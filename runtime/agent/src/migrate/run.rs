@@ -201,12 +201,35 @@ impl<'a, 'p> Run<'a, 'p> {
             (from != to).then(|| self.memory.copy(to, from, count * old_size));
             return Ok(());
         }
-        (0..count).try_for_each(|index| {
-            self.steps(plan, plan.fast.as_ref().unwrap_or(&plan.steps), from + index * old_size, to + index * new_size)
-        })
+        let mut places = (0..count).map(|index| (from + index * old_size, to + index * new_size));
+        match plan.fast.as_deref() {
+            Some(&[Step { from: 0, to: 0, op: Op::Pointer(pair) }]) => {
+                self.built.writes.reserve(if from == to { count } else { 0 });
+                places.try_for_each(|(from, to)| self.pointer(pair, from, to))
+            }
+            Some(steps) if from != to => places.try_for_each(|(from, to)| self.copies(plan, steps, from, to)),
+            steps => places.try_for_each(|(from, to)| self.steps(plan, steps.unwrap_or(&plan.steps), from, to)),
+        }
     }
 
-    pub fn steps(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
+    /// `steps` for a value that moves, without a call for the kinds of step that most of them are.
+    #[inline(always)]
+    pub fn copies(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
+        for step in steps {
+            let (from, size) = match &step.op {
+                Op::Copy(size) => (start + step.from as usize, *size as usize),
+                Op::Fill(bytes) => (bytes.as_ptr() as usize, bytes.len()),
+                _ => {
+                    self.steps(plan, std::slice::from_ref(step), start, end)?;
+                    continue;
+                }
+            };
+            self.memory.copy_small(end + step.to as usize, from, size);
+        }
+        Ok(())
+    }
+
+    fn steps(&mut self, plan: &'a Plan, steps: &'a [Step], start: usize, end: usize) -> Result<(), Obstacle> {
         let (memory, plans) = (self.memory, &self.planner.plans);
         let obstacle = |why: String| Box::new((plan.old.key.clone(), why));
         for step in steps {
