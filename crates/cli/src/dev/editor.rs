@@ -1,8 +1,10 @@
 //! The line editor, on a thread of its own: history, completion, forms of several lines, and single keys.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use flan_syntax::{Kind, Tree};
 use rustix::termios::Termios;
@@ -11,8 +13,8 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{
-    Cmd, CompletionType, ConditionalEventHandler, Config, Context, Editor, EventContext, EventHandler, KeyEvent,
-    Movement, RepeatCount,
+    Cmd, CompletionType, ConditionalEventHandler, Config, Context, Editor, EventContext, EventHandler, ExternalPrinter,
+    KeyEvent, Movement, RepeatCount,
 };
 
 use super::Event;
@@ -20,6 +22,7 @@ use super::screen::Printer;
 use super::terminal::suspend;
 
 const HISTORY_LINES: usize = 1000;
+const STUCK_AFTER: Duration = Duration::from_millis(300);
 
 /// What a line that is entered now would be for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -142,9 +145,22 @@ fn history_file() -> Option<PathBuf> {
     Some(folder.join("history"))
 }
 
+/// A printer that shows whether it is in the middle of a print.
+struct WatchedPrinter<P>(P, Arc<AtomicBool>);
+
+impl<P: ExternalPrinter> ExternalPrinter for WatchedPrinter<P> {
+    fn print(&mut self, text: String) -> rustyline::Result<()> {
+        self.1.store(true, Ordering::Relaxed);
+        let outcome = self.0.print(text);
+        self.1.store(false, Ordering::Relaxed);
+        outcome
+    }
+}
+
 pub struct LineEditor {
     editor: Editor<Helper, FileHistory>,
     helper: Helper,
+    is_printing: Arc<AtomicBool>,
 }
 
 impl LineEditor {
@@ -155,12 +171,23 @@ impl LineEditor {
         for key in [KeyEvent::ctrl('C'), KeyEvent::ctrl('Z'), KeyEvent::from('y'), KeyEvent::from('n')] {
             editor.bind_sequence(key, EventHandler::Conditional(Box::new(helper.clone())));
         }
-        Ok(LineEditor { editor, helper })
+        Ok(LineEditor { editor, helper, is_printing: Arc::default() })
     }
 
     /// What prints above the line, if the terminal can do that.
     pub fn printer(&mut self) -> Option<Printer> {
-        Some(Box::new(self.editor.create_external_printer().ok()?))
+        Some(Box::new(WatchedPrinter(self.editor.create_external_printer().ok()?, self.is_printing.clone())))
+    }
+
+    /// Says whether there is another turn. A print that began during the last read may be waiting for the next, on the
+    /// very thread that gives the turns, so that one is taken without being given.
+    fn await_turn(&self, turns: &Receiver<()>) -> bool {
+        loop {
+            match turns.recv_timeout(STUCK_AFTER) {
+                Err(RecvTimeoutError::Timeout) if !self.is_printing.load(Ordering::Relaxed) => {}
+                outcome => return outcome != Err(RecvTimeoutError::Disconnected),
+            }
+        }
     }
 
     /// Reads a line for each turn that it is given.
@@ -168,7 +195,7 @@ impl LineEditor {
         // The REPL is still of use where its history cannot be kept.
         let history = history_file();
         history.iter().for_each(|file| _ = self.editor.load_history(file));
-        for () in turns {
+        while self.await_turn(turns) {
             let event = match self.editor.readline(&self.helper.mode) {
                 Ok(line) => {
                     // What the program reads is not code, and may be a secret.
@@ -185,6 +212,8 @@ impl LineEditor {
                 }
                 Err(_) => Event::EndOfInput,
             };
+            // A turn that was taken early has been given since.
+            turns.try_iter().for_each(drop);
             self.helper.events.send(event).ok();
         }
     }

@@ -75,3 +75,13 @@ fn a_dumb_terminal_has_the_repl_without_escape_codes() {
     dev.type_ahead(CTRL_C);
     assert!(dev.finish().success());
 }
+
+#[test]
+fn a_line_is_answered_though_prints_were_waiting_when_it_ended() {
+    let mut dev =
+        Dev::start("(import time \"core:time\") (defn main [] Unit (while true (println \"tick\") (time/sleep 4)))");
+    for n in 0..3 {
+        // The editor takes no print while it has keys, and typing at the start of a line keeps it busy.
+        dev.ask(&format!("(+ 1000 {n})\x01{}", " ".repeat(1000)), &format!("=> {}", 1000 + n));
+    }
+}
