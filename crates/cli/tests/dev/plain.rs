@@ -25,6 +25,8 @@ fn it_follows_saves_passes_stdin_on_and_ends_with_the_programs_status() {
     let mut input = dev.child.stdin.take().unwrap();
     writeln!(input, "one").unwrap();
     assert_eq!([dev.line(), dev.line()], ["2 arguments", "heard one"]);
+    // An earlier edit would be part of attaching, and no save.
+    eventually("it had attached", || folder.read("log").contains("started in"));
     edit(&folder, "heard", "got");
     eventually("the save was reported", || folder.read("log").contains("installed `answer` in "));
     writeln!(input, "two").unwrap();
