@@ -25,3 +25,21 @@ pub fn resident_bytes(pid: u32) -> u64 {
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("the process is resident");
     line.trim_end_matches("kB").trim().parse::<u64>().expect("the size is a number") * 1024
 }
+
+/// Waits for something that ought to happen.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + PATIENCE;
+    while !is_so() {
+        assert!(std::time::Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+}
+
+/// The stdout of a command that must succeed.
+#[track_caller]
+pub fn stdout(output: std::process::Output) -> String {
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{}\n{stdout}{stderr}", output.status);
+    String::from_utf8(output.stdout).expect("the output is UTF-8")
+}

@@ -164,11 +164,8 @@ impl Rig {
 
     #[track_caller]
     pub fn attach(folder: Folder, program: Running) -> Rig {
-        let (socket, deadline) = (folder.path(&format!("flan/{}.sock", program.pid())), Instant::now() + PATIENCE);
-        while !socket.exists() {
-            assert!(Instant::now() < deadline, "the program never listened");
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        let socket = folder.path(&format!("flan/{}.sock", program.pid()));
+        crate::eventually("the program listened", || socket.exists());
         let mut client = folder.server(program.pid());
         client.wait("flan/didAttach");
         Rig { client, program, folder }

@@ -11,9 +11,8 @@ mod repl;
 mod saves;
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use flan_harness::{Folder, PATIENCE};
+use flan_harness::{Folder, eventually};
 
 /// Prints its greeting whenever that changes.
 const GREETER: &str = r#"(import time "core:time")
@@ -37,15 +36,6 @@ fn folder(source: &str) -> Folder {
 
 fn edit(folder: &Folder, from: &str, to: &str) {
     folder.write("main.flan", &folder.edited("main.flan", from, to));
-}
-
-#[track_caller]
-fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !is_so() {
-        assert!(Instant::now() < deadline, "it never happened that {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 /// One that has ended counts as gone even if nobody has waited for it yet.

@@ -14,9 +14,8 @@ mod signals;
 mod wasm;
 
 use std::path::{Path, PathBuf};
-use std::process::Output;
 
-use flan_harness::Folder;
+use flan_harness::{Folder, stdout};
 
 /// Each way to build a program. They must all behave the same.
 const MODES: [&[&str]; 4] = [&["-O0"], &["-O2"], &["--x86"], &["--dev"]];
@@ -39,13 +38,6 @@ fn flan_files(folder: &str) -> Vec<PathBuf> {
 
 fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
-}
-
-/// The stdout of a command that must succeed.
-#[track_caller]
-fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{}\n{}{}", output.status, text(&output.stdout), text(&output.stderr));
-    text(&output.stdout)
 }
 
 #[track_caller]

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
-use std::time::{Duration, Instant};
 
-use flan_harness::PATIENCE;
+use flan_harness::eventually;
 use flan_syntax::{Kind, Tree, forms, kind_of};
 
 use crate::{folder, stdout};
@@ -31,15 +30,6 @@ fn gated(source: &str) -> String {
     )
 }
 
-#[track_caller]
-fn wait_until(holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
 /// The program's other files are in `support`, beside it.
 pub fn run(path: &Path) -> Output {
     let read = |path: &Path| std::fs::read_to_string(path).unwrap();
@@ -56,7 +46,7 @@ pub fn run(path: &Path) -> Output {
     stdout(folder.flan(&["build", "--dev", name, "-o", "program"]));
     let mut command = folder.command(folder.path("program"));
     let program = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    wait_until(|| folder.path(&format!("flan/{}.sock", program.id())).exists());
+    eventually("the program listened", || folder.path(&format!("flan/{}.sock", program.id())).exists());
     files.iter().for_each(|(name, text)| folder.write(name, text));
     let report = stdout(folder.flan(&["reload", &program.id().to_string()]));
     assert!(report.starts_with("installed"), "{name}: {report}");
@@ -65,6 +55,6 @@ pub fn run(path: &Path) -> Output {
     let serves = |thread: std::fs::DirEntry| {
         std::fs::read(thread.path().join("comm")).is_ok_and(|name| name == b"flan-client\n")
     };
-    wait_until(|| !threads.read_dir().unwrap().flatten().any(serves));
+    eventually("its client had gone", || !threads.read_dir().unwrap().flatten().any(serves));
     program.wait_with_output().unwrap()
 }

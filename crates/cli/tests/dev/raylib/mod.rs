@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Output;
 use std::sync::Once;
 
-use flan_harness::{Display, Folder, Rig};
+use flan_harness::{Display, Folder, Rig, stdout};
 
 const RAYWHITE: u32 = 0xf5f5f5;
 const GOLD: u32 = 0xffcb00;
@@ -47,12 +47,6 @@ fn example(display: &Display, name: &str, root: &str) -> Folder {
     assert!(copied.unwrap().success());
     std::fs::copy(original.join(root), folder.path("main.flan")).unwrap();
     folder
-}
-
-#[track_caller]
-fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }
 
 #[track_caller]
