@@ -5,23 +5,40 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let runtime = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../runtime").canonicalize()?;
+    let runtime = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../runtime")
+        .canonicalize()?;
     let mut table = String::from("&[\n");
     for collection in ["core", "vendor"] {
-        println!("cargo::rerun-if-changed={}", runtime.join(collection).display());
-        list(&runtime.join(collection), &format!("{collection}:"), &mut table)?;
+        println!(
+            "cargo::rerun-if-changed={}",
+            runtime.join(collection).display()
+        );
+        list(
+            &runtime.join(collection),
+            &format!("{collection}:"),
+            &mut table,
+        )?;
     }
-    fs::write(PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("library.rs"), table + "]")
+    fs::write(
+        PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default()).join("library.rs"),
+        table + "]",
+    )
 }
 
 fn list(folder: &Path, prefix: &str, table: &mut String) -> io::Result<()> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     for path in paths {
         let name = format!("{prefix}{}", path.file_stem().unwrap_or_default().display());
         if path.is_dir() {
             list(&path, &format!("{name}/"), table)?;
-        } else if path.extension().is_some_and(|extension| extension == "flan") {
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "flan")
+        {
             writeln!(table, "({name:?}, include_str!({path:?})),").map_err(io::Error::other)?;
         }
     }

@@ -28,7 +28,13 @@ pub struct NoDisk;
 impl Loader for NoDisk {
     fn canonical(&self, path: &Path) -> PathBuf {
         let mut canonical = PathBuf::new();
-        path.iter().for_each(|part| if part == ".." { _ = canonical.pop() } else { canonical.push(part) });
+        path.iter().for_each(|part| {
+            if part == ".." {
+                _ = canonical.pop()
+            } else {
+                canonical.push(part)
+            }
+        });
         canonical
     }
 
@@ -96,7 +102,9 @@ impl File {
                 true => (library::source(&self.name(db)), Durability::HIGH),
                 false => (db.shared().loader.read(self.path(db)), Durability::LOW),
             };
-            Input::builder(text.map(Tree::read), Vec::new(), Vec::new()).durability(durability).new(db)
+            Input::builder(text.map(Tree::read), Vec::new(), Vec::new())
+                .durability(durability)
+                .new(db)
         })
     }
 }
@@ -163,8 +171,18 @@ impl Database {
         listener: Option<Box<dyn Fn(salsa::Event) + Send + Sync>>,
     ) -> Database {
         let (inputs, known, keys, interpreted, runaways) = Default::default();
-        let shared = Arc::new(Shared { loader: Box::new(loader), inputs, known, keys, interpreted, runaways });
-        Database { storage: salsa::Storage::new(listener), shared }
+        let shared = Arc::new(Shared {
+            loader: Box::new(loader),
+            inputs,
+            known,
+            keys,
+            interpreted,
+            runaways,
+        });
+        Database {
+            storage: salsa::Storage::new(listener),
+            shared,
+        }
     }
 
     /// Gives a file new text, and says whether it differs from what it had.
@@ -189,7 +207,15 @@ impl Database {
 
     /// Sets the forms that were sent for a file without saving it, and says whether they have changed.
     pub fn set_unsaved(&mut self, file: File, forms: &[String]) -> bool {
-        let first_node = |text: &String| Some(Tree::read(text.clone()).syntax().first_child()?.green().into_owned());
+        let first_node = |text: &String| {
+            Some(
+                Tree::read(text.clone())
+                    .syntax()
+                    .first_child()?
+                    .green()
+                    .into_owned(),
+            )
+        };
         let nodes: Vec<GreenNode> = forms.iter().filter_map(first_node).collect();
         let input = file.input(self);
         let changed = *input.unsaved(self) != nodes;
@@ -216,6 +242,10 @@ impl Database {
 
     /// The user's files that have been asked for, found or not.
     pub fn loaded_files(&self) -> Vec<File> {
-        lock(&self.shared.inputs).keys().copied().filter(|file| !file.is_library(self)).collect()
+        lock(&self.shared.inputs)
+            .keys()
+            .copied()
+            .filter(|file| !file.is_library(self))
+            .collect()
     }
 }

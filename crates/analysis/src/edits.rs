@@ -29,8 +29,13 @@ pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
             continue;
         }
         let def = Def::new(db, View::whole(db, file), header.name, header.duplicate);
-        let is_plain = header.kind.is_function() && header.duplicate == 0 && signature(db, def).generics.is_empty();
-        if !is_plain || !heading(before)?.eq(heading(after)?) || lock(&db.shared().interpreted).contains(&def) {
+        let is_plain = header.kind.is_function()
+            && header.duplicate == 0
+            && signature(db, def).generics.is_empty();
+        if !is_plain
+            || !heading(before)?.eq(heading(after)?)
+            || lock(&db.shared().interpreted).contains(&def)
+        {
             return None;
         }
         changed.push(def);
@@ -45,8 +50,12 @@ pub(crate) fn is_same(a: Element, b: Element) -> bool {
 
 /// A function's forms up to and including its return type, leaving out its docstring.
 fn heading(element: Element<'_>) -> Option<impl Iterator<Item = Element<'_>>> {
-    let node = element.into_node().filter(|_| kind_of(element) == Kind::List)?;
-    let has_docstring = forms(node).nth(2).is_some_and(|(_, third)| kind_of(third) == Kind::String);
+    let node = element
+        .into_node()
+        .filter(|_| kind_of(element) == Kind::List)?;
+    let has_docstring = forms(node)
+        .nth(2)
+        .is_some_and(|(_, third)| kind_of(third) == Kind::String);
     Some(
         forms(node)
             .enumerate()

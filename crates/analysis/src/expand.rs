@@ -10,18 +10,30 @@ const WIDTH: usize = 100;
 
 /// Each top-level form of a file, or only the definition of `name`.
 pub fn expand_file(db: &dyn Db, file: File, name: Option<&str>) -> Vec<String> {
-    let items = scope(db, View::whole(db, file)).items.iter().filter(|item| item.kind != ItemKind::Call);
-    let wanted =
-        items.filter(|item| name.is_none_or(|name| item.def.name(db) == name || item.def.test_name(db) == name));
-    wanted.map(|item| expand_form(db, item.def, item.def.form(db))).collect()
+    let items = scope(db, View::whole(db, file))
+        .items
+        .iter()
+        .filter(|item| item.kind != ItemKind::Call);
+    let wanted = items.filter(|item| {
+        name.is_none_or(|name| item.def.name(db) == name || item.def.test_name(db) == name)
+    });
+    wanted
+        .map(|item| expand_form(db, item.def, item.def.form(db)))
+        .collect()
 }
 
 /// A form of `def` with every macro call in it expanded, laid out over lines.
 pub fn expand_form(db: &dyn Db, def: Def, form: &Form) -> String {
     // Only the checker knows which lists are calls, and which names a local hides.
-    let expansions = if def.kind(db).has_body() { crate::check::expansions(db, def) } else { Vec::new() };
+    let expansions = if def.kind(db).has_body() {
+        crate::check::expansions(db, def)
+    } else {
+        Vec::new()
+    };
     let mut by_position: FxHashMap<u32, Vec<&(Form, Form)>> = FxHashMap::default();
-    expansions.iter().for_each(|pair| by_position.entry(pair.0.at.index).or_default().push(pair));
+    expansions
+        .iter()
+        .for_each(|pair| by_position.entry(pair.0.at.index).or_default().push(pair));
     show(&substitute(form, &by_position))
 }
 
@@ -34,11 +46,21 @@ pub fn show(form: &Form) -> String {
 }
 
 fn substitute(form: &Form, expansions: &FxHashMap<u32, Vec<&(Form, Form)>>) -> Form {
-    match (expansions.get(&form.at.index).and_then(|pairs| pairs.iter().find(|pair| pair.0 == *form)), &form.kind) {
+    match (
+        expansions
+            .get(&form.at.index)
+            .and_then(|pairs| pairs.iter().find(|pair| pair.0 == *form)),
+        &form.kind,
+    ) {
         (Some((call, expansion)), _) if call != expansion => substitute(expansion, expansions),
-        (None, FormKind::Group { kind, items, .. }) => {
-            Form::group(*kind, items.iter().map(|item| substitute(item, expansions)).collect::<Vec<_>>(), form.at)
-        }
+        (None, FormKind::Group { kind, items, .. }) => Form::group(
+            *kind,
+            items
+                .iter()
+                .map(|item| substitute(item, expansions))
+                .collect::<Vec<_>>(),
+            form.at,
+        ),
         _ => form.clone(),
     }
 }
@@ -52,16 +74,26 @@ fn distinguish(form: &Form) -> Form {
             marks.extend(Some(symbol.mark).filter(|mark| !marks.contains(mark)));
         }
         bound.extend(
-            part.vector().unwrap_or_default().iter().filter_map(Form::symbol).filter(|symbol| symbol.mark != 0),
+            part.vector()
+                .unwrap_or_default()
+                .iter()
+                .filter_map(Form::symbol)
+                .filter(|symbol| symbol.mark != 0),
         );
     });
-    form.map_symbols(&|symbol| match marks[&symbol.name].iter().position(|&mark| mark == symbol.mark) {
+    form.map_symbols(&|symbol| match marks[&symbol.name]
+        .iter()
+        .position(|&mark| mark == symbol.mark)
+    {
         Some(index)
             if bound.contains(&symbol)
                 && marks[&symbol.name].len() > 1
                 && crate::items::Builtin::named(symbol.name).is_none() =>
         {
-            Symbol { name: format!("{}#{}", symbol.name.trim_end_matches('#'), index + 1).into(), ..symbol }
+            Symbol {
+                name: format!("{}#{}", symbol.name.trim_end_matches('#'), index + 1).into(),
+                ..symbol
+            }
         }
         _ => symbol,
     })
@@ -69,21 +101,35 @@ fn distinguish(form: &Form) -> Form {
 
 /// Breaks a form that is too long for a line. The formatter indents it afterwards.
 fn lay_out(form: &Form, out: &mut String) {
-    let flat = (form.size() < WIDTH as u32).then(|| form.to_string()).filter(|flat| flat.len() <= WIDTH - 30);
+    let flat = (form.size() < WIDTH as u32)
+        .then(|| form.to_string())
+        .filter(|flat| flat.len() <= WIDTH - 30);
     let (None, FormKind::Group { kind, items, .. }) = (&flat, &form.kind) else {
         return out.push_str(&flat.unwrap_or_else(|| form.to_string()));
     };
     let on_first_line = match form.call().map(|call| call.0.name.as_str()) {
-        Some("defn" | "defn-") => 4 + usize::from(items.get(2).is_some_and(|third| third.string().is_some())),
+        Some("defn" | "defn-") => {
+            4 + usize::from(items.get(2).is_some_and(|third| third.string().is_some()))
+        }
         Some("defmacro" | "fn") => 3,
         Some("do" | "cond") | None => 1,
         Some(_) => 2,
     };
     let in_pairs = matches!(kind, Group::Vector | Group::Map)
-        || form.call().is_some_and(|call| call.0.name == "cond" || call.0.name == "match");
+        || form
+            .call()
+            .is_some_and(|call| call.0.name == "cond" || call.0.name == "match");
     out.push_str(kind.delimiters().0);
     for (index, item) in items.iter().enumerate() {
-        let ends_pair = in_pairs && (index + if *kind == Group::List { on_first_line } else { 0 }) % 2 == 1;
+        let ends_pair = in_pairs
+            && (index
+                + if *kind == Group::List {
+                    on_first_line
+                } else {
+                    0
+                })
+                % 2
+                == 1;
         out.push_str(if index == 0 {
             ""
         } else if index < on_first_line || ends_pair {

@@ -59,7 +59,10 @@ pub enum Literal {
 
 impl Literal {
     pub fn integer(value: i128) -> Literal {
-        Literal::Integer { negative: value < 0, magnitude: value.unsigned_abs() as u64 }
+        Literal::Integer {
+            negative: value < 0,
+            magnitude: value.unsigned_abs() as u64,
+        }
     }
 
     pub fn float(double: f64, single: f32) -> Literal {
@@ -68,8 +71,14 @@ impl Literal {
 
     pub fn as_integer(self) -> Option<i128> {
         match self {
-            Literal::Integer { negative: true, magnitude } => Some(-i128::from(magnitude)),
-            Literal::Integer { negative: false, magnitude } => Some(magnitude.into()),
+            Literal::Integer {
+                negative: true,
+                magnitude,
+            } => Some(-i128::from(magnitude)),
+            Literal::Integer {
+                negative: false,
+                magnitude,
+            } => Some(magnitude.into()),
             Literal::Character(c) => Some(u32::from(c).into()),
             Literal::Float(..) => None,
         }
@@ -108,17 +117,38 @@ pub struct Symbol {
 impl Form {
     pub fn group(kind: Group, items: impl Into<Arc<[Form]>>, at: Pos) -> Form {
         let items: Arc<[Form]> = items.into();
-        let depth = items.iter().map(Form::depth).max().unwrap_or(0).saturating_add(1);
+        let depth = items
+            .iter()
+            .map(Form::depth)
+            .max()
+            .unwrap_or(0)
+            .saturating_add(1);
         let size = items.iter().map(Form::size).fold(1, u32::saturating_add);
-        Form { kind: FormKind::Group { kind, depth, size, items }, at }
+        Form {
+            kind: FormKind::Group {
+                kind,
+                depth,
+                size,
+                items,
+            },
+            at,
+        }
     }
 
     pub fn depth(&self) -> u16 {
-        if let FormKind::Group { depth, .. } = self.kind { depth } else { 0 }
+        if let FormKind::Group { depth, .. } = self.kind {
+            depth
+        } else {
+            0
+        }
     }
 
     pub fn size(&self) -> u32 {
-        if let FormKind::Group { size, .. } = self.kind { size } else { 1 }
+        if let FormKind::Group { size, .. } = self.kind {
+            size
+        } else {
+            1
+        }
     }
 
     pub fn items_of(&self, wanted: Group) -> Option<&[Form]> {
@@ -130,7 +160,11 @@ impl Form {
 
     /// The forms directly inside this one.
     pub fn children(&self) -> &[Form] {
-        if let FormKind::Group { items, .. } = &self.kind { items } else { &[] }
+        if let FormKind::Group { items, .. } = &self.kind {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn list(&self) -> Option<&[Form]> {
@@ -142,7 +176,11 @@ impl Form {
     }
 
     pub fn symbol(&self) -> Option<Symbol> {
-        if let FormKind::Symbol(symbol) = self.kind { Some(symbol) } else { None }
+        if let FormKind::Symbol(symbol) = self.kind {
+            Some(symbol)
+        } else {
+            None
+        }
     }
 
     pub fn name(&self) -> Option<Name> {
@@ -154,11 +192,19 @@ impl Form {
     }
 
     pub fn keyword(&self) -> Option<Name> {
-        if let FormKind::Keyword(name) = self.kind { Some(name) } else { None }
+        if let FormKind::Keyword(name) = self.kind {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn string(&self) -> Option<&Arc<str>> {
-        if let FormKind::String(text) = &self.kind { Some(text) } else { None }
+        if let FormKind::String(text) = &self.kind {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The name at the head of a list, and the forms after it.
@@ -176,10 +222,18 @@ impl Form {
     /// A copy with each symbol changed.
     pub fn map_symbols(&self, change: &impl Fn(Symbol) -> Symbol) -> Form {
         match &self.kind {
-            FormKind::Symbol(symbol) => Form { kind: FormKind::Symbol(change(*symbol)), at: self.at },
-            FormKind::Group { kind, items, .. } => {
-                Form::group(*kind, items.iter().map(|item| item.map_symbols(change)).collect::<Arc<_>>(), self.at)
-            }
+            FormKind::Symbol(symbol) => Form {
+                kind: FormKind::Symbol(change(*symbol)),
+                at: self.at,
+            },
+            FormKind::Group { kind, items, .. } => Form::group(
+                *kind,
+                items
+                    .iter()
+                    .map(|item| item.map_symbols(change))
+                    .collect::<Arc<_>>(),
+                self.at,
+            ),
             _ => self.clone(),
         }
     }
@@ -207,7 +261,10 @@ impl fmt::Display for Literal {
             Literal::Character('\t') => write!(f, "\\tab"),
             Literal::Character('\r') => write!(f, "\\return"),
             Literal::Character(c) => write!(f, "\\{c}"),
-            Literal::Integer { negative, magnitude } => write!(f, "{}{magnitude}", if negative { "-" } else { "" }),
+            Literal::Integer {
+                negative,
+                magnitude,
+            } => write!(f, "{}{magnitude}", if negative { "-" } else { "" }),
             Literal::Float(bits, _) => write!(f, "{:?}", f64::from_bits(bits)),
         }
     }

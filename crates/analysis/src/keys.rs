@@ -43,8 +43,16 @@ fn register(db: &dyn Db, text: String, keyed: Keyed) -> Key {
 
 /// The name and then the file, quoted so that no path can be mistaken for more of a key.
 fn qualified(db: &dyn Db, def: Def) -> String {
-    let round = def.view(db).round(db).map(|round| format!("#{round}")).unwrap_or_default();
-    format!("{}@{:?}{round}", def.name(db), def.file(db).name(db).as_str())
+    let round = def
+        .view(db)
+        .round(db)
+        .map(|round| format!("#{round}"))
+        .unwrap_or_default();
+    format!(
+        "{}@{:?}{round}",
+        def.name(db),
+        def.file(db).name(db).as_str()
+    )
 }
 
 fn type_text(db: &dyn Db, ty: Ty) -> String {
@@ -62,7 +70,11 @@ fn interned_type_key(db: &dyn Db, key: TypeKey) -> Key {
 
 #[salsa::tracked]
 pub fn global_key(db: &dyn Db, def: Def) -> Key {
-    register(db, format!("global {}", qualified(db, def)), Keyed::Global(def))
+    register(
+        db,
+        format!("global {}", qualified(db, def)),
+        Keyed::Global(def),
+    )
 }
 
 /// A function's key holds its signature, so that a call never meets code with other parameters.
@@ -70,17 +82,30 @@ pub fn global_key(db: &dyn Db, def: Def) -> Key {
 pub fn instance_key(db: &dyn Db, instance: Instance) -> Key {
     let (def, arguments) = (instance.def(db), instance.arguments(db));
     let mut text = qualified(db, def);
-    arguments.iter().for_each(|&argument| text += &format!(" {}", type_text(db, argument)));
+    arguments
+        .iter()
+        .for_each(|&argument| text += &format!(" {}", type_text(db, argument)));
     match def.kind(db) {
         ItemKind::Global | ItemKind::Const => text.insert_str(0, "value "),
         // The library's signatures cannot change under a running program.
         _ if def.is_library(db) => {}
         _ => {
             let signature = signature(db, def);
-            let parameters = signature.parameters.iter().map(|parameter| parameter.ty).collect();
+            let parameters = signature
+                .parameters
+                .iter()
+                .map(|parameter| parameter.ty)
+                .collect();
             text += &format!(
                 " {}",
-                type_text(db, Ty::new(TyKind::Function(Convention::Flan, parameters, signature.result())))
+                type_text(
+                    db,
+                    Ty::new(TyKind::Function(
+                        Convention::Flan,
+                        parameters,
+                        signature.result()
+                    ))
+                )
             );
         }
     }
@@ -90,8 +115,10 @@ pub fn instance_key(db: &dyn Db, instance: Instance) -> Key {
 pub fn source_key(db: &dyn Db, source: Source) -> Key {
     match source {
         Source::Body(instance) => instance_key(db, instance).clone(),
-        Source::Callback(instance) => {
-            register(db, format!("callback {}", instance_key(db, instance)), Keyed::Unit(source))
-        }
+        Source::Callback(instance) => register(
+            db,
+            format!("callback {}", instance_key(db, instance)),
+            Keyed::Unit(source),
+        ),
     }
 }

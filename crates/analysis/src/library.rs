@@ -8,7 +8,8 @@ pub const PACKAGES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/librar
 
 /// Tells one version of the library from another.
 pub fn fingerprint() -> u64 {
-    static HASH: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| flan_mir::fingerprint(&PACKAGES));
+    static HASH: std::sync::LazyLock<u64> =
+        std::sync::LazyLock::new(|| flan_mir::fingerprint(&PACKAGES));
     *HASH
 }
 
@@ -29,12 +30,17 @@ pub fn hides_fields(name: &str) -> bool {
 /// The package that is usually imported as `alias`.
 pub fn package_for_alias(alias: &str) -> Option<&'static str> {
     let stem = if alias == "rl" { "raylib" } else { alias };
-    PACKAGES.iter().map(|package| package.0).find(|name| name.split_once(':').is_some_and(|parts| parts.1 == stem))
+    PACKAGES
+        .iter()
+        .map(|package| package.0)
+        .find(|name| name.split_once(':').is_some_and(|parts| parts.1 == stem))
 }
 
 pub(crate) fn source(name: &str) -> Result<String, Unreadable> {
     let found = PACKAGES.iter().find(|package| package.0 == name);
-    found.map(|package| package.1.into()).ok_or_else(|| Unreadable::Missing("the library has no such package".into()))
+    found
+        .map(|package| package.1.into())
+        .ok_or_else(|| Unreadable::Missing("the library has no such package".into()))
 }
 
 macro_rules! known {
@@ -104,6 +110,13 @@ pub fn known(db: &dyn Db) -> &Known {
 impl Known {
     /// Whether a call of `def` makes the `while` around it a frame loop.
     pub fn is_boundary(&self, def: Def) -> bool {
-        [self.poll, self.wait, self.sleep, self.read_line, self.frame_boundary].contains(&def)
+        [
+            self.poll,
+            self.wait,
+            self.sleep,
+            self.read_line,
+            self.frame_boundary,
+        ]
+        .contains(&def)
     }
 }

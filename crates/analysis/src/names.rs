@@ -22,20 +22,30 @@ pub(crate) struct Names<'db> {
 impl<'db> Names<'db> {
     pub fn new(db: &'db dyn Db, def: Def) -> Names<'db> {
         let (report, type_variables) = Default::default();
-        Names { db, def, view: def.view(db), report, type_variables, declares_type_variables: false }
+        Names {
+            db,
+            def,
+            view: def.view(db),
+            report,
+            type_variables,
+            declares_type_variables: false,
+        }
     }
 
     /// The view in which a symbol is looked up.
     pub fn home(&self, symbol: Symbol) -> View {
-        symbol.home.map_or(self.view, |file| self.view.of(self.db, file))
+        symbol
+            .home
+            .map_or(self.view, |file| self.view.of(self.db, file))
     }
 
     /// Looks a symbol up without leaving a trace.
     pub fn peek(&self, symbol: Symbol) -> Result<Resolution, Unresolved> {
         match Builtin::named(symbol.name) {
-            Some(builtin) if builtin.is_reserved() => {
-                Ok(Resolution { meaning: Meaning::Builtin(builtin), through: None })
-            }
+            Some(builtin) if builtin.is_reserved() => Ok(Resolution {
+                meaning: Meaning::Builtin(builtin),
+                through: None,
+            }),
             _ => items::resolve(self.db, Def::named(self.db, self.home(symbol), symbol.name)),
         }
     }
@@ -48,34 +58,64 @@ impl<'db> Names<'db> {
         }
         if let Some(import) = resolution.through.filter(|_| symbol.home.is_none()) {
             // Even where a macro made the name, the import is in use.
-            self.report.references.push((at.index, Target::Import(import)));
+            self.report
+                .references
+                .push((at.index, Target::Import(import)));
         }
         Ok(resolution.meaning)
     }
 
     /// Looks a symbol up, and reports it if that fails. `locals` are offered as corrections too.
-    pub fn resolve(&mut self, symbol: Symbol, at: Pos, locals: impl FnOnce() -> Vec<Name>) -> Option<Meaning> {
-        self.find(symbol, at).map_err(|why| self.report_unresolved(symbol, at, why, locals)).ok()
+    pub fn resolve(
+        &mut self,
+        symbol: Symbol,
+        at: Pos,
+        locals: impl FnOnce() -> Vec<Name>,
+    ) -> Option<Meaning> {
+        self.find(symbol, at)
+            .map_err(|why| self.report_unresolved(symbol, at, why, locals))
+            .ok()
     }
 
     /// Resolves the head of a top-level call.
     pub fn resolve_top_level(&mut self, head: &Form) -> Option<Meaning> {
-        let definitions =
-            || Builtin::public().map(|builtin| builtin.0).chain(["import".into(), "use".into()]).collect();
+        let definitions = || {
+            Builtin::public()
+                .map(|builtin| builtin.0)
+                .chain(["import".into(), "use".into()])
+                .collect()
+        };
         self.resolve(head.symbol()?, head.at, definitions)
     }
 
-    fn report_unresolved(&mut self, symbol: Symbol, at: Pos, why: Unresolved, locals: impl FnOnce() -> Vec<Name>) {
+    fn report_unresolved(
+        &mut self,
+        symbol: Symbol,
+        at: Pos,
+        why: Unresolved,
+        locals: impl FnOnce() -> Vec<Name>,
+    ) {
         let (db, name, home) = (self.db, symbol.name.as_str(), self.home(symbol));
         if let Unresolved::Private(def) = why {
-            let file = def.file(db).path(db).file_name().unwrap_or_default().display();
-            let problem = self.report.error(Code::PrivateName, at, format!("`{}` is private to {file}", def.name(db)));
+            let file = def
+                .file(db)
+                .path(db)
+                .file_name()
+                .unwrap_or_default()
+                .display();
+            let problem = self.report.error(
+                Code::PrivateName,
+                at,
+                format!("`{}` is private to {file}", def.name(db)),
+            );
             problem.help("to use it here, define it with `defn` instead of `defn-`");
             return;
         }
         // Suggestions cost a pass over every name, which a file full of mistakes must not pay each time.
         let suggests = self.report.problems.len() < 20;
-        let problem = self.report.error(Code::UnknownName, at, format!("`{name}` is not defined"));
+        let problem = self
+            .report
+            .error(Code::UnknownName, at, format!("`{name}` is not defined"));
         match (why, name.split_once('/')) {
             (Unresolved::Hidden, _) => problem.severity = Severity::Consequence,
             _ if !suggests => {}
@@ -89,14 +129,19 @@ impl<'db> Names<'db> {
             }
             (_, Some((alias, _))) if !alias.is_empty() && alias != "core" => {
                 problem.message = format!("`{alias}` is not imported");
-                let path = library::package_for_alias(alias).map_or(format!("{alias}.flan"), String::from);
+                let path =
+                    library::package_for_alias(alias).map_or(format!("{alias}.flan"), String::from);
                 problem.help(format!("add `(import {alias} \"{path}\")`"));
             }
             _ => match advice(name) {
                 Some(advice) => _ = problem.help(advice),
                 None => {
-                    let globals = items::visible_names(db, home).into_iter().map(|item| item.0);
-                    let all = globals.chain(Builtin::public().map(|builtin| builtin.0)).chain(locals());
+                    let globals = items::visible_names(db, home)
+                        .into_iter()
+                        .map(|item| item.0);
+                    let all = globals
+                        .chain(Builtin::public().map(|builtin| builtin.0))
+                        .chain(locals());
                     problem.suggest(name, "", all.map(|name| name.as_str()));
                 }
             },
@@ -119,7 +164,9 @@ impl<'db> Names<'db> {
             );
             problem.help("choose another name");
         } else if name.starts_with(['.', '$']) || name.contains('/') || name == "&" {
-            let problem = self.report.error(Code::Syntax, form.at, format!("`{name}` cannot be defined"));
+            let problem =
+                self.report
+                    .error(Code::Syntax, form.at, format!("`{name}` cannot be defined"));
             problem.help("a name cannot be `&`, start with `.` or `$`, or contain `/`");
         }
         Some(symbol)
@@ -127,7 +174,9 @@ impl<'db> Names<'db> {
 
     /// Reports a form of the wrong shape, unless the reader already has.
     pub fn expected(&mut self, form: &Form, what: &str) -> &mut Problem {
-        let problem = self.report.error(Code::Syntax, form.at, format!("expected {what}"));
+        let problem = self
+            .report
+            .error(Code::Syntax, form.at, format!("expected {what}"));
         if form.kind == FormKind::Error {
             problem.severity = Severity::Consequence;
         }
@@ -166,9 +215,17 @@ pub(crate) fn not_a_definition(form: &Form) -> Problem {
     match form.call() {
         Some((head, _)) if Builtin::named(head.name) == Some(Builtin::Definition) => {
             let at = form.children().get(1).map_or(form.at, |name| name.at);
-            Problem::new(Code::Syntax, at, format!("`{}` needs a name first", head.name))
+            Problem::new(
+                Code::Syntax,
+                at,
+                format!("`{}` needs a name first", head.name),
+            )
         }
-        _ => Problem::new(Code::MisplacedForm, form.at, "only definitions and imports can stand at the top level")
-            .with_help("put code that should run in a function, such as `(defn main [] Unit …)`"),
+        _ => Problem::new(
+            Code::MisplacedForm,
+            form.at,
+            "only definitions and imports can stand at the top level",
+        )
+        .with_help("put code that should run in a function, such as `(defn main [] Unit …)`"),
     }
 }

@@ -7,7 +7,9 @@ use rustc_hash::FxHashSet;
 
 use crate::check::{ExprKind, body};
 use crate::db::{Database, Db, File, lock};
-use crate::diagnostics::{Code, Diagnostic, Problem, Severity, Span, file_diagnostics, item_problems};
+use crate::diagnostics::{
+    Code, Diagnostic, Problem, Severity, Span, file_diagnostics, item_problems,
+};
 use crate::form::Pos;
 use crate::items::{Def, Item, ItemKind, View, scope};
 use crate::keys::{Keyed, Source, keyed};
@@ -21,7 +23,10 @@ pub fn files(db: &dyn Db, root: File) -> Vec<File> {
         if seen.insert(file) {
             // Only a vendored package has anything of its own to link.
             if !file.name(db).starts_with("core:") {
-                let imports = scope(db, View::whole(db, file)).imports.iter().filter_map(|import| import.file);
+                let imports = scope(db, View::whole(db, file))
+                    .imports
+                    .iter()
+                    .filter_map(|import| import.file);
                 imports.for_each(|imported| visit(db, imported, seen, order));
             }
             order.push(file);
@@ -33,7 +38,10 @@ pub fn files(db: &dyn Db, root: File) -> Vec<File> {
 }
 
 pub fn user_files(db: &dyn Db, root: File) -> impl Iterator<Item = File> {
-    files(db, root).iter().copied().filter(|file| !file.is_library(db))
+    files(db, root)
+        .iter()
+        .copied()
+        .filter(|file| !file.is_library(db))
 }
 
 /// The top-level forms of the user's files, in the order of initialisation.
@@ -46,13 +54,24 @@ const MIN_PARALLEL_JOBS: usize = 64;
 
 /// Does `work` for each job on all cores, for the sake of what the database remembers of it.
 pub fn prefetch<T: Send>(db: &Database, jobs: Vec<T>, work: impl Fn(&Database, T) + Sync) {
-    static POOL: LazyLock<Option<rayon::ThreadPool>> =
-        LazyLock::new(|| rayon::ThreadPoolBuilder::new().stack_size(crate::STACK_BYTES).build().ok());
-    let Some(pool) = (jobs.len() >= MIN_PARALLEL_JOBS).then(|| POOL.as_ref()).flatten() else { return };
+    static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new()
+            .stack_size(crate::STACK_BYTES)
+            .build()
+            .ok()
+    });
+    let Some(pool) = (jobs.len() >= MIN_PARALLEL_JOBS)
+        .then(|| POOL.as_ref())
+        .flatten()
+    else {
+        return;
+    };
     let jobs = Mutex::new(jobs.into_iter());
     let snapshots = Mutex::new(vec![db.clone(); pool.current_num_threads()]);
     pool.broadcast(|_| {
-        let Some(db) = lock(&snapshots).pop() else { return };
+        let Some(db) = lock(&snapshots).pop() else {
+            return;
+        };
         while let Some(job) = { lock(&jobs).next() } {
             work(&db, job);
         }
@@ -63,25 +82,37 @@ pub fn prefetch<T: Send>(db: &Database, jobs: Vec<T>, work: impl Fn(&Database, T
 fn prefetch_program(db: &Database, root: File) {
     let (mut seen, mut level) = (FxHashSet::from_iter([root]), vec![root]);
     while !level.is_empty() {
-        let imports = level.iter().flat_map(|&file| crate::items::imported_files(db, file)).copied();
-        level = imports.filter(|&file| !file.is_library(db) && seen.insert(file)).collect();
+        let imports = level
+            .iter()
+            .flat_map(|&file| crate::items::imported_files(db, file))
+            .copied();
+        level = imports
+            .filter(|&file| !file.is_library(db) && seen.insert(file))
+            .collect();
         // A file is many jobs' worth of work.
         let jobs = level
             .iter()
             .cycle()
-            .take(if level.len() > 1 { level.len().max(MIN_PARALLEL_JOBS) } else { 0 })
+            .take(if level.len() > 1 {
+                level.len().max(MIN_PARALLEL_JOBS)
+            } else {
+                0
+            })
             .copied()
             .collect();
         prefetch(db, jobs, |db, file| _ = crate::items::outline(db, file));
     }
-    prefetch(db, user_items(db, root).collect(), |db, item| _ = item_problems(db, item.def));
+    prefetch(db, user_items(db, root).collect(), |db, item| {
+        _ = item_problems(db, item.def)
+    });
 }
 
 /// Everything wrong with the program that `root` starts.
 pub fn diagnostics(db: &Database, root: File) -> Vec<Diagnostic> {
     prefetch_program(db, root);
-    let mut all: Vec<Diagnostic> =
-        user_files(db, root).flat_map(|file| file_diagnostics(db, file).iter().cloned()).collect();
+    let mut all: Vec<Diagnostic> = user_files(db, root)
+        .flat_map(|file| file_diagnostics(db, file).iter().cloned())
+        .collect();
     if !all.iter().any(Diagnostic::is_error) {
         all.extend(run_time_forms(db, root));
     }
@@ -91,7 +122,9 @@ pub fn diagnostics(db: &Database, root: File) -> Vec<Diagnostic> {
 
 /// Drops the errors that another explains, or makes them errors like any other if there is none.
 pub fn settle_consequences(diagnostics: &mut Vec<Diagnostic>) {
-    let has_cause = diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error);
+    let has_cause = diagnostics
+        .iter()
+        .any(|diagnostic| diagnostic.severity == Severity::Error);
     diagnostics.retain(|diagnostic| !has_cause || diagnostic.severity != Severity::Consequence);
     diagnostics
         .iter_mut()
@@ -106,16 +139,27 @@ fn may_run(item: &Item) -> bool {
 
 /// Whether a file works on forms anywhere but in its macros and constants.
 pub fn has_form_functions(db: &dyn Db, file: File) -> bool {
-    let mut items = scope(db, View::whole(db, file)).items.iter().copied().filter(may_run);
-    items.any(|item| body(db, Instance::template(db, item.def)).uses_forms.is_some())
+    let mut items = scope(db, View::whole(db, file))
+        .items
+        .iter()
+        .copied()
+        .filter(may_run);
+    items.any(|item| {
+        body(db, Instance::template(db, item.def))
+            .uses_forms
+            .is_some()
+    })
 }
 
 /// Refuses a function that works on forms if the running program can reach it.
 pub fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
     user_files(db, root).find(|&file| has_form_functions(db, file))?;
     let bodies = || user_items(db, root).filter(may_run);
-    let mut waiting: Vec<Def> =
-        bodies().filter(|item| !item.kind.is_function()).map(|item| item.def).chain(main(db, root).ok()).collect();
+    let mut waiting: Vec<Def> = bodies()
+        .filter(|item| !item.kind.is_function())
+        .map(|item| item.def)
+        .chain(main(db, root).ok())
+        .collect();
     let mut seen = FxHashSet::default();
     while let Some(def) = waiting.pop() {
         let body = body(db, Instance::template(db, def));
@@ -134,8 +178,13 @@ pub fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
             );
         }
         for expr in &body.exprs {
-            if let ExprKind::Call(callee, _) | ExprKind::Function(callee) | ExprKind::Callback(callee) = &expr.kind {
-                waiting.extend(Some(callee.def).filter(|def| !def.is_library(db) && seen.insert(*def)));
+            if let ExprKind::Call(callee, _)
+            | ExprKind::Function(callee)
+            | ExprKind::Callback(callee) = &expr.kind
+            {
+                waiting.extend(
+                    Some(callee.def).filter(|def| !def.is_library(db) && seen.insert(*def)),
+                );
             }
         }
     }
@@ -144,34 +193,54 @@ pub fn run_time_forms(db: &dyn Db, root: File) -> Option<Diagnostic> {
 
 /// The root file's `main`.
 pub fn main(db: &dyn Db, root: File) -> Result<Def, Box<Diagnostic>> {
-    match scope(db, View::whole(db, root)).names.get(&ustr::ustr("main")) {
+    match scope(db, View::whole(db, root))
+        .names
+        .get(&ustr::ustr("main"))
+    {
         Some(item) if item.kind.is_function() => Ok(item.def),
         _ => {
-            let span = Span { file: root, range: Default::default() };
+            let span = Span {
+                file: root,
+                range: Default::default(),
+            };
             let message = "this file has no `main` function, so there is nothing to run".into();
             let help = Some("add `(defn main [] Unit …)`".into());
-            Err(Box::new(Diagnostic { help, ..Diagnostic::error(Code::BadMain, span, message) }))
+            Err(Box::new(Diagnostic {
+                help,
+                ..Diagnostic::error(Code::BadMain, span, message)
+            }))
         }
     }
 }
 
 /// The globals that have an initial value, in the order in which they get it.
 pub fn initialised_globals(db: &dyn Db, root: File) -> Vec<Def> {
-    let globals = user_items(db, root).filter(|item| item.kind == ItemKind::Global).map(|item| item.def);
-    globals.filter(|&def| !body(db, Instance::plain(db, def)).parts.is_empty()).collect()
+    let globals = user_items(db, root)
+        .filter(|item| item.kind == ItemKind::Global)
+        .map(|item| item.def);
+    globals
+        .filter(|&def| !body(db, Instance::plain(db, def)).parts.is_empty())
+        .collect()
 }
 
 /// What each `link` form names, with the form.
 pub fn links(db: &dyn Db, root: File) -> Vec<(Def, &str)> {
-    let files = files(db, root).iter().filter(|file| !file.name(db).starts_with("core:"));
-    let items =
-        files.flat_map(|&file| &scope(db, View::whole(db, file)).items).filter(|item| item.kind == ItemKind::Link);
-    items.filter_map(|item| Some((item.def, &**item.def.form(db).children().get(1)?.string()?))).collect()
+    let files = files(db, root)
+        .iter()
+        .filter(|file| !file.name(db).starts_with("core:"));
+    let items = files
+        .flat_map(|&file| &scope(db, View::whole(db, file)).items)
+        .filter(|item| item.kind == ItemKind::Link);
+    items
+        .filter_map(|item| Some((item.def, &**item.def.form(db).children().get(1)?.string()?)))
+        .collect()
 }
 
 /// The user's `extern`s of a C function.
 pub(crate) fn externs_of(db: &dyn Db, root: File, name: &str) -> impl Iterator<Item = Def> {
-    let externs = user_items(db, root).filter(|item| item.kind == ItemKind::Extern).map(|item| item.def);
+    let externs = user_items(db, root)
+        .filter(|item| item.kind == ItemKind::Extern)
+        .map(|item| item.def);
     externs.filter(move |&def| signature(db, def).c_name.as_deref() == Some(name))
 }
 
@@ -183,7 +252,11 @@ pub fn missing_c_function(db: &dyn Db, root: File, name: &str) -> Option<Diagnos
         def.name_pos(db),
         format!("no linked library has a C function named `{name}`"),
     );
-    Some(problem.with_help("check its spelling, and name its library or C file with `(link \"…\")`").place(db, def))
+    Some(
+        problem
+            .with_help("check its spelling, and name its library or C file with `(link \"…\")`")
+            .place(db, def),
+    )
 }
 
 /// The units that `lowered` calls or holds as values.
@@ -207,13 +280,18 @@ pub fn reachable(
     is_present: impl Fn(&Key) -> bool,
 ) -> Result<Vec<(Source, &Lowered)>, Box<Diagnostic>> {
     let mut seen = FxHashSet::default();
-    let mut level: Vec<Source> = roots.into_iter().filter(|&root| seen.insert(root)).collect();
+    let mut level: Vec<Source> = roots
+        .into_iter()
+        .filter(|&root| seen.insert(root))
+        .collect();
     let mut units = Vec::new();
     while !level.is_empty() {
         prefetch(db, level.clone(), |db, source| _ = lower(db, source, mode));
         for source in std::mem::take(&mut level) {
             let lowered = lower(db, source, mode).ok_or_else(|| not_lowered(db, source))?;
-            needs(db, lowered, |key, needed| level.extend((!is_present(key) && seen.insert(needed)).then_some(needed)));
+            needs(db, lowered, |key, needed| {
+                level.extend((!is_present(key) && seen.insert(needed)).then_some(needed))
+            });
             units.push((source, lowered));
         }
     }
@@ -223,13 +301,24 @@ pub fn reachable(
 /// Why a unit of a program that has been checked has no code: a field's default fails for these type arguments.
 fn not_lowered(db: &dyn Db, source: Source) -> Diagnostic {
     let (instance, def) = (source.instance(), source.instance().def(db));
-    let problem = signature(db, def).report.errors().chain(body(db, instance).report.errors()).next().cloned();
+    let problem = signature(db, def)
+        .report
+        .errors()
+        .chain(body(db, instance).report.errors())
+        .next()
+        .cloned();
     let fallback = || {
         Problem::new(
             Code::TypeMismatch,
             Pos::default(),
-            format!("`{}` uses a type that does not work with its arguments", def.name(db)),
+            format!(
+                "`{}` uses a type that does not work with its arguments",
+                def.name(db)
+            ),
         )
     };
-    Diagnostic { severity: Severity::Error, ..problem.unwrap_or_else(fallback).place(db, def) }
+    Diagnostic {
+        severity: Severity::Error,
+        ..problem.unwrap_or_else(fallback).place(db, def)
+    }
 }

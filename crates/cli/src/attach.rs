@@ -12,31 +12,45 @@ use crate::{Outcome, report, status};
 
 pub fn list() -> Outcome {
     let mut out = std::io::stdout().lock();
-    flan_live::programs()
-        .iter()
-        .try_for_each(|program| writeln!(out, "{}\t{}\t{}", program.pid, program.state, program.root))?;
+    flan_live::programs().iter().try_for_each(|program| {
+        writeln!(out, "{}\t{}\t{}", program.pid, program.state, program.root)
+    })?;
     status(true)
 }
 
 /// Attaches, and gives `react` each notice until it, or something that it starts, sends a result.
-fn converse<T>(pid: u32, mut react: impl FnMut(&mut Session, Notice, &Sender<T>)) -> anyhow::Result<T> {
+fn converse<T>(
+    pid: u32,
+    mut react: impl FnMut(&mut Session, Notice, &Sender<T>),
+) -> anyhow::Result<T> {
     let ((deliver, incoming), (finish, finished)) = (channel(), channel());
-    let mut session =
-        Session::attach(pid, None, move |message| _ = deliver.send(message)).map_err(|why| anyhow!(why))?;
+    let mut session = Session::attach(pid, None, move |message| _ = deliver.send(message))
+        .map_err(|why| anyhow!(why))?;
     loop {
         let notices = session.advance();
-        let (is_quiet, has_ended) =
-            (notices.is_empty(), notices.iter().any(|notice| matches!(notice, Notice::Ended(_))));
-        notices.into_iter().for_each(|notice| react(&mut session, notice, &finish));
+        let (is_quiet, has_ended) = (
+            notices.is_empty(),
+            notices
+                .iter()
+                .any(|notice| matches!(notice, Notice::Ended(_))),
+        );
+        notices
+            .into_iter()
+            .for_each(|notice| react(&mut session, notice, &finish));
         if let Ok(result) = finished.try_recv() {
             return Ok(result);
         } else if has_ended {
             bail!("the program has ended");
         } else if is_quiet {
-            let wait = session.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            wait.map_or_else(|| incoming.recv().ok(), |wait| incoming.recv_timeout(wait).ok())
-                .into_iter()
-                .for_each(|message| session.receive(message));
+            let wait = session
+                .deadline()
+                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            wait.map_or_else(
+                || incoming.recv().ok(),
+                |wait| incoming.recv_timeout(wait).ok(),
+            )
+            .into_iter()
+            .for_each(|message| session.receive(message));
         }
     }
 }
@@ -53,32 +67,54 @@ pub fn print_report(session: &Session, report: &Report) {
 /// `rename` answers the question, if the save asks one.
 pub fn reload(pid: u32, rename: Option<bool>) -> Outcome {
     let started = Instant::now();
-    status(converse(pid, |session, notice, finish| match (notice, rename) {
-        (Notice::Attached(report) | Notice::Reloaded(report), Some(rename)) if report.question.is_some() => {
-            session.answer(rename, |_, _| {})
-        }
-        (Notice::Attached(report) | Notice::Reloaded(report), _) => {
-            print_report(session, &Report { took: started.elapsed(), ..report.clone() });
-            if report.question.is_some() {
-                eprintln!("answer with `flan reload {pid} --rename` or `--replace`");
+    status(converse(pid, |session, notice, finish| {
+        match (notice, rename) {
+            (Notice::Attached(report) | Notice::Reloaded(report), Some(rename))
+                if report.question.is_some() =>
+            {
+                session.answer(rename, |_, _| {})
             }
-            (report.status != Status::Pending).then(|| finish.send(!report.status.is_failure()));
+            (Notice::Attached(report) | Notice::Reloaded(report), _) => {
+                print_report(
+                    session,
+                    &Report {
+                        took: started.elapsed(),
+                        ..report.clone()
+                    },
+                );
+                if report.question.is_some() {
+                    eprintln!("answer with `flan reload {pid} --rename` or `--replace`");
+                }
+                (report.status != Status::Pending)
+                    .then(|| finish.send(!report.status.is_failure()));
+            }
+            _ => {}
         }
-        _ => {}
     })?)
 }
 
 pub fn evaluate(pid: u32, code: &str, frame: Option<usize>) -> Outcome {
     let value = converse(pid, |session, notice, finish| {
-        let Notice::Attached(report) = notice else { return };
+        let Notice::Attached(report) = notice else {
+            return;
+        };
         if report.status != Status::Unchanged {
             eprintln!("{report}");
         }
         let finish = finish.clone();
-        session.evaluate(Expression { code: code.into(), frame, ..Expression::default() }, move |_, value| {
-            _ = finish.send(value)
-        });
+        session.evaluate(
+            Expression {
+                code: code.into(),
+                frame,
+                ..Expression::default()
+            },
+            move |_, value| _ = finish.send(value),
+        );
     })?;
-    writeln!(std::io::stdout(), "{}", value.map_err(|why| anyhow!(why))?.value)?;
+    writeln!(
+        std::io::stdout(),
+        "{}",
+        value.map_err(|why| anyhow!(why))?.value
+    )?;
     status(true)
 }

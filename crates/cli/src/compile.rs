@@ -28,8 +28,14 @@ const WASI_HOST: &str = "
     process.exitCode = wasi.start(new WebAssembly.Instance(code, {wasi_snapshot_preview1: wasi.wasiImport}));";
 
 /// With fast API calls, Node 20 and 22 crash when memory grows during a WASI call.
-const NODE_OPTIONS: [&str; 6] =
-    ["--no-warnings", "--no-turbo-fast-api-calls", "--stack-size=7000", "--eval", WASI_HOST, "--"];
+const NODE_OPTIONS: [&str; 6] = [
+    "--no-warnings",
+    "--no-turbo-fast-api-calls",
+    "--stack-size=7000",
+    "--eval",
+    WASI_HOST,
+    "--",
+];
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct BuildOptions {
@@ -64,8 +70,12 @@ impl BuildOptions {
             None if self.x86 || self.dev => Backend::X86,
             _ => Backend::Llvm(self.level()),
         };
-        let release =
-            Release { unchecked: self.unchecked, debug: self.debug, wasm: self.target.is_some(), polls: false };
+        let release = Release {
+            unchecked: self.unchecked,
+            debug: self.debug,
+            wasm: self.target.is_some(),
+            polls: false,
+        };
         Options { backend, release }
     }
 
@@ -90,13 +100,21 @@ pub struct Project {
 impl Project {
     pub fn open(path: &Path) -> Project {
         let db = Database::new(Disk);
-        Project { root: File::at(&db, path), db: ManuallyDrop::new(db) }
+        Project {
+            root: File::at(&db, path),
+            db: ManuallyDrop::new(db),
+        }
     }
 
     /// Draws the errors, and the warnings if asked. Says whether there are no errors.
     pub fn check(&self, with_warnings: bool) -> bool {
         let diagnostics = program::diagnostics(&self.db, self.root);
-        report::draw(&*self.db, diagnostics.iter().filter(|diagnostic| with_warnings || diagnostic.is_error()));
+        report::draw(
+            &*self.db,
+            diagnostics
+                .iter()
+                .filter(|diagnostic| with_warnings || diagnostic.is_error()),
+        );
         !diagnostics.iter().any(Diagnostic::is_error)
     }
 
@@ -133,19 +151,31 @@ pub fn check(path: &Path, as_json: bool) -> Outcome {
     }
     let diagnostics = program::diagnostics(&project.db, project.root);
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    diagnostics.iter().try_for_each(|diagnostic| writeln!(out, "{}", report::json(&*project.db, diagnostic)))?;
+    diagnostics
+        .iter()
+        .try_for_each(|diagnostic| writeln!(out, "{}", report::json(&*project.db, diagnostic)))?;
     out.flush()?;
     status(!diagnostics.iter().any(Diagnostic::is_error))
 }
 
 pub fn build(path: &Path, out: Option<PathBuf>, options: &BuildOptions) -> Outcome {
-    let named = || path.with_extension(options.target.map_or("", |_| "wasm")).file_name().unwrap_or_default().into();
+    let named = || {
+        path.with_extension(options.target.map_or("", |_| "wasm"))
+            .file_name()
+            .unwrap_or_default()
+            .into()
+    };
     let out: PathBuf = out.unwrap_or_else(named);
     let project = Project::open(path);
     if !project.check(true) {
         return status(false);
-    } else if program::files(&*project.db, project.root).contains(&File::at(&*project.db, &out)) || out.is_dir() {
-        bail!("{} is a source file or a folder; name the executable with -o", out.display());
+    } else if program::files(&*project.db, project.root).contains(&File::at(&*project.db, &out))
+        || out.is_dir()
+    {
+        bail!(
+            "{} is a source file or a folder; name the executable with -o",
+            out.display()
+        );
     }
     status(project.build(options, &out)?)
 }
@@ -169,17 +199,28 @@ fn become_program(
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     if options.target.is_some() {
         rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
-        let error = Command::new("node").args(NODE_OPTIONS).arg(path).arg(name).args(arguments).exec();
-        return Err(error).context("wasm32 is run by Node.js; install it with `apt-get install nodejs`");
+        let error = Command::new("node")
+            .args(NODE_OPTIONS)
+            .arg(path)
+            .arg(name)
+            .args(arguments)
+            .exec();
+        return Err(error)
+            .context("wasm32 is run by Node.js; install it with `apt-get install nodejs`");
     }
     let mut command = Command::new(path);
-    command.arg0(name).args(arguments).envs(park.then_some(("FLAN_PARK", "1")));
+    command
+        .arg0(name)
+        .args(arguments)
+        .envs(park.then_some(("FLAN_PARK", "1")));
     Err(command.exec()).context("cannot start the program")
 }
 
 pub fn run(path: &Path, options: &BuildOptions, park: bool, arguments: &[OsString]) -> Outcome {
     let project = Project::open(path);
-    become_program(path, arguments, options, park, |out| Ok(project.check(false) && project.build(options, out)?))
+    become_program(path, arguments, options, park, |out| {
+        Ok(project.check(false) && project.build(options, out)?)
+    })
 }
 
 pub fn test(path: &Path, filter: Option<&str>, options: &BuildOptions) -> Outcome {
@@ -195,8 +236,20 @@ pub fn test(path: &Path, filter: Option<&str>, options: &BuildOptions) -> Outcom
             bail!("no test's name contains `{filter}`");
         }
         let x86 = options.level.is_none() && options.target.is_none() && !options.debug;
-        let options = BuildOptions { dev: false, x86, ..options.clone() };
-        Ok(project.explain(build::release(&project.db, project.root, &start, options.resolve(), out))?.is_some())
+        let options = BuildOptions {
+            dev: false,
+            x86,
+            ..options.clone()
+        };
+        Ok(project
+            .explain(build::release(
+                &project.db,
+                project.root,
+                &start,
+                options.resolve(),
+                out,
+            ))?
+            .is_some())
     })
 }
 
@@ -205,12 +258,19 @@ pub fn emit(path: &Path, what: Emitted, options: &BuildOptions) -> Outcome {
     if !project.check(false) {
         return status(false);
     }
-    let lowered = project
-        .start()
-        .and_then(|start| build::release_program(&project.db, project.root, &start, options.resolve().release));
-    let Some(program) = project.explain(lowered)? else { return status(false) };
+    let lowered = project.start().and_then(|start| {
+        build::release_program(&project.db, project.root, &start, options.resolve().release)
+    });
+    let Some(program) = project.explain(lowered)? else {
+        return status(false);
+    };
     let text = match what {
-        Emitted::Mir => program.units.iter().map(|unit| format!("{unit}\n")).collect::<String>().into_bytes(),
+        Emitted::Mir => program
+            .units
+            .iter()
+            .map(|unit| format!("{unit}\n"))
+            .collect::<String>()
+            .into_bytes(),
         Emitted::Llvm => program.through_llvm(options.level(), Output::Ir)?,
         Emitted::Asm => program.through_llvm(options.level(), Output::Assembly)?,
     };

@@ -13,5 +13,9 @@ pub type Outcome = anyhow::Result<ExitCode>;
 
 /// Status 0 if `succeeded`, and 1 if not.
 pub fn status(succeeded: bool) -> Outcome {
-    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if succeeded {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -30,9 +30,16 @@ fn snippet<'a>(
     let (tree, range) = (tree(db, span), Range::<usize>::from(span.range));
     let line = tree.line(range.start as u32) as usize;
     let rest = &tree.text()[tree.line_starts()[line - 1] as usize..];
-    let rest = rest.strip_prefix('\u{feff}').filter(|_| line == 1).unwrap_or(rest);
-    let (start, text) = (tree.text().len() - rest.len(), rest.lines().next().unwrap_or_default());
-    let marked = range.start.saturating_sub(start).min(text.len())..range.end.saturating_sub(start).min(text.len());
+    let rest = rest
+        .strip_prefix('\u{feff}')
+        .filter(|_| line == 1)
+        .unwrap_or(rest);
+    let (start, text) = (
+        tree.text().len() - rest.len(),
+        rest.lines().next().unwrap_or_default(),
+    );
+    let marked = range.start.saturating_sub(start).min(text.len())
+        ..range.end.saturating_sub(start).min(text.len());
     Snippet::source(text.to_string())
         .line_start(line)
         .path(span.file.display(db))
@@ -40,9 +47,20 @@ fn snippet<'a>(
 }
 
 pub fn render(db: &dyn Db, diagnostic: &Diagnostic, renderer: &Renderer) -> String {
-    let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
-    let title = level.primary_title(&diagnostic.message).id(diagnostic.code.name());
-    let mut group = Group::with_title(title).element(snippet(db, diagnostic.span, AnnotationKind::Primary, None));
+    let level = if diagnostic.is_error() {
+        Level::ERROR
+    } else {
+        Level::WARNING
+    };
+    let title = level
+        .primary_title(&diagnostic.message)
+        .id(diagnostic.code.name());
+    let mut group = Group::with_title(title).element(snippet(
+        db,
+        diagnostic.span,
+        AnnotationKind::Primary,
+        None,
+    ));
     for (span, note) in &diagnostic.notes {
         group = group.element(snippet(db, *span, AnnotationKind::Context, Some(note)));
     }

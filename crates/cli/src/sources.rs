@@ -24,8 +24,16 @@ fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
         .with_context(|| format!("cannot read {}", path.display()))?
         .collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries.into_iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
-        if entry.file_type()?.is_dir() || entry.path().extension().is_some_and(|extension| extension == "flan") {
+    for entry in entries
+        .into_iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
+        if entry.file_type()?.is_dir()
+            || entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "flan")
+        {
             collect(entry.path(), files)?;
         }
     }
@@ -35,29 +43,46 @@ fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
 pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
     if paths == [Path::new("-")] {
         let mut text = String::new();
-        io::stdin().take(flan_syntax::MAX_FILE_BYTES as u64 + 1).read_to_string(&mut text)?;
+        io::stdin()
+            .take(flan_syntax::MAX_FILE_BYTES as u64 + 1)
+            .read_to_string(&mut text)?;
         let tree = Tree::read(text);
-        let formatted = flan_syntax::format(&tree).filter(|_| tree.text().len() <= flan_syntax::MAX_FILE_BYTES);
-        let formatted = formatted.context("the input is too large, or has a bracket or string that is not closed")?;
-        io::stdout().write_all(if only_check { &[] } else { formatted.as_bytes() })?;
+        let formatted =
+            flan_syntax::format(&tree).filter(|_| tree.text().len() <= flan_syntax::MAX_FILE_BYTES);
+        let formatted = formatted
+            .context("the input is too large, or has a bracket or string that is not closed")?;
+        io::stdout().write_all(if only_check {
+            &[]
+        } else {
+            formatted.as_bytes()
+        })?;
         return status(!only_check || formatted == tree.text());
     }
     let (mut files, mut succeeded) = (Vec::new(), true);
-    paths.into_iter().try_for_each(|path| collect(path, &mut files))?;
+    paths
+        .into_iter()
+        .try_for_each(|path| collect(path, &mut files))?;
     for path in files {
         let Project { db, root } = Project::open(&path);
-        match root.tree(&*db).map(|tree| (tree, flan_syntax::format(tree))) {
+        match root
+            .tree(&*db)
+            .map(|tree| (tree, flan_syntax::format(tree)))
+        {
             Some((tree, Some(formatted))) if formatted == tree.text() => {}
             Some((_, Some(_))) if only_check => {
                 writeln!(io::stdout(), "{}", path.display())?;
                 succeeded = false;
             }
-            Some((_, Some(formatted))) => {
-                fs::write(&path, formatted).with_context(|| format!("cannot write {}", path.display()))?
-            }
+            Some((_, Some(formatted))) => fs::write(&path, formatted)
+                .with_context(|| format!("cannot write {}", path.display()))?,
             found => {
                 let is_cause = |code| found.is_none() || matches!(code, Code::Syntax | Code::Limit);
-                report::draw(&*db, file_diagnostics(&*db, root).iter().filter(|diagnostic| is_cause(diagnostic.code)));
+                report::draw(
+                    &*db,
+                    file_diagnostics(&*db, root)
+                        .iter()
+                        .filter(|diagnostic| is_cause(diagnostic.code)),
+                );
                 succeeded = false;
             }
         }
@@ -71,9 +96,22 @@ pub fn new_project(folder: &Path, with_raylib: bool) -> Outcome {
         bail!("{} already exists", main.display());
     }
     fs::create_dir_all(folder)
-        .and_then(|()| fs::write(&main, if with_raylib { NEW_RAYLIB_MAIN } else { NEW_MAIN }))
+        .and_then(|()| {
+            fs::write(
+                &main,
+                if with_raylib {
+                    NEW_RAYLIB_MAIN
+                } else {
+                    NEW_MAIN
+                },
+            )
+        })
         .with_context(|| format!("cannot write {}", main.display()))?;
-    writeln!(io::stdout(), "Made {0}. Run `flan dev {0}`, then edit and save it.", main.display())?;
+    writeln!(
+        io::stdout(),
+        "Made {0}. Run `flan dev {0}`, then edit and save it.",
+        main.display()
+    )?;
     status(true)
 }
 

@@ -20,7 +20,10 @@ pub struct Image {
 impl Image {
     /// Adds a unit's symbols to the table, and gives the entry of each.
     pub(crate) fn import(&mut self, unit: &Unit) -> Vec<u32> {
-        unit.symbols.iter().map(|symbol| self.imports.insert_full(symbol.clone()).0 as u32).collect()
+        unit.symbols
+            .iter()
+            .map(|symbol| self.imports.insert_full(symbol.clone()).0 as u32)
+            .collect()
     }
 
     /// A shared object that `dlopen` loads only into a program that defines the symbol `marker`.
@@ -32,5 +35,9 @@ impl Image {
 /// What a part is called in a symbol table. The prefix keeps it apart from every C function.
 pub(crate) fn part_name(unit: &Unit, part: usize) -> String {
     let name = unit.name.replace('\0', "");
-    if part == 0 { format!("flan::{name}") } else { format!("flan::{name}.{part}") }
+    if part == 0 {
+        format!("flan::{name}")
+    } else {
+        format!("flan::{name}.{part}")
+    }
 }

@@ -37,7 +37,12 @@ impl Program {
     /// Compiles it to relocatable objects.
     pub fn objects(&self, backend: Backend) -> Result<Vec<Vec<u8>>> {
         let Backend::Llvm(level) = backend else {
-            return Ok(vec![elf::program_object(self, &self.units, &Rare::default(), &x86::compile(&self.units)?)?]);
+            return Ok(vec![elf::program_object(
+                self,
+                &self.units,
+                &Rare::default(),
+                &x86::compile(&self.units)?,
+            )?]);
         };
         let rare = Rare::of(self);
         let first = llvm::compile_program(self, &rare, level, Output::Object)?;
@@ -48,11 +53,24 @@ impl Program {
     /// A C function that is called with two different signatures, of which wasm allows only its own.
     pub fn inconsistent_c_function(&self) -> Option<&Key> {
         let mut signatures = FxHashMap::default();
-        for (unit, part) in self.units.iter().flat_map(|unit| unit.parts.iter().map(move |part| (unit, part))) {
+        for (unit, part) in self
+            .units
+            .iter()
+            .flat_map(|unit| unit.parts.iter().map(move |part| (unit, part)))
+        {
             for call in part.calls() {
-                let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else { continue };
-                let arguments: Vec<_> = call.fixed_arguments().map(|argument| part.scalar(argument)).collect();
-                let results: Vec<_> = call.results.iter().map(|&var| part.scalar(var.into())).collect();
+                let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else {
+                    continue;
+                };
+                let arguments: Vec<_> = call
+                    .fixed_arguments()
+                    .map(|argument| part.scalar(argument))
+                    .collect();
+                let results: Vec<_> = call
+                    .results
+                    .iter()
+                    .map(|&var| part.scalar(var.into()))
+                    .collect();
                 let signature = (arguments, results);
                 if *signatures.entry(name).or_insert_with(|| signature.clone()) != signature {
                     return Some(name);

@@ -22,9 +22,13 @@ impl Library {
     pub fn find(folder: &Path, name: &str) -> Library {
         let is_path = name.contains('/')
             || name.contains(".so.")
-            || [".c", ".o", ".a", ".so"].iter().any(|end| name.ends_with(end));
-        let beside =
-            ["so", "a"].into_iter().map(|kind| folder.join(format!("lib{name}.{kind}"))).find(|path| path.is_file());
+            || [".c", ".o", ".a", ".so"]
+                .iter()
+                .any(|end| name.ends_with(end));
+        let beside = ["so", "a"]
+            .into_iter()
+            .map(|kind| folder.join(format!("lib{name}.{kind}")))
+            .find(|path| path.is_file());
         match is_path.then(|| folder.join(name)).or(beside) {
             Some(path) => Library::File(path.canonicalize().unwrap_or(path)),
             None => Library::System(name.into()),
@@ -34,7 +38,11 @@ impl Library {
     fn arguments(&self) -> Vec<OsString> {
         match self {
             Library::System(name) => vec![format!("-l{name}").into()],
-            Library::File(path) if path.extension().is_some_and(|kind| kind == "c" || kind == "o" || kind == "a") => {
+            Library::File(path)
+                if path
+                    .extension()
+                    .is_some_and(|kind| kind == "c" || kind == "o" || kind == "a") =>
+            {
                 vec![path.into()]
             }
             // `-Xlinker`, unlike `-Wl,`, leaves a comma in a path alone.
@@ -86,23 +94,35 @@ pub enum Kind {
     Dev,
 }
 
-pub fn executable(objects: &[Vec<u8>], libraries: &[Library], kind: Kind, out: &Path) -> Result<(), LinkError> {
+pub fn executable(
+    objects: &[Vec<u8>],
+    libraries: &[Library],
+    kind: Kind,
+    out: &Path,
+) -> Result<(), LinkError> {
     let folder = tempfile::tempdir()?;
     let mut command = compiler(kind, out);
-    for (index, bytes) in objects.iter().map(Vec::as_slice).chain((kind == Kind::Dev).then_some(AGENT)).enumerate() {
+    for (index, bytes) in objects
+        .iter()
+        .map(Vec::as_slice)
+        .chain((kind == Kind::Dev).then_some(AGENT))
+        .enumerate()
+    {
         let path = folder.path().join(format!("{index}.o"));
         fs::write(&path, bytes)?;
         command.arg(path);
     }
     match kind {
-        Kind::Release { debug } => command
-            .args(["-Wl,--gc-sections,--as-needed,-z,noseparate-code", if debug { "-g" } else { "-Wl,--strip-debug" }]),
+        Kind::Release { debug } => command.args([
+            "-Wl,--gc-sections,--as-needed,-z,noseparate-code",
+            if debug { "-g" } else { "-Wl,--strip-debug" },
+        ]),
         Kind::Dev => command.arg("-rdynamic"),
         // With the stack first, an overflow traps instead of overwriting the globals. The only warning is of a call
         // with the wrong signature, which would trap too.
-        Kind::Wasm => {
-            command.arg(format!("-Wl,--stack-first,-z,stack-size={STACK_BYTES},--fatal-warnings,--strip-debug"))
-        }
+        Kind::Wasm => command.arg(format!(
+            "-Wl,--stack-first,-z,stack-size={STACK_BYTES},--fatal-warnings,--strip-debug"
+        )),
     };
     run(command, libraries, kind)
 }
@@ -118,10 +138,18 @@ pub fn loadable(library: &Library) -> Result<Vec<u8>, LinkError> {
 }
 
 fn compiler(kind: Kind, out: &Path) -> Command {
-    let [program, target] = if kind == Kind::Wasm { ["clang-19", "--target=wasm32-wasi"] } else { ["cc", "-fPIC"] };
+    let [program, target] = if kind == Kind::Wasm {
+        ["clang-19", "--target=wasm32-wasi"]
+    } else {
+        ["cc", "-fPIC"]
+    };
     let mut command = Command::new(program);
     // Its messages are read below, so they must be in English.
-    command.args(["-O2", target, "-o"]).arg(out).env("LC_ALL", "C").stdin(Stdio::null());
+    command
+        .args(["-O2", target, "-o"])
+        .arg(out)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null());
     command
 }
 
@@ -131,13 +159,17 @@ fn missing_tools(kind: Kind) -> LinkError {
             "Flan links wasm32 with clang and WASI's C library: install them with \
              `apt-get install clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32`."
         }
-        _ => "Flan links with `cc` and the C library's files: install them with `apt-get install gcc libc6-dev`.",
+        _ => {
+            "Flan links with `cc` and the C library's files: install them with `apt-get install gcc libc6-dev`."
+        }
     }))
 }
 
 fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), LinkError> {
     let whole = kind == Kind::Dev;
-    if let Some(index) = libraries.iter().position(|library| matches!(library, Library::File(path) if !path.is_file()))
+    if let Some(index) = libraries
+        .iter()
+        .position(|library| matches!(library, Library::File(path) if !path.is_file()))
     {
         return Err(LinkError::Library(index, "there is no such file".into()));
     }
@@ -149,10 +181,13 @@ fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), Li
             .args(library.arguments())
             .args(is_whole.then_some("-Wl,--no-whole-archive"));
     }
-    let output = command.arg("-lm").output().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => missing_tools(kind),
-        _ => error.into(),
-    })?;
+    let output = command
+        .arg("-lm")
+        .output()
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => missing_tools(kind),
+            _ => error.into(),
+        })?;
     if output.status.success() {
         return Ok(());
     }
@@ -165,12 +200,19 @@ fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), Li
         return Err(missing_tools(kind));
     }
     let named_after = |start: &str| -> Vec<String> {
-        text.split(start).skip(1).filter_map(|rest| Some(rest.split(['\'', '\n']).next()?.into())).collect()
+        text.split(start)
+            .skip(1)
+            .filter_map(|rest| Some(rest.split(['\'', '\n']).next()?.into()))
+            .collect()
     };
     if let Some(name) = named_after("function signature mismatch: ").pop() {
         return Err(LinkError::Signature(name));
     }
-    let mut undefined = [named_after("undefined reference to `"), named_after("undefined symbol: ")].concat();
+    let mut undefined = [
+        named_after("undefined reference to `"),
+        named_after("undefined symbol: "),
+    ]
+    .concat();
     undefined.sort();
     undefined.dedup();
     let is_named = |library: &Library| match library {
@@ -178,9 +220,10 @@ fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), Li
         Library::File(path) => text.contains(&*path.to_string_lossy()),
     };
     Err(match libraries.iter().position(is_named) {
-        Some(index) if matches!(libraries[index], Library::System(_)) => {
-            LinkError::Library(index, "no library of that name is installed or beside this file".into())
-        }
+        Some(index) if matches!(libraries[index], Library::System(_)) => LinkError::Library(
+            index,
+            "no library of that name is installed or beside this file".into(),
+        ),
         _ if !undefined.is_empty() => LinkError::Undefined(undefined),
         Some(index) => LinkError::Library(index, text),
         None => LinkError::Other(text),

@@ -29,8 +29,17 @@ fn symbols_of<'p>(units: impl IntoIterator<Item = &'p Unit>) -> FxHashSet<&'p Sy
 
 /// The units that `is_root` picks, and all that they lead to, in the program's order.
 fn closure(program: &Program, is_root: impl Fn(&Unit) -> bool) -> Vec<&Unit> {
-    let mut unreached: FxHashMap<&str, &Unit> = program.units.iter().map(|unit| (&*unit.key, unit)).collect();
-    let mut waiting: Vec<&str> = program.units.iter().filter(|unit| is_root(unit)).map(|unit| &*unit.key).collect();
+    let mut unreached: FxHashMap<&str, &Unit> = program
+        .units
+        .iter()
+        .map(|unit| (&*unit.key, unit))
+        .collect();
+    let mut waiting: Vec<&str> = program
+        .units
+        .iter()
+        .filter(|unit| is_root(unit))
+        .map(|unit| &*unit.key)
+        .collect();
     while let Some(key) = waiting.pop() {
         for symbol in symbols_of(unreached.remove(key)) {
             if let Symbol::Function(key) | Symbol::Anonymous(key, _) = symbol {
@@ -38,7 +47,11 @@ fn closure(program: &Program, is_root: impl Fn(&Unit) -> bool) -> Vec<&Unit> {
             }
         }
     }
-    program.units.iter().filter(|unit| !unreached.contains_key(&*unit.key)).collect()
+    program
+        .units
+        .iter()
+        .filter(|unit| !unreached.contains_key(&*unit.key))
+        .collect()
 }
 
 impl<'p> Rare<'p> {
@@ -48,19 +61,29 @@ impl<'p> Rare<'p> {
         let shared = symbols_of(closure(program, is_rare))
             .into_iter()
             .filter(|symbol| {
-                matches!(symbol, Symbol::Global(_) | Symbol::Type(_) | Symbol::Attention | Symbol::Data(_))
+                matches!(
+                    symbol,
+                    Symbol::Global(_) | Symbol::Type(_) | Symbol::Attention | Symbol::Data(_)
+                )
             })
             .filter(|symbol| usual.contains(symbol))
             .zip(0..)
             .map(|(symbol, index)| (symbol, format!("flan.{index}")));
         Rare {
-            entries: program.units.iter().filter(|unit| is_rare(unit)).map(|unit| &*unit.key).collect(),
+            entries: program
+                .units
+                .iter()
+                .filter(|unit| is_rare(unit))
+                .map(|unit| &*unit.key)
+                .collect(),
             shared: shared.collect(),
         }
     }
 
     pub fn entry_name(&self, unit: &Unit, part: usize) -> Option<String> {
-        self.entries.contains(&*unit.key).then(|| format!("{}.{:x}", part_name(unit, part), fingerprint(&unit.key)))
+        self.entries
+            .contains(&*unit.key)
+            .then(|| format!("{}.{:x}", part_name(unit, part), fingerprint(&unit.key)))
     }
 
     pub fn shared(&self) -> impl Iterator<Item = &'p Symbol> {
@@ -77,13 +100,24 @@ impl<'p> Rare<'p> {
             return Ok(None);
         }
         let first = object::File::parse(first)?;
-        let wanted: FxHashSet<&str> =
-            first.symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok()).collect();
-        let is_wanted = |unit: &Unit, part| self.entry_name(unit, part).is_some_and(|name| wanted.contains(&*name));
-        let entries = program.units.iter().filter(|unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
+        let wanted: FxHashSet<&str> = first
+            .symbols()
+            .filter(ObjectSymbol::is_undefined)
+            .filter_map(|symbol| symbol.name().ok())
+            .collect();
+        let is_wanted = |unit: &Unit, part| {
+            self.entry_name(unit, part)
+                .is_some_and(|name| wanted.contains(&*name))
+        };
+        let entries = program
+            .units
+            .iter()
+            .filter(|unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
         self.entries = entries.map(|unit| &*unit.key).collect();
-        let units: Vec<Unit> =
-            closure(program, |unit| self.entries.contains(&*unit.key)).into_iter().cloned().collect();
+        let units: Vec<Unit> = closure(program, |unit| self.entries.contains(&*unit.key))
+            .into_iter()
+            .cloned()
+            .collect();
         elf::program_object(program, &units, &self, &x86::compile(&units)?).map(Some)
     }
 }

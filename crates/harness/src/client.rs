@@ -19,7 +19,10 @@ pub fn uri(path: &Path) -> String {
 }
 
 pub fn path_of(uri: &str) -> PathBuf {
-    Url::parse(uri).ok().and_then(|url| url.to_file_path().ok()).unwrap_or_else(|| uri.into())
+    Url::parse(uri)
+        .ok()
+        .and_then(|url| url.to_file_path().ok())
+        .unwrap_or_else(|| uri.into())
 }
 
 /// The position of a byte offset, in UTF-16.
@@ -44,9 +47,17 @@ impl Client {
     pub fn spawn(command: &mut Command) -> Client {
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        let output = BufReader::with_capacity(1 << 16, child.stdout.take().expect("stdout is piped"));
+        let output =
+            BufReader::with_capacity(1 << 16, child.stdout.take().expect("stdout is piped"));
         let input = child.stdin.take();
-        Client { child, input, output, last_id: 0, versions: HashMap::new(), unread: VecDeque::new() }
+        Client {
+            child,
+            input,
+            output,
+            last_id: 0,
+            versions: HashMap::new(),
+            unread: VecDeque::new(),
+        }
     }
 
     /// Starts a server and initializes it with `root` as its workspace, as a client with no Flan plug-in.
@@ -71,7 +82,11 @@ impl Client {
         message["jsonrpc"] = "2.0".into();
         let body = message.to_string();
         let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        self.input.as_mut().expect("stdin is open").write_all(framed.as_bytes()).expect("the server is reading");
+        self.input
+            .as_mut()
+            .expect("stdin is open")
+            .write_all(framed.as_bytes())
+            .expect("the server is reading");
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
@@ -87,9 +102,16 @@ impl Client {
 
     /// The result of a request, or its error object.
     pub fn finish(&mut self, id: u64) -> Result<Value, Value> {
-        let found = self.take(PATIENCE, |message| message["id"] == id && message.get("method").is_none());
-        let mut response = found.unwrap_or_else(|| panic!("no answer to request {id}; unread: {:#?}", self.unread));
-        if response.get("error").is_some() { Err(response["error"].take()) } else { Ok(response["result"].take()) }
+        let found = self.take(PATIENCE, |message| {
+            message["id"] == id && message.get("method").is_none()
+        });
+        let mut response = found
+            .unwrap_or_else(|| panic!("no answer to request {id}; unread: {:#?}", self.unread));
+        if response.get("error").is_some() {
+            Err(response["error"].take())
+        } else {
+            Ok(response["result"].take())
+        }
     }
 
     pub fn try_request(&mut self, method: &str, params: Value) -> Result<Value, Value> {
@@ -125,8 +147,18 @@ impl Client {
     }
 
     /// The parameters of the oldest notification of `method` that is `wanted`, if there is one in time.
-    pub fn try_wait(&mut self, method: &str, timeout: Duration, wanted: impl Fn(&Value) -> bool) -> Option<Value> {
-        Some(self.take(timeout, |message| message["method"] == method && wanted(&message["params"]))?["params"].take())
+    pub fn try_wait(
+        &mut self,
+        method: &str,
+        timeout: Duration,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Option<Value> {
+        Some(
+            self.take(timeout, |message| {
+                message["method"] == method && wanted(&message["params"])
+            })?["params"]
+                .take(),
+        )
     }
 
     #[track_caller]
@@ -148,36 +180,55 @@ impl Client {
         let (uri, version) = (uri(path), self.versions[path]);
         let wanted = |params: &Value| params["uri"] == uri && params["version"] == version;
         let params = self.wait_until("textDocument/publishDiagnostics", wanted);
-        params["diagnostics"].as_array().cloned().unwrap_or_default()
+        params["diagnostics"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn receive(&mut self, deadline: Instant) -> Option<Value> {
         if self.output.buffer().is_empty() {
-            let wait =
-                Timespec::try_from(deadline.saturating_duration_since(Instant::now())).expect("the wait is short");
-            if poll(&mut [PollFd::new(self.output.get_ref(), PollFlags::IN)], Some(&wait)) == Ok(0) {
+            let wait = Timespec::try_from(deadline.saturating_duration_since(Instant::now()))
+                .expect("the wait is short");
+            if poll(
+                &mut [PollFd::new(self.output.get_ref(), PollFlags::IN)],
+                Some(&wait),
+            ) == Ok(0)
+            {
                 return None;
             }
         }
         let (mut line, mut length) = (String::new(), 0);
         while line != "\r\n" {
             line.clear();
-            if self.output.read_line(&mut line).expect("a header can be read") == 0 {
+            if self
+                .output
+                .read_line(&mut line)
+                .expect("a header can be read")
+                == 0
+            {
                 return None;
             } else if let Some(value) = line.strip_prefix("Content-Length:") {
                 length = value.trim().parse().expect("the length is a number");
             }
         }
         let mut body = vec![0; length];
-        self.output.read_exact(&mut body).expect("the message is whole");
+        self.output
+            .read_exact(&mut body)
+            .expect("the message is whole");
         Some(serde_json::from_slice(&body).expect("the message is JSON"))
     }
 
     /// Opens a document with this text, whatever is on disk.
     pub fn open(&mut self, path: &Path, text: &str) {
         self.versions.insert(path.into(), 1);
-        let language = if path.extension().is_some_and(|extension| extension == "c") { "c" } else { "flan" };
-        let document = json!({"uri": uri(path), "languageId": language, "version": 1, "text": text});
+        let language = if path.extension().is_some_and(|extension| extension == "c") {
+            "c"
+        } else {
+            "flan"
+        };
+        let document =
+            json!({"uri": uri(path), "languageId": language, "version": 1, "text": text});
         self.notify("textDocument/didOpen", json!({"textDocument": document}));
     }
 
@@ -191,18 +242,27 @@ impl Client {
         let version = self.versions.get_mut(path).expect("the document is open");
         *version += 1;
         let document = json!({"uri": uri(path), "version": *version});
-        self.notify("textDocument/didChange", json!({"textDocument": document, "contentChanges": changes}));
+        self.notify(
+            "textDocument/didChange",
+            json!({"textDocument": document, "contentChanges": changes}),
+        );
     }
 
     /// Writes a file, and says that it has been saved. An editor would have sent [`Client::change`] first.
     pub fn save(&mut self, path: &Path, text: &str) {
         std::fs::write(path, text).expect("the file can be written");
-        self.notify("textDocument/didSave", json!({"textDocument": {"uri": uri(path)}}));
+        self.notify(
+            "textDocument/didSave",
+            json!({"textDocument": {"uri": uri(path)}}),
+        );
     }
 
     pub fn close(&mut self, path: &Path) {
         self.versions.remove(path);
-        self.notify("textDocument/didClose", json!({"textDocument": {"uri": uri(path)}}));
+        self.notify(
+            "textDocument/didClose",
+            json!({"textDocument": {"uri": uri(path)}}),
+        );
     }
 
     pub fn close_stdin(&mut self) {

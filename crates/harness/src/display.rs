@@ -21,24 +21,60 @@ pub struct Picture(Vec<u8>);
 impl Display {
     /// With no window manager, a window of this size covers the screen and gets the keys.
     pub fn start(width: u32, height: u32) -> Display {
-        let has = |tool: &str| Command::new(tool).arg("-help").stdout(Stdio::null()).stderr(Stdio::null()).status();
-        assert!(has("Xvfb").and(has("xdotool")).is_ok(), "Xvfb or xdotool is missing; `make test` installs them");
+        let has = |tool: &str| {
+            Command::new(tool)
+                .arg("-help")
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()
+        };
+        assert!(
+            has("Xvfb").and(has("xdotool")).is_ok(),
+            "Xvfb or xdotool is missing; `make test` installs them"
+        );
         let folder = tempfile::tempdir().expect("a folder can be made");
         let mut command = Command::new("Xvfb");
-        command.args(["-displayfd", "1", "-nolisten", "tcp", "-noreset", "-nocursor", "-r", "-screen", "0"]);
-        let server = Running::start(command.arg(format!("{width}x{height}x24")).arg("-fbdir").arg(folder.path()));
-        Display { name: format!(":{}", server.line()), server, folder }
+        command.args([
+            "-displayfd",
+            "1",
+            "-nolisten",
+            "tcp",
+            "-noreset",
+            "-nocursor",
+            "-r",
+            "-screen",
+            "0",
+        ]);
+        let server = Running::start(
+            command
+                .arg(format!("{width}x{height}x24"))
+                .arg("-fbdir")
+                .arg(folder.path()),
+        );
+        Display {
+            name: format!(":{}", server.line()),
+            server,
+            folder,
+        }
     }
 
     /// Runs `xdotool` with these words, as in `keydown Left`.
     #[track_caller]
     pub fn send(&self, words: &str) {
-        let status = Command::new("xdotool").args(words.split(' ')).env("DISPLAY", &self.name).status();
-        assert!(status.expect("xdotool can be started").success(), "xdotool {words} failed");
+        let status = Command::new("xdotool")
+            .args(words.split(' '))
+            .env("DISPLAY", &self.name)
+            .status();
+        assert!(
+            status.expect("xdotool can be started").success(),
+            "xdotool {words} failed"
+        );
     }
 
     pub fn picture(&self) -> Picture {
-        Picture(std::fs::read(self.folder.path().join("Xvfb_screen0")).expect("the screen can be read"))
+        Picture(
+            std::fs::read(self.folder.path().join("Xvfb_screen0")).expect("the screen can be read"),
+        )
     }
 
     #[track_caller]
@@ -53,7 +89,9 @@ impl Display {
     /// Waits for a pixel to be `0xRRGGBB`.
     #[track_caller]
     pub fn await_pixel(&self, x: usize, y: usize, colour: u32) {
-        self.await_picture(&format!("{colour:06x} at {x}, {y}"), |picture| picture.pixel(x, y) == colour);
+        self.await_picture(&format!("{colour:06x} at {x}, {y}"), |picture| {
+            picture.pixel(x, y) == colour
+        });
     }
 }
 
@@ -85,6 +123,8 @@ impl Picture {
     }
 
     pub fn has(&self, colour: u32) -> bool {
-        self.pixels().iter().any(|&pixel| u32::from_le_bytes(pixel) & 0xff_ffff == colour)
+        self.pixels()
+            .iter()
+            .any(|&pixel| u32::from_le_bytes(pixel) & 0xff_ffff == colour)
     }
 }

@@ -158,19 +158,26 @@ pub struct Project {
 /// Writes a program of about `lines` lines in `files` files into `folder`, and its C under `folder/c`.
 pub fn generate(folder: &Path, lines: usize, files: usize) -> Project {
     let parts = (lines / files / (FLAN_PART.lines().count() + 1)).max(1);
-    let shape = Shape { modules: files, parts };
+    let shape = Shape {
+        modules: files,
+        parts,
+    };
     let write = |name: String, text: &str| {
         fs::write(folder.join(&name), text).expect("the folder can be written to");
         folder.join(name)
     };
     fs::create_dir_all(folder.join("c")).expect("the folder can be made");
-    let flan: Vec<PathBuf> =
-        (0..files).map(|module| write(format!("{}.flan", shape.name(module)), &shape.flan(module))).collect();
+    let flan: Vec<PathBuf> = (0..files)
+        .map(|module| write(format!("{}.flan", shape.name(module)), &shape.flan(module)))
+        .collect();
     let c: Vec<String> = (0..files).map(|module| shape.c(module)).collect();
     write("c/common.h".into(), C_HEADER);
     let c_file = |(module, text)| {
         let declarations = shape.c_declarations(module);
-        write(format!("c/{}.c", shape.name(module)), &format!("#include \"common.h\"\n\n{declarations}{text}"))
+        write(
+            format!("c/{}.c", shape.name(module)),
+            &format!("#include \"common.h\"\n\n{declarations}{text}"),
+        )
     };
     Project {
         root: flan[files - 1].clone(),
@@ -197,32 +204,57 @@ impl Shape {
 
     /// The module and part whose update function a part's own calls.
     fn earlier(module: usize, part: usize) -> (usize, usize) {
-        if module > 0 { (module - 1, part) } else { (0, part.saturating_sub(1)) }
+        if module > 0 {
+            (module - 1, part)
+        } else {
+            (0, part.saturating_sub(1))
+        }
     }
 
     fn part(template: &str, module: usize, part: usize, earlier: &str) -> String {
         let number = (3 + (module * 7 + part * 13) % 61).to_string();
-        template.replace('@', &format!("{module}x{part}")).replace('#', &number).replace('?', earlier)
+        template
+            .replace('@', &format!("{module}x{part}"))
+            .replace('#', &number)
+            .replace('?', earlier)
     }
 
     fn flan(&self, module: usize) -> String {
-        let prefix = |other: usize| if other == module { String::new() } else { format!("{}/", self.name(other)) };
+        let prefix = |other: usize| {
+            if other == module {
+                String::new()
+            } else {
+                format!("{}/", self.name(other))
+            }
+        };
         let is_main = module + 1 == self.modules;
         let imported = (0..module).filter(|&other| is_main || other == 0 || other + 1 == module);
-        let mut text: String = imported.map(|other| format!("(import {0} \"{0}.flan\")\n", self.name(other))).collect();
+        let mut text: String = imported
+            .map(|other| format!("(import {0} \"{0}.flan\")\n", self.name(other)))
+            .collect();
         text += if module == 0 { FLAN_COMMON } else { "\n" };
         for part in 0..self.parts {
             let (other, its_part) = Shape::earlier(module, part);
-            text += &Shape::part(FLAN_PART, module, part, &format!("{}update-{other}x{its_part}", prefix(other)));
+            text += &Shape::part(
+                FLAN_PART,
+                module,
+                part,
+                &format!("{}update-{other}x{its_part}", prefix(other)),
+            );
         }
-        let calls: String =
-            (0..self.parts).map(|part| format!("    (push results (update-{module}x{part} seed 2))\n")).collect();
-        text += &FLAN_RUN.replace('@', &module.to_string()).replace('?', &calls);
+        let calls: String = (0..self.parts)
+            .map(|part| format!("    (push results (update-{module}x{part} seed 2))\n"))
+            .collect();
+        text += &FLAN_RUN
+            .replace('@', &module.to_string())
+            .replace('?', &calls);
         if is_main {
             let calls: String = (0..self.modules)
                 .map(|other| format!("    (set seed ({}run-{other} seed))\n", prefix(other)))
                 .collect();
-            text += &format!("\n(defn main [] Unit\n  (let [seed 1]\n{calls}    (println \"checksum\" seed)))\n");
+            text += &format!(
+                "\n(defn main [] Unit\n  (let [seed 1]\n{calls}    (println \"checksum\" seed)))\n"
+            );
         }
         text.replace('^', &prefix(0))
     }
@@ -232,8 +264,9 @@ impl Shape {
         let updates = (0..self.parts)
             .filter(|_| module > 0)
             .map(|part| format!("int64_t update_{}x{part}(int64_t, int32_t);\n", module - 1));
-        let runs =
-            (0..module).filter(|_| module + 1 == self.modules).map(|other| format!("int64_t run_{other}(int64_t);\n"));
+        let runs = (0..module)
+            .filter(|_| module + 1 == self.modules)
+            .map(|other| format!("int64_t run_{other}(int64_t);\n"));
         updates.chain(runs).collect()
     }
 
@@ -243,11 +276,14 @@ impl Shape {
             let (other, its_part) = Shape::earlier(module, part);
             text += &Shape::part(C_PART, module, part, &format!("update_{other}x{its_part}"));
         }
-        let calls: String =
-            (0..self.parts).map(|part| format!("    push(&results, update_{module}x{part}(seed, 2));\n")).collect();
+        let calls: String = (0..self.parts)
+            .map(|part| format!("    push(&results, update_{module}x{part}(seed, 2));\n"))
+            .collect();
         text += &C_RUN.replace('@', &module.to_string()).replace('?', &calls);
         if module + 1 == self.modules {
-            let calls: String = (0..self.modules).map(|other| format!("    seed = run_{other}(seed);\n")).collect();
+            let calls: String = (0..self.modules)
+                .map(|other| format!("    seed = run_{other}(seed);\n"))
+                .collect();
             text += &format!(
                 "\nint main(void) {{\n    int64_t seed = 1;\n{calls}    printf(\"checksum %lld\\n\", (long long)seed);\n}}\n"
             );

@@ -22,8 +22,14 @@ pub struct Folder {
 impl Folder {
     pub fn new(binaries: &Path, files: &[(&str, &str)]) -> Folder {
         let folder = tempfile::tempdir().expect("a folder can be made");
-        let folder = Folder { binaries: binaries.into(), folder, variables: Vec::new() };
-        files.iter().for_each(|(name, text)| folder.write(name, text));
+        let folder = Folder {
+            binaries: binaries.into(),
+            folder,
+            variables: Vec::new(),
+        };
+        files
+            .iter()
+            .for_each(|(name, text)| folder.write(name, text));
         folder
     }
 
@@ -34,7 +40,11 @@ impl Folder {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().canonicalize().expect("the folder exists").join(name)
+        self.folder
+            .path()
+            .canonicalize()
+            .expect("the folder exists")
+            .join(name)
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -67,20 +77,32 @@ impl Folder {
     }
 
     pub fn flan(&self, arguments: &[&str]) -> Output {
-        self.command("flan").args(arguments).stdin(Stdio::null()).output().expect("flan can be started")
+        self.command("flan")
+            .args(arguments)
+            .stdin(Stdio::null())
+            .output()
+            .expect("flan can be started")
     }
 
     /// Builds `main.flan` as `program`.
     #[track_caller]
     pub fn build(&self, options: &[&str]) -> PathBuf {
         let built = self.flan(&[&["build", "main.flan", "-o", "program"], options].concat());
-        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+        assert!(
+            built.status.success(),
+            "{}",
+            String::from_utf8_lossy(&built.stderr)
+        );
         self.path("program")
     }
 
     /// Starts a server that attaches to `pid`, without waiting for it to.
     pub fn server(&self, pid: u32) -> Client {
-        Client::start(self.command("flan-lsp").args(["--attach", &pid.to_string()]), &self.path(""))
+        Client::start(
+            self.command("flan-lsp")
+                .args(["--attach", &pid.to_string()]),
+            &self.path(""),
+        )
     }
 }
 
@@ -92,10 +114,21 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Running {
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("the program can be started");
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("it is piped")), channel());
-        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("the program can be started");
+        let (output, (sender, lines)) = (
+            BufReader::new(child.stdout.take().expect("it is piped")),
+            channel(),
+        );
+        std::thread::spawn(move || {
+            output
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
+        });
         Running { child, lines }
     }
 
@@ -108,7 +141,10 @@ impl Running {
     pub fn line_where(&self, wanted: impl Fn(&str) -> bool) -> String {
         let (deadline, mut last) = (Instant::now() + PATIENCE, None);
         loop {
-            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match self
+                .lines
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            {
                 Ok(line) if wanted(&line) => return line,
                 Ok(line) if Instant::now() < deadline => last = Some(line),
                 _ => panic!("the program never printed the line wanted; its last was {last:?}"),
@@ -158,7 +194,11 @@ impl Rig {
     pub fn launch(folder: Folder, executable: &Path, arguments: &[&str]) -> Rig {
         let runner = std::env::var_os("FLAN_RUNNER");
         let mut command = folder.command(runner.as_deref().unwrap_or(executable.as_os_str()));
-        command.args(runner.map(|_| executable)).args(arguments).env("FLAN_AWAIT_CLIENT", "1").env("FLAN_PARK", "1");
+        command
+            .args(runner.map(|_| executable))
+            .args(arguments)
+            .env("FLAN_AWAIT_CLIENT", "1")
+            .env("FLAN_PARK", "1");
         Rig::attach(folder, Running::start(&mut command))
     }
 
@@ -168,18 +208,30 @@ impl Rig {
         crate::eventually("the program listened", || socket.exists());
         let mut client = folder.server(program.pid());
         client.wait("flan/didAttach");
-        Rig { client, program, folder }
+        Rig {
+            client,
+            program,
+            folder,
+        }
     }
 
     /// A client with no plug-in is told everything twice, and what nobody reads piles up.
     fn discard_messages(&mut self) {
-        while self.client.take(Duration::ZERO, |message| message["method"] == "window/showMessage").is_some() {}
+        while self
+            .client
+            .take(Duration::ZERO, |message| {
+                message["method"] == "window/showMessage"
+            })
+            .is_some()
+        {}
     }
 
     /// The next `flan/didReload` that is not `pending`.
     #[track_caller]
     pub fn report(&mut self) -> Value {
-        let report = self.client.wait_until("flan/didReload", |report| report["status"] != "pending");
+        let report = self
+            .client
+            .wait_until("flan/didReload", |report| report["status"] != "pending");
         self.discard_messages();
         report
     }
@@ -220,14 +272,19 @@ impl Rig {
         let (before, report) = (self.folder.read("main.flan"), self.edit_all(changes));
         assert_eq!(report["status"], "refused", "{report}");
         assert_eq!(self.save("main.flan", &before)["status"], "unchanged");
-        report["reason"].as_str().expect("a refusal has a reason").into()
+        report["reason"]
+            .as_str()
+            .expect("a refusal has a reason")
+            .into()
     }
 
     pub fn try_eval(&mut self, params: Value) -> Result<String, String> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_string();
         let result = self.client.try_request("flan/eval", params);
         self.discard_messages();
-        result.map(|result| text(&result["value"])).map_err(|error| text(&error["message"]))
+        result
+            .map(|result| text(&result["value"]))
+            .map_err(|error| text(&error["message"]))
     }
 
     #[track_caller]
@@ -243,14 +300,21 @@ impl Rig {
     pub fn await_value(&mut self, code: &str, wanted: &str) {
         let deadline = Instant::now() + PATIENCE;
         while self.eval(code) != wanted {
-            assert!(Instant::now() < deadline, "{code} is {}, and never became {wanted}", self.eval(code));
+            assert!(
+                Instant::now() < deadline,
+                "{code} is {}, and never became {wanted}",
+                self.eval(code)
+            );
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 
     #[track_caller]
     pub fn restart(&mut self, name: &str, arguments: &[&str]) {
-        self.client.request("flan/invokeRestart", json!({"name": name, "args": arguments}));
+        self.client.request(
+            "flan/invokeRestart",
+            json!({"name": name, "args": arguments}),
+        );
         self.client.wait("flan/didResume");
     }
 
@@ -268,7 +332,10 @@ impl Rig {
 
     /// How many modules the program has loaded.
     pub fn modules(&self) -> usize {
-        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.program.pid())).expect("the program is alive");
-        maps.lines().filter(|line| line.contains("flan-patch") && line.contains("r-xp")).count()
+        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.program.pid()))
+            .expect("the program is alive");
+        maps.lines()
+            .filter(|line| line.contains("flan-patch") && line.contains("r-xp"))
+            .count()
     }
 }

@@ -17,23 +17,37 @@ fn is_callable(db: &dyn Db, def: Def) -> bool {
 }
 
 fn definition_at(db: &dyn Db, file: File, offset: u32) -> Option<Def> {
-    if let Symbol::Def(def) = occurrence_at(db, file, offset)?.symbol { Some(def) } else { None }
+    if let Symbol::Def(def) = occurrence_at(db, file, offset)?.symbol {
+        Some(def)
+    } else {
+        None
+    }
 }
 
 pub fn callable_at(db: &dyn Db, file: File, offset: u32) -> Option<Entry> {
     Entry::of(
         db,
-        definition_at(db, file, offset).filter(|&def| is_callable(db, def) || def.kind(db) == ItemKind::Test)?,
+        definition_at(db, file, offset)
+            .filter(|&def| is_callable(db, def) || def.kind(db) == ItemKind::Test)?,
     )
 }
 
 /// The callers of the definition that is named at `offset`.
 pub fn incoming(db: &dyn Db, files: &[File], file: File, offset: u32) -> Calls {
-    let found = definition_at(db, file, offset).map(|def| search::references(db, files, Symbol::Def(def)));
-    let uses = found.into_iter().flatten().filter(|found| found.occurrence.role != Role::Declaration);
+    let found =
+        definition_at(db, file, offset).map(|def| search::references(db, files, Symbol::Def(def)));
+    let uses = found
+        .into_iter()
+        .flatten()
+        .filter(|found| found.occurrence.role != Role::Declaration);
     grouped(
         db,
-        uses.filter_map(|found| Some((caller(db, found.within, found.occurrence.index)?, found.occurrence.range))),
+        uses.filter_map(|found| {
+            Some((
+                caller(db, found.within, found.occurrence.index)?,
+                found.occurrence.range,
+            ))
+        }),
     )
 }
 
@@ -44,18 +58,23 @@ fn caller(db: &dyn Db, top: Def, index: u32) -> Option<Def> {
     }
     Top::of(db, top)?.defs(db).into_iter().skip(1).find(|def| {
         let mut holds = false;
-        def.form(db).walk(&mut |form| holds |= form.at.index == index);
+        def.form(db)
+            .walk(&mut |form| holds |= form.at.index == index);
         holds
     })
 }
 
 /// What the definition that is named at `offset` calls.
 pub fn outgoing(db: &dyn Db, file: File, offset: u32) -> Calls {
-    let Some(def) = definition_at(db, file, offset) else { return Vec::new() };
-    let names = Top::of(db, def).map(|top| occurrences(db, &top)).unwrap_or_default();
-    let own = names
-        .into_iter()
-        .filter(|name| name.role != Role::Declaration && caller(db, def.origin(db), name.index) == Some(def));
+    let Some(def) = definition_at(db, file, offset) else {
+        return Vec::new();
+    };
+    let names = Top::of(db, def)
+        .map(|top| occurrences(db, &top))
+        .unwrap_or_default();
+    let own = names.into_iter().filter(|name| {
+        name.role != Role::Declaration && caller(db, def.origin(db), name.index) == Some(def)
+    });
     grouped(
         db,
         own.filter_map(|name| match name.symbol {
@@ -68,5 +87,8 @@ pub fn outgoing(db: &dyn Db, file: File, offset: u32) -> Calls {
 fn grouped(db: &dyn Db, calls: impl Iterator<Item = (Def, TextRange)>) -> Calls {
     let mut groups: indexmap::IndexMap<Def, Vec<TextRange>> = Default::default();
     calls.for_each(|(def, range)| groups.entry(def).or_default().push(range));
-    groups.into_iter().filter_map(|(def, ranges)| Some((Entry::of(db, def)?, ranges))).collect()
+    groups
+        .into_iter()
+        .filter_map(|(def, ranges)| Some((Entry::of(db, def)?, ranges)))
+        .collect()
 }

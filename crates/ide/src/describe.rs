@@ -15,45 +15,73 @@ pub fn docs(db: &dyn Db, symbol: Symbol) -> Option<String> {
     };
     // Later lines are indented to suit the source.
     let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let common = text.lines().skip(1).filter(|line| !line.trim().is_empty()).map(indent).min().unwrap_or(0);
-    Some(text.lines().map(|line| &line[indent(line).min(common)..]).collect::<Vec<_>>().join("\n"))
+    let common = text
+        .lines()
+        .skip(1)
+        .filter(|line| !line.trim().is_empty())
+        .map(indent)
+        .min()
+        .unwrap_or(0);
+    Some(
+        text.lines()
+            .map(|line| &line[indent(line).min(common)..])
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 /// What a call of `symbol` takes, each as its name and type, and what it gives.
 pub fn parameters(db: &dyn Db, symbol: Symbol) -> Option<(Vec<String>, Option<Ty>)> {
     let fields = |def, case| {
         let fields = declaration(db, def).shape.fields(case).iter();
-        Some((fields.map(|field| format!("{} {}", field.name, field.ty.show(db))).collect(), None))
+        Some((
+            fields
+                .map(|field| format!("{} {}", field.name, field.ty.show(db)))
+                .collect(),
+            None,
+        ))
     };
     match symbol {
         Symbol::Def(def) => match def.kind(db) {
             ItemKind::Struct => fields(def, None),
-            ItemKind::Function | ItemKind::PrivateFunction | ItemKind::Extern | ItemKind::Macro => of_callable(db, def),
+            ItemKind::Function | ItemKind::PrivateFunction | ItemKind::Extern | ItemKind::Macro => {
+                of_callable(db, def)
+            }
             _ => of_value(db, symbol.ty(db)?),
         },
         Symbol::Member(def, index) if def.kind(db) == ItemKind::Union => fields(def, Some(index)),
         Symbol::Builtin(name) => {
             let usage = flan_analysis::items::read_form(builtins::find(&name)?.0)?;
-            Some((usage.list()?[1..].iter().map(Form::to_string).collect(), None))
+            Some((
+                usage.list()?[1..].iter().map(Form::to_string).collect(),
+                None,
+            ))
         }
         _ => of_value(db, symbol.ty(db)?),
     }
 }
 
 fn of_value(db: &dyn Db, ty: Ty) -> Option<(Vec<String>, Option<Ty>)> {
-    let TyKind::Function(_, parameters, result) = ty.kind() else { return None };
-    Some((parameters.iter().map(|ty| ty.show(db)).collect(), Some(*result)))
+    let TyKind::Function(_, parameters, result) = ty.kind() else {
+        return None;
+    };
+    Some((
+        parameters.iter().map(|ty| ty.show(db)).collect(),
+        Some(*result),
+    ))
 }
 
 fn of_callable(db: &dyn Db, def: Def) -> Option<(Vec<String>, Option<Ty>)> {
     let (signature, is_macro) = (signature(db, def), def.kind(db) == ItemKind::Macro);
     signature.body_start?;
-    let shown = signature.written_parameters().iter().map(|parameter| match (parameter.mode, parameter.ty.kind()) {
-        _ if is_macro => parameter.symbol.name.to_string(),
-        (ParameterMode::Place | ParameterMode::AnyPlace, TyKind::Ptr(ty)) => {
-            format!("{} {}", parameter.symbol.name, ty.show(db))
+    let shown = signature.written_parameters().iter().map(|parameter| {
+        match (parameter.mode, parameter.ty.kind()) {
+            _ if is_macro => parameter.symbol.name.to_string(),
+            (ParameterMode::Place | ParameterMode::AnyPlace, TyKind::Ptr(ty)) => {
+                format!("{} {}", parameter.symbol.name, ty.show(db))
+            }
+            _ => format!("{} {}", parameter.symbol.name, parameter.ty.show(db)),
         }
-        _ => format!("{} {}", parameter.symbol.name, parameter.ty.show(db)),
     });
     let mut shown: Vec<String> = shown.collect();
     match shown.last_mut() {
@@ -68,12 +96,29 @@ fn of_callable(db: &dyn Db, def: Def) -> Option<(Vec<String>, Option<Ty>)> {
 pub fn detail(db: &dyn Db, symbol: Symbol) -> Option<String> {
     match symbol {
         Symbol::Builtin(name) => builtins::find(&name).map(|found| found.0.into()),
-        Symbol::Def(def) if matches!(def.kind(db), ItemKind::Union | ItemKind::Enum | ItemKind::Test) => None,
+        Symbol::Def(def)
+            if matches!(
+                def.kind(db),
+                ItemKind::Union | ItemKind::Enum | ItemKind::Test
+            ) =>
+        {
+            None
+        }
         // A constant with no written type would have to be run.
-        Symbol::Def(def) if def.kind(db).is_value() => signature(db, def).result.map(|ty| ty.show(db)),
-        Symbol::Def(_) | Symbol::Member(..) if let Some((parameters, result)) = parameters(db, symbol) => Some(
-            format!("[{}]{}", parameters.join(" "), result.map(|ty| format!(" {}", ty.show(db))).unwrap_or_default()),
-        ),
+        Symbol::Def(def) if def.kind(db).is_value() => {
+            signature(db, def).result.map(|ty| ty.show(db))
+        }
+        Symbol::Def(_) | Symbol::Member(..)
+            if let Some((parameters, result)) = parameters(db, symbol) =>
+        {
+            Some(format!(
+                "[{}]{}",
+                parameters.join(" "),
+                result
+                    .map(|ty| format!(" {}", ty.show(db)))
+                    .unwrap_or_default()
+            ))
+        }
         _ => symbol.ty(db).map(|ty| ty.show(db)),
     }
 }
@@ -81,21 +126,44 @@ pub fn detail(db: &dyn Db, symbol: Symbol) -> Option<String> {
 /// Its declaration, without any docstring or body.
 pub fn declaration_text(db: &dyn Db, symbol: Symbol) -> String {
     let name = symbol.name(db);
-    let named = |detail: Option<String>| detail.map_or(name.to_string(), |detail| format!("{name} {detail}"));
+    let named = |detail: Option<String>| {
+        detail.map_or(name.to_string(), |detail| format!("{name} {detail}"))
+    };
     match symbol {
         Symbol::Def(def) if def.kind(db).is_type() => {
             let form = def.form(db);
-            let parts: Vec<Form> = form.children().iter().take(2).chain(def.documented(db).1).cloned().collect();
-            flan_analysis::expand::show(&Form::group(Group::List, parts, form.at)).trim_end().into()
+            let parts: Vec<Form> = form
+                .children()
+                .iter()
+                .take(2)
+                .chain(def.documented(db).1)
+                .cloned()
+                .collect();
+            flan_analysis::expand::show(&Form::group(Group::List, parts, form.at))
+                .trim_end()
+                .into()
         }
         Symbol::Def(def) => {
-            let head = def.form(db).children().first().map(Form::to_string).unwrap_or_default();
-            let detail = if def.kind(db).is_value() { symbol.ty(db).map(|ty| ty.show(db)) } else { detail(db, symbol) };
+            let head = def
+                .form(db)
+                .children()
+                .first()
+                .map(Form::to_string)
+                .unwrap_or_default();
+            let detail = if def.kind(db).is_value() {
+                symbol.ty(db).map(|ty| ty.show(db))
+            } else {
+                detail(db, symbol)
+            };
             format!("({head} {})", named(detail))
         }
         Symbol::Member(def, index) => match (&declaration(db, def).shape, parameters(db, symbol)) {
-            (Shape::Enum(members), _) => format!("{}.{name} = {}", def.name(db), members[index as usize].1),
-            (_, Some((fields, _))) if !fields.is_empty() => format!("({}.{name} [{}])", def.name(db), fields.join(" ")),
+            (Shape::Enum(members), _) => {
+                format!("{}.{name} = {}", def.name(db), members[index as usize].1)
+            }
+            (_, Some((fields, _))) if !fields.is_empty() => {
+                format!("({}.{name} [{}])", def.name(db), fields.join(" "))
+            }
             _ => format!("{}.{name}", def.name(db)),
         },
         Symbol::Import(def) => def.form(db).to_string(),

@@ -13,11 +13,18 @@ use crate::top::Top;
 fn macro_call<'db>(db: &dyn Db, top: &Top<'db>, offset: u32) -> Option<&'db Form> {
     let names = occurrences(db, top);
     let is_macro = |symbol| matches!(symbol, Symbol::Def(def) if def.kind(db) == ItemKind::Macro);
-    let calls = |form: &Form| names.iter().any(|name| name.index == form.at.index + 1 && is_macro(name.symbol));
+    let calls = |form: &Form| {
+        names
+            .iter()
+            .any(|name| name.index == form.at.index + 1 && is_macro(name.symbol))
+    };
     // A call in a template is not made until that template's macro is.
-    let path =
-        top.path(offset).into_iter().take_while(|form| form.items_of(flan_analysis::form::Group::Template).is_none());
-    path.filter(|form| form.call().is_some() && calls(form)).last()
+    let path = top.path(offset).into_iter().take_while(|form| {
+        form.items_of(flan_analysis::form::Group::Template)
+            .is_none()
+    });
+    path.filter(|form| form.call().is_some() && calls(form))
+        .last()
 }
 
 /// The name of the macro that [`expand`] would expand.
@@ -30,9 +37,16 @@ pub fn expand(db: &dyn Db, file: File, offset: u32) -> Option<String> {
     let top = Top::at(db, file, offset)?;
     let (call, defs) = (macro_call(db, &top, offset)?, top.defs(db));
     if call.at.index == 0 {
-        let given: Vec<String> = defs[1..].iter().map(|&def| expand_form(db, def, def.form(db))).collect();
-        return expansion_of(db, top.def).filter(|found| !found.report.has_errors()).map(|_| given.join("\n"));
+        let given: Vec<String> = defs[1..]
+            .iter()
+            .map(|&def| expand_form(db, def, def.form(db)))
+            .collect();
+        return expansion_of(db, top.def)
+            .filter(|found| !found.report.has_errors())
+            .map(|_| given.join("\n"));
     }
     let unexpanded = show(call);
-    defs.into_iter().map(|def| expand_form(db, def, call)).find(|text| *text != unexpanded)
+    defs.into_iter()
+        .map(|def| expand_form(db, def, call))
+        .find(|text| *text != unexpanded)
 }

@@ -8,17 +8,26 @@ use crate::Edit;
 pub fn format(tree: &Tree) -> Option<Vec<Edit>> {
     let (old, new) = (tree.text(), flan_syntax::format(tree)?);
     let (mut at, mut rest, mut edits) = (0, new.as_str(), Vec::new());
-    let run = |text: &str, of_space: bool| text.find(|own| is_space(own) != of_space).unwrap_or(text.len());
+    let run = |text: &str, of_space: bool| {
+        text.find(|own| is_space(own) != of_space)
+            .unwrap_or(text.len())
+    };
     let mut replace = |from: usize, to: usize, text: &str| {
         if old[from..to] != *text {
-            edits.push(Edit { range: TextRange::new((from as u32).into(), (to as u32).into()), text: text.into() });
+            edits.push(Edit {
+                range: TextRange::new((from as u32).into(), (to as u32).into()),
+                text: text.into(),
+            });
         }
     };
     while at < old.len() || !rest.is_empty() {
         let (before, after) = (run(&old[at..], true), run(rest, true));
         replace(at, at + before, &rest[..after]);
         (at, rest) = (at + before, &rest[after..]);
-        let same = old[at..].chars().zip(rest.chars()).take_while(|&(a, b)| a == b && !is_space(a));
+        let same = old[at..]
+            .chars()
+            .zip(rest.chars())
+            .take_while(|&(a, b)| a == b && !is_space(a));
         let same: usize = same.map(|pair| pair.0.len_utf8()).sum();
         if same == 0 {
             // Both have ended, or more than white space differs.
@@ -32,7 +41,13 @@ pub fn format(tree: &Tree) -> Option<Vec<Edit>> {
 
 /// Indents the line that starts at `offset`. `None` inside a string, or if it is right already.
 pub fn indent_line(tree: &Tree, offset: u32) -> Option<Edit> {
-    let (text, line) = (" ".repeat(flan_syntax::indentation(tree, offset)?), &tree.text()[offset as usize..]);
+    let (text, line) = (
+        " ".repeat(flan_syntax::indentation(tree, offset)?),
+        &tree.text()[offset as usize..],
+    );
     let present = &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
-    (present != text).then(|| Edit { range: TextRange::at(offset.into(), (present.len() as u32).into()), text })
+    (present != text).then(|| Edit {
+        range: TextRange::at(offset.into(), (present.len() as u32).into()),
+        text,
+    })
 }

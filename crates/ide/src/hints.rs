@@ -12,8 +12,10 @@ pub fn type_hints(db: &dyn Db, file: File, range: TextRange) -> Vec<(u32, String
     for top in Top::within(db, file, range) {
         for local in top.bodies(db).flat_map(|(_, body)| &body.locals) {
             let end = top.range(local.at.index).end();
-            let is_own = local.written && local.at.via.is_none() && local.kind == LocalKind::Variable;
-            if is_own && local.name != "_" && !local.ty.has_error() && range.contains_inclusive(end) {
+            let is_own =
+                local.written && local.at.via.is_none() && local.kind == LocalKind::Variable;
+            if is_own && local.name != "_" && !local.ty.has_error() && range.contains_inclusive(end)
+            {
                 hints.push((end.into(), local.ty.show(db)));
             }
         }

@@ -39,7 +39,10 @@ pub struct Edit {
 
 impl Edit {
     fn insert(offset: u32, text: String) -> Edit {
-        Edit { range: TextRange::empty(offset.into()), text }
+        Edit {
+            range: TextRange::empty(offset.into()),
+            text,
+        }
     }
 }
 

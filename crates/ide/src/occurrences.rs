@@ -36,18 +36,30 @@ pub fn occurrence_at(db: &dyn Db, file: File, offset: u32) -> Option<Occurrence>
     let index = top.path(offset).last()?.at.index;
     let mut pieces = occurrences(db, &top);
     pieces.retain(|piece| piece.index == index);
-    pieces.iter().find(|piece| TextSize::from(offset) <= piece.range.end()).or(pieces.last()).copied()
+    pieces
+        .iter()
+        .find(|piece| TextSize::from(offset) <= piece.range.end())
+        .or(pieces.last())
+        .copied()
 }
 
 /// In the order of the text. A macro may give one name several meanings, and then it is listed for each.
 pub(crate) fn occurrences(db: &dyn Db, top: &Top) -> Vec<Occurrence> {
-    let mut found = Collector { db, top, found: Vec::new(), is_known: vec![false; top.forms.len()] };
+    let mut found = Collector {
+        db,
+        top,
+        found: Vec::new(),
+        is_known: vec![false; top.forms.len()],
+    };
     let mut is_checked = true;
     for def in top.defs(db) {
         found.declarations(def);
         for report in reports(db, def) {
             is_checked &= !report.has_errors();
-            report.references.iter().for_each(|&(index, target)| found.reference(def, index, target));
+            report
+                .references
+                .iter()
+                .for_each(|&(index, target)| found.reference(def, index, target));
         }
     }
     if top.def.kind(db) == ItemKind::Macro || !is_checked {
@@ -80,11 +92,19 @@ impl Collector<'_> {
     }
 
     fn add_named(&mut self, index: u32, symbol: Symbol, name: Name, role: Role) {
-        let Some(text) = self.top.forms.get(index as usize).and_then(|form| form.name().or(form.keyword())) else {
+        let Some(text) = self
+            .top
+            .forms
+            .get(index as usize)
+            .and_then(|form| form.name().or(form.keyword()))
+        else {
             return;
         };
         let (text, name) = (text.as_str(), name.as_str());
-        let after_alias = text.split_once('/').filter(|_| text != name).map_or(0, |(alias, _)| alias.len() + 1);
+        let after_alias = text
+            .split_once('/')
+            .filter(|_| text != name)
+            .map_or(0, |(alias, _)| alias.len() + 1);
         let start = match symbol {
             Symbol::Import(_) => Some(0).filter(|_| text == name || after_alias == name.len() + 1),
             Symbol::Def(_) => Some(after_alias).filter(|&start| text[start..].starts_with(name)),
@@ -92,8 +112,17 @@ impl Collector<'_> {
         };
         let Some(start) = start else { return };
         let start = self.top.range(index).end() - TextSize::of(&text[start..]);
-        let role = if role == Role::Use && self.is_written_to(index) { Role::Write } else { role };
-        self.found.push(Occurrence { range: TextRange::at(start, TextSize::of(name)), symbol, role, index });
+        let role = if role == Role::Use && self.is_written_to(index) {
+            Role::Write
+        } else {
+            role
+        };
+        self.found.push(Occurrence {
+            range: TextRange::at(start, TextSize::of(name)),
+            symbol,
+            role,
+            index,
+        });
         // `Type.Case` in a template has its type recorded, but not its case.
         self.is_known[index as usize] |= text.ends_with(name);
     }
@@ -102,10 +131,16 @@ impl Collector<'_> {
         let place = index
             - u32::from(
                 self.top.is_head(index)
-                    && self.top.forms[index as usize].name().is_some_and(|name| name.starts_with('.')),
+                    && self.top.forms[index as usize]
+                        .name()
+                        .is_some_and(|name| name.starts_with('.')),
             );
         let changes = |head: Name| matches!(head.as_str(), "set" | "inc" | "dec" | "update");
-        place > 0 && self.top.is_head(place - 1) && self.top.forms[place as usize - 1].name().is_some_and(changes)
+        place > 0
+            && self.top.is_head(place - 1)
+            && self.top.forms[place as usize - 1]
+                .name()
+                .is_some_and(changes)
     }
 
     fn declarations(&mut self, def: Def) {
@@ -114,9 +149,16 @@ impl Collector<'_> {
             ItemKind::Import => Some(Symbol::Import(def)),
             _ => (kind.defines_name() || kind == ItemKind::Test).then_some(Symbol::Def(def)),
         };
-        let parts = if kind.is_type() { parts_of(db, def) } else { Vec::new() };
+        let parts = if kind.is_type() {
+            parts_of(db, def)
+        } else {
+            Vec::new()
+        };
         for symbol in own.into_iter().chain(parts) {
-            if let Some((name, at)) = symbol.declared(db).filter(|declared| declared.1.via.is_none()) {
+            if let Some((name, at)) = symbol
+                .declared(db)
+                .filter(|declared| declared.1.via.is_none())
+            {
                 self.add_named(at.index, symbol, name, Role::Declaration);
             }
         }
@@ -129,13 +171,26 @@ impl Collector<'_> {
             Target::Handler(def) => self.add(index, Symbol::Def(whole(db, def)), Role::Handler),
             Target::Import(def) if import(db, def).0.alias.is_none() => {}
             Target::Import(def) => self.add(index, Symbol::Import(whole(db, def)), Role::Use),
-            Target::Member(def, member) => self.add(index, Symbol::Member(whole(db, def), member), Role::Use),
-            Target::Field(def, case, field) => self.add(index, Symbol::Field(whole(db, def), case, field), Role::Use),
+            Target::Member(def, member) => {
+                self.add(index, Symbol::Member(whole(db, def), member), Role::Use)
+            }
+            Target::Field(def, case, field) => {
+                self.add(index, Symbol::Field(whole(db, def), case, field), Role::Use)
+            }
             Target::Restart(name) => self.add(index, Symbol::Restart(name), Role::Use),
-            Target::RestartClause(name) => self.add(index, Symbol::Restart(name), Role::Declaration),
+            Target::RestartClause(name) => {
+                self.add(index, Symbol::Restart(name), Role::Declaration)
+            }
             Target::Local(id) => {
-                let Some(local) = body_of(db, def).and_then(|body| body.locals.get(id.0 as usize)) else { return };
-                let role = if local.at.index == index { Role::Declaration } else { Role::Use };
+                let Some(local) = body_of(db, def).and_then(|body| body.locals.get(id.0 as usize))
+                else {
+                    return;
+                };
+                let role = if local.at.index == index {
+                    Role::Declaration
+                } else {
+                    Role::Use
+                };
                 self.add_named(index, Symbol::Local(def, local.at.index), local.name, role);
             }
         }
@@ -145,15 +200,20 @@ impl Collector<'_> {
     fn restarts_by_shape(&mut self) {
         for form in &self.top.forms {
             let invoked = match form.call() {
-                Some((head, [name, ..])) if head.name == "invoke-restart" || head.name == "find-restart" => {
+                Some((head, [name, ..]))
+                    if head.name == "invoke-restart" || head.name == "find-restart" =>
+                {
                     name.items_of(Group::Quote).and_then(<[Form]>::first)
                 }
                 _ => None,
             };
-            let offered = restart_clauses(form).map(|clause| (&clause.children()[0], Role::Declaration));
+            let offered =
+                restart_clauses(form).map(|clause| (&clause.children()[0], Role::Declaration));
             for (form, role) in offered.chain(invoked.map(|name| (name, Role::Use))) {
                 self.found.retain(|other| other.index != form.at.index);
-                form.name().into_iter().for_each(|name| self.add(form.at.index, Symbol::Restart(name), role));
+                form.name()
+                    .into_iter()
+                    .for_each(|name| self.add(form.at.index, Symbol::Restart(name), role));
             }
         }
     }
@@ -163,16 +223,21 @@ impl Collector<'_> {
         let (db, top, form) = (self.db, self.top, self.top.forms[index as usize]);
         let Some(name) = form.name() else {
             let keyword = form.keyword().filter(|keyword| keyword != "else");
-            return keyword.into_iter().for_each(|keyword| self.add(index, Symbol::Loose(keyword), Role::Use));
+            return keyword
+                .into_iter()
+                .for_each(|keyword| self.add(index, Symbol::Loose(keyword), Role::Use));
         };
-        let builtin = Builtin::named(name).filter(|builtin| !builtin.is_library_only() || top.def.is_library(db));
+        let builtin = Builtin::named(name)
+            .filter(|builtin| !builtin.is_library_only() || top.def.is_library(db));
         let symbol = match name.as_str() {
             "import" | "use" | "link" | "export" if index == 1 => Symbol::Builtin(name),
             text if text.starts_with('$') => Symbol::TypeParameter(top.def, name),
             text if text.len() > 1 && text.starts_with('.') => Symbol::Loose(text[1..].into()),
             _ if guesses && let Some(local) = self.guess_local(index, name) => local,
             text if (guesses || text.contains('.')) && self.guess_global(index, name) => return,
-            _ if let Some(symbol) = builtin.and_then(|own| Symbol::of_meaning(db, name, Meaning::Builtin(own))) => {
+            _ if let Some(symbol) =
+                builtin.and_then(|own| Symbol::of_meaning(db, name, Meaning::Builtin(own))) =>
+            {
                 symbol
             }
             text if text.starts_with(char::is_uppercase) => Symbol::Loose(name),
@@ -182,27 +247,45 @@ impl Collector<'_> {
     }
 
     fn guess_local(&self, index: u32, name: Name) -> Option<Symbol> {
-        let locals = self.top.bodies(self.db).flat_map(|(def, body)| body.locals.iter().map(move |local| (def, local)));
+        let locals = self
+            .top
+            .bodies(self.db)
+            .flat_map(|(def, body)| body.locals.iter().map(move |local| (def, local)));
         // A scope that ends in a form that was given up seems to end early, so the nearest binding will do.
-        let earlier = locals.filter(|(_, local)| local.written && local.name == name && local.at.index < index);
-        let (def, local) = earlier.max_by_key(|(_, local)| (self.top.sees(local, index), local.at.index))?;
+        let earlier = locals
+            .filter(|(_, local)| local.written && local.name == name && local.at.index < index);
+        let (def, local) =
+            earlier.max_by_key(|(_, local)| (self.top.sees(local, index), local.at.index))?;
         Some(Symbol::Local(def, local.at.index))
     }
 
     fn guess_global(&mut self, index: u32, name: Name) -> bool {
         let (db, def) = (self.db, self.top.def);
-        let Ok(resolution) = resolve(db, Def::named(db, def.view(db), name)) else { return false };
-        resolution.through.into_iter().for_each(|through| self.reference(def, index, Target::Import(through)));
+        let Ok(resolution) = resolve(db, Def::named(db, def.view(db), name)) else {
+            return false;
+        };
+        resolution
+            .through
+            .into_iter()
+            .for_each(|through| self.reference(def, index, Target::Import(through)));
         if let Meaning::Member(item, _) = resolution.meaning {
             self.add(index, Symbol::Def(item.def), Role::Use);
         }
-        Symbol::of_meaning(db, name, resolution.meaning).into_iter().for_each(|own| self.add(index, own, Role::Use));
+        Symbol::of_meaning(db, name, resolution.meaning)
+            .into_iter()
+            .for_each(|own| self.add(index, own, Role::Use));
         true
     }
 }
 
 /// The clauses of `form`, if it is a `restart-case`. Each starts with a name.
 pub(crate) fn restart_clauses(form: &Form) -> impl Iterator<Item = &Form> {
-    let arguments = form.call().filter(|call| call.0.name == "restart-case").map_or(&[][..], |call| call.1);
-    arguments.iter().skip(1).filter(|clause| clause.call().is_some())
+    let arguments = form
+        .call()
+        .filter(|call| call.0.name == "restart-case")
+        .map_or(&[][..], |call| call.1);
+    arguments
+        .iter()
+        .skip(1)
+        .filter(|clause| clause.call().is_some())
 }

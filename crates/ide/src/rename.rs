@@ -3,7 +3,9 @@
 use flan_analysis::check::LocalKind;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::form::Name;
-use flan_analysis::items::{Builtin, Def, ItemKind, Meaning, View, is_control_macro, read_form, resolve, scope};
+use flan_analysis::items::{
+    Builtin, Def, ItemKind, Meaning, View, is_control_macro, read_form, resolve, scope,
+};
 use flan_analysis::{Db, File};
 use flan_protocol::messages;
 
@@ -31,13 +33,19 @@ impl Rename {
         let owner = match self.symbol {
             Symbol::Def(_) => None,
             Symbol::Member(def, _) | Symbol::Field(def, None, _) => Some(def.name(db).to_string()),
-            Symbol::Field(def, Some(case), _) => {
-                Some(format!("{}.{}", def.name(db), Symbol::Member(def, case).name(db)))
-            }
+            Symbol::Field(def, Some(case), _) => Some(format!(
+                "{}.{}",
+                def.name(db),
+                Symbol::Member(def, case).name(db)
+            )),
             _ => return None,
         };
         let old = self.symbol.name(db).to_string();
-        (old != self.name).then(|| messages::Rename { owner, old, new: self.name.clone() })
+        (old != self.name).then(|| messages::Rename {
+            owner,
+            old,
+            new: self.name.clone(),
+        })
     }
 }
 
@@ -47,20 +55,29 @@ pub fn prepare(db: &dyn Db, file: File, offset: u32) -> Result<Occurrence, Refus
     let (symbol, name) = (occurrence.symbol, occurrence.symbol.name(db));
     match symbol {
         Symbol::Builtin(_) => Err(format!("`{name}` is part of the language")),
-        Symbol::Loose(_) => {
-            Err(format!("it is not known here what `{name}` belongs to; rename it where it is declared"))
-        }
+        Symbol::Loose(_) => Err(format!(
+            "it is not known here what `{name}` belongs to; rename it where it is declared"
+        )),
         _ if file.is_library(db) || symbol.owner().is_some_and(|def| def.is_library(db)) => {
             Err(format!("`{name}` belongs to the library"))
         }
-        _ if symbol.declared(db).is_some_and(|declared| declared.1.via.is_some()) => {
+        _ if symbol
+            .declared(db)
+            .is_some_and(|declared| declared.1.via.is_some()) =>
+        {
             Err(format!("`{name}` is made by a macro; change it there"))
         }
         _ => Ok(occurrence),
     }
 }
 
-pub fn rename(db: &dyn Db, files: &[File], file: File, offset: u32, new: &str) -> Result<Rename, Refusal> {
+pub fn rename(
+    db: &dyn Db,
+    files: &[File],
+    file: File,
+    offset: u32,
+    new: &str,
+) -> Result<Rename, Refusal> {
     let symbol = prepare(db, file, offset)?.symbol;
     let (old, new) = (symbol.name(db), valid_name(symbol, new)?);
     let found = search::references(db, files, symbol);
@@ -68,26 +85,46 @@ pub fn rename(db: &dyn Db, files: &[File], file: File, offset: u32, new: &str) -
         match symbol {
             Symbol::Def(def) => check_definition(db, files, def, new, &found)?,
             Symbol::Local(def, _) => check_local(db, def, symbol, new, &found)?,
-            Symbol::Member(def, _) | Symbol::Field(def, ..) => check_part(db, files, def, symbol, new, &found)?,
+            Symbol::Member(def, _) | Symbol::Field(def, ..) => {
+                check_part(db, files, def, symbol, new, &found)?
+            }
             _ => check_other(db, files, symbol, new, &found)?,
         }
     }
-    let mut places: Vec<Span> = found.iter().map(|own| Span { file: own.file, range: own.occurrence.range }).collect();
+    let mut places: Vec<Span> = found
+        .iter()
+        .map(|own| Span {
+            file: own.file,
+            range: own.occurrence.range,
+        })
+        .collect();
     places.dedup();
-    Ok(Rename { symbol, name: new.to_string(), places })
+    Ok(Rename {
+        symbol,
+        name: new.to_string(),
+        places,
+    })
 }
 
 fn valid_name(symbol: Symbol, text: &str) -> Result<Name, Refusal> {
     let is_part = matches!(symbol, Symbol::Field(..) | Symbol::Member(..));
-    let text = if is_part { text.strip_prefix(['.', ':']).unwrap_or(text) } else { text };
+    let text = if is_part {
+        text.strip_prefix(['.', ':']).unwrap_or(text)
+    } else {
+        text
+    };
     let is_parameter = matches!(symbol, Symbol::TypeParameter(..));
-    let name = read_form(text).and_then(|form| form.name()).filter(|name| name == text);
+    let name = read_form(text)
+        .and_then(|form| form.name())
+        .filter(|name| name == text);
     match name.filter(|_| !text.contains(['.', '/']) && text != "&" && text != "_") {
         None => Err(format!("`{text}` is not a name that can be defined")),
         Some(_) if text.starts_with('$') != is_parameter => {
             Err("a `$` starts a type parameter's name, and no other".into())
         }
-        Some(name) if !is_part && is_reserved(name) => Err(format!("`{name}` is part of the language")),
+        Some(name) if !is_part && is_reserved(name) => {
+            Err(format!("`{name}` is part of the language"))
+        }
         Some(name) => Ok(name),
     }
 }
@@ -98,33 +135,65 @@ fn is_reserved(name: Name) -> bool {
 
 /// Such as `main.flan:12`.
 fn place(db: &dyn Db, file: File, occurrence: &Occurrence) -> String {
-    let line = file.tree(db).map_or(0, |tree| tree.line(occurrence.range.start().into()));
+    let line = file
+        .tree(db)
+        .map_or(0, |tree| tree.line(occurrence.range.start().into()));
     format!("{}:{line}", package_name(db, file))
 }
 
 /// Whether an occurrence has no prefix, so that any nearer binding of its name would take it.
 fn is_bare(top: &Top, occurrence: &Occurrence) -> bool {
-    let is_part = matches!(occurrence.symbol, Symbol::Field(..) | Symbol::Restart(_) | Symbol::Import(_));
+    let is_part = matches!(
+        occurrence.symbol,
+        Symbol::Field(..) | Symbol::Restart(_) | Symbol::Import(_)
+    );
     !is_part && top.range(occurrence.index).start() == occurrence.range.start()
 }
 
-fn check_definition(db: &dyn Db, files: &[File], def: Def, new: Name, found: &[Found]) -> Result<(), Refusal> {
+fn check_definition(
+    db: &dyn Db,
+    files: &[File],
+    def: Def,
+    new: Name,
+    found: &[Found],
+) -> Result<(), Refusal> {
     let (home, is_test) = (def.file(db), def.kind(db) == ItemKind::Test);
     let mut neighbours = scope(db, def.view(db)).items.iter().map(|item| item.def);
-    if neighbours.any(|other| new == if is_test { other.test_name(db) } else { other.name(db).as_str() }) {
-        return Err(format!("`{new}` is already defined in {}", package_name(db, home)));
+    if neighbours.any(|other| {
+        new == if is_test {
+            other.test_name(db)
+        } else {
+            other.name(db).as_str()
+        }
+    }) {
+        return Err(format!(
+            "`{new}` is already defined in {}",
+            package_name(db, home)
+        ));
     } else if is_test {
         return Ok(());
     }
-    for Found { file, within, occurrence } in found {
-        let Some(top) = Top::of(db, *within).filter(|top| is_bare(top, occurrence)) else { continue };
+    for Found {
+        file,
+        within,
+        occurrence,
+    } in found
+    {
+        let Some(top) = Top::of(db, *within).filter(|top| is_bare(top, occurrence)) else {
+            continue;
+        };
         let other = resolve(db, Def::named(db, within.view(db), new)).ok();
         let is_hidden = other.is_some_and(|other| match other.meaning {
-            Meaning::Item(item) => *file != home && (other.through.is_some() || item.def.file(db) == *file),
+            Meaning::Item(item) => {
+                *file != home && (other.through.is_some() || item.def.file(db) == *file)
+            }
             _ => false,
         });
         if is_hidden || top.sees_local(db, new, occurrence.index, 0) {
-            return Err(format!("at {}, `{new}` already means something else", place(db, *file, occurrence)));
+            return Err(format!(
+                "at {}, `{new}` already means something else",
+                place(db, *file, occurrence)
+            ));
         }
     }
     let is_public = def.kind(db) != ItemKind::PrivateFunction;
@@ -132,52 +201,86 @@ fn check_definition(db: &dyn Db, files: &[File], def: Def, new: Name, found: &[F
         let mut imports = scope(db, View::whole(db, file)).imports.iter();
         is_public && imports.any(|import| import.alias.is_none() && import.file == Some(home))
     };
-    for &file in files.iter().filter(|&&file| file == home || uses_home(file)) {
+    for &file in files
+        .iter()
+        .filter(|&&file| file == home || uses_home(file))
+    {
         for top in Top::mentioning(db, file, &new) {
             let is_captured = |other: &Occurrence| match other.symbol {
                 // A pattern cannot bind a constant's name.
                 Symbol::Local(..) => {
                     def.kind(db) == ItemKind::Const
-                        && other.symbol.local(db).is_some_and(|local| local.kind == LocalKind::Matched)
+                        && other
+                            .symbol
+                            .local(db)
+                            .is_some_and(|local| local.kind == LocalKind::Matched)
                 }
                 Symbol::Def(other) => other.file(db) != file,
                 _ => true,
             };
-            let mut names = occurrences(db, &top).into_iter().filter(|other| is_bare(&top, other));
-            if let Some(other) = names.find(|other| other.symbol.name(db) == new && is_captured(other)) {
-                return Err(format!("it would capture the `{new}` at {}", place(db, file, &other)));
+            let mut names = occurrences(db, &top)
+                .into_iter()
+                .filter(|other| is_bare(&top, other));
+            if let Some(other) =
+                names.find(|other| other.symbol.name(db) == new && is_captured(other))
+            {
+                return Err(format!(
+                    "it would capture the `{new}` at {}",
+                    place(db, file, &other)
+                ));
             }
         }
     }
     Ok(())
 }
 
-fn check_local(db: &dyn Db, def: Def, symbol: Symbol, new: Name, found: &[Found]) -> Result<(), Refusal> {
-    let (Some(top), Some(local), Some(body)) = (Top::of(db, def), symbol.local(db), body_of(db, def)) else {
+fn check_local(
+    db: &dyn Db,
+    def: Def,
+    symbol: Symbol,
+    new: Name,
+    found: &[Found],
+) -> Result<(), Refusal> {
+    let (Some(top), Some(local), Some(body)) =
+        (Top::of(db, def), symbol.local(db), body_of(db, def))
+    else {
         return Ok(());
     };
     let file = def.file(db);
-    let is_constant = matches!(meaning(db, file, new), Some(Meaning::Item(item)) if item.kind == ItemKind::Const);
+    let is_constant =
+        matches!(meaning(db, file, new), Some(Meaning::Item(item)) if item.kind == ItemKind::Const);
     if local.kind == LocalKind::Matched && (is_constant || new.starts_with(char::is_uppercase)) {
         return Err(format!("in a pattern, `{new}` would not bind a value"));
     }
     // The parameters of one function, or the names in one pattern.
-    let mut siblings =
-        body.locals.iter().filter(|other| other.kind == local.kind && other.visible.end == local.visible.end);
+    let mut siblings = body
+        .locals
+        .iter()
+        .filter(|other| other.kind == local.kind && other.visible.end == local.visible.end);
     if local.kind != LocalKind::Variable
         && siblings.any(|other| other.written && other.name == new && other.part == local.part)
     {
         return Err(format!("`{new}` is already bound there"));
     }
-    let mut uses = found.iter().map(|found| &found.occurrence).filter(|own| own.role != Role::Declaration);
+    let mut uses = found
+        .iter()
+        .map(|found| &found.occurrence)
+        .filter(|own| own.role != Role::Declaration);
     if let Some(hidden) = uses.find(|own| top.sees_local(db, new, own.index, local.at.index)) {
-        return Err(format!("at {}, `{new}` already means something else", place(db, file, hidden)));
+        return Err(format!(
+            "at {}, `{new}` already means something else",
+            place(db, file, hidden)
+        ));
     }
     let is_outer = |other: &Occurrence| !matches!(other.symbol, Symbol::Local(_, binder) if binder > local.at.index);
-    let mut inside =
-        occurrences(db, &top).into_iter().filter(|other| top.sees(local, other.index) && is_bare(&top, other));
+    let mut inside = occurrences(db, &top)
+        .into_iter()
+        .filter(|other| top.sees(local, other.index) && is_bare(&top, other));
     match inside.find(|other| other.symbol.name(db) == new && is_outer(other)) {
-        Some(other) => Err(format!("it would capture the `{new}` at {}", place(db, file, &other))),
+        Some(other) => Err(format!(
+            "it would capture the `{new}` at {}",
+            place(db, file, &other)
+        )),
         None => Ok(()),
     }
 }
@@ -190,17 +293,32 @@ fn check_part(
     new: Name,
     found: &[Found],
 ) -> Result<(), Refusal> {
-    let group = |symbol| if let Symbol::Field(_, case, _) = symbol { Some(case) } else { None };
-    if parts_of(db, def).into_iter().any(|other| group(other) == group(symbol) && other.name(db) == new) {
+    let group = |symbol| {
+        if let Symbol::Field(_, case, _) = symbol {
+            Some(case)
+        } else {
+            None
+        }
+    };
+    if parts_of(db, def)
+        .into_iter()
+        .any(|other| group(other) == group(symbol) && other.name(db) == new)
+    {
         return Err(format!("`{}` already has a `{new}`", def.name(db)));
     }
     let (old, loose) = (symbol.name(db), Symbol::Loose(symbol.name(db)));
-    let is_renamed =
-        |other: &Found| found.iter().any(|own| own.file == other.file && own.occurrence == other.occurrence);
+    let is_renamed = |other: &Found| {
+        found
+            .iter()
+            .any(|own| own.file == other.file && own.occurrence == other.occurrence)
+    };
     // Only where the type can be named, or be passed in by a file that can name it.
     let can_see = |file: File| crate::reach(db, [file]).contains(&def.file(db));
     let related = crate::reach(db, files.iter().copied().filter(|&file| can_see(file)));
-    match search::find(db, &related, loose, |other| other == loose).into_iter().find(|other| !is_renamed(other)) {
+    match search::find(db, &related, loose, |other| other == loose)
+        .into_iter()
+        .find(|other| !is_renamed(other))
+    {
         Some(other) => Err(format!(
             "the `{old}` at {} may belong to `{}` or to another type",
             place(db, other.file, &other.occurrence),
@@ -211,7 +329,13 @@ fn check_part(
 }
 
 /// An import's name, a type parameter or a restart.
-fn check_other(db: &dyn Db, files: &[File], symbol: Symbol, new: Name, found: &[Found]) -> Result<(), Refusal> {
+fn check_other(
+    db: &dyn Db,
+    files: &[File],
+    symbol: Symbol,
+    new: Name,
+    found: &[Found],
+) -> Result<(), Refusal> {
     if found.iter().any(|own| own.file.is_library(db)) {
         return Err(format!("the library offers `{}` too", symbol.name(db)));
     }
@@ -223,5 +347,9 @@ fn check_other(db: &dyn Db, files: &[File], symbol: Symbol, new: Name, found: &[
         Symbol::TypeParameter(def, _) => Symbol::TypeParameter(def, new).declared(db).is_some(),
         _ => !search::references(db, files, Symbol::Restart(new)).is_empty(),
     };
-    if is_taken { Err(format!("`{new}` is already in use")) } else { Ok(()) }
+    if is_taken {
+        Err(format!("`{new}` is already in use"))
+    } else {
+        Ok(())
+    }
 }

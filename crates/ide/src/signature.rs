@@ -24,26 +24,45 @@ pub fn signature_help(db: &dyn Db, file: File, offset: u32) -> Option<SignatureH
     let (names, path) = (occurrences(db, &top), top.path(offset));
     let holds_cursor = |form: &Form| {
         let range = top.range(form.at.index);
-        let last = form.children().last().map(|last| top.range(last.at.index).end());
+        let last = form
+            .children()
+            .last()
+            .map(|last| top.range(last.at.index).end());
         let is_closed = text[range].ends_with(')') && last != Some(range.end());
         range.start() < offset.into() && (range.end() > offset.into() || !is_closed)
     };
     // A definition is no call, and its help would show all through its body.
     let skipped = usize::from(top.def.kind(db).defines_name());
-    path.into_iter().skip(skipped).rev().filter(|form| form.call().is_some() && holds_cursor(form)).find_map(|call| {
-        let (head, arguments) = call.children().split_first()?;
-        let name = names.iter().rfind(|name| name.index == head.at.index && name.role != Role::Handler)?;
-        let passed = arguments.iter().filter(|argument| top.range(argument.at.index).end() < offset.into()).count();
-        help(db, name.symbol, &head.to_string(), passed)
-    })
+    path.into_iter()
+        .skip(skipped)
+        .rev()
+        .filter(|form| form.call().is_some() && holds_cursor(form))
+        .find_map(|call| {
+            let (head, arguments) = call.children().split_first()?;
+            let name = names
+                .iter()
+                .rfind(|name| name.index == head.at.index && name.role != Role::Handler)?;
+            let passed = arguments
+                .iter()
+                .filter(|argument| top.range(argument.at.index).end() < offset.into())
+                .count();
+            help(db, name.symbol, &head.to_string(), passed)
+        })
 }
 
 fn help(db: &dyn Db, symbol: Symbol, head: &str, passed: usize) -> Option<SignatureHelp> {
     let (mut shown, result) = describe::parameters(db, symbol)?;
     // A lone `…` repeats the parameter before it, or in `cond` and `match` the two.
     let repeats = shown.pop_if(|last| last == "…").is_some();
-    let period = if repeats && matches!(head, "cond" | "match") { 2 } else { 1 };
-    let is_open = repeats || shown.last().is_some_and(|last| last.starts_with('&') || last.ends_with('…'));
+    let period = if repeats && matches!(head, "cond" | "match") {
+        2
+    } else {
+        1
+    };
+    let is_open = repeats
+        || shown
+            .last()
+            .is_some_and(|last| last.starts_with('&') || last.ends_with('…'));
     let active = match passed.checked_sub(shown.len()) {
         None => Some(passed),
         Some(beyond) => is_open.then(|| shown.len() - period + beyond % period),
@@ -55,5 +74,10 @@ fn help(db: &dyn Db, symbol: Symbol, head: &str, passed: usize) -> Option<Signat
     }
     label += if repeats { " …)" } else { ")" };
     label.extend(result.map(|ty| format!(" {}", ty.show(db))));
-    Some(SignatureHelp { label, parameters, active, docs: describe::docs(db, symbol) })
+    Some(SignatureHelp {
+        label,
+        parameters,
+        active,
+        docs: describe::docs(db, symbol),
+    })
 }

@@ -62,7 +62,9 @@ impl Symbol {
             }
             Meaning::Builtin(Builtin::OptionCase(index)) => Symbol::Member(known(db).option, index),
             Meaning::Builtin(Builtin::ResultCase(index)) => Symbol::Member(known(db).result, index),
-            Meaning::Builtin(_) => Symbol::Builtin(name.strip_prefix("core/").map_or(name, Name::from)),
+            Meaning::Builtin(_) => {
+                Symbol::Builtin(name.strip_prefix("core/").map_or(name, Name::from))
+            }
         })
     }
 
@@ -70,38 +72,54 @@ impl Symbol {
     pub fn owner(self) -> Option<Def> {
         use Symbol::*;
         match self {
-            Def(def) | Member(def, _) | Field(def, ..) | Local(def, _) | TypeParameter(def, _) | Import(def) => {
-                Some(def)
-            }
+            Def(def)
+            | Member(def, _)
+            | Field(def, ..)
+            | Local(def, _)
+            | TypeParameter(def, _)
+            | Import(def) => Some(def),
             Restart(_) | Builtin(_) | Loose(_) => None,
         }
     }
 
     pub(crate) fn local(self, db: &dyn Db) -> Option<&Local> {
-        let Symbol::Local(def, index) = self else { return None };
-        body_of(db, def)?.locals.iter().find(|local| local.written && local.at.index == index)
+        let Symbol::Local(def, index) = self else {
+            return None;
+        };
+        body_of(db, def)?
+            .locals
+            .iter()
+            .find(|local| local.written && local.at.index == index)
     }
 
     pub(crate) fn field(self, db: &dyn Db) -> Option<&Field> {
-        let Symbol::Field(def, case, index) = self else { return None };
+        let Symbol::Field(def, case, index) = self else {
+            return None;
+        };
         declaration(db, def).shape.fields(case).get(index as usize)
     }
 
     /// Its name, and where in its owner that is declared.
     pub(crate) fn declared(self, db: &dyn Db) -> Option<(Name, Pos)> {
         match self {
-            Symbol::Def(def) if def.kind(db) == ItemKind::Test => Some((def.test_name(db).into(), def.name_pos(db))),
+            Symbol::Def(def) if def.kind(db) == ItemKind::Test => {
+                Some((def.test_name(db).into(), def.name_pos(db)))
+            }
             Symbol::Def(def) => Some((def.name(db), def.name_pos(db))),
             Symbol::Member(def, index) => match &declaration(db, def).shape {
                 Shape::Union(cases) => cases.get(index as usize).map(|case| (case.name, case.at)),
-                Shape::Enum(members) => members.get(index as usize).map(|member| (member.0, member.2)),
+                Shape::Enum(members) => members
+                    .get(index as usize)
+                    .map(|member| (member.0, member.2)),
                 _ => None,
             },
             Symbol::Field(..) => self.field(db).map(|field| (field.name, field.at)),
             Symbol::Local(..) => self.local(db).map(|local| (local.name, local.at)),
             Symbol::TypeParameter(def, name) => {
                 let mut first = None;
-                def.form(db).walk(&mut |form| first = first.or(Some(form.at).filter(|_| form.name() == Some(name))));
+                def.form(db).walk(&mut |form| {
+                    first = first.or(Some(form.at).filter(|_| form.name() == Some(name)))
+                });
                 Some((name, first?))
             }
             Symbol::Import(def) => Some((import(db, def).0.alias?, def.name_pos(db))),
@@ -111,10 +129,14 @@ impl Symbol {
 
     pub fn name(self, db: &dyn Db) -> Name {
         match self {
-            Symbol::Restart(name) | Symbol::Builtin(name) | Symbol::Loose(name) | Symbol::TypeParameter(_, name) => {
-                name
-            }
-            _ => self.declared(db).map(|declared| declared.0).unwrap_or_default(),
+            Symbol::Restart(name)
+            | Symbol::Builtin(name)
+            | Symbol::Loose(name)
+            | Symbol::TypeParameter(_, name) => name,
+            _ => self
+                .declared(db)
+                .map(|declared| declared.0)
+                .unwrap_or_default(),
         }
     }
 
@@ -139,7 +161,9 @@ impl Symbol {
                 Some(Builtin::Type(_) | Builtin::TypeWord(_)) => SymbolKind::Type,
                 Some(Builtin::Operator(_)) => SymbolKind::Operator,
                 Some(Builtin::Form(_) | Builtin::Intrinsic(_)) => SymbolKind::Function,
-                Some(Builtin::Special(Special::At | Special::Len | Special::Slice)) => SymbolKind::Function,
+                Some(Builtin::Special(Special::At | Special::Len | Special::Slice)) => {
+                    SymbolKind::Function
+                }
                 _ => SymbolKind::Keyword,
             },
         }
@@ -152,18 +176,33 @@ impl Symbol {
             found => Ty::named(def, vec![Ty::ERROR; found.generics.len()]),
         };
         match self {
-            Symbol::Def(def) | Symbol::Member(def, _) if def.kind(db).is_type() => Some(declared(def)),
+            Symbol::Def(def) | Symbol::Member(def, _) if def.kind(db).is_type() => {
+                Some(declared(def))
+            }
             Symbol::Def(def) => {
-                let value = || flan_analysis::evaluate::constant(db, def).value.as_ref().map(|value| value.ty);
+                let value = || {
+                    flan_analysis::evaluate::constant(db, def)
+                        .value
+                        .as_ref()
+                        .map(|value| value.ty)
+                };
                 signature(db, def).result.or_else(value)
             }
             Symbol::Field(..) => self.field(db).map(|field| field.ty),
             Symbol::Local(def, index) => {
                 // A generic body is checked without its type parameters, which its signature still has.
-                let parameter = signature(db, def).parameters.iter().find(|parameter| parameter.at.index == index);
-                parameter.map(|parameter| parameter.ty).or_else(|| self.local(db).map(|local| local.ty))
+                let parameter = signature(db, def)
+                    .parameters
+                    .iter()
+                    .find(|parameter| parameter.at.index == index);
+                parameter
+                    .map(|parameter| parameter.ty)
+                    .or_else(|| self.local(db).map(|local| local.ty))
             }
-            Symbol::Builtin(name) => Ty::PRIMITIVES.iter().find(|own| name == own.0).map(|own| own.1),
+            Symbol::Builtin(name) => Ty::PRIMITIVES
+                .iter()
+                .find(|own| name == own.0)
+                .map(|own| own.1),
             _ => None,
         }
     }
@@ -187,14 +226,23 @@ impl SymbolKind {
 
 /// The struct, union or enum that a type's name stands for.
 pub(crate) fn behind_aliases(db: &dyn Db, def: Def) -> Def {
-    whole(db, declaration(db, def).aliased().declared(db).map_or(def, |declared| declared.0))
+    whole(
+        db,
+        declaration(db, def)
+            .aliased()
+            .declared(db)
+            .map_or(def, |declared| declared.0),
+    )
 }
 
 /// The fields, cases and members that a type declares.
 pub(crate) fn parts_of(db: &dyn Db, def: Def) -> Vec<Symbol> {
     let shape = &declaration(db, def).shape;
-    let fields = |case| (0..shape.fields(case).len() as u32).map(move |index| Symbol::Field(def, case, index));
+    let fields = |case| {
+        (0..shape.fields(case).len() as u32).map(move |index| Symbol::Field(def, case, index))
+    };
     let members = 0..shape.member_names().len() as u32;
-    let members = members.flat_map(|index| std::iter::once(Symbol::Member(def, index)).chain(fields(Some(index))));
+    let members = members
+        .flat_map(|index| std::iter::once(Symbol::Member(def, index)).chain(fields(Some(index))));
     fields(None).chain(members).collect()
 }

@@ -47,24 +47,49 @@ pub(crate) fn glue(lowered: Option<Lowered>) -> Result<Lowered, Failure> {
 
 /// The tests of `root` and its imports that are named `filter`, or else those whose names contain it.
 pub fn tests(db: &dyn Db, root: File, filter: &str) -> Start {
-    let tests = program::user_items(db, root).filter(|item| item.kind == ItemKind::Test).map(|item| item.def);
-    let (exact, others): (Vec<Def>, Vec<Def>) =
-        tests.filter(|test| test.test_name(db).contains(filter)).partition(|test| test.test_name(db) == filter);
+    let tests = program::user_items(db, root)
+        .filter(|item| item.kind == ItemKind::Test)
+        .map(|item| item.def);
+    let (exact, others): (Vec<Def>, Vec<Def>) = tests
+        .filter(|test| test.test_name(db).contains(filter))
+        .partition(|test| test.test_name(db) == filter);
     Start::Tests(if exact.is_empty() { others } else { exact })
 }
 
 /// The MIR of a release build of a program that has no errors.
-pub fn release_program(db: &Database, root: File, start: &Start, release: Release) -> Result<Program, Failure> {
+pub fn release_program(
+    db: &Database,
+    root: File,
+    start: &Start,
+    release: Release,
+) -> Result<Program, Failure> {
     let mode = Mode::Release(release);
     let glue = [
         glue(lower::entry_unit(db, start, mode))?,
-        glue(lower::main_unit(db, &program::initialised_globals(db, root), mode))?,
+        glue(lower::main_unit(
+            db,
+            &program::initialised_globals(db, root),
+            mode,
+        ))?,
     ];
     let mut roots = Vec::new();
-    glue.iter().for_each(|lowered| program::needs(db, lowered, |_, source| roots.push(source)));
+    glue.iter()
+        .for_each(|lowered| program::needs(db, lowered, |_, source| roots.push(source)));
     let reached = program::reachable(db, roots, mode, |_| false)?;
-    if !release.polls && reached.iter().any(|(source, _)| source.instance().def(db) == known(db).set_handler) {
-        return release_program(db, root, start, Release { polls: true, ..release });
+    if !release.polls
+        && reached
+            .iter()
+            .any(|(source, _)| source.instance().def(db) == known(db).set_handler)
+    {
+        return release_program(
+            db,
+            root,
+            start,
+            Release {
+                polls: true,
+                ..release
+            },
+        );
     }
     if release.wasm {
         let refusals = wasm::refusals(db, root, reached.iter().map(|unit| unit.0));
@@ -72,8 +97,15 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
             return Err(Failure::Diagnostics(refusals));
         }
     }
-    let mut program = Program { wasm: release.wasm, ..Program::default() };
-    program.units = glue.iter().chain(reached.iter().map(|unit| unit.1)).map(|lowered| lowered.unit.clone()).collect();
+    let mut program = Program {
+        wasm: release.wasm,
+        ..Program::default()
+    };
+    program.units = glue
+        .iter()
+        .chain(reached.iter().map(|unit| unit.1))
+        .map(|lowered| lowered.unit.clone())
+        .collect();
     // Inlined into C's `main`, a large frame would be made before the stack has been widened.
     program.units[0].parts[0].out_of_line = true;
     for (unit, (source, _)) in program.units[glue.len()..].iter_mut().zip(&reached) {
@@ -83,7 +115,10 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
         if let Symbol::Global(key) = symbol
             && let Some(Keyed::Global(def)) = keyed(db, key)
         {
-            program.globals.insert(key.clone(), extent(db, signature(db, def).result()).map_or(0, |extent| extent.0));
+            program.globals.insert(
+                key.clone(),
+                extent(db, signature(db, def).result()).map_or(0, |extent| extent.0),
+            );
         }
     }
     let has_targets = reached.iter().any(|(source, _)| matches!(source, Source::Body(instance) if flan_analysis::check::body(db, *instance).has_restarts()));
@@ -91,7 +126,9 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
     flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
     let is_library = |key: &flan_mir::Key| matches!(keyed(db, key), Some(Keyed::Unit(unit)) if unit.instance().def(db).is_library(db));
     flan_mir::rarity::mark(&mut program.units, is_library);
-    program.debug = release.debug.then(|| lower::debug_tables(db, &program.units));
+    program.debug = release
+        .debug
+        .then(|| lower::debug_tables(db, &program.units));
     Ok(program)
 }
 
@@ -99,7 +136,10 @@ pub fn release_program(db: &Database, root: File, start: &Start, release: Releas
 pub(crate) fn libraries(db: &dyn Db, root: File) -> Vec<(Def, Library)> {
     let mut libraries: Vec<(Def, Library)> = Vec::new();
     for (def, name) in program::links(db, root) {
-        let library = Library::find(def.file(db).path(db).parent().unwrap_or(Path::new("/")), name);
+        let library = Library::find(
+            def.file(db).path(db).parent().unwrap_or(Path::new("/")),
+            name,
+        );
         if libraries.iter().all(|known| known.1 != library) {
             libraries.push((def, library));
         }
@@ -107,44 +147,91 @@ pub(crate) fn libraries(db: &dyn Db, root: File) -> Vec<(Def, Library)> {
     libraries
 }
 
-pub(crate) fn link_failure(db: &dyn Db, root: File, libraries: &[(Def, Library)], error: LinkError) -> Failure {
+pub(crate) fn link_failure(
+    db: &dyn Db,
+    root: File,
+    libraries: &[(Def, Library)],
+    error: LinkError,
+) -> Failure {
     match error {
         LinkError::Library(index, why) => {
             let (def, library) = &libraries[index];
             Failure::Diagnostics(vec![
-                Problem::new(Code::LinkError, Pos::default(), format!("cannot link `{library}`: {why}"))
-                    .place(db, *def),
+                Problem::new(
+                    Code::LinkError,
+                    Pos::default(),
+                    format!("cannot link `{library}`: {why}"),
+                )
+                .place(db, *def),
             ])
         }
         LinkError::Undefined(names) => {
-            match names.iter().filter_map(|name| program::missing_c_function(db, root, name)).collect::<Vec<_>>() {
-                located if located.is_empty() => {
-                    Failure::Other(format!("the linked C code needs {}, which no linked library has", names.join(", ")))
-                }
+            match names
+                .iter()
+                .filter_map(|name| program::missing_c_function(db, root, name))
+                .collect::<Vec<_>>()
+            {
+                located if located.is_empty() => Failure::Other(format!(
+                    "the linked C code needs {}, which no linked library has",
+                    names.join(", ")
+                )),
                 located => Failure::Diagnostics(located),
             }
         }
         LinkError::Signature(name) => match wasm::wrong_signature(db, root, &name) {
             Some(diagnostic) => Failure::Diagnostics(vec![diagnostic]),
-            None => Failure::Other(format!("the linked C code calls `{name}` with the wrong types")),
+            None => Failure::Other(format!(
+                "the linked C code calls `{name}` with the wrong types"
+            )),
         },
         LinkError::Other(why) => Failure::Other(why),
     }
 }
 
-pub(crate) fn link(db: &dyn Db, root: File, objects: &[Vec<u8>], kind: Kind, out: &Path) -> Result<(), Failure> {
+pub(crate) fn link(
+    db: &dyn Db,
+    root: File,
+    objects: &[Vec<u8>],
+    kind: Kind,
+    out: &Path,
+) -> Result<(), Failure> {
     let libraries = libraries(db, root);
-    let plain = libraries.iter().map(|library| crate::vendor::provide(&library.1)).collect::<Result<Vec<_>, _>>()?;
-    link::executable(objects, &plain, kind, out).map_err(|error| link_failure(db, root, &libraries, error))
+    let plain = libraries
+        .iter()
+        .map(|library| crate::vendor::provide(&library.1))
+        .collect::<Result<Vec<_>, _>>()?;
+    link::executable(objects, &plain, kind, out)
+        .map_err(|error| link_failure(db, root, &libraries, error))
 }
 
 /// Writes a release executable of a program that has no errors.
-pub fn release(db: &Database, root: File, start: &Start, options: Options, out: &Path) -> Result<(), Failure> {
+pub fn release(
+    db: &Database,
+    root: File,
+    start: &Start,
+    options: Options,
+    out: &Path,
+) -> Result<(), Failure> {
     let program = release_program(db, root, start, options.release)?;
-    if let Some(name) = program.wasm.then(|| program.inconsistent_c_function()).flatten() {
-        return Err(link_failure(db, root, &[], LinkError::Signature(name.to_string())));
+    if let Some(name) = program
+        .wasm
+        .then(|| program.inconsistent_c_function())
+        .flatten()
+    {
+        return Err(link_failure(
+            db,
+            root,
+            &[],
+            LinkError::Signature(name.to_string()),
+        ));
     }
     let objects = program.objects(options.backend)?;
-    let kind = if options.release.wasm { Kind::Wasm } else { Kind::Release { debug: options.release.debug } };
+    let kind = if options.release.wasm {
+        Kind::Wasm
+    } else {
+        Kind::Release {
+            debug: options.release.debug,
+        }
+    };
     link(db, root, &objects, kind, out)
 }

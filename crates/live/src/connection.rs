@@ -43,39 +43,74 @@ fn connect(pid: u32) -> Option<UnixStream> {
 }
 
 fn is_alive(pid: u32) -> bool {
-    Path::new(&format!("/proc/{pid}/exe")).symlink_metadata().is_ok()
-        && !std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "))
+    Path::new(&format!("/proc/{pid}/exe"))
+        .symlink_metadata()
+        .is_ok()
+        && !std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| stat.contains(") Z "))
 }
 
-fn ask<T: DeserializeOwned>(reader: &mut BufReader<UnixStream>, request: &Request, timeout: Duration) -> io::Result<T> {
+fn ask<T: DeserializeOwned>(
+    reader: &mut BufReader<UnixStream>,
+    request: &Request,
+    timeout: Duration,
+) -> io::Result<T> {
     reader.get_ref().set_read_timeout(Some(timeout))?;
     reader.get_ref().set_write_timeout(Some(TIMEOUT))?;
     reader.get_ref().write_all(&wire::frame(Some(0), request))?;
     let envelope: Envelope = serde_json::from_slice(&wire::read(reader)?)?;
     reader.get_ref().set_read_timeout(None)?;
-    Ok(serde_json::from_str(envelope.result.ok_or(io::ErrorKind::InvalidData)?.get())?)
+    Ok(serde_json::from_str(
+        envelope.result.ok_or(io::ErrorKind::InvalidData)?.get(),
+    )?)
 }
 
 /// This user's dev programs, by pid.
 pub fn programs() -> Vec<Status> {
-    let entries = wire::folders().into_iter().filter_map(|folder| std::fs::read_dir(folder).ok()).flatten().flatten();
-    let mut pids: Vec<u32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".sock")?.parse().ok()).collect();
+    let entries = wire::folders()
+        .into_iter()
+        .filter_map(|folder| std::fs::read_dir(folder).ok())
+        .flatten()
+        .flatten();
+    let mut pids: Vec<u32> = entries
+        .filter_map(|entry| {
+            entry
+                .file_name()
+                .to_str()?
+                .strip_suffix(".sock")?
+                .parse()
+                .ok()
+        })
+        .collect();
     pids.sort_unstable();
     pids.dedup();
     pids.into_iter()
-        .filter_map(|pid| ask(&mut BufReader::new(connect(pid)?), &Request::Status {}, LISTING_TIMEOUT).ok())
+        .filter_map(|pid| {
+            ask(
+                &mut BufReader::new(connect(pid)?),
+                &Request::Status {},
+                LISTING_TIMEOUT,
+            )
+            .ok()
+        })
         .collect()
 }
 
 impl Connection {
     /// Attaches to a program. From then on, a thread gives `deliver` all that it says.
-    pub fn attach(pid: u32, deliver: Arc<dyn Fn(Incoming) + Send + Sync>) -> Result<(Connection, Attached), String> {
+    pub fn attach(
+        pid: u32,
+        deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
+    ) -> Result<(Connection, Attached), String> {
         // A program that has only just been started needs a moment to make its socket.
         let is_starting = || {
             std::fs::metadata(format!("/proc/{pid}"))
                 .and_then(|found| found.modified())
-                .is_ok_and(|start| start.elapsed().is_ok_and(|age| age < Duration::from_secs(1)))
+                .is_ok_and(|start| {
+                    start
+                        .elapsed()
+                        .is_ok_and(|age| age < Duration::from_secs(1))
+                })
         };
         let retry = |attempt: u64| {
             std::thread::sleep(Duration::from_millis(attempt.min(5)));
@@ -85,24 +120,38 @@ impl Connection {
             true => format!("process {pid} is not a Flan dev program of yours; start one with `flan dev`, or build it with `--dev`"),
             false => format!("there is no process {pid}; `flan ps` lists the dev programs"),
         })?;
-        let connection = Connection(Arc::new(Mutex::new(stream.try_clone().map_err(|error| error.to_string())?)));
+        let connection = Connection(Arc::new(Mutex::new(
+            stream.try_clone().map_err(|error| error.to_string())?,
+        )));
         let mut reader = BufReader::with_capacity(1 << 16, stream);
-        let attached = ask(&mut reader, &Request::Attach {}, TIMEOUT).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-                format!("process {pid} does not answer; it may be suspended")
-            }
-            _ => format!("process {pid} does not speak this version of Flan's protocol; build it again"),
-        })?;
+        let attached =
+            ask(&mut reader, &Request::Attach {}, TIMEOUT).map_err(|error| match error.kind() {
+                io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
+                    format!("process {pid} does not answer; it may be suspended")
+                }
+                _ => format!(
+                    "process {pid} does not speak this version of Flan's protocol; build it again"
+                ),
+            })?;
         std::thread::spawn(move || {
             while let Ok(body) = wire::read(&mut reader) {
                 match serde_json::from_slice(&body) {
-                    Ok(Envelope { id: Some(id), error: Some(error), .. }) => {
-                        deliver(Incoming::Reply(id, Err(error.message)))
-                    }
-                    Ok(Envelope { id: Some(id), result, .. }) => {
-                        deliver(Incoming::Reply(id, Ok(result.unwrap_or_else(|| RawValue::NULL.to_owned()))))
-                    }
-                    _ => serde_json::from_slice(&body).into_iter().for_each(|event| deliver(Incoming::Event(event))),
+                    Ok(Envelope {
+                        id: Some(id),
+                        error: Some(error),
+                        ..
+                    }) => deliver(Incoming::Reply(id, Err(error.message))),
+                    Ok(Envelope {
+                        id: Some(id),
+                        result,
+                        ..
+                    }) => deliver(Incoming::Reply(
+                        id,
+                        Ok(result.unwrap_or_else(|| RawValue::NULL.to_owned())),
+                    )),
+                    _ => serde_json::from_slice(&body)
+                        .into_iter()
+                        .for_each(|event| deliver(Incoming::Event(event))),
                 }
             }
             deliver(Incoming::Closed);

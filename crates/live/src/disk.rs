@@ -12,11 +12,14 @@ pub struct Disk;
 /// The canonical path of a file, or of where it would be.
 pub fn canonical(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
-        (Some(folder), Some(Component::ParentDir)) => canonical(folder).parent().map_or(path.clone(), Into::into),
-        (Some(folder), Some(name)) => canonical(folder).join(name),
-        _ => path.clone(),
-    })
+    path.canonicalize()
+        .unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
+            (Some(folder), Some(Component::ParentDir)) => {
+                canonical(folder).parent().map_or(path.clone(), Into::into)
+            }
+            (Some(folder), Some(name)) => canonical(folder).join(name),
+            _ => path.clone(),
+        })
 }
 
 impl Loader for Disk {
@@ -26,7 +29,12 @@ impl Loader for Disk {
 
     fn read(&self, path: &Path) -> Result<String, Unreadable> {
         let missing = |error: std::io::Error| {
-            Unreadable::Missing(error.kind().to_string().replace("entity not found", "there is no such file"))
+            Unreadable::Missing(
+                error
+                    .kind()
+                    .to_string()
+                    .replace("entity not found", "there is no such file"),
+            )
         };
         let metadata = fs::metadata(path).map_err(missing)?;
         // Opening a pipe or a device could wait for ever.
@@ -40,7 +48,10 @@ impl Loader for Disk {
             .and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes))
             .map_err(missing)?;
         String::from_utf8(bytes).map_err(|error| {
-            Unreadable::NotUtf8(String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()]).into())
+            Unreadable::NotUtf8(
+                String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()])
+                    .into(),
+            )
         })
     }
 

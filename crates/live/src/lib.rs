@@ -18,5 +18,7 @@ pub use session::{Notice, Report, Session, Status};
 
 /// No lock here guards anything that a panic could leave half updated.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -36,10 +36,17 @@ impl Optimiser {
             for (unit, sources) in waiting {
                 let (key, parts) = (
                     unit.key.clone(),
-                    vec![Default::default(); unit.parts.iter().filter(|part| !part.is_private).count()],
+                    vec![
+                        Default::default();
+                        unit.parts.iter().filter(|part| !part.is_private).count()
+                    ],
                 );
                 let summary = patch::Unit {
-                    description: UnitDescription { key: key.clone(), parts, ..Default::default() },
+                    description: UnitDescription {
+                        key: key.clone(),
+                        parts,
+                        ..Default::default()
+                    },
                     ..Default::default()
                 };
                 // One that fails stays busy, and so is not tried again: its quick code is still right.
@@ -49,21 +56,35 @@ impl Optimiser {
                 }
             }
         };
-        std::thread::Builder::new().name("flan-optimiser".into()).stack_size(64 << 20).spawn(work).ok();
+        std::thread::Builder::new()
+            .name("flan-optimiser".into())
+            .stack_size(64 << 20)
+            .spawn(work)
+            .ok();
         Optimiser { jobs, busy }
     }
 
     pub fn request(&self, db: &dyn Db, manifest: &Manifest, key: &Key) {
         // Only what the program is running, whatever has been saved since.
         let find = |key: &Key| {
-            let Keyed::Unit(source) = keyed(db, key)? else { return None };
+            let Keyed::Unit(source) = keyed(db, key)? else {
+                return None;
+            };
             let lowered = lower(db, source, Mode::Dev)?;
             (manifest.units.get(key)?.0 == lowered.description.fingerprint).then_some(&lowered.unit)
         };
         if let Some(unit) = find(key).filter(|_| lock(&self.busy).insert(key.clone())) {
             let (unit, sources) = flan_mir::frames::optimise(unit, find);
             debug_assert_eq!(flan_mir::verify(&unit), Ok(()));
-            self.jobs.send((unit, sources.into_iter().map(|key| (key.clone(), manifest.units[key].0)).collect())).ok();
+            self.jobs
+                .send((
+                    unit,
+                    sources
+                        .into_iter()
+                        .map(|key| (key.clone(), manifest.units[key].0))
+                        .collect(),
+                ))
+                .ok();
         }
     }
 }

@@ -9,7 +9,9 @@ use crate::build::Failure;
 /// with different caches agree on what it has loaded.
 pub(crate) fn provide(library: &Library) -> Result<Library, Failure> {
     match library {
-        Library::System(name) if name == flan_raylib::LINK_NAME => Ok(Library::File(flan_raylib::library()?)),
+        Library::System(name) if name == flan_raylib::LINK_NAME => {
+            Ok(Library::File(flan_raylib::library()?))
+        }
         other => Ok(other.clone()),
     }
 }

@@ -30,9 +30,14 @@ struct State {
 
 impl State {
     fn watch(&mut self, file: PathBuf) {
-        let mask = WatchMask::CLOSE_WRITE | WatchMask::MOVE | WatchMask::DELETE | WatchMask::MOVE_SELF;
+        let mask =
+            WatchMask::CLOSE_WRITE | WatchMask::MOVE | WatchMask::DELETE | WatchMask::MOVE_SELF;
         let folder = file.parent().unwrap_or(&file);
-        match self.inotify.as_ref().and_then(|inotify| inotify.watches().add(folder, mask).ok()) {
+        match self
+            .inotify
+            .as_ref()
+            .and_then(|inotify| inotify.watches().add(folder, mask).ok())
+        {
             Some(descriptor) => _ = self.folders.insert(descriptor, folder.into()),
             None => _ = self.unwatched.insert(file),
         }
@@ -43,7 +48,10 @@ impl State {
         let (mut buffer, mut news) = ([0; 4096], None);
         while let Ok(events) = self.inotify.as_mut()?.read_events(&mut buffer) {
             for event in events {
-                if event.mask.intersects(EventMask::Q_OVERFLOW | EventMask::IGNORED | EventMask::MOVE_SELF) {
+                if event
+                    .mask
+                    .intersects(EventMask::Q_OVERFLOW | EventMask::IGNORED | EventMask::MOVE_SELF)
+                {
                     self.unwatched.clone_from(&self.files);
                     news = news.or(Some(false));
                 } else if let Some(file) = self
@@ -53,7 +61,9 @@ impl State {
                     .map(|(folder, name)| folder.join(name))
                     .filter(|file| self.files.contains(file))
                 {
-                    let is_written = event.mask.intersects(EventMask::CLOSE_WRITE | EventMask::MOVED_TO);
+                    let is_written = event
+                        .mask
+                        .intersects(EventMask::CLOSE_WRITE | EventMask::MOVED_TO);
                     self.written.extend(is_written.then(|| file.clone()));
                     self.changed.insert(file);
                     news = news.max(Some(is_written));
@@ -66,7 +76,10 @@ impl State {
 
 impl Watcher {
     pub fn new() -> Watcher {
-        Watcher(Arc::new(Mutex::new(State { inotify: Inotify::init().ok(), ..State::default() })))
+        Watcher(Arc::new(Mutex::new(State {
+            inotify: Inotify::init().ok(),
+            ..State::default()
+        })))
     }
 
     /// Says whether the file is new to it, and so may have changed since it was read.
@@ -108,9 +121,12 @@ impl Watcher {
                 // SAFETY: it is given one valid entry, whose descriptor `state` keeps open.
                 unsafe { libc::poll(&mut watched, 1, PATIENCE_MILLIS) };
                 let mut state = lock(&state);
-                let news = state.drain().or((!state.unwatched.is_empty()).then_some(true));
+                let news = state
+                    .drain()
+                    .or((!state.unwatched.is_empty()).then_some(true));
                 drop(state);
-                news.into_iter().for_each(|is_written| deliver(Incoming::Disk(is_written)));
+                news.into_iter()
+                    .for_each(|is_written| deliver(Incoming::Disk(is_written)));
             }
         });
     }

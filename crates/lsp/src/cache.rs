@@ -16,14 +16,29 @@ const EXPLANATIONS: &str = include_str!("../../../docs/diagnostics.md");
 /// Named after its contents, so that two versions of Flan never show each other's.
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut hash = Xxh3::new();
-    for text in PACKAGES.iter().flat_map(|package| [package.0, package.1]).chain([EXPLANATIONS]) {
+    for text in PACKAGES
+        .iter()
+        .flat_map(|package| [package.0, package.1])
+        .chain([EXPLANATIONS])
+    {
         hash.update(text.as_bytes());
     }
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let caches = [variable("XDG_CACHE_HOME"), variable("HOME").map(|home| home.join(".cache"))];
-    let usable =
-        caches.into_iter().flatten().map(|cache| cache.join("flan")).find(|own| fs::create_dir_all(own).is_ok());
-    let own = usable.unwrap_or_else(|| std::env::temp_dir().join(format!("flan-lsp-{}", std::process::id())));
+    let variable = |name| {
+        std::env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let caches = [
+        variable("XDG_CACHE_HOME"),
+        variable("HOME").map(|home| home.join(".cache")),
+    ];
+    let usable = caches
+        .into_iter()
+        .flatten()
+        .map(|cache| cache.join("flan"))
+        .find(|own| fs::create_dir_all(own).is_ok());
+    let own = usable
+        .unwrap_or_else(|| std::env::temp_dir().join(format!("flan-lsp-{}", std::process::id())));
     canonical(&own).join(format!("{:016x}", hash.digest()))
 });
 
@@ -59,7 +74,11 @@ pub fn package_path(name: &str) -> PathBuf {
 /// The library package that the file at a canonical path holds. An expansion counts as one that is missing, which
 /// keeps it from being checked.
 pub fn package_at(path: &Path) -> Option<String> {
-    let name = path.strip_prefix(&*FOLDER).ok()?.to_str()?.strip_suffix(".flan")?;
+    let name = path
+        .strip_prefix(&*FOLDER)
+        .ok()?
+        .to_str()?
+        .strip_suffix(".flan")?;
     Some(name.replacen('/', ":", 1))
 }
 
@@ -75,6 +94,9 @@ pub fn explanation(code: Code) -> Option<Url> {
 
 /// A file to show a macro's expansion in. It is named after the text, so that no editor shows an older one.
 pub fn expansion(text: &str) -> Option<Url> {
-    let name = format!("core/expansions/{:016x}.flan", xxhash_rust::xxh3::xxh3_64(text.as_bytes()));
+    let name = format!(
+        "core/expansions/{:016x}.flan",
+        xxhash_rust::xxh3::xxh3_64(text.as_bytes())
+    );
     Url::from_file_path(provide(FOLDER.join(name), text)).ok()
 }

@@ -25,15 +25,26 @@ impl Client {
         let all = json!(params.capabilities);
         let has = |path: &str| all.pointer(path).is_some_and(|value| value == true);
         let has_markdown = |path: &str| {
-            all.pointer(path).and_then(|formats| formats.as_array()).is_some_and(|all| all.contains(&json!("markdown")))
+            all.pointer(path)
+                .and_then(|formats| formats.as_array())
+                .is_some_and(|all| all.contains(&json!("markdown")))
         };
-        let encodings = params.capabilities.general.as_ref().and_then(|general| general.position_encodings.as_deref());
+        let encodings = params
+            .capabilities
+            .general
+            .as_ref()
+            .and_then(|general| general.position_encodings.as_deref());
         Client {
             encoding: Encoding::negotiate(encodings.unwrap_or_default()),
-            is_plugin: params.initialization_options.as_ref().is_some_and(|options| options["plugin"] == true),
+            is_plugin: params
+                .initialization_options
+                .as_ref()
+                .is_some_and(|options| options["plugin"] == true),
             watches_files: has("/workspace/didChangeWatchedFiles/dynamicRegistration"),
             markdown_hovers: has_markdown("/textDocument/hover/contentFormat"),
-            markdown_completions: has_markdown("/textDocument/completion/completionItem/documentationFormat"),
+            markdown_completions: has_markdown(
+                "/textDocument/completion/completionItem/documentationFormat",
+            ),
             label_offsets: has(
                 "/textDocument/signatureHelp/signatureInformation/parameterInformation/labelOffsetSupport",
             ),
@@ -47,13 +58,23 @@ pub fn of_server(client: Client) -> ServerCapabilities {
     let characters = |all: &str| Some(all.chars().map(String::from).collect());
     ServerCapabilities {
         position_encoding: Some(client.encoding.kind()),
-        text_document_sync: Some(TextDocumentSyncCapability::Options(TextDocumentSyncOptions {
-            open_close: Some(true),
-            change: Some(TextDocumentSyncKind::INCREMENTAL),
-            save: Some(SaveOptions { include_text: Some(false) }.into()),
+        text_document_sync: Some(TextDocumentSyncCapability::Options(
+            TextDocumentSyncOptions {
+                open_close: Some(true),
+                change: Some(TextDocumentSyncKind::INCREMENTAL),
+                save: Some(
+                    SaveOptions {
+                        include_text: Some(false),
+                    }
+                    .into(),
+                ),
+                ..Default::default()
+            },
+        )),
+        completion_provider: Some(CompletionOptions {
+            trigger_characters: characters(".:/'\""),
             ..Default::default()
-        })),
-        completion_provider: Some(CompletionOptions { trigger_characters: characters(".:/'\""), ..Default::default() }),
+        }),
         signature_help_provider: Some(SignatureHelpOptions {
             trigger_characters: characters(" "),
             ..Default::default()
@@ -88,10 +109,15 @@ pub fn of_server(client: Client) -> ServerCapabilities {
         inlay_hint_provider: Some(OneOf::Left(true)),
         folding_range_provider: Some(true.into()),
         selection_range_provider: Some(true.into()),
-        code_lens_provider: client.is_plugin.then_some(CodeLensOptions { resolve_provider: Some(false) }),
+        code_lens_provider: client.is_plugin.then_some(CodeLensOptions {
+            resolve_provider: Some(false),
+        }),
         code_action_provider: Some(true.into()),
         execute_command_provider: Some(ExecuteCommandOptions {
-            commands: FLAN_REQUESTS.iter().map(|name| format!("flan.server.{name}")).collect(),
+            commands: FLAN_REQUESTS
+                .iter()
+                .map(|name| format!("flan.server.{name}"))
+                .collect(),
             ..Default::default()
         }),
         workspace: Some(WorkspaceServerCapabilities {

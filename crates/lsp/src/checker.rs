@@ -4,7 +4,9 @@
 //! An edited file is published first. The rest are left alone if the edit stayed inside function bodies.
 
 use crossbeam_channel::{Sender, unbounded};
-use flan_analysis::diagnostics::{Code, Diagnostic, Severity, Sound, Span, diagnostics_knowing, file_diagnostics};
+use flan_analysis::diagnostics::{
+    Code, Diagnostic, Severity, Sound, Span, diagnostics_knowing, file_diagnostics,
+};
 use flan_analysis::edits::changed_bodies;
 use flan_analysis::items::imported_files;
 use flan_analysis::types::Instance;
@@ -82,7 +84,11 @@ impl Checker {
         match guarded(|| self.pass(snapshot)) {
             Ok(()) => {
                 if let Some(&file) = std::mem::take(&mut self.edited).first()
-                    && let Some(Checked { tree: Some(tree), has_errors: false, .. }) = self.checked.get(&file)
+                    && let Some(Checked {
+                        tree: Some(tree),
+                        has_errors: false,
+                        ..
+                    }) = self.checked.get(&file)
                 {
                     live.checked(file.path(&snapshot.db).into(), tree.clone());
                 }
@@ -91,7 +97,9 @@ impl Checker {
             Err(Interrupted::Panicked(message)) => {
                 self.is_stale = true;
                 if !std::mem::replace(&mut self.has_reported_bug, true) {
-                    let message = format!("Flan's diagnostics may be out of date, because of a bug: {message}");
+                    let message = format!(
+                        "Flan's diagnostics may be out of date, because of a bug: {message}"
+                    );
                     snapshot.outbox.show(MessageType::ERROR, message);
                 }
             }
@@ -100,7 +108,10 @@ impl Checker {
 
     fn pass(&mut self, snapshot: &Snapshot) {
         let (db, edited) = (&snapshot.db, self.edited.clone());
-        self.is_stale = self.is_stale || edited.iter().any(|&file| self.forget_changed_bodies(db, file).is_none());
+        self.is_stale = self.is_stale
+            || edited
+                .iter()
+                .any(|&file| self.forget_changed_bodies(db, file).is_none());
         for file in edited {
             if snapshot.is_open(file) || !self.is_stale {
                 self.check(snapshot, file, Vec::new());
@@ -109,8 +120,15 @@ impl Checker {
         if self.is_stale {
             return self.check_all(snapshot);
         }
-        let others = self.checked.iter().filter(|(_, checked)| checked.looks_elsewhere).map(|(&file, _)| file);
-        others.collect::<Vec<_>>().into_iter().for_each(|file| self.check(snapshot, file, Vec::new()));
+        let others = self
+            .checked
+            .iter()
+            .filter(|(_, checked)| checked.looks_elsewhere)
+            .map(|(&file, _)| file);
+        others
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|file| self.check(snapshot, file, Vec::new()));
     }
 
     /// `None` if the file's edits may have affected more than the bodies that they touched.
@@ -118,7 +136,10 @@ impl Checker {
         let checked = self.checked.get_mut(&file)?;
         for def in changed_bodies(db, file, checked.tree.as_ref()?)? {
             checked.sound.forget(def);
-            check::body(db, Instance::template(db, def)).uses_forms.is_none().then_some(())?;
+            check::body(db, Instance::template(db, def))
+                .uses_forms
+                .is_none()
+                .then_some(())?;
         }
         (!self.has_form_functions).then_some(())
     }
@@ -126,17 +147,36 @@ impl Checker {
     fn check_all(&mut self, snapshot: &Snapshot) {
         let db = &snapshot.db;
         self.seeds.retain(|file| snapshot.listed.contains(file));
-        self.seeds.extend(snapshot.open.iter().map(|open| open.file).filter(|file| !file.is_library(db)));
+        self.seeds.extend(
+            snapshot
+                .open
+                .iter()
+                .map(|open| open.file)
+                .filter(|file| !file.is_library(db)),
+        );
         let mut members = members(snapshot, &self.seeds);
         members.sort_by_key(|&file| !snapshot.is_open(file));
         let kept = FxHashSet::from_iter(&members);
         for (file, _) in self.checked.extract_if(|file, _| !kept.contains(file)) {
-            snapshot.outbox.set_diagnostics(file.path(db), vec![(snapshot.url(file), None)], Vec::new());
+            snapshot.outbox.set_diagnostics(
+                file.path(db),
+                vec![(snapshot.url(file), None)],
+                Vec::new(),
+            );
         }
-        members.iter().for_each(|&file| self.check(snapshot, file, Vec::new()));
-        self.has_form_functions = members.iter().any(|&file| program::has_form_functions(db, file));
-        for &root in members.iter().filter(|_| self.has_form_functions).collect::<Vec<_>>() {
-            if let Some(found) = program::run_time_forms(db, root).filter(|_| !has_error(db, root)) {
+        members
+            .iter()
+            .for_each(|&file| self.check(snapshot, file, Vec::new()));
+        self.has_form_functions = members
+            .iter()
+            .any(|&file| program::has_form_functions(db, file));
+        for &root in members
+            .iter()
+            .filter(|_| self.has_form_functions)
+            .collect::<Vec<_>>()
+        {
+            if let Some(found) = program::run_time_forms(db, root).filter(|_| !has_error(db, root))
+            {
                 self.check(snapshot, found.span.file, vec![found]);
             }
         }
@@ -147,30 +187,50 @@ impl Checker {
     fn check(&mut self, snapshot: &Snapshot, file: File, more: Vec<Diagnostic>) {
         let db = &snapshot.db;
         // It is put back only with the tree that it is true of.
-        let known = self.checked.get_mut(&file).map(|checked| std::mem::take(&mut checked.sound));
+        let known = self
+            .checked
+            .get_mut(&file)
+            .map(|checked| std::mem::take(&mut checked.sound));
         let mut sound = known.filter(|_| !self.is_stale).unwrap_or_default();
         let mut found = match guarded(|| diagnostics_knowing(db, file, &mut sound)) {
             Ok(found) => found,
-            Err(Interrupted::Cancelled) => std::panic::resume_unwind(Box::new(flan_analysis::Cancelled::PendingWrite)),
+            Err(Interrupted::Cancelled) => {
+                std::panic::resume_unwind(Box::new(flan_analysis::Cancelled::PendingWrite))
+            }
             Err(Interrupted::Panicked(message)) => vec![crashed(file, &message)],
         };
         found.extend(more);
         let is_consequence = |diagnostic: &Diagnostic| diagnostic.severity == Severity::Consequence;
         let has_consequences = found.iter().any(is_consequence);
-        let looks_elsewhere =
-            has_consequences || found.iter().flat_map(|own| &own.notes).any(|note| note.0.file != file);
+        let looks_elsewhere = has_consequences
+            || found
+                .iter()
+                .flat_map(|own| &own.notes)
+                .any(|note| note.0.file != file);
         if has_consequences && has_error(db, file) {
             found.retain(|diagnostic| !is_consequence(diagnostic));
         }
         program::settle_consequences(&mut found);
         let open = snapshot.open.iter().filter(|open| open.file == file);
-        let mut documents: Vec<_> = open.map(|open| (open.url.clone(), Some(open.version))).collect();
+        let mut documents: Vec<_> = open
+            .map(|open| (open.url.clone(), Some(open.version)))
+            .collect();
         if documents.is_empty() {
             documents.push((snapshot.url(file), None));
         }
-        snapshot.outbox.set_diagnostics(file.path(db), documents, to_lsp(snapshot, file, &found));
+        snapshot
+            .outbox
+            .set_diagnostics(file.path(db), documents, to_lsp(snapshot, file, &found));
         let has_errors = found.iter().any(Diagnostic::is_error);
-        self.checked.insert(file, Checked { tree: file.tree(db).cloned(), sound, has_errors, looks_elsewhere });
+        self.checked.insert(
+            file,
+            Checked {
+                tree: file.tree(db).cloned(),
+                sound,
+                has_errors,
+                looks_elsewhere,
+            },
+        );
     }
 }
 
@@ -180,27 +240,50 @@ fn members(snapshot: &Snapshot, seeds: &FxHashSet<File>) -> Vec<File> {
     let known = flan_ide::reach(db, snapshot.listed.iter().chain(seeds).copied());
     let mut importers: FxHashMap<File, Vec<File>> = FxHashMap::default();
     for &file in &known {
-        imported_files(db, file).iter().for_each(|&imported| importers.entry(imported).or_default().push(file));
+        imported_files(db, file)
+            .iter()
+            .for_each(|&imported| importers.entry(imported).or_default().push(file));
     }
     let (mut found, mut waiting) = (seeds.clone(), Vec::from_iter(seeds.iter().copied()));
     while let Some(file) = waiting.pop() {
-        waiting.extend(importers.remove(&file).into_iter().flatten().filter(|&importer| found.insert(importer)));
+        waiting.extend(
+            importers
+                .remove(&file)
+                .into_iter()
+                .flatten()
+                .filter(|&importer| found.insert(importer)),
+        );
     }
     let mut members = flan_ide::reach(db, found);
     // That a file is missing is reported where it is imported.
     members.retain(|&file| {
-        snapshot.is_open(file) || !matches!(file.contents(db), Err(flan_analysis::Unreadable::Missing(_)))
+        snapshot.is_open(file)
+            || !matches!(
+                file.contents(db),
+                Err(flan_analysis::Unreadable::Missing(_))
+            )
     });
     members
 }
 
 /// Whether the program that `root` starts has an error that is no mere consequence.
 fn has_error(db: &Database, root: File) -> bool {
-    let has_own = |file| file_diagnostics(db, file).iter().any(|diagnostic| diagnostic.severity == Severity::Error);
+    let has_own = |file| {
+        file_diagnostics(db, file)
+            .iter()
+            .any(|diagnostic| diagnostic.severity == Severity::Error)
+    };
     has_own(root) || program::user_files(db, root).any(has_own)
 }
 
 fn crashed(file: File, message: &str) -> Diagnostic {
     let message = format!("a bug in the compiler keeps it from checking this file: {message}");
-    Diagnostic::error(Code::Limit, Span { file, range: Default::default() }, message)
+    Diagnostic::error(
+        Code::Limit,
+        Span {
+            file,
+            range: Default::default(),
+        },
+        message,
+    )
 }

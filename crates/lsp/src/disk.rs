@@ -21,7 +21,9 @@ const MAX_ENTRIES: usize = 50_000;
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 fn stamp(path: &Path) -> Stamp {
-    fs::metadata(path).ok().map(|data| (data.ino(), data.len(), data.ctime(), data.ctime_nsec()))
+    fs::metadata(path)
+        .ok()
+        .map(|data| (data.ino(), data.len(), data.ctime(), data.ctime_nsec()))
 }
 
 /// Reads files, and remembers the state that each was in.
@@ -31,7 +33,11 @@ pub struct Watched(Arc<Mutex<FxHashMap<PathBuf, Stamp>>>);
 impl Watched {
     /// The files that are no longer as they were read.
     pub fn changed(&self) -> Vec<PathBuf> {
-        lock(&self.0).iter().filter(|(path, seen)| stamp(path) != **seen).map(|(path, _)| path.clone()).collect()
+        lock(&self.0)
+            .iter()
+            .filter(|(path, seen)| stamp(path) != **seen)
+            .map(|(path, _)| path.clone())
+            .collect()
     }
 
     pub fn has_read(&self, path: &Path) -> bool {
@@ -67,24 +73,43 @@ impl Listing {
     /// Leaves out hidden folders and those of other tools, and follows no link to a folder.
     pub fn of(roots: &[PathBuf]) -> Listing {
         let (mut listing, mut budget) = (Listing::default(), MAX_ENTRIES);
-        let (mut waiting, mut stamps) = (VecDeque::from_iter(roots.iter().cloned()), FxHashMap::default());
+        let (mut waiting, mut stamps) = (
+            VecDeque::from_iter(roots.iter().cloned()),
+            FxHashMap::default(),
+        );
         while let Some(folder) = waiting.pop_front().filter(|_| budget > 0) {
             stamps.insert(folder.clone(), stamp(&folder));
             let mut is_needed = roots.contains(&folder);
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten().take(budget) {
+            for entry in fs::read_dir(&folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(budget)
+            {
                 budget -= 1;
-                let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else { continue };
-                if name.as_encoded_bytes().starts_with(b".") || name == "target" || name == "node_modules" {
+                let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {
+                    continue;
+                };
+                if name.as_encoded_bytes().starts_with(b".")
+                    || name == "target"
+                    || name == "node_modules"
+                {
                     continue;
                 } else if kind.is_dir() {
                     waiting.push_back(entry.path());
                 } else if name.as_encoded_bytes().ends_with(b".flan") {
-                    listing.files.push(if kind.is_symlink() { canonical(&entry.path()) } else { entry.path() });
+                    listing.files.push(if kind.is_symlink() {
+                        canonical(&entry.path())
+                    } else {
+                        entry.path()
+                    });
                     is_needed = true;
                 }
             }
             let needed = folder.ancestors().filter(|_| is_needed);
-            listing.folders.extend(needed.filter_map(|folder| Some((folder.into(), *stamps.get(folder)?))));
+            listing
+                .folders
+                .extend(needed.filter_map(|folder| Some((folder.into(), *stamps.get(folder)?))));
         }
         listing.files.sort();
         listing.files.dedup();
@@ -92,6 +117,8 @@ impl Listing {
     }
 
     pub fn is_stale(&self) -> bool {
-        self.folders.iter().any(|(folder, seen)| stamp(folder) != *seen)
+        self.folders
+            .iter()
+            .any(|(folder, seen)| stamp(folder) != *seen)
     }
 }

@@ -36,7 +36,9 @@ const LAST_ANSWERS: Duration = Duration::from_millis(500);
 
 /// Serves one client on stdin and stdout. The status is success if the client asked for a shutdown first.
 pub fn run(attach: Option<u32>) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let status = runtime.block_on(serve(attach));
     // A read of a terminal cannot be interrupted, so it is not waited for.
     runtime.shutdown_background();
@@ -51,7 +53,12 @@ async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
         .custom_method(lifecycle::FLAN_REQUEST, Server::flan_request)
         .finish();
     let finished = async {
-        transport::serve(BufReader::new(input), Lifecycle::new(service, ending.clone()), outbox).await;
+        transport::serve(
+            BufReader::new(input),
+            Lifecycle::new(service, ending.clone()),
+            outbox,
+        )
+        .await;
         ending.end();
         output.drained().await;
     };
@@ -68,16 +75,24 @@ async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
 
 /// The protocol's `RequestFailed`.
 fn refused(why: String) -> Error {
-    Error { code: ErrorCode::ServerError(-32803), message: why.into(), data: None }
+    Error {
+        code: ErrorCode::ServerError(-32803),
+        message: why.into(),
+        data: None,
+    }
 }
 
 /// Starts a thread that may run queries.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
-    let builder = std::thread::Builder::new().name(name.into()).stack_size(flan_analysis::STACK_BYTES);
+    let builder = std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(flan_analysis::STACK_BYTES);
     builder.spawn(work).expect("a thread can be started");
 }
 
 /// No lock here guards anything that a panic could leave half updated.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -57,7 +57,11 @@ impl Ending {
     }
 
     pub fn status(&self) -> ExitCode {
-        if self.shut_down.load(Relaxed) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if self.shut_down.load(Relaxed) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
     }
 }
 
@@ -82,7 +86,10 @@ impl<S: Service<Request, Response = Option<Response>>> Service<Request> for Life
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let name = request.method().strip_prefix("flan/").filter(|name| FLAN_REQUESTS.contains(name));
+        let name = request
+            .method()
+            .strip_prefix("flan/")
+            .filter(|name| FLAN_REQUESTS.contains(name));
         let request = match (request.method(), request.id().cloned(), name) {
             // Passing it on would cancel the answer to a `shutdown` that came just before.
             ("exit", ..) => {
@@ -93,9 +100,10 @@ impl<S: Service<Request, Response = Option<Response>>> Service<Request> for Life
                 self.ending.shut_down.store(true, Relaxed);
                 Request::build("shutdown").id(id).finish()
             }
-            (_, Some(id), Some(name)) => {
-                Request::build(FLAN_REQUEST).id(id).params(json!([name, request.params()])).finish()
-            }
+            (_, Some(id), Some(name)) => Request::build(FLAN_REQUEST)
+                .id(id)
+                .params(json!([name, request.params()]))
+                .finish(),
             _ => request,
         };
         Either::Left(self.inner.call(request))

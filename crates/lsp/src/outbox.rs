@@ -40,7 +40,12 @@ struct Shown {
 impl Outbox {
     pub(crate) fn new(output: Output) -> Outbox {
         let (uris, questions, shown) = Default::default();
-        Outbox(Arc::new(Shared { output, uris, questions, shown }))
+        Outbox(Arc::new(Shared {
+            output,
+            uris,
+            questions,
+            shown,
+        }))
     }
 
     pub(crate) fn uris(&self) -> &Uris {
@@ -59,7 +64,9 @@ impl Outbox {
 
     pub(crate) fn send(&self, message: impl serde::Serialize) {
         let body = serde_json::to_string(&message).unwrap_or_default();
-        self.0.output.send(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
+        self.0
+            .output
+            .send(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes());
     }
 
     pub fn notify(&self, method: &'static str, params: Value) {
@@ -67,12 +74,23 @@ impl Outbox {
     }
 
     pub fn show(&self, kind: MessageType, message: String) {
-        self.notify("window/showMessage", json!({"type": kind, "message": message}));
+        self.notify(
+            "window/showMessage",
+            json!({"type": kind, "message": message}),
+        );
     }
 
     /// Asks the user. `then` gets the index of the choice; it runs on the transport's thread, so it must not block.
-    pub fn ask(&self, message: String, choices: Vec<String>, then: impl FnOnce(Option<usize>) + Send + 'static) {
-        let actions: Vec<Value> = choices.iter().map(|choice| json!({"title": choice})).collect();
+    pub fn ask(
+        &self,
+        message: String,
+        choices: Vec<String>,
+        then: impl FnOnce(Option<usize>) + Send + 'static,
+    ) {
+        let actions: Vec<Value> = choices
+            .iter()
+            .map(|choice| json!({"title": choice}))
+            .collect();
         let params = json!({"type": MessageType::INFO, "message": message, "actions": actions});
         self.request("window/showMessageRequest", Some(params), move |answer| {
             then(choices.iter().position(|choice| answer["title"] == *choice));
@@ -91,7 +109,12 @@ impl Outbox {
         let id = Id::Number(questions.last_id);
         questions.waiting.insert(id.clone(), Box::new(then));
         let request = Request::build(method).id(id);
-        self.send(params.into_iter().fold(request, |request, params| request.params(params)).finish());
+        self.send(
+            params
+                .into_iter()
+                .fold(request, |request, params| request.params(params))
+                .finish(),
+        );
     }
 
     pub(crate) fn answered(&self, response: Response) {
@@ -105,14 +128,19 @@ impl Outbox {
     /// Replaces all the diagnostics about the running program. Each one's `data` lists the commands that it offers.
     pub fn set_live_diagnostics(&self, diagnostics: Vec<(PathBuf, Diagnostic)>) {
         let mut by_file: FxHashMap<PathBuf, Vec<Diagnostic>> = FxHashMap::default();
-        diagnostics.into_iter().for_each(|(path, diagnostic)| by_file.entry(path).or_default().push(diagnostic));
+        diagnostics
+            .into_iter()
+            .for_each(|(path, diagnostic)| by_file.entry(path).or_default().push(diagnostic));
         let mut all = lock(&self.0.shown);
         for (path, _) in all.iter().filter(|(_, shown)| !shown.live.is_empty()) {
             by_file.entry(path.clone()).or_default();
         }
         for (path, live) in by_file {
             let documents = vec![(self.url(&path), None)];
-            let shown = all.entry(path).or_insert(Shown { documents, ..Shown::default() });
+            let shown = all.entry(path).or_insert(Shown {
+                documents,
+                ..Shown::default()
+            });
             if shown.live != live {
                 shown.live = live;
                 self.publish(shown);
@@ -121,19 +149,35 @@ impl Outbox {
     }
 
     pub(crate) fn live_diagnostics(&self, path: &Path) -> Vec<Diagnostic> {
-        lock(&self.0.shown).get(path).map(|shown| shown.live.clone()).unwrap_or_default()
+        lock(&self.0.shown)
+            .get(path)
+            .map(|shown| shown.live.clone())
+            .unwrap_or_default()
     }
 
     /// Replaces what checking has found in a file. Every new version of an open document is answered.
-    pub(crate) fn set_diagnostics(&self, path: &Path, documents: Vec<(Url, Option<i32>)>, checked: Vec<Diagnostic>) {
+    pub(crate) fn set_diagnostics(
+        &self,
+        path: &Path,
+        documents: Vec<(Url, Option<i32>)>,
+        checked: Vec<Diagnostic>,
+    ) {
         let mut all = lock(&self.0.shown);
         let shown = all.entry(path.into()).or_default();
-        let is_new = shown.documents.is_empty() && documents.iter().all(|document| document.1.is_none());
+        let is_new =
+            shown.documents.is_empty() && documents.iter().all(|document| document.1.is_none());
         if checked == shown.checked && documents == shown.documents {
             return;
         }
-        for (url, _) in shown.documents.iter().filter(|old| documents.iter().all(|new| new.0 != old.0)) {
-            self.notify("textDocument/publishDiagnostics", json!({"uri": url, "diagnostics": []}));
+        for (url, _) in shown
+            .documents
+            .iter()
+            .filter(|old| documents.iter().all(|new| new.0 != old.0))
+        {
+            self.notify(
+                "textDocument/publishDiagnostics",
+                json!({"uri": url, "diagnostics": []}),
+            );
         }
         (shown.documents, shown.checked) = (documents, checked);
         if !is_new || !shown.checked.is_empty() {

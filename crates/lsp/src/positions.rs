@@ -23,7 +23,10 @@ impl Encoding {
     /// The client lists its encodings in the order that it prefers them.
     pub(crate) fn negotiate(offered: &[PositionEncodingKind]) -> Encoding {
         let all = [Encoding::Utf8, Encoding::Utf16, Encoding::Utf32];
-        offered.iter().find_map(|kind| all.into_iter().find(|own| own.kind() == *kind)).unwrap_or_default()
+        offered
+            .iter()
+            .find_map(|kind| all.into_iter().find(|own| own.kind() == *kind))
+            .unwrap_or_default()
     }
 
     pub(crate) fn kind(self) -> PositionEncodingKind {
@@ -43,7 +46,11 @@ impl Encoding {
     }
 
     pub(crate) fn length(self, text: &str) -> u32 {
-        if text.is_ascii() { text.len() as u32 } else { text.chars().map(|c| self.width(c) as u32).sum() }
+        if text.is_ascii() {
+            text.len() as u32
+        } else {
+            text.chars().map(|c| self.width(c) as u32).sum()
+        }
     }
 
     /// The characters of a line that come wholly before a column.
@@ -57,21 +64,32 @@ impl Encoding {
 
     /// The index of the character at a position in a buffer.
     pub(crate) fn char_index(self, rope: &Rope, position: Position) -> usize {
-        let Some(line) = rope.get_line(position.line as usize) else { return rope.len_chars() };
-        rope.line_to_char(position.line as usize) + self.before(line.chars(), position.character).count()
+        let Some(line) = rope.get_line(position.line as usize) else {
+            return rope.len_chars();
+        };
+        rope.line_to_char(position.line as usize)
+            + self.before(line.chars(), position.character).count()
     }
 
     /// The range of a span in the saved text of its file.
     pub fn range(self, db: &dyn Db, span: Span) -> Range {
-        span.file.tree(db).map(|tree| Lines::new(tree, self, false).range(span.range)).unwrap_or_default()
+        span.file
+            .tree(db)
+            .map(|tree| Lines::new(tree, self, false).range(span.range))
+            .unwrap_or_default()
     }
 
     /// The range of the token at a line and a column of a saved file, both counted from 1 and in characters.
     pub fn range_at(self, tree: &Tree, line: u32, column: u32) -> Range {
         let position = Position::new(line.saturating_sub(1), column.saturating_sub(1));
-        let offset = Lines::new(tree, Encoding::Utf32, false).offset(position).into();
+        let offset = Lines::new(tree, Encoding::Utf32, false)
+            .offset(position)
+            .into();
         let token = tree.syntax().token_at_offset(offset).right_biased();
-        Lines::new(tree, self, false).range(TextRange::new(offset, token.map_or(offset, |own| own.text_range().end())))
+        Lines::new(tree, self, false).range(TextRange::new(
+            offset,
+            token.map_or(offset, |own| own.text_range().end()),
+        ))
     }
 }
 
@@ -90,32 +108,58 @@ impl<'a> Lines<'a> {
         let (text, mut starts) = (tree.text(), Cow::Borrowed(tree.line_starts()));
         // The protocol ends a line at a lone carriage return too.
         let returns = memchr::memchr_iter(b'\r', text.as_bytes()).map(|at| at + 1);
-        returns.filter(|&at| !text[at..].starts_with('\n')).for_each(|at| starts.to_mut().push(at as u32));
+        returns
+            .filter(|&at| !text[at..].starts_with('\n'))
+            .for_each(|at| starts.to_mut().push(at as u32));
         if let Cow::Owned(starts) = &mut starts {
             starts.sort_unstable();
         }
-        Lines { text, starts, encoding, hidden: if !is_open && text.starts_with('\u{feff}') { 3 } else { 0 } }
+        Lines {
+            text,
+            starts,
+            encoding,
+            hidden: if !is_open && text.starts_with('\u{feff}') {
+                3
+            } else {
+                0
+            },
+        }
     }
 
     fn start(&self, line: usize) -> Option<usize> {
-        self.starts.get(line).map(|&start| start.max(self.hidden) as usize)
+        self.starts
+            .get(line)
+            .map(|&start| start.max(self.hidden) as usize)
     }
 
     pub fn offset(&self, position: Position) -> u32 {
-        let Some(start) = self.start(position.line as usize) else { return self.text.len() as u32 };
-        let before = self.encoding.before(self.text[start..].chars(), position.character);
+        let Some(start) = self.start(position.line as usize) else {
+            return self.text.len() as u32;
+        };
+        let before = self
+            .encoding
+            .before(self.text[start..].chars(), position.character);
         (start + before.map(char::len_utf8).sum::<usize>()) as u32
     }
 
     pub fn position(&self, offset: u32) -> Position {
         let offset = self.text.floor_char_boundary(offset as usize);
-        let line = self.starts.partition_point(|&start| start as usize <= offset) - 1;
-        let before = self.start(line).and_then(|start| self.text.get(start..offset)).unwrap_or_default();
+        let line = self
+            .starts
+            .partition_point(|&start| start as usize <= offset)
+            - 1;
+        let before = self
+            .start(line)
+            .and_then(|start| self.text.get(start..offset))
+            .unwrap_or_default();
         Position::new(line as u32, self.encoding.length(before))
     }
 
     pub fn range(&self, range: TextRange) -> Range {
-        Range::new(self.position(range.start().into()), self.position(range.end().into()))
+        Range::new(
+            self.position(range.start().into()),
+            self.position(range.end().into()),
+        )
     }
 
     pub fn offsets(&self, range: Range) -> TextRange {

@@ -30,7 +30,12 @@ impl Server {
     pub fn new(outbox: Outbox, attach: Option<u32>) -> Server {
         let live = Live::start(outbox.clone(), attach);
         let workspace = Workspace::start(outbox.clone(), live.clone());
-        Server { outbox, workspace, live, setup: OnceLock::new() }
+        Server {
+            outbox,
+            workspace,
+            live,
+            setup: OnceLock::new(),
+        }
     }
 
     /// The canonical path of a document that is a file of the user's.
@@ -44,7 +49,9 @@ impl Server {
         params: P,
         work: fn(&Snapshot, &P) -> T,
     ) -> Result<T> {
-        self.workspace.read(Some(about), move |now| work(now, &params)).await
+        self.workspace
+            .read(Some(about), move |now| work(now, &params))
+            .await
     }
 
     /// A read of the whole workspace. It looks at the disk first: a rename from stale text would damage files.
@@ -55,17 +62,28 @@ impl Server {
         work: fn(&Snapshot, &P) -> T,
     ) -> Result<T> {
         self.workspace.change(State::look_at_disk);
-        self.workspace.read(about, move |now| work(now, &params)).await
+        self.workspace
+            .read(about, move |now| work(now, &params))
+            .await
     }
 
     /// Shows an expansion to a client that has no view of its own for one.
     fn show_expansion(&self, text: Option<&str>) {
-        let shows_documents = self.setup.get().is_some_and(|setup| setup.0.shows_documents);
+        let shows_documents = self
+            .setup
+            .get()
+            .is_some_and(|setup| setup.0.shows_documents);
         match text.filter(|_| shows_documents).and_then(cache::expansion) {
-            Some(url) => self.outbox.request("window/showDocument", Some(json!({"uri": url, "takeFocus": true})), drop),
-            None => {
-                self.outbox.show(MessageType::INFO, text.unwrap_or("There is no macro call here to expand.").into())
-            }
+            Some(url) => self.outbox.request(
+                "window/showDocument",
+                Some(json!({"uri": url, "takeFocus": true})),
+                drop,
+            ),
+            None => self.outbox.show(
+                MessageType::INFO,
+                text.unwrap_or("There is no macro call here to expand.")
+                    .into(),
+            ),
         }
     }
 
@@ -73,7 +91,9 @@ impl Server {
         let mut params = if params.is_null() { json!({}) } else { params };
         if name == "expand" {
             let at: TextDocumentPositionParams = parse(&params)?;
-            let text = self.read(at.text_document.uri.clone(), at, actions::expand).await?;
+            let text = self
+                .read(at.text_document.uri.clone(), at, actions::expand)
+                .await?;
             return Ok(text.map(|text| json!({"text": text})).into());
         } else if name == "redefineForm" {
             params["form"] = self.form_at(parse(&params)?).await?.into();
@@ -91,38 +111,69 @@ impl Server {
             });
             reply.send(form).ok();
         });
-        form.await.ok().flatten().ok_or_else(|| Error::invalid_params("there is no top-level form here"))
+        form.await
+            .ok()
+            .flatten()
+            .ok_or_else(|| Error::invalid_params("there is no top-level form here"))
     }
 }
 
 fn parse<T: serde::de::DeserializeOwned>(params: &Value) -> Result<T> {
-    let object = params.is_object().then(|| T::deserialize(params).map_err(|error| error.to_string()));
-    object.unwrap_or(Err("the parameters must be an object".into())).map_err(Error::invalid_params)
+    let object = params
+        .is_object()
+        .then(|| T::deserialize(params).map_err(|error| error.to_string()));
+    object
+        .unwrap_or(Err("the parameters must be an object".into()))
+        .map_err(Error::invalid_params)
 }
 
 #[tower_lsp::async_trait]
 impl LanguageServer for Server {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
         let client = Client::new(&params);
-        let folders = params.workspace_folders.filter(|folders| !folders.is_empty());
-        let urls = folders.map_or(Vec::from_iter(params.root_uri), |all| all.into_iter().map(|own| own.uri).collect());
-        let roots: Vec<PathBuf> = urls.iter().filter_map(|url| self.outbox.uris().add_root(url)).collect();
+        let folders = params
+            .workspace_folders
+            .filter(|folders| !folders.is_empty());
+        let urls = folders.map_or(Vec::from_iter(params.root_uri), |all| {
+            all.into_iter().map(|own| own.uri).collect()
+        });
+        let roots: Vec<PathBuf> = urls
+            .iter()
+            .filter_map(|url| self.outbox.uris().add_root(url))
+            .collect();
         self.setup.set((client, roots.clone())).ok();
-        self.workspace.change(move |state| state.initialize(client, roots));
-        let server_info = ServerInfo { name: "flan-lsp".into(), version: Some(env!("CARGO_PKG_VERSION").into()) };
-        Ok(InitializeResult { capabilities: capabilities::of_server(client), server_info: Some(server_info) })
+        self.workspace
+            .change(move |state| state.initialize(client, roots));
+        let server_info = ServerInfo {
+            name: "flan-lsp".into(),
+            version: Some(env!("CARGO_PKG_VERSION").into()),
+        };
+        Ok(InitializeResult {
+            capabilities: capabilities::of_server(client),
+            server_info: Some(server_info),
+        })
     }
 
     async fn initialized(&self, _: InitializedParams) {
-        let Some((client, roots)) = self.setup.get().cloned() else { return };
-        self.live.initialized(Settings { roots, plugin: client.is_plugin, encoding: client.encoding });
+        let Some((client, roots)) = self.setup.get().cloned() else {
+            return;
+        };
+        self.live.initialized(Settings {
+            roots,
+            plugin: client.is_plugin,
+            encoding: client.encoding,
+        });
         if client.watches_files {
             let registration = json!({
                 "id": "flan-files",
                 "method": "workspace/didChangeWatchedFiles",
                 "registerOptions": {"watchers": [{"globPattern": "**/*.flan"}]},
             });
-            self.outbox.request("client/registerCapability", Some(json!({"registrations": [registration]})), drop);
+            self.outbox.request(
+                "client/registerCapability",
+                Some(json!({"registrations": [registration]})),
+                drop,
+            );
         }
     }
 
@@ -131,18 +182,24 @@ impl LanguageServer for Server {
     }
 
     async fn did_open(&self, params: DidOpenTextDocumentParams) {
-        let TextDocumentItem { uri, version, text, .. } = params.text_document;
+        let TextDocumentItem {
+            uri, version, text, ..
+        } = params.text_document;
         let path = self.outbox.uris().open(&uri);
         if path.is_absolute() {
             self.live.opened(path.clone());
         }
-        self.workspace.change(move |state| state.open(uri, path, version, text));
+        self.workspace
+            .change(move |state| state.open(uri, path, version, text));
     }
 
     async fn did_change(&self, params: DidChangeTextDocumentParams) {
         let VersionedTextDocumentIdentifier { uri, version } = params.text_document;
-        self.on_disk(&uri).into_iter().for_each(|path| self.live.edited(path));
-        self.workspace.change(move |state| state.edit(&uri, version, params.content_changes));
+        self.on_disk(&uri)
+            .into_iter()
+            .for_each(|path| self.live.edited(path));
+        self.workspace
+            .change(move |state| state.edit(&uri, version, params.content_changes));
     }
 
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
@@ -152,28 +209,56 @@ impl LanguageServer for Server {
     }
 
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
-        self.on_disk(&params.text_document.uri).into_iter().for_each(|path| self.live.closed(path));
+        self.on_disk(&params.text_document.uri)
+            .into_iter()
+            .for_each(|path| self.live.closed(path));
         self.outbox.uris().close(&params.text_document.uri);
-        self.workspace.change(move |state| state.close(&params.text_document.uri));
+        self.workspace
+            .change(move |state| state.close(&params.text_document.uri));
     }
 
     async fn did_change_watched_files(&self, params: DidChangeWatchedFilesParams) {
-        let paths: Vec<PathBuf> = params.changes.iter().filter_map(|change| self.on_disk(&change.uri)).collect();
+        let paths: Vec<PathBuf> = params
+            .changes
+            .iter()
+            .filter_map(|change| self.on_disk(&change.uri))
+            .collect();
         self.live.changed_on_disk();
-        self.workspace.change(move |state| state.changed_on_disk(&paths));
+        self.workspace
+            .change(move |state| state.changed_on_disk(&paths));
     }
 
     async fn did_change_workspace_folders(&self, params: DidChangeWorkspaceFoldersParams) {
-        let added = params.event.added.iter().filter_map(|folder| self.outbox.uris().add_root(&folder.uri)).collect();
-        let removed: Vec<PathBuf> =
-            params.event.removed.iter().filter_map(|folder| self.on_disk(&folder.uri)).collect();
-        self.workspace.change(move |state| state.change_roots(added, &removed));
+        let added = params
+            .event
+            .added
+            .iter()
+            .filter_map(|folder| self.outbox.uris().add_root(&folder.uri))
+            .collect();
+        let removed: Vec<PathBuf> = params
+            .event
+            .removed
+            .iter()
+            .filter_map(|folder| self.on_disk(&folder.uri))
+            .collect();
+        self.workspace
+            .change(move |state| state.change_roots(added, &removed));
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
-        let name = params.command.strip_prefix("flan.server.").filter(|name| FLAN_REQUESTS.contains(name));
-        let name = name.ok_or_else(|| Error::invalid_params(format!("there is no command `{}`", params.command)))?;
-        let result = self.flan_request((name.into(), params.arguments.into_iter().next().unwrap_or_default())).await?;
+        let name = params
+            .command
+            .strip_prefix("flan.server.")
+            .filter(|name| FLAN_REQUESTS.contains(name));
+        let name = name.ok_or_else(|| {
+            Error::invalid_params(format!("there is no command `{}`", params.command))
+        })?;
+        let result = self
+            .flan_request((
+                name.into(),
+                params.arguments.into_iter().next().unwrap_or_default(),
+            ))
+            .await?;
         if name == "expand" {
             self.show_expansion(result["text"].as_str());
         }
@@ -181,8 +266,14 @@ impl LanguageServer for Server {
     }
 
     async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
-        let url = params.text_document_position_params.text_document.uri.clone();
-        let Some(mut draft) = self.read(url, params, information::hover).await? else { return Ok(None) };
+        let url = params
+            .text_document_position_params
+            .text_document
+            .uri
+            .clone();
+        let Some(mut draft) = self.read(url, params, information::hover).await? else {
+            return Ok(None);
+        };
         let value = match draft.global.take() {
             Some((path, name)) => self.live.global_value(path, name).await,
             None => None,
@@ -191,30 +282,80 @@ impl LanguageServer for Server {
     }
 
     async fn completion(&self, params: CompletionParams) -> Result<Option<CompletionResponse>> {
-        self.read(params.text_document_position.text_document.uri.clone(), params, information::completion).await
+        self.read(
+            params.text_document_position.text_document.uri.clone(),
+            params,
+            information::completion,
+        )
+        .await
     }
 
     async fn signature_help(&self, params: SignatureHelpParams) -> Result<Option<SignatureHelp>> {
-        self.read(params.text_document_position_params.text_document.uri.clone(), params, information::signature_help)
-            .await
+        self.read(
+            params
+                .text_document_position_params
+                .text_document
+                .uri
+                .clone(),
+            params,
+            information::signature_help,
+        )
+        .await
     }
 
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
-        self.read(params.text_document.uri.clone(), params, information::inlay_hints).await
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            information::inlay_hints,
+        )
+        .await
     }
 
-    async fn goto_definition(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
-        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::definition).await
+    async fn goto_definition(
+        &self,
+        params: GotoDefinitionParams,
+    ) -> Result<Option<GotoDefinitionResponse>> {
+        self.read(
+            params
+                .text_document_position_params
+                .text_document
+                .uri
+                .clone(),
+            params,
+            navigation::definition,
+        )
+        .await
     }
 
-    async fn goto_type_definition(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
-        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::type_definition)
-            .await
+    async fn goto_type_definition(
+        &self,
+        params: GotoDefinitionParams,
+    ) -> Result<Option<GotoDefinitionResponse>> {
+        self.read(
+            params
+                .text_document_position_params
+                .text_document
+                .uri
+                .clone(),
+            params,
+            navigation::type_definition,
+        )
+        .await
     }
 
-    async fn goto_implementation(&self, params: GotoDefinitionParams) -> Result<Option<GotoDefinitionResponse>> {
+    async fn goto_implementation(
+        &self,
+        params: GotoDefinitionParams,
+    ) -> Result<Option<GotoDefinitionResponse>> {
         self.search(
-            Some(params.text_document_position_params.text_document.uri.clone()),
+            Some(
+                params
+                    .text_document_position_params
+                    .text_document
+                    .uri
+                    .clone(),
+            ),
             params,
             navigation::implementation,
         )
@@ -222,50 +363,110 @@ impl LanguageServer for Server {
     }
 
     async fn references(&self, params: ReferenceParams) -> Result<Option<Vec<Location>>> {
-        self.search(Some(params.text_document_position.text_document.uri.clone()), params, navigation::references).await
+        self.search(
+            Some(params.text_document_position.text_document.uri.clone()),
+            params,
+            navigation::references,
+        )
+        .await
     }
 
-    async fn document_highlight(&self, params: DocumentHighlightParams) -> Result<Option<Vec<DocumentHighlight>>> {
-        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::highlights).await
+    async fn document_highlight(
+        &self,
+        params: DocumentHighlightParams,
+    ) -> Result<Option<Vec<DocumentHighlight>>> {
+        self.read(
+            params
+                .text_document_position_params
+                .text_document
+                .uri
+                .clone(),
+            params,
+            navigation::highlights,
+        )
+        .await
     }
 
-    async fn document_symbol(&self, params: DocumentSymbolParams) -> Result<Option<DocumentSymbolResponse>> {
-        self.read(params.text_document.uri.clone(), params, navigation::document_symbols).await
+    async fn document_symbol(
+        &self,
+        params: DocumentSymbolParams,
+    ) -> Result<Option<DocumentSymbolResponse>> {
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            navigation::document_symbols,
+        )
+        .await
     }
 
-    async fn symbol(&self, params: WorkspaceSymbolParams) -> Result<Option<Vec<SymbolInformation>>> {
-        self.search(None, params, navigation::workspace_symbols).await
+    async fn symbol(
+        &self,
+        params: WorkspaceSymbolParams,
+    ) -> Result<Option<Vec<SymbolInformation>>> {
+        self.search(None, params, navigation::workspace_symbols)
+            .await
     }
 
     async fn prepare_call_hierarchy(
         &self,
         params: CallHierarchyPrepareParams,
     ) -> Result<Option<Vec<CallHierarchyItem>>> {
-        self.read(params.text_document_position_params.text_document.uri.clone(), params, navigation::prepare_calls)
-            .await
+        self.read(
+            params
+                .text_document_position_params
+                .text_document
+                .uri
+                .clone(),
+            params,
+            navigation::prepare_calls,
+        )
+        .await
     }
 
     async fn incoming_calls(
         &self,
         params: CallHierarchyIncomingCallsParams,
     ) -> Result<Option<Vec<CallHierarchyIncomingCall>>> {
-        self.search(Some(params.item.uri.clone()), params.item, navigation::incoming_calls).await
+        self.search(
+            Some(params.item.uri.clone()),
+            params.item,
+            navigation::incoming_calls,
+        )
+        .await
     }
 
     async fn outgoing_calls(
         &self,
         params: CallHierarchyOutgoingCallsParams,
     ) -> Result<Option<Vec<CallHierarchyOutgoingCall>>> {
-        self.read(params.item.uri.clone(), params.item, navigation::outgoing_calls).await
+        self.read(
+            params.item.uri.clone(),
+            params.item,
+            navigation::outgoing_calls,
+        )
+        .await
     }
 
-    async fn prepare_rename(&self, params: TextDocumentPositionParams) -> Result<Option<PrepareRenameResponse>> {
-        self.read(params.text_document.uri.clone(), params, editing::prepare_rename).await?.map(Some).map_err(refused)
+    async fn prepare_rename(
+        &self,
+        params: TextDocumentPositionParams,
+    ) -> Result<Option<PrepareRenameResponse>> {
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            editing::prepare_rename,
+        )
+        .await?
+        .map(Some)
+        .map_err(refused)
     }
 
     async fn rename(&self, params: RenameParams) -> Result<Option<WorkspaceEdit>> {
         let url = params.text_document_position.text_document.uri.clone();
-        let renamed = self.search(Some(url), params, editing::rename).await?.map_err(refused)?;
+        let renamed = self
+            .search(Some(url), params, editing::rename)
+            .await?
+            .map_err(refused)?;
         if let Some(hint) = renamed.hint {
             self.live.renamed(hint);
         }
@@ -273,14 +474,26 @@ impl LanguageServer for Server {
     }
 
     async fn formatting(&self, params: DocumentFormattingParams) -> Result<Option<Vec<TextEdit>>> {
-        self.read(params.text_document.uri.clone(), params, editing::format).await
+        self.read(params.text_document.uri.clone(), params, editing::format)
+            .await
     }
 
-    async fn on_type_formatting(&self, params: DocumentOnTypeFormattingParams) -> Result<Option<Vec<TextEdit>>> {
-        self.read(params.text_document_position.text_document.uri.clone(), params, editing::indent_new_line).await
+    async fn on_type_formatting(
+        &self,
+        params: DocumentOnTypeFormattingParams,
+    ) -> Result<Option<Vec<TextEdit>>> {
+        self.read(
+            params.text_document_position.text_document.uri.clone(),
+            params,
+            editing::indent_new_line,
+        )
+        .await
     }
 
-    async fn semantic_tokens_full(&self, params: SemanticTokensParams) -> Result<Option<SemanticTokensResult>> {
+    async fn semantic_tokens_full(
+        &self,
+        params: SemanticTokensParams,
+    ) -> Result<Option<SemanticTokensResult>> {
         self.read(params.text_document.uri.clone(), params, |now, params| {
             tokens::tokens(now, &params.text_document, None).map(Into::into)
         })
@@ -298,18 +511,41 @@ impl LanguageServer for Server {
     }
 
     async fn folding_range(&self, params: FoldingRangeParams) -> Result<Option<Vec<FoldingRange>>> {
-        self.read(params.text_document.uri.clone(), params, structure::folding_ranges).await
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            structure::folding_ranges,
+        )
+        .await
     }
 
-    async fn selection_range(&self, params: SelectionRangeParams) -> Result<Option<Vec<SelectionRange>>> {
-        self.read(params.text_document.uri.clone(), params, structure::selection_ranges).await
+    async fn selection_range(
+        &self,
+        params: SelectionRangeParams,
+    ) -> Result<Option<Vec<SelectionRange>>> {
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            structure::selection_ranges,
+        )
+        .await
     }
 
     async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
-        self.read(params.text_document.uri.clone(), params, actions::code_lenses).await
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            actions::code_lenses,
+        )
+        .await
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
-        self.read(params.text_document.uri.clone(), params, actions::code_actions).await
+        self.read(
+            params.text_document.uri.clone(),
+            params,
+            actions::code_actions,
+        )
+        .await
     }
 }

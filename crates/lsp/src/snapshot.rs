@@ -47,13 +47,18 @@ impl Snapshot {
 
     /// `None` if the file cannot be read.
     pub fn lines(&self, file: File) -> Option<Lines<'_>> {
-        Some(Lines::new(file.tree(&self.db)?, self.client.encoding, self.is_open(file)))
+        Some(Lines::new(
+            file.tree(&self.db)?,
+            self.client.encoding,
+            self.is_open(file),
+        ))
     }
 
     /// The file and offset that a request is about.
     pub fn place(&self, at: &TextDocumentPositionParams) -> Option<(File, u32, Lines<'_>)> {
         let file = self.file(&at.text_document.uri);
-        self.lines(file).map(|lines| (file, lines.offset(at.position), lines))
+        self.lines(file)
+            .map(|lines| (file, lines.offset(at.position), lines))
     }
 
     pub fn document(&self, document: &TextDocumentIdentifier) -> Option<(File, Lines<'_>)> {
@@ -66,8 +71,17 @@ impl Snapshot {
         let mut locations = Vec::with_capacity(spans.len());
         for spans in spans.chunk_by(|a, b| a.file == b.file) {
             let (url, lines) = (self.url(spans[0].file), self.lines(spans[0].file));
-            let range = |span: &Span| lines.as_ref().map(|lines| lines.range(span.range)).unwrap_or_default();
-            locations.extend(spans.iter().map(|span| Location::new(url.clone(), range(span))));
+            let range = |span: &Span| {
+                lines
+                    .as_ref()
+                    .map(|lines| lines.range(span.range))
+                    .unwrap_or_default()
+            };
+            locations.extend(
+                spans
+                    .iter()
+                    .map(|span| Location::new(url.clone(), range(span))),
+            );
         }
         locations
     }
@@ -75,8 +89,15 @@ impl Snapshot {
     /// The user's files: those in the workspace, those that are open, and all that they import.
     pub fn files(&self) -> Vec<File> {
         // Another scheme's document, such as one side of a diff, is a copy that searches must not find twice.
-        let open = self.open.iter().filter(|open| matches!(open.url.scheme(), "file" | "untitled"));
-        flan_ide::reach(&self.db, open.map(|open| open.file).chain(self.listed.iter().copied()))
+        let open = self
+            .open
+            .iter()
+            .filter(|open| matches!(open.url.scheme(), "file" | "untitled"));
+        flan_ide::reach(
+            &self.db,
+            open.map(|open| open.file)
+                .chain(self.listed.iter().copied()),
+        )
     }
 }
 
@@ -89,7 +110,10 @@ pub enum Interrupted {
 
 pub fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Interrupted> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
         match panic.is::<Cancelled>() {
             true => Interrupted::Cancelled,
             false => Interrupted::Panicked(message.unwrap_or("no message").into()),

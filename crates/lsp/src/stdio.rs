@@ -32,7 +32,9 @@ impl Input {
             Box::pin(pipe::Receiver::from_file(file)?)
         } else if kind.is_socket() {
             rustix::io::ioctl_fionbio(&file, true).ok();
-            Box::pin(UnixStream::from_std(std::os::fd::OwnedFd::from(file).into())?)
+            Box::pin(UnixStream::from_std(
+                std::os::fd::OwnedFd::from(file).into(),
+            )?)
         } else {
             Box::pin(tokio::io::stdin())
         };
@@ -41,7 +43,11 @@ impl Input {
 }
 
 impl AsyncRead for Input {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         if self.ending.has_ended() {
             return Poll::Ready(Ok(()));
         }
@@ -77,7 +83,12 @@ impl Output {
             rustix::io::ioctl_fionbio(&file, true).ok();
         }
         let (backlog, draining) = Default::default();
-        Ok(Output(Arc::new(Stdout { file, backlog, runtime: Handle::current(), draining })))
+        Ok(Output(Arc::new(Stdout {
+            file,
+            backlog,
+            runtime: Handle::current(),
+            draining,
+        })))
     }
 
     pub fn send(&self, mut bytes: &[u8]) {
@@ -111,11 +122,15 @@ impl Output {
         let _turn = self.0.draining.lock().await;
         // A plain file cannot be waited for, and never has a backlog.
         // SAFETY: the descriptor is borrowed from the file, which stays open for as long.
-        let Ok(fd) = (unsafe { AsyncFd::register_with_interest(self.0.file.as_fd(), Interest::WRITABLE) }) else {
+        let Ok(fd) =
+            (unsafe { AsyncFd::register_with_interest(self.0.file.as_fd(), Interest::WRITABLE) })
+        else {
             return;
         };
         while !lock(&self.0.backlog).is_empty() {
-            let Ok(mut room) = fd.writable().await else { return };
+            let Ok(mut room) = fd.writable().await else {
+                return;
+            };
             let mut backlog = lock(&self.0.backlog);
             let front = backlog.as_slices().0;
             let done = self.write_some(front);

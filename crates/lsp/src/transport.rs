@@ -29,12 +29,18 @@ where
     while let Some(body) = read_body(&mut input).await {
         match decode(&body) {
             Message::Request(request) => {
-                if poll_fn(|context| service.poll_ready(context)).await.is_err() {
+                if poll_fn(|context| service.poll_ready(context))
+                    .await
+                    .is_err()
+                {
                     break;
                 }
                 let outbox = outbox.clone();
                 let mut handler = Box::pin(service.call(request).map(move |answer| {
-                    answer.into_iter().flatten().for_each(|answer| outbox.send(answer));
+                    answer
+                        .into_iter()
+                        .flatten()
+                        .for_each(|answer| outbox.send(answer));
                 }));
                 // Starting each handler here keeps them in the order of their messages.
                 if (&mut handler).now_or_never().is_none() {
@@ -54,7 +60,11 @@ async fn read_body(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
     let (mut bytes, mut length) = (Vec::new(), None);
     let length: u64 = loop {
         bytes.clear();
-        input.read_until(b'\n', &mut bytes).await.ok().filter(|&count| count > 0)?;
+        input
+            .read_until(b'\n', &mut bytes)
+            .await
+            .ok()
+            .filter(|&count| count > 0)?;
         let line = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
         match (line.rsplit_once("content-length:"), length) {
             (Some((_, number)), _) => length = number.trim().parse().ok(),
@@ -63,7 +73,12 @@ async fn read_body(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
         }
     };
     bytes.clear();
-    input.take(length).read_to_end(&mut bytes).await.ok().filter(|&count| count as u64 == length)?;
+    input
+        .take(length)
+        .read_to_end(&mut bytes)
+        .await
+        .ok()
+        .filter(|&count| count as u64 == length)?;
     Some(bytes)
 }
 
@@ -87,21 +102,31 @@ mod tests {
     fn reading_goes_on_after_what_is_no_message() {
         let mut input: &[u8] = b"junk\r\n\r\nContent-Length: 0\r\n\r\nContent-Length: x\r\n\r\n\
             {}content-length: 2\r\nContent-Type: a\r\n\r\n[]Content-Length: 99999999999999\r\n\r\ncut short";
-        let bodies: Vec<_> = std::iter::from_fn(|| read_body(&mut input).now_or_never().unwrap()).collect();
+        let bodies: Vec<_> =
+            std::iter::from_fn(|| read_body(&mut input).now_or_never().unwrap()).collect();
         assert_eq!(bodies, [&b""[..], b"[]"]);
     }
 
     #[test]
     fn an_invalid_message_is_answered() {
         let invalid = |id, error| Message::Invalid(Response::from_error(id, error));
-        assert_eq!(decode(b"{\"id\": \\"), invalid(Id::Null, Error::parse_error()));
+        assert_eq!(
+            decode(b"{\"id\": \\"),
+            invalid(Id::Null, Error::parse_error())
+        );
         assert_eq!(decode(b"[]"), invalid(Id::Null, Error::invalid_request()));
-        assert_eq!(decode(br#"{"jsonrpc":"2.0","id":7,"method":1}"#), invalid(7.into(), Error::invalid_request()));
+        assert_eq!(
+            decode(br#"{"jsonrpc":"2.0","id":7,"method":1}"#),
+            invalid(7.into(), Error::invalid_request())
+        );
     }
 
     #[test]
     fn a_response_is_told_from_a_request() {
         let response = Message::Response(Response::from_ok(1.into(), Value::Null));
-        assert_eq!(decode(br#"{"jsonrpc":"2.0","id":1,"result":null}"#), response);
+        assert_eq!(
+            decode(br#"{"jsonrpc":"2.0","id":1,"result":null}"#),
+            response
+        );
     }
 }

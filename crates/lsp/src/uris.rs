@@ -43,7 +43,12 @@ impl Uris {
             return open.0.clone();
         }
         // Another scheme with a path, such as `git:`, is some other version of that file.
-        match url.to_file_path().ok().filter(|_| url.scheme() == "file").map(|path| canonical(&path)) {
+        match url
+            .to_file_path()
+            .ok()
+            .filter(|_| url.scheme() == "file")
+            .map(|path| canonical(&path))
+        {
             Some(path) => cache::package_at(&path).map_or(path, PathBuf::from),
             None => url.as_str().into(),
         }
@@ -54,10 +59,14 @@ impl Uris {
             return open.1.clone();
         }
         let name = path.to_string_lossy();
-        let in_root = |(root, given): &(PathBuf, PathBuf)| Some(given.join(path.strip_prefix(root).ok()?));
+        let in_root =
+            |(root, given): &(PathBuf, PathBuf)| Some(given.join(path.strip_prefix(root).ok()?));
         let shown = match is_library_name(&name) {
             true => cache::package_path(&name),
-            false => lock(&self.roots).iter().find_map(in_root).unwrap_or_else(|| path.into()),
+            false => lock(&self.roots)
+                .iter()
+                .find_map(in_root)
+                .unwrap_or_else(|| path.into()),
         };
         let url = Url::from_file_path(shown).or_else(|()| Url::parse(&name));
         url.unwrap_or_else(|_| Url::parse("untitled:unknown").expect("this is a URI"))

@@ -57,8 +57,23 @@ impl Workspace {
         crate::spawn("workspace", move || {
             let disk = Watched::default();
             let (client, open, listed, buffers, roots, listing, changes) = Default::default();
-            let now = Snapshot { db: Database::new(disk.clone()), client, outbox, open, listed };
-            State { now, buffers, roots, listing, disk, changes, readers }.run(&queue, live);
+            let now = Snapshot {
+                db: Database::new(disk.clone()),
+                client,
+                outbox,
+                open,
+                listed,
+            };
+            State {
+                now,
+                buffers,
+                roots,
+                listing,
+                disk,
+                changes,
+                readers,
+            }
+            .run(&queue, live);
         });
         Workspace(tasks)
     }
@@ -74,9 +89,20 @@ impl Workspace {
         work: W,
     ) -> impl Future<Output = Result<T>> + use<T, W> {
         let (reply, result) = oneshot::channel();
-        let reading = Reading { workspace: self.clone(), about, version: None, attempts: 0, work, reply };
+        let reading = Reading {
+            workspace: self.clone(),
+            about,
+            version: None,
+            attempts: 0,
+            work,
+            reply,
+        };
         self.change(move |state| reading.start(state));
-        async { result.await.unwrap_or_else(|_| Err(Error::internal_error())) }
+        async {
+            result
+                .await
+                .unwrap_or_else(|_| Err(Error::internal_error()))
+        }
     }
 }
 
@@ -91,14 +117,21 @@ struct Reading<T, W> {
 
 impl<T: Send + 'static, W: Fn(&Snapshot) -> T + Send + 'static> Reading<T, W> {
     fn start(mut self, state: &State) {
-        let version =
-            state.now.open.iter().find(|open| Some(&open.url) == self.about.as_ref()).map(|open| open.version);
+        let version = state
+            .now
+            .open
+            .iter()
+            .find(|open| Some(&open.url) == self.about.as_ref())
+            .map(|open| open.version);
         if self.attempts > 0 && version != self.version || self.attempts == MAX_ATTEMPTS {
             return drop(self.reply.send(Err(Error::content_modified())));
         }
         (self.version, self.attempts) = (version, self.attempts + 1);
         let snapshot = state.now.clone();
-        state.readers.send(Box::new(move || self.run(snapshot))).ok();
+        state
+            .readers
+            .send(Box::new(move || self.run(snapshot)))
+            .ok();
     }
 
     fn run(self, snapshot: Snapshot) {
@@ -108,10 +141,19 @@ impl<T: Send + 'static, W: Fn(&Snapshot) -> T + Send + 'static> Reading<T, W> {
         }
         let result = match guarded(|| (self.work)(&snapshot)) {
             Ok(value) => Ok(value),
-            Err(Interrupted::Cancelled) => return self.workspace.clone().change(move |state| self.start(state)),
+            Err(Interrupted::Cancelled) => {
+                return self
+                    .workspace
+                    .clone()
+                    .change(move |state| self.start(state));
+            }
             Err(Interrupted::Panicked(message)) => {
                 let message = format!("a bug in flan-lsp: {message}").into();
-                Err(Error { code: ErrorCode::InternalError, message, data: None })
+                Err(Error {
+                    code: ErrorCode::InternalError,
+                    message,
+                    data: None,
+                })
             }
         };
         self.reply.send(result).ok();
@@ -132,7 +174,9 @@ impl State {
                 guarded(|| task(&mut self)).ok();
             }
             if !self.changes.is_empty() {
-                checker.send((self.now.clone(), std::mem::take(&mut self.changes))).ok();
+                checker
+                    .send((self.now.clone(), std::mem::take(&mut self.changes)))
+                    .ok();
             }
         }
     }
@@ -158,7 +202,12 @@ impl State {
 
     fn list(&mut self) {
         self.listing = Listing::of(&self.roots);
-        let listed: Vec<File> = self.listing.files.iter().map(|path| self.file(path)).collect();
+        let listed: Vec<File> = self
+            .listing
+            .files
+            .iter()
+            .map(|path| self.file(path))
+            .collect();
         if listed != *self.now.listed {
             self.now.listed = Arc::new(listed);
             self.changes.of_members = true;
@@ -176,14 +225,19 @@ impl State {
     }
 
     pub fn edit(&mut self, url: &Url, version: i32, changes: Vec<TextDocumentContentChangeEvent>) {
-        let open = Arc::make_mut(&mut self.now.open).iter_mut().find(|open| open.url == *url);
-        let (Some(open), Some(rope)) = (open, self.buffers.get_mut(url)) else { return };
+        let open = Arc::make_mut(&mut self.now.open)
+            .iter_mut()
+            .find(|open| open.url == *url);
+        let (Some(open), Some(rope)) = (open, self.buffers.get_mut(url)) else {
+            return;
+        };
         for change in changes {
             let Some(range) = change.range else {
                 *rope = Rope::from_str(&change.text);
                 continue;
             };
-            let [start, end] = [range.start, range.end].map(|at| self.now.client.encoding.char_index(rope, at));
+            let [start, end] =
+                [range.start, range.end].map(|at| self.now.client.encoding.char_index(rope, at));
             rope.remove(start.min(end)..start.max(end));
             rope.insert(start.min(end), &change.text);
         }
@@ -195,14 +249,20 @@ impl State {
     fn set_buffer(&mut self, file: File, text: String) {
         // The library is the one in the compiler, whatever happens to its copy.
         if !file.is_library(&self.now.db) {
-            let text = if text.len() > MAX_FILE_BYTES { Err(Unreadable::TooLarge) } else { Ok(text) };
+            let text = if text.len() > MAX_FILE_BYTES {
+                Err(Unreadable::TooLarge)
+            } else {
+                Ok(text)
+            };
             self.now.db.set_text(file, text);
             self.changes.files.push(file);
         }
     }
 
     pub fn close(&mut self, url: &Url) {
-        let Some(index) = self.now.open.iter().position(|open| open.url == *url) else { return };
+        let Some(index) = self.now.open.iter().position(|open| open.url == *url) else {
+            return;
+        };
         let file = Arc::make_mut(&mut self.now.open).remove(index).file;
         self.buffers.remove(url);
         self.changes.of_members = true;
@@ -225,7 +285,10 @@ impl State {
 
     pub fn changed_on_disk(&mut self, paths: &[PathBuf]) {
         self.reload(paths);
-        if paths.iter().any(|path| path.is_file() != self.listing.files.binary_search(path).is_ok()) {
+        if paths
+            .iter()
+            .any(|path| path.is_file() != self.listing.files.binary_search(path).is_ok())
+        {
             self.list();
         }
     }

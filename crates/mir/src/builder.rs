@@ -21,7 +21,13 @@ pub struct Builder {
 impl Default for Builder {
     fn default() -> Builder {
         let (function, current, reached, line, written_line) = Default::default();
-        let mut builder = Builder { function, current, reached, line, written_line };
+        let mut builder = Builder {
+            function,
+            current,
+            reached,
+            line,
+            written_line,
+        };
         builder.current = Some(builder.block());
         builder.reached[0] = true;
         builder
@@ -45,11 +51,18 @@ impl Builder {
 
     /// A new block, cold if the current one is.
     pub fn block(&mut self) -> BlockId {
-        self.block_with(self.current.is_some_and(|id| self.function.blocks[id.index()].cold))
+        self.block_with(
+            self.current
+                .is_some_and(|id| self.function.blocks[id.index()].cold),
+        )
     }
 
     pub fn block_with(&mut self, cold: bool) -> BlockId {
-        self.function.blocks.push(Block { instructions: Vec::new(), end: Terminator::Unreachable, cold });
+        self.function.blocks.push(Block {
+            instructions: Vec::new(),
+            end: Terminator::Unreachable,
+            cold,
+        });
         self.reached.push(false);
         BlockId(self.function.blocks.len() as u32 - 1)
     }
@@ -78,7 +91,9 @@ impl Builder {
         if let Some(now @ (block, line)) = self.current.zip(self.line)
             && self.written_line.replace(now) != Some(now)
         {
-            self.function.blocks[block.index()].instructions.push(Instruction::Line(line));
+            self.function.blocks[block.index()]
+                .instructions
+                .push(Instruction::Line(line));
         }
     }
 
@@ -90,7 +105,9 @@ impl Builder {
         {
             self.will_reach(landing);
         }
-        self.function.blocks[block.index()].instructions.push(instruction);
+        self.function.blocks[block.index()]
+            .instructions
+            .push(instruction);
     }
 
     pub fn end(&mut self, end: Terminator) {
@@ -143,10 +160,18 @@ impl Builder {
 
     pub fn unary(&mut self, op: Unary, scalar: Scalar, value: Operand) -> Operand {
         match (op, value) {
-            (Unary::SignExtend | Unary::ZeroExtend | Unary::Reinterpret, _) if self.scalar(value) == scalar => value,
-            (Unary::SignExtend, Operand::Const(from, bits)) => Operand::int(scalar, from.sign_extend(bits)),
+            (Unary::SignExtend | Unary::ZeroExtend | Unary::Reinterpret, _)
+                if self.scalar(value) == scalar =>
+            {
+                value
+            }
+            (Unary::SignExtend, Operand::Const(from, bits)) => {
+                Operand::int(scalar, from.sign_extend(bits))
+            }
             (Unary::ZeroExtend, Operand::Const(_, bits)) => Operand::int(scalar, bits as i64),
-            _ => self.define(scalar, |to| Instruction::Unary(to, op, value)).into(),
+            _ => self
+                .define(scalar, |to| Instruction::Unary(to, op, value))
+                .into(),
         }
     }
 
@@ -156,14 +181,16 @@ impl Builder {
         {
             return Operand::Const(scalar, interpreter::binary(op, scalar, a, b));
         }
-        self.define(self.scalar(a), |to| Instruction::Binary(to, op, a, b)).into()
+        self.define(self.scalar(a), |to| Instruction::Binary(to, op, a, b))
+            .into()
     }
 
     pub fn compare(&mut self, op: Comparison, a: Operand, b: Operand) -> Operand {
         if let (Operand::Const(scalar, a), Operand::Const(_, b)) = (a, b) {
             return Operand::Const(Scalar::I8, interpreter::compare(op, scalar, a, b).into());
         }
-        self.define(Scalar::I8, |to| Instruction::Compare(to, op, a, b)).into()
+        self.define(Scalar::I8, |to| Instruction::Compare(to, op, a, b))
+            .into()
     }
 
     pub fn load(&mut self, scalar: Scalar, from: Address) -> Operand {
@@ -171,7 +198,8 @@ impl Builder {
     }
 
     pub fn load_volatile(&mut self, scalar: Scalar, from: Address) -> Operand {
-        self.define(scalar, |to| Instruction::LoadVolatile(to, from)).into()
+        self.define(scalar, |to| Instruction::LoadVolatile(to, from))
+            .into()
     }
 
     /// The address that is stored at `from`.
@@ -200,7 +228,13 @@ impl Builder {
         {
             return base.plus(offset as u32);
         }
-        Base::Var(self.define(Scalar::Ptr, |to| Instruction::Index { to, base, index, stride })).into()
+        Base::Var(self.define(Scalar::Ptr, |to| Instruction::Index {
+            to,
+            base,
+            index,
+            stride,
+        }))
+        .into()
     }
 
     pub fn copy(&mut self, to: Address, from: Address, size: u32) {
@@ -218,14 +252,31 @@ impl Builder {
 
 impl Call {
     /// A call with plain arguments, which cannot transfer.
-    pub fn new(callee: Callee, arguments: impl IntoIterator<Item = Operand>, results: Vec<Var>) -> Call {
-        let arguments = arguments.into_iter().map(|argument| (argument, Passing::Plain)).collect();
-        Call { callee, arguments, results, fixed: None, landing: None, site: None }
+    pub fn new(
+        callee: Callee,
+        arguments: impl IntoIterator<Item = Operand>,
+        results: Vec<Var>,
+    ) -> Call {
+        let arguments = arguments
+            .into_iter()
+            .map(|argument| (argument, Passing::Plain))
+            .collect();
+        Call {
+            callee,
+            arguments,
+            results,
+            fixed: None,
+            landing: None,
+            site: None,
+        }
     }
 
     /// All but the variadic ones.
     pub fn fixed_arguments(&self) -> impl Iterator<Item = Operand> {
-        self.arguments.iter().take(self.fixed.map_or(usize::MAX, |fixed| fixed as usize)).map(|argument| argument.0)
+        self.arguments
+            .iter()
+            .take(self.fixed.map_or(usize::MAX, |fixed| fixed as usize))
+            .map(|argument| argument.0)
     }
 }
 

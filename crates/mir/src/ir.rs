@@ -145,7 +145,10 @@ pub struct Address {
 
 impl Address {
     pub fn plus(self, offset: u32) -> Address {
-        Address { base: self.base, offset: self.offset + offset }
+        Address {
+            base: self.base,
+            offset: self.offset + offset,
+        }
     }
 }
 
@@ -180,7 +183,10 @@ impl From<Var> for Operand {
 impl From<Address> for Operand {
     fn from(address: Address) -> Operand {
         match address {
-            Address { base: Base::Var(var), offset: 0 } => Operand::Var(var),
+            Address {
+                base: Base::Var(var),
+                offset: 0,
+            } => Operand::Var(var),
             _ => Operand::Address(address),
         }
     }

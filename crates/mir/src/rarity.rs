@@ -8,7 +8,11 @@ use crate::*;
 
 /// Marks as rare each unit that the user's code reaches only through a failed check, or an unlikely path of the library.
 pub fn mark(units: &mut [Unit], is_library: impl Fn(&Key) -> bool) {
-    let index: FxHashMap<&Key, usize> = units.iter().enumerate().map(|(at, unit)| (&unit.key, at)).collect();
+    let index: FxHashMap<&Key, usize> = units
+        .iter()
+        .enumerate()
+        .map(|(at, unit)| (&unit.key, at))
+        .collect();
     let in_library: Vec<bool> = units.iter().map(|unit| is_library(&unit.key)).collect();
     let mut waiting: Vec<usize> = (0..units.len()).filter(|&at| !in_library[at]).collect();
     let mut is_rare = vec![true; units.len()];
@@ -17,7 +21,11 @@ pub fn mark(units: &mut [Unit], is_library: impl Fn(&Key) -> bool) {
             continue;
         }
         let mut reach = |operand: Operand| {
-            if let Operand::Address(Address { base: Base::Symbol(id), .. }) = operand {
+            if let Operand::Address(Address {
+                base: Base::Symbol(id),
+                ..
+            }) = operand
+            {
                 units[at].symbols[id.index()].walk(&mut |symbol| {
                     if let Symbol::Function(key) | Symbol::Anonymous(key, _) = symbol {
                         waiting.extend(index.get(key));
@@ -30,14 +38,23 @@ pub fn mark(units: &mut [Unit], is_library: impl Fn(&Key) -> bool) {
         let returns = blocks().any(|block| matches!(block.end, Terminator::Return(_)));
         for block in blocks() {
             let fails = block.end == Terminator::Unreachable;
-            let is_unlikely = if in_library[at] { block.cold || (fails && returns) } else { block.cold && fails };
+            let is_unlikely = if in_library[at] {
+                block.cold || (fails && returns)
+            } else {
+                block.cold && fails
+            };
             if !is_unlikely {
-                block.instructions.iter().for_each(|instruction| instruction.inputs(&mut reach));
+                block
+                    .instructions
+                    .iter()
+                    .for_each(|instruction| instruction.inputs(&mut reach));
                 block.end.operands().iter().copied().for_each(&mut reach);
             }
         }
     }
     for (unit, is_rare) in units.iter_mut().zip(is_rare) {
-        unit.parts.iter_mut().for_each(|part| part.is_rare = is_rare);
+        unit.parts
+            .iter_mut()
+            .for_each(|part| part.is_rare = is_rare);
     }
 }

@@ -5,11 +5,19 @@ use std::fmt::{Display, Formatter, Result};
 use crate::*;
 
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn passed(value: impl Display, passing: Passing) -> String {
-    if passing == Passing::Plain { value.to_string() } else { format!("{value} {passing:?}") }
+    if passing == Passing::Plain {
+        value.to_string()
+    } else {
+        format!("{value} {passing:?}")
+    }
 }
 
 impl Display for Unit {
@@ -17,25 +25,48 @@ impl Display for Unit {
         writeln!(f, "unit {}", self.name)?;
         for (index, symbol) in self.symbols.iter().enumerate() {
             match symbol {
-                Symbol::Data(data) => writeln!(f, "  @{index} = \"{}\"", data.bytes.escape_ascii())?,
+                Symbol::Data(data) => {
+                    writeln!(f, "  @{index} = \"{}\"", data.bytes.escape_ascii())?
+                }
                 other => writeln!(f, "  @{index} = {other:?}")?,
             }
         }
-        self.parts.iter().enumerate().try_for_each(|(index, part)| write!(f, "part{index}{part}"))
+        self.parts
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, part)| write!(f, "part{index}{part}"))
     }
 }
 
 impl Display for Function {
     fn fmt(&self, f: &mut Formatter) -> Result {
         let typed = |var: Var| format!("{var}: {:?}", self.vars[var.index()]);
-        let parameters = list(self.parameters.iter().map(|&(var, passing)| passed(typed(var), passing)));
-        writeln!(f, "({parameters}) -> {:?}, slots {:?}", self.results, self.slots)?;
-        for (index, (block, _)) in self.blocks.iter().zip(self.reachable()).enumerate().filter(|block| block.1.1) {
+        let parameters = list(
+            self.parameters
+                .iter()
+                .map(|&(var, passing)| passed(typed(var), passing)),
+        );
+        writeln!(
+            f,
+            "({parameters}) -> {:?}, slots {:?}",
+            self.results, self.slots
+        )?;
+        for (index, (block, _)) in self
+            .blocks
+            .iter()
+            .zip(self.reachable())
+            .enumerate()
+            .filter(|block| block.1.1)
+        {
             writeln!(f, "  b{index}:{}", if block.cold { " cold" } else { "" })?;
             for instruction in &block.instructions {
                 match instruction.results() {
                     [] => writeln!(f, "    {instruction}")?,
-                    results => writeln!(f, "    {} = {instruction}", list(results.iter().copied().map(typed)))?,
+                    results => writeln!(
+                        f,
+                        "    {} = {instruction}",
+                        list(results.iter().copied().map(typed))
+                    )?,
                 }
             }
             writeln!(f, "    {}", block.end)?;
@@ -54,7 +85,12 @@ impl Display for Instruction {
             Instruction::Load(_, from) => write!(f, "[{from}]"),
             Instruction::LoadVolatile(_, from) => write!(f, "volatile [{from}]"),
             Instruction::Store(to, value) => write!(f, "[{to}] = {value}"),
-            Instruction::Index { base, index, stride, .. } => write!(f, "{base} + {index} * {stride}"),
+            Instruction::Index {
+                base,
+                index,
+                stride,
+                ..
+            } => write!(f, "{base} + {index} * {stride}"),
             Instruction::Copy { to, from, size } => write!(f, "copy {size} to {to} from {from}"),
             Instruction::Zero { to, size } => write!(f, "zero {size} at {to}"),
             Instruction::Line(at) => write!(f, "line {}:{}", at.line, at.column),
@@ -63,8 +99,17 @@ impl Display for Instruction {
                     Callee::Direct(code) => write!(f, "call {code}")?,
                     Callee::Cell(cell) => write!(f, "call [@{}]", cell.0)?,
                 }
-                write!(f, "({})", list(call.arguments.iter().map(|&(value, passing)| passed(value, passing))))?;
-                call.landing.map_or(Ok(()), |landing| write!(f, " landing {landing}"))
+                write!(
+                    f,
+                    "({})",
+                    list(
+                        call.arguments
+                            .iter()
+                            .map(|&(value, passing)| passed(value, passing))
+                    )
+                )?;
+                call.landing
+                    .map_or(Ok(()), |landing| write!(f, " landing {landing}"))
             }
         }
     }
@@ -74,9 +119,15 @@ impl Display for Terminator {
     fn fmt(&self, f: &mut Formatter) -> Result {
         match self {
             Terminator::Jump(to) => write!(f, "jump {to}"),
-            Terminator::Branch(condition, yes, no) => write!(f, "if {condition} then {yes} else {no}"),
+            Terminator::Branch(condition, yes, no) => {
+                write!(f, "if {condition} then {yes} else {no}")
+            }
             Terminator::Switch(value, cases, other) => {
-                write!(f, "switch {value} [{}] else {other}", list(cases.iter().map(|(n, to)| format!("{n}: {to}"))))
+                write!(
+                    f,
+                    "switch {value} [{}] else {other}",
+                    list(cases.iter().map(|(n, to)| format!("{n}: {to}")))
+                )
             }
             Terminator::Return(values) => write!(f, "return {}", list(values)),
             Terminator::Transfer => write!(f, "transfer"),
@@ -105,7 +156,11 @@ impl Display for Address {
             Base::Symbol(symbol) => write!(f, "@{}", symbol.0)?,
             Base::Part(part) => write!(f, "part{part}")?,
         }
-        if self.offset == 0 { Ok(()) } else { write!(f, "+{}", self.offset) }
+        if self.offset == 0 {
+            Ok(())
+        } else {
+            write!(f, "+{}", self.offset)
+        }
     }
 }
 

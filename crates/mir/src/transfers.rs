@@ -8,7 +8,11 @@ use crate::*;
 ///
 /// `source` is the unit that starts all transfers. With `None` the program has nowhere to transfer to.
 pub fn drop_dead_checks(units: &mut [Unit], source: Option<&Key>) {
-    let index: FxHashMap<Key, usize> = units.iter().enumerate().map(|(at, unit)| (unit.key.clone(), at)).collect();
+    let index: FxHashMap<Key, usize> = units
+        .iter()
+        .enumerate()
+        .map(|(at, unit)| (unit.key.clone(), at))
+        .collect();
     let callee = |symbols: &[Symbol], call: &Call| match call.symbol(symbols)? {
         Symbol::Function(key) => index.get(key).copied(),
         _ => None,
@@ -32,7 +36,11 @@ pub fn drop_dead_checks(units: &mut [Unit], source: Option<&Key>) {
         }
     }
     for Unit { parts, symbols, .. } in units {
-        for instruction in parts.iter_mut().flat_map(|part| &mut part.blocks).flat_map(|b| &mut b.instructions) {
+        for instruction in parts
+            .iter_mut()
+            .flat_map(|part| &mut part.blocks)
+            .flat_map(|b| &mut b.instructions)
+        {
             if let Instruction::Call(call) = instruction
                 && !callee(symbols, call).map_or(source.is_some(), |callee| transfers[callee])
             {

@@ -51,24 +51,37 @@ fn is_well_typed(function: &Function, instruction: &Instruction) -> bool {
         Instruction::Unary(to, op, from) => match op {
             Unary::Negate | Unary::Sqrt | Unary::Abs => var(to) == of(from) && var(to).is_float(),
             Unary::SignExtend | Unary::ZeroExtend => is_integer(var(to)) && is_integer(of(from)),
-            Unary::SignedToFloat | Unary::UnsignedToFloat => var(to).is_float() && is_integer(of(from)),
-            Unary::FloatToSigned | Unary::FloatToUnsigned => is_integer(var(to)) && of(from).is_float(),
+            Unary::SignedToFloat | Unary::UnsignedToFloat => {
+                var(to).is_float() && is_integer(of(from))
+            }
+            Unary::FloatToSigned | Unary::FloatToUnsigned => {
+                is_integer(var(to)) && of(from).is_float()
+            }
             Unary::FloatToFloat => var(to).is_float() && of(from).is_float() && var(to) != of(from),
             Unary::Reinterpret => var(to).size() == of(from).size(),
         },
         Instruction::Binary(to, op, a, b) => {
-            let allows_floats = matches!(op, Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide);
-            var(to) == of(a) && of(a) == of(b) && (is_integer(of(a)) || allows_floats && of(a).is_float())
+            let allows_floats = matches!(
+                op,
+                Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide
+            );
+            var(to) == of(a)
+                && of(a) == of(b)
+                && (is_integer(of(a)) || allows_floats && of(a).is_float())
         }
         Instruction::Compare(to, _, a, b) => var(to) == Scalar::I8 && of(a) == of(b),
         Instruction::Load(_, at) | Instruction::LoadVolatile(_, at) => is_pointer(at),
         Instruction::Store(at, _) | Instruction::Zero { to: at, .. } => is_pointer(at),
-        Instruction::Index { to, base, index, .. } => {
-            var(to) == Scalar::Ptr && is_pointer(base) && of(index) == Scalar::I64
-        }
+        Instruction::Index {
+            to, base, index, ..
+        } => var(to) == Scalar::Ptr && is_pointer(base) && of(index) == Scalar::I64,
         Instruction::Copy { to, from, .. } => is_pointer(to) && is_pointer(from),
         Instruction::Call(ref call) => {
-            call.landing.is_none() || call.arguments.first().is_some_and(|first| of(first.0) == Scalar::Ptr)
+            call.landing.is_none()
+                || call
+                    .arguments
+                    .first()
+                    .is_some_and(|first| of(first.0) == Scalar::Ptr)
         }
         Instruction::Line(..) => true,
     }
@@ -77,9 +90,10 @@ fn is_well_typed(function: &Function, instruction: &Instruction) -> bool {
 fn ends_well(function: &Function, end: &Terminator) -> bool {
     match end {
         Terminator::Branch(condition, ..) => function.scalar(*condition) == Scalar::I8,
-        Terminator::Return(values) => {
-            values.iter().map(|&value| function.scalar(value)).eq(function.results.iter().copied())
-        }
+        Terminator::Return(values) => values
+            .iter()
+            .map(|&value| function.scalar(value))
+            .eq(function.results.iter().copied()),
         _ => true,
     }
 }

@@ -22,10 +22,13 @@ impl Function {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        self.blocks.iter().flat_map(|block| &block.instructions).filter_map(|instruction| match instruction {
-            Instruction::Call(call) => Some(&**call),
-            _ => None,
-        })
+        self.blocks
+            .iter()
+            .flat_map(|block| &block.instructions)
+            .filter_map(|instruction| match instruction {
+                Instruction::Call(call) => Some(&**call),
+                _ => None,
+            })
     }
 
     /// For each variable that is assigned once and used only later in that same block, the index there of its last
@@ -37,7 +40,14 @@ impl Function {
         for (id, block) in self.blocks.iter().enumerate() {
             let read = |homes: &mut [(usize, u32)], operand: Operand, index: usize| {
                 if let Some(Base::Var(var)) = operand.base() {
-                    homes[var.index()] = (if homes[var.index()].0 == id { id } else { SHARED }, index as u32);
+                    homes[var.index()] = (
+                        if homes[var.index()].0 == id {
+                            id
+                        } else {
+                            SHARED
+                        },
+                        index as u32,
+                    );
                 }
             };
             for (index, instruction) in block.instructions.iter().enumerate() {
@@ -49,13 +59,29 @@ impl Function {
                     read(&mut homes, call.arguments[0].0, index + 1);
                 }
                 for var in instruction.results() {
-                    homes[var.index()] = (if homes[var.index()].0 == UNSEEN { id } else { SHARED }, index as u32);
+                    homes[var.index()] = (
+                        if homes[var.index()].0 == UNSEEN {
+                            id
+                        } else {
+                            SHARED
+                        },
+                        index as u32,
+                    );
                 }
             }
-            block.end.operands().iter().for_each(|&operand| read(&mut homes, operand, block.instructions.len()));
+            block
+                .end
+                .operands()
+                .iter()
+                .for_each(|&operand| read(&mut homes, operand, block.instructions.len()));
         }
-        self.parameters.iter().for_each(|parameter| homes[parameter.0.index()].0 = SHARED);
-        homes.into_iter().map(|(block, last)| (block != SHARED).then_some(last)).collect()
+        self.parameters
+            .iter()
+            .for_each(|parameter| homes[parameter.0.index()].0 = SHARED);
+        homes
+            .into_iter()
+            .map(|(block, last)| (block != SHARED).then_some(last))
+            .collect()
     }
 
     /// Which blocks can be reached from the entry.
@@ -88,7 +114,11 @@ impl Terminator {
         match self {
             Terminator::Jump(to) => visit(*to),
             Terminator::Branch(_, yes, no) => [*yes, *no].into_iter().for_each(visit),
-            Terminator::Switch(_, cases, other) => cases.iter().map(|case| case.1).chain([*other]).for_each(visit),
+            Terminator::Switch(_, cases, other) => cases
+                .iter()
+                .map(|case| case.1)
+                .chain([*other])
+                .for_each(visit),
             Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
         }
     }
@@ -97,16 +127,20 @@ impl Terminator {
         match self {
             Terminator::Jump(to) => *to = change(*to),
             Terminator::Branch(_, yes, no) => (*yes, *no) = (change(*yes), change(*no)),
-            Terminator::Switch(_, cases, other) => {
-                cases.iter_mut().map(|case| &mut case.1).chain([other]).for_each(|to| *to = change(*to))
-            }
+            Terminator::Switch(_, cases, other) => cases
+                .iter_mut()
+                .map(|case| &mut case.1)
+                .chain([other])
+                .for_each(|to| *to = change(*to)),
             Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
         }
     }
 
     pub fn operands(&self) -> &[Operand] {
         match self {
-            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => std::slice::from_ref(value),
+            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => {
+                std::slice::from_ref(value)
+            }
             Terminator::Return(values) => values,
             Terminator::Jump(_) | Terminator::Transfer | Terminator::Unreachable => &[],
         }
@@ -114,7 +148,9 @@ impl Terminator {
 
     pub fn operands_mut(&mut self) -> &mut [Operand] {
         match self {
-            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => std::slice::from_mut(value),
+            Terminator::Branch(value, ..) | Terminator::Switch(value, ..) => {
+                std::slice::from_mut(value)
+            }
             Terminator::Return(values) => values,
             Terminator::Jump(_) | Terminator::Transfer | Terminator::Unreachable => &mut [],
         }
@@ -126,7 +162,9 @@ impl Instruction {
     pub fn results(&self) -> &[Var] {
         use Instruction::*;
         match self {
-            Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => std::slice::from_ref(to),
+            Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => {
+                std::slice::from_ref(to)
+            }
             Load(to, _) | LoadVolatile(to, _) | Index { to, .. } => std::slice::from_ref(to),
             Call(call) => &call.results,
             Store(..) | Copy { .. } | Zero { .. } | Line(..) => &[],
@@ -136,7 +174,9 @@ impl Instruction {
     pub fn results_mut(&mut self) -> &mut [Var] {
         use Instruction::*;
         match self {
-            Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => std::slice::from_mut(to),
+            Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => {
+                std::slice::from_mut(to)
+            }
             Load(to, _) | LoadVolatile(to, _) | Index { to, .. } => std::slice::from_mut(to),
             Call(call) => &mut call.results,
             Store(..) | Copy { .. } | Zero { .. } | Line(..) => &mut [],
@@ -150,7 +190,12 @@ impl Instruction {
             Move(_, a) | Unary(_, _, a) => visit(a),
             Binary(_, _, a, b) | Compare(_, _, a, b) => [a, b].into_iter().for_each(visit),
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => visit(at.into()),
-            Store(at, value) | Index { base: at, index: value, .. } => [at.into(), value].into_iter().for_each(visit),
+            Store(at, value)
+            | Index {
+                base: at,
+                index: value,
+                ..
+            } => [at.into(), value].into_iter().for_each(visit),
             Copy { to, from, .. } => [to.into(), from.into()].into_iter().for_each(visit),
             Call(ref call) => {
                 visit(match call.callee {
@@ -168,9 +213,16 @@ impl Instruction {
         use Instruction::*;
         match self {
             Move(_, a) | Unary(_, _, a) => a.rewrite(rewrite),
-            Binary(_, _, a, b) | Compare(_, _, a, b) => [a, b].into_iter().for_each(|x| x.rewrite(rewrite)),
+            Binary(_, _, a, b) | Compare(_, _, a, b) => {
+                [a, b].into_iter().for_each(|x| x.rewrite(rewrite))
+            }
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => *at = rewrite(*at),
-            Store(at, value) | Index { base: at, index: value, .. } => {
+            Store(at, value)
+            | Index {
+                base: at,
+                index: value,
+                ..
+            } => {
                 *at = rewrite(*at);
                 value.rewrite(rewrite);
             }
@@ -179,7 +231,9 @@ impl Instruction {
                 if let Callee::Direct(code) = &mut call.callee {
                     code.rewrite(rewrite);
                 }
-                call.arguments.iter_mut().for_each(|argument| argument.0.rewrite(rewrite));
+                call.arguments
+                    .iter_mut()
+                    .for_each(|argument| argument.0.rewrite(rewrite));
             }
             Line(..) => {}
         }
@@ -209,9 +263,10 @@ impl Call {
     /// The symbol that it names directly, among those of its unit.
     pub fn symbol<'s>(&self, symbols: &'s [Symbol]) -> Option<&'s Symbol> {
         match self.callee {
-            Callee::Direct(Operand::Address(Address { base: Base::Symbol(id), offset: 0 })) => {
-                Some(&symbols[id.index()])
-            }
+            Callee::Direct(Operand::Address(Address {
+                base: Base::Symbol(id),
+                offset: 0,
+            })) => Some(&symbols[id.index()]),
             _ => None,
         }
     }

@@ -70,7 +70,10 @@ impl Api {
     pub fn read(raylib: &Path) -> std::io::Result<Api> {
         let text = std::fs::read_to_string(raylib.join("tools/rlparser/output/raylib_api.json"))?;
         // As shipped, one description has quotes that are not escaped.
-        let text = text.replace(r#""*.*", "FILES*", "DIRS*""#, r#"\"*.*\", \"FILES*\", \"DIRS*\""#);
+        let text = text.replace(
+            r#""*.*", "FILES*", "DIRS*""#,
+            r#"\"*.*\", \"FILES*\", \"DIRS*\""#,
+        );
         Ok(serde_json::from_str(&text)?)
     }
 }

@@ -12,17 +12,45 @@ use flan_syntax::Tree;
 
 /// The sections of `raylib.h`, in its order: each one's file, first function and subject.
 const SECTIONS: [(&str, &str, &str); 11] = [
-    ("core", "InitWindow", "The window, drawing modes, shaders, timing and logging"),
-    ("files", "LoadFileData", "Files, compression, hashes and recorded input"),
-    ("input", "IsKeyPressed", "The keyboard, gamepads, the mouse, gestures and camera controls"),
-    ("shapes", "SetShapesTexture", "Shapes, splines and collisions in the plane"),
+    (
+        "core",
+        "InitWindow",
+        "The window, drawing modes, shaders, timing and logging",
+    ),
+    (
+        "files",
+        "LoadFileData",
+        "Files, compression, hashes and recorded input",
+    ),
+    (
+        "input",
+        "IsKeyPressed",
+        "The keyboard, gamepads, the mouse, gestures and camera controls",
+    ),
+    (
+        "shapes",
+        "SetShapesTexture",
+        "Shapes, splines and collisions in the plane",
+    ),
     ("images", "LoadImage", "Images, which are in main memory"),
-    ("textures", "LoadTexture", "Textures, which are on the GPU, and work on colours"),
+    (
+        "textures",
+        "LoadTexture",
+        "Textures, which are on the GPU, and work on colours",
+    ),
     ("fonts", "GetFontDefault", "Fonts, and drawing text"),
     ("text", "LoadUTF8", "C strings and code points"),
     ("solids", "DrawLine3D", "Shapes in space"),
-    ("models", "LoadModel", "Models, meshes, materials, animations and collisions in space"),
-    ("audio", "InitAudioDevice", "Sounds, music and audio streams"),
+    (
+        "models",
+        "LoadModel",
+        "Models, meshes, materials, animations and collisions in space",
+    ),
+    (
+        "audio",
+        "InitAudioDevice",
+        "Sounds, music and audio streams",
+    ),
 ];
 
 /// `runtime/vendor/raylib.flan` has these, since they need more than a declaration.
@@ -32,7 +60,9 @@ const USE_TYPES: &str = "(use \"vendor:raylib/generated/types\")";
 const USE_ENUMS: &str = "(use \"vendor:raylib/generated/enums\")";
 
 fn main() -> std::io::Result<()> {
-    files().into_iter().try_for_each(|(path, text)| fs::write(path, text))
+    files()
+        .into_iter()
+        .try_for_each(|(path, text)| fs::write(path, text))
 }
 
 /// Every file that is generated, with its text.
@@ -46,16 +76,46 @@ fn files() -> Vec<(PathBuf, String)> {
         .chain(api.callbacks.iter().map(forms::callback));
     let colours: Vec<String> = api.defines.iter().filter_map(forms::colour).collect();
     let mut files = vec![
-        (folder().join("LICENSE"), fs::read_to_string(raylib.path().join("LICENSE")).expect("raylib has a licence")),
-        package("types", "Structs and callbacks", &["(import vector \"core:vector\")", USE_ENUMS], types),
-        package("enums", "Enums", &[], api.enums.iter().map(forms::enumeration)),
-        package("colors", "The named colours", &[USE_TYPES], [colours.join("\n")].into_iter()),
+        (
+            folder().join("LICENSE"),
+            fs::read_to_string(raylib.path().join("LICENSE")).expect("raylib has a licence"),
+        ),
+        package(
+            "types",
+            "Structs and callbacks",
+            &["(import vector \"core:vector\")", USE_ENUMS],
+            types,
+        ),
+        package(
+            "enums",
+            "Enums",
+            &[],
+            api.enums.iter().map(forms::enumeration),
+        ),
+        package(
+            "colors",
+            "The named colours",
+            &[USE_TYPES],
+            [colours.join("\n")].into_iter(),
+        ),
     ];
-    let sections = api.functions.chunk_by(|_, next| SECTIONS.iter().all(|section| section.1 != next.name));
+    let sections = api
+        .functions
+        .chunk_by(|_, next| SECTIONS.iter().all(|section| section.1 != next.name));
     for ((name, first, subject), functions) in SECTIONS.into_iter().zip(sections) {
-        assert_eq!(functions[0].name, first, "the sections are in raylib's order");
-        let plain = functions.iter().filter(|function| !WRAPPED.contains(&&*function.name));
-        files.push(package(name, subject, &[USE_ENUMS, USE_TYPES], plain.map(forms::function)));
+        assert_eq!(
+            functions[0].name, first,
+            "the sections are in raylib's order"
+        );
+        let plain = functions
+            .iter()
+            .filter(|function| !WRAPPED.contains(&&*function.name));
+        files.push(package(
+            name,
+            subject,
+            &[USE_ENUMS, USE_TYPES],
+            plain.map(forms::function),
+        ));
     }
     files
 }
@@ -64,15 +124,24 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../runtime/vendor/raylib/generated")
 }
 
-fn package(name: &str, subject: &str, imports: &[&str], forms: impl Iterator<Item = String>) -> (PathBuf, String) {
+fn package(
+    name: &str,
+    subject: &str,
+    imports: &[&str],
+    forms: impl Iterator<Item = String>,
+) -> (PathBuf, String) {
     let heading = format!(
         ";; {subject}.\n;;\n\
          ;; Generated by `cargo run -p flan-raylib-gen` from the description of raylib {}; do not edit.\n\
          ;; raylib is copyright Ramon Santamaria and contributors, under the zlib licence: see LICENSE in this folder.",
         flan_raylib::VERSION
     );
-    let paragraphs: Vec<String> = [heading, imports.join("\n")].into_iter().chain(forms).collect();
-    let text = flan_syntax::format(&Tree::read(paragraphs.join("\n\n"))).expect("the brackets balance");
+    let paragraphs: Vec<String> = [heading, imports.join("\n")]
+        .into_iter()
+        .chain(forms)
+        .collect();
+    let text =
+        flan_syntax::format(&Tree::read(paragraphs.join("\n\n"))).expect("the brackets balance");
     (folder().join(format!("{name}.flan")), text)
 }
 
@@ -82,6 +151,10 @@ fn the_checked_in_bindings_are_what_it_generates() {
     assert_eq!(fs::read_dir(folder()).unwrap().count(), files.len());
     for (path, text) in files {
         let is_same = fs::read_to_string(&path).is_ok_and(|present| present == text);
-        assert!(is_same, "{} is out of date; run `cargo run -p flan-raylib-gen`", path.display());
+        assert!(
+            is_same,
+            "{} is out of date; run `cargo run -p flan-raylib-gen`",
+            path.display()
+        );
     }
 }

@@ -41,12 +41,19 @@ const ACTIONS: [&str; 3] = ["save", "export", "change"];
 
 /// `GetWorldToScreen2D` as `get-world-to-screen-2d`, `LoadUTF8` as `load-utf8` and `posX` as `pos-x`.
 pub fn kebab(name: &str) -> String {
-    let letters: Vec<char> = name.replace("2D", "-2d").replace("3D", "-3d").replace('_', "-").chars().collect();
+    let letters: Vec<char> = name
+        .replace("2D", "-2d")
+        .replace("3D", "-3d")
+        .replace('_', "-")
+        .chars()
+        .collect();
     let mut words = String::new();
     for (index, letter) in letters.iter().enumerate() {
         let before = index.checked_sub(1).map(|before| letters[before]);
         let ends_acronym = before.is_some_and(char::is_alphanumeric)
-            && letters.get(index + 1).is_some_and(|after| after.is_lowercase());
+            && letters
+                .get(index + 1)
+                .is_some_and(|after| after.is_lowercase());
         if letter.is_uppercase() && (before.is_some_and(char::is_lowercase) || ends_acronym) {
             words.push('-');
         }
@@ -61,21 +68,36 @@ pub fn function_name(function: &Function) -> String {
     if function.result != "bool" || ACTIONS.iter().any(|action| name.starts_with(action)) {
         return name;
     }
-    name.split('-').filter(|&word| word != "is").collect::<Vec<_>>().join("-") + "?"
+    name.split('-')
+        .filter(|&word| word != "is")
+        .collect::<Vec<_>>()
+        .join("-")
+        + "?"
 }
 
 /// The members' names, without the words that most of them start with.
 pub fn member_names(declared: &Enum) -> Vec<String> {
-    let names: Vec<String> =
-        declared.values.iter().map(|member| member.name.to_lowercase().replace('_', "-")).collect();
-    let prefixes = names[0].rmatch_indices('-').map(|(index, _)| &names[0][..=index]);
-    let shared = prefixes.into_iter().find(|prefix| names.iter().all(|name| name.starts_with(prefix)));
-    names.iter().map(|name| name[shared.map_or(0, str::len)..].to_string()).collect()
+    let names: Vec<String> = declared
+        .values
+        .iter()
+        .map(|member| member.name.to_lowercase().replace('_', "-"))
+        .collect();
+    let prefixes = names[0]
+        .rmatch_indices('-')
+        .map(|(index, _)| &names[0][..=index]);
+    let shared = prefixes
+        .into_iter()
+        .find(|prefix| names.iter().all(|name| name.starts_with(prefix)));
+    names
+        .iter()
+        .map(|name| name[shared.map_or(0, str::len)..].to_string())
+        .collect()
 }
 
 /// The type of a parameter or a field of `owner`.
 pub fn type_in(owner: &str, typed: &Typed) -> String {
-    let is_use = |(_, piece, name): &&(&str, &str, &str)| owner.contains(piece) && typed.name == *name;
+    let is_use =
+        |(_, piece, name): &&(&str, &str, &str)| owner.contains(piece) && typed.name == *name;
     match ENUM_USES.iter().find(is_use) {
         Some((name, ..)) if typed.ty.ends_with("int") => name.to_string(),
         _ if WRITTEN_TEXT.contains(&(owner, &typed.name)) => "(Ptr u8)".into(),
@@ -84,7 +106,14 @@ pub fn type_in(owner: &str, typed: &Typed) -> String {
 }
 
 pub fn result_type(function: &Function) -> String {
-    type_in(&function.name, &Typed { name: "result".into(), ty: function.result.clone(), description: String::new() })
+    type_in(
+        &function.name,
+        &Typed {
+            name: "result".into(),
+            ty: function.result.clone(),
+            description: String::new(),
+        },
+    )
 }
 
 pub fn type_name(c: &str) -> String {
@@ -103,7 +132,11 @@ pub fn type_name(c: &str) -> String {
         "double" => "f64",
         "char *" => "cstring",
         "void *" | "va_list" | "rAudioBuffer *" | "rAudioProcessor *" => "(Ptr u8)",
-        _ => return c.strip_suffix('*').map_or(c.into(), |target| format!("(Ptr {})", type_name(target))),
+        _ => {
+            return c
+                .strip_suffix('*')
+                .map_or(c.into(), |target| format!("(Ptr {})", type_name(target)));
+        }
     };
     name.into()
 }

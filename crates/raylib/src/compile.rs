@@ -9,7 +9,16 @@ use anyhow::{bail, ensure};
 use rayon::prelude::*;
 
 /// The slowest first, so that the cores finish together.
-const UNITS: [&str; 8] = ["raudio", "rtextures", "rmodels", "rcore", "rglfw", "rtext", "rshapes", "stopped"];
+const UNITS: [&str; 8] = [
+    "raudio",
+    "rtextures",
+    "rmodels",
+    "rcore",
+    "rglfw",
+    "rtext",
+    "rshapes",
+    "stopped",
+];
 
 pub const FLAGS: &[&str] = &[
     "-std=c99",
@@ -42,7 +51,10 @@ const COMPILER_PACKAGES: &str = "gcc libc6-dev";
 /// Runs a tool that comes in these Debian packages.
 pub fn run(command: &mut Command, packages: &str) -> anyhow::Result<()> {
     match failure(command, packages)? {
-        Some(said) => bail!("cannot build raylib, because `{}` failed:\n{said}", command.get_program().display()),
+        Some(said) => bail!(
+            "cannot build raylib, because `{}` failed:\n{said}",
+            command.get_program().display()
+        ),
         None => Ok(()),
     }
 }
@@ -56,7 +68,15 @@ fn failure(command: &mut Command, packages: &str) -> anyhow::Result<Option<Strin
         ),
         output => output?,
     };
-    let said = || format!("{}\n{}", String::from_utf8_lossy(&output.stderr).trim(), output.status).trim().to_string();
+    let said = || {
+        format!(
+            "{}\n{}",
+            String::from_utf8_lossy(&output.stderr).trim(),
+            output.status
+        )
+        .trim()
+        .to_string()
+    };
     Ok((!output.status.success()).then(said))
 }
 
@@ -65,7 +85,12 @@ pub fn check_headers() -> anyhow::Result<()> {
     let mut missing = Vec::new();
     for (header, package) in HEADERS {
         let mut probe = Command::new("cc");
-        if failure(probe.args(["-E", "-include", header, "-xc", "-"]), COMPILER_PACKAGES)?.is_some() {
+        if failure(
+            probe.args(["-E", "-include", header, "-xc", "-"]),
+            COMPILER_PACKAGES,
+        )?
+        .is_some()
+        {
             missing.push(package);
         }
     }
@@ -82,13 +107,31 @@ pub fn archive(source: &Path, report: impl Fn(String) + Sync) -> anyhow::Result<
     let done = Mutex::new(0);
     UNITS.iter().par_bridge().try_for_each(|unit| {
         let file = format!("{unit}.c");
-        run(Command::new("cc").args(FLAGS).args(["-c", &file]).current_dir(source), COMPILER_PACKAGES)?;
-        let mut done = done.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        run(
+            Command::new("cc")
+                .args(FLAGS)
+                .args(["-c", &file])
+                .current_dir(source),
+            COMPILER_PACKAGES,
+        )?;
+        let mut done = done
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
         *done += 1;
         report(format!("[{done}/{}] {file}", UNITS.len()));
         anyhow::Ok(())
     })?;
-    let (archive, objects) = (source.join("objects.a"), UNITS.map(|unit| format!("{unit}.o")));
-    run(Command::new("ar").arg("rcs").arg(&archive).args(objects).current_dir(source), "binutils")?;
+    let (archive, objects) = (
+        source.join("objects.a"),
+        UNITS.map(|unit| format!("{unit}.o")),
+    );
+    run(
+        Command::new("ar")
+            .arg("rcs")
+            .arg(&archive)
+            .args(objects)
+            .current_dir(source),
+        "binutils",
+    )?;
     Ok(archive)
 }

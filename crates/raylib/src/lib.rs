@@ -45,12 +45,19 @@ pub fn library() -> anyhow::Result<PathBuf> {
     if script.is_file() {
         return Ok(script);
     }
-    let cannot_write =
-        || format!("cannot keep raylib in {}; set XDG_CACHE_HOME to a folder that can be written", folder.display());
-    let lock =
-        fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("lock"))).with_context(cannot_write)?;
+    let cannot_write = || {
+        format!(
+            "cannot keep raylib in {}; set XDG_CACHE_HOME to a folder that can be written",
+            folder.display()
+        )
+    };
+    let lock = fs::create_dir_all(&folder)
+        .and_then(|()| File::create(folder.join("lock")))
+        .with_context(cannot_write)?;
     if lock.try_lock().is_err() {
-        say(format!("waiting for another process to build raylib {VERSION}"));
+        say(format!(
+            "waiting for another process to build raylib {VERSION}"
+        ));
         lock.lock()?;
     }
     if !script.is_file() {
@@ -60,15 +67,23 @@ pub fn library() -> anyhow::Result<PathBuf> {
 }
 
 fn cache() -> anyhow::Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let variable = |name| {
+        std::env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    Ok(cache.context("there is nowhere to keep raylib: set HOME or XDG_CACHE_HOME")?.join("flan"))
+    Ok(cache
+        .context("there is nowhere to keep raylib: set HOME or XDG_CACHE_HOME")?
+        .join("flan"))
 }
 
 /// The script is put in place last, so a build that is cut short is begun again.
 fn build(folder: &Path, script: &Path) -> anyhow::Result<()> {
     compile::check_headers()?;
-    say(format!("building raylib {VERSION}, which is done only once"));
+    say(format!(
+        "building raylib {VERSION}, which is done only once"
+    ));
     let (started, work) = (std::time::Instant::now(), folder.join("work"));
     fs::remove_dir_all(&work).ok();
     fs::create_dir(&work)?;
@@ -85,7 +100,10 @@ fn build(folder: &Path, script: &Path) -> anyhow::Result<()> {
     fs::write(work.join("script"), SCRIPT)?;
     fs::rename(work.join("script"), script)?;
     fs::remove_dir_all(work)?;
-    say(format!("built raylib {VERSION} in {:.0} s", started.elapsed().as_secs_f64()));
+    say(format!(
+        "built raylib {VERSION} in {:.0} s",
+        started.elapsed().as_secs_f64()
+    ));
     Ok(())
 }
 
@@ -94,5 +112,10 @@ pub fn unpack(folder: &Path) -> anyhow::Result<()> {
     let archive = tempfile::NamedTempFile::new_in(folder)?;
     fs::write(&archive, SOURCE)?;
     let mut tar = Command::new("tar");
-    compile::run(tar.args(["--no-same-owner", "-xzf"]).arg(archive.path()).current_dir(folder), "tar gzip")
+    compile::run(
+        tar.args(["--no-same-owner", "-xzf"])
+            .arg(archive.path())
+            .current_dir(folder),
+        "tar gzip",
+    )
 }

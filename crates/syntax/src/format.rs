@@ -33,9 +33,19 @@ const BODY_FORMS: &[&str] = &[
 pub fn format(tree: &Tree) -> Option<String> {
     let mut tokens = Vec::new();
     flatten(tree.green(), &mut tokens)?;
-    let first_break = tokens.iter().find(|(kind, text)| *kind == Kind::Whitespace && text.contains('\n'));
-    let line_end = if first_break.is_some_and(|(_, text)| text.contains("\r\n")) { "\r\n" } else { "\n" };
-    let mut printer = Printer { line_end, text: String::with_capacity(tree.text().len()), ..Printer::default() };
+    let first_break = tokens
+        .iter()
+        .find(|(kind, text)| *kind == Kind::Whitespace && text.contains('\n'));
+    let line_end = if first_break.is_some_and(|(_, text)| text.contains("\r\n")) {
+        "\r\n"
+    } else {
+        "\n"
+    };
+    let mut printer = Printer {
+        line_end,
+        text: String::with_capacity(tree.text().len()),
+        ..Printer::default()
+    };
     if tree.text().starts_with('\u{feff}') {
         printer.text.push('\u{feff}');
     }
@@ -132,7 +142,9 @@ impl Frame<'_> {
 
 /// Macros are known by the usual prefixes, since formatting a file must not depend on any other.
 fn has_body(head: &str) -> bool {
-    BODY_FORMS.contains(&head) || head.starts_with("with-") || head.starts_with("def") && !head.starts_with("default")
+    BODY_FORMS.contains(&head)
+        || head.starts_with("with-")
+        || head.starts_with("def") && !head.starts_with("default")
 }
 
 #[derive(Default)]
@@ -162,7 +174,11 @@ impl<'a> Printer<'a> {
             Kind::Close => _ = self.close().filter(|frame| frame.closer == text)?,
             _ => self.start_form(kind, text, starts_line),
         }
-        self.write(if kind == Kind::Comment { text.trim_end() } else { text });
+        self.write(if kind == Kind::Comment {
+            text.trim_end()
+        } else {
+            text
+        });
         self.previous = Some((kind, text));
         Some(())
     }
@@ -181,7 +197,10 @@ impl<'a> Printer<'a> {
         if gap.contains(',') && !matches!(previous, Kind::Open | Kind::Prefix | Kind::Comment) {
             self.write(",");
         }
-        let breaks = gap.matches('\n').count().max(usize::from(gap.contains('\r')));
+        let breaks = gap
+            .matches('\n')
+            .count()
+            .max(usize::from(gap.contains('\r')));
         if breaks > 0 {
             let blank = breaks > 1 && previous != Kind::Open && kind != Kind::Close;
             self.write(self.line_end);
@@ -204,7 +223,9 @@ impl<'a> Printer<'a> {
     fn start_form(&mut self, kind: Kind, text: &'a str, starts_line: bool) {
         if let Some(frame) = self.open.last_mut().filter(|_| !self.prefixed) {
             match frame.forms {
-                0 if kind == Kind::Symbol && frame.closer == ")" => frame.head = text.rsplit('/').next(),
+                0 if kind == Kind::Symbol && frame.closer == ")" => {
+                    frame.head = text.rsplit('/').next()
+                }
                 1 if !starts_line => frame.argument = Some(self.column),
                 _ => {}
             }
@@ -212,13 +233,23 @@ impl<'a> Printer<'a> {
         }
         self.prefixed = kind == Kind::Prefix;
         if kind == Kind::Open {
-            let role = self.open.last().map_or(Role::Plain, |frame| frame.role_of(text));
+            let role = self
+                .open
+                .last()
+                .map_or(Role::Plain, |frame| frame.role_of(text));
             let closer = match text {
                 "(" => ")",
                 "[" => "]",
                 _ => "}",
             };
-            self.open.push(Frame { closer, column: self.column, role, head: None, forms: 0, argument: None });
+            self.open.push(Frame {
+                closer,
+                column: self.column,
+                role,
+                head: None,
+                forms: 0,
+                argument: None,
+            });
         }
     }
 

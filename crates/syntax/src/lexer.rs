@@ -16,7 +16,9 @@ pub(crate) fn token(text: &str, start: usize, recovering: bool) -> (Kind, usize)
         b'(' | b'[' | b'{' => (Kind::Open, 1),
         b')' | b']' | b'}' => (Kind::Close, 1),
         b';' => (Kind::Comment, line_length(bytes)),
-        b'#' if second == Some(b'!') && matches!(&text[..start], "" | BOM) => (Kind::Comment, line_length(bytes)),
+        b'#' if second == Some(b'!') && matches!(&text[..start], "" | BOM) => {
+            (Kind::Comment, line_length(bytes))
+        }
         b'#' if second == Some(b'_') => (Kind::Prefix, 2),
         b'~' if second == Some(b'@') => (Kind::Prefix, 2),
         b'\'' | b'`' | b'~' => (Kind::Prefix, 1),
@@ -24,7 +26,9 @@ pub(crate) fn token(text: &str, start: usize, recovering: bool) -> (Kind, usize)
         b'\\' => (Kind::Character, character_length(rest)),
         b':' => (Kind::Keyword, word_length(rest)),
         b'0'..=b'9' => (Kind::Number, word_length(rest)),
-        b'-' | b'+' if second.is_some_and(|byte| byte.is_ascii_digit()) => (Kind::Number, word_length(rest)),
+        b'-' | b'+' if second.is_some_and(|byte| byte.is_ascii_digit()) => {
+            (Kind::Number, word_length(rest))
+        }
         _ => match rest.find(|c| !is_space(c)).unwrap_or(rest.len()) {
             0 => (Kind::Symbol, word_length(rest)),
             spaces => (Kind::Whitespace, spaces),
@@ -38,7 +42,8 @@ pub fn is_space(c: char) -> bool {
 }
 
 fn word_length(text: &str) -> usize {
-    let ends = |c| matches!(c, '(' | ')' | '[' | ']' | '{' | '}' | '"' | ';' | '`' | '~') || is_space(c);
+    let ends =
+        |c| matches!(c, '(' | ')' | '[' | ']' | '{' | '}' | '"' | ';' | '`' | '~') || is_space(c);
     text.find(ends).unwrap_or(text.len())
 }
 
@@ -65,5 +70,12 @@ fn string(text: &str, recovering: bool) -> (Kind, usize) {
             _ => at += 1,
         }
     }
-    (Kind::UnclosedString, if recovering { line_length(bytes) } else { bytes.len() })
+    (
+        Kind::UnclosedString,
+        if recovering {
+            line_length(bytes)
+        } else {
+            bytes.len()
+        },
+    )
 }

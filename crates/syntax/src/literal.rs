@@ -66,7 +66,10 @@ fn escape(text: &str) -> Option<(char, usize)> {
         b'"' => '"',
         b'u' => {
             let (digits, _) = text[2..].strip_prefix('{')?.split_once('}')?;
-            return Some((char::from_u32(u32::from_str_radix(digits, 16).ok()?)?, digits.len() + 4));
+            return Some((
+                char::from_u32(u32::from_str_radix(digits, 16).ok()?)?,
+                digits.len() + 4,
+            ));
         }
         _ => return None,
     };

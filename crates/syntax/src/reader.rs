@@ -18,7 +18,10 @@ pub(crate) fn read(
     recovering: bool,
     mut known: &[(usize, &GreenNodeData)],
 ) -> (Vec<Child>, bool) {
-    let mut reader = Reader { balanced: true, ..Reader::default() };
+    let mut reader = Reader {
+        balanced: true,
+        ..Reader::default()
+    };
     let text = &text[..end];
     let mut at = start;
     while at < end {
@@ -30,7 +33,9 @@ pub(crate) fn read(
             known = &known[1..];
         }
         at += match known.first() {
-            Some(&(offset, list)) if offset == at && reader.has_room_for(list) => reader.reuse(list),
+            Some(&(offset, list)) if offset == at && reader.has_room_for(list) => {
+                reader.reuse(list)
+            }
             _ => {
                 reader.take(kind, &text[at..at + length]);
                 length
@@ -54,7 +59,10 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn take(&mut self, kind: Kind, text: &'a str) {
-        if self.open.len() >= MAX_DEPTH && matches!(kind, Kind::Open | Kind::Prefix) && !self.in_error() {
+        if self.open.len() >= MAX_DEPTH
+            && matches!(kind, Kind::Open | Kind::Prefix)
+            && !self.in_error()
+        {
             self.open.push((Kind::Error, self.children.len()));
         }
         if self.in_error() {
@@ -73,7 +81,11 @@ impl<'a> Reader<'a> {
                 self.push(kind, text);
             }
             Kind::Close => {
-                while self.open.last().is_some_and(|(kind, _)| !kind.is_bracketed()) {
+                while self
+                    .open
+                    .last()
+                    .is_some_and(|(kind, _)| !kind.is_bracketed())
+                {
                     self.finish_node();
                 }
                 self.push(kind, text);
@@ -122,9 +134,16 @@ impl<'a> Reader<'a> {
     }
 
     fn push(&mut self, kind: Kind, text: &'a str) {
-        let token = self.tokens.entry(text).or_insert_with(|| GreenToken::new(kind.into(), text));
+        let token = self
+            .tokens
+            .entry(text)
+            .or_insert_with(|| GreenToken::new(kind.into(), text));
         // `#!` is the one text whose kind depends on where it stands.
-        let token = if token.kind() == kind.into() { token.clone() } else { GreenToken::new(kind.into(), text) };
+        let token = if token.kind() == kind.into() {
+            token.clone()
+        } else {
+            GreenToken::new(kind.into(), text)
+        };
         self.children.push(NodeOrToken::Token(token));
     }
 

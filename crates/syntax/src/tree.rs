@@ -21,7 +21,8 @@ pub fn forms(node: &GreenNodeData) -> impl Iterator<Item = (u32, Element<'_>)> {
         let start = end;
         end += u32::from(child.text_len());
         let kind = kind_of(child);
-        (!kind.is_trivia() && !matches!(kind, Kind::Open | Kind::Close | Kind::Prefix)).then_some((start, child))
+        (!kind.is_trivia() && !matches!(kind, Kind::Open | Kind::Close | Kind::Prefix))
+            .then_some((start, child))
     })
 }
 
@@ -67,7 +68,12 @@ impl Tree {
     }
 
     fn new(text: String, root: GreenNode, balanced: bool) -> Tree {
-        Tree(Arc::new(Contents { text, root, balanced, line_starts: OnceLock::new() }))
+        Tree(Arc::new(Contents {
+            text,
+            root,
+            balanced,
+            line_starts: OnceLock::new(),
+        }))
     }
 
     /// The same as [`Tree::read`], but sharing the top-level forms that `text` has in common with this tree.
@@ -86,20 +92,41 @@ impl Tree {
 
     /// The top-level lists that an edit left alone and that read the same whether or not the reader is recovering,
     /// each with its new offset. Half-typed code is mostly unbalanced, so this keeps its keystrokes cheap too.
-    fn untouched_lists(&self, new_length: usize, prefix: usize, suffix: usize) -> Vec<(usize, &GreenNodeData)> {
+    fn untouched_lists(
+        &self,
+        new_length: usize,
+        prefix: usize,
+        suffix: usize,
+    ) -> Vec<(usize, &GreenNodeData)> {
         let (old, line_with_list) = (self.text().as_bytes(), memchr::memmem::Finder::new("\n("));
         let (mut lists, mut end) = (Vec::new(), 0);
         for child in self.green().children() {
             let start = end;
             end += usize::from(child.text_len());
-            let Some(list) = child.into_node().filter(|_| kind_of(child) == Kind::List) else { continue };
+            let Some(list) = child.into_node().filter(|_| kind_of(child) == Kind::List) else {
+                continue;
+            };
             let text = &old[start..end];
             let is_whole = || {
-                list.children().next_back().is_some_and(|last| kind_of(last) == Kind::Close)
-                    && (self.0.balanced || memchr::memchr(b'"', text).is_none() || !has_unclosed_string(child))
+                list.children()
+                    .next_back()
+                    .is_some_and(|last| kind_of(last) == Kind::Close)
+                    && (self.0.balanced
+                        || memchr::memchr(b'"', text).is_none()
+                        || !has_unclosed_string(child))
             };
-            if (end <= prefix || start >= old.len() - suffix) && line_with_list.find(text).is_none() && is_whole() {
-                lists.push((if end <= prefix { start } else { start + new_length - old.len() }, list));
+            if (end <= prefix || start >= old.len() - suffix)
+                && line_with_list.find(text).is_none()
+                && is_whole()
+            {
+                lists.push((
+                    if end <= prefix {
+                        start
+                    } else {
+                        start + new_length - old.len()
+                    },
+                    list,
+                ));
             }
         }
         lists
@@ -127,7 +154,10 @@ impl Tree {
         }
         let new_end = end + new.len() - old.len();
         let (children, balanced) = reader::read(new, start, new_end, false, &[]);
-        let ends_cleanly = new_end == new.len() || children.last().is_some_and(|c| c.kind() == Kind::List.into());
+        let ends_cleanly = new_end == new.len()
+            || children
+                .last()
+                .is_some_and(|c| c.kind() == Kind::List.into());
         (balanced && ends_cleanly).then(|| self.green().splice_children(first..last, children))
     }
 
@@ -161,26 +191,54 @@ impl Tree {
     pub fn line_column(&self, offset: u32) -> LineColumn {
         let line = self.line(offset);
         let start = self.line_starts()[line as usize - 1];
-        let before = self.text().get(start as usize..offset as usize).unwrap_or_default();
-        LineColumn { line, column: before.trim_start_matches('\u{feff}').chars().count() as u32 + 1 }
+        let before = self
+            .text()
+            .get(start as usize..offset as usize)
+            .unwrap_or_default();
+        LineColumn {
+            line,
+            column: before.trim_start_matches('\u{feff}').chars().count() as u32 + 1,
+        }
     }
 }
 
 fn has_unclosed_string(element: Element) -> bool {
     kind_of(element) == Kind::UnclosedString
-        || element.into_node().is_some_and(|node| node.children().any(has_unclosed_string))
+        || element
+            .into_node()
+            .is_some_and(|node| node.children().any(has_unclosed_string))
 }
 
 /// Comparing a block at a time uses `memcmp`.
 const BLOCK: usize = 256;
 
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let blocks = a.chunks_exact(BLOCK).zip(b.chunks_exact(BLOCK)).take_while(|(a, b)| a == b).count() * BLOCK;
-    blocks + a[blocks..].iter().zip(&b[blocks..]).take_while(|(a, b)| a == b).count()
+    let blocks = a
+        .chunks_exact(BLOCK)
+        .zip(b.chunks_exact(BLOCK))
+        .take_while(|(a, b)| a == b)
+        .count()
+        * BLOCK;
+    blocks
+        + a[blocks..]
+            .iter()
+            .zip(&b[blocks..])
+            .take_while(|(a, b)| a == b)
+            .count()
 }
 
 fn common_suffix(a: &[u8], b: &[u8]) -> usize {
-    let blocks = a.rchunks_exact(BLOCK).zip(b.rchunks_exact(BLOCK)).take_while(|(a, b)| a == b).count() * BLOCK;
+    let blocks = a
+        .rchunks_exact(BLOCK)
+        .zip(b.rchunks_exact(BLOCK))
+        .take_while(|(a, b)| a == b)
+        .count()
+        * BLOCK;
     let (a, b) = (&a[..a.len() - blocks], &b[..b.len() - blocks]);
-    blocks + a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count()
+    blocks
+        + a.iter()
+            .rev()
+            .zip(b.iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count()
 }

@@ -14,7 +14,10 @@ fn check(source: &str, expected: &str) {
 }
 
 fn unindented(source: &str) -> String {
-    source.lines().map(|line| format!("{}\n", line.trim_start())).collect()
+    source
+        .lines()
+        .map(|line| format!("{}\n", line.trim_start()))
+        .collect()
 }
 
 /// The Emacs mode is tested on the same file.
@@ -27,15 +30,28 @@ fn indents_by_the_rules() {
 #[test]
 fn indents_one_line_as_it_would_the_file() {
     let tree = Tree::read(include_str!("indentation.flan").to_owned());
-    for (&start, line) in tree.line_starts().iter().zip(tree.text().lines()).filter(|(_, line)| !line.is_empty()) {
-        assert_eq!(flan_syntax::indentation(&tree, start), Some(line.len() - line.trim_start().len()), "{line}");
+    for (&start, line) in tree
+        .line_starts()
+        .iter()
+        .zip(tree.text().lines())
+        .filter(|(_, line)| !line.is_empty())
+    {
+        assert_eq!(
+            flan_syntax::indentation(&tree, start),
+            Some(line.len() - line.trim_start().len()),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn indents_a_line_of_unfinished_code() {
-    let at_bar =
-        |source: &str| flan_syntax::indentation(&Tree::read(source.replace('|', "")), source.find('|').unwrap() as u32);
+    let at_bar = |source: &str| {
+        flan_syntax::indentation(
+            &Tree::read(source.replace('|', "")),
+            source.find('|').unwrap() as u32,
+        )
+    };
     assert_eq!(at_bar("(defn f [\n(defn g []\n     (foo   1\n|"), Some(12));
     assert_eq!(at_bar("(a))\n|"), Some(0));
     assert_eq!(at_bar("(a \"b\n|c\")"), None);
@@ -62,20 +78,34 @@ fn gathers_closing_brackets_unless_a_comment_is_in_the_way() {
 
 #[test]
 fn keeps_the_byte_order_mark_and_line_ends() {
-    check("\u{feff}(when a \r\nb) ; c \r\n", "\u{feff}(when a\r\n  b) ; c\r\n");
+    check(
+        "\u{feff}(when a \r\nb) ; c \r\n",
+        "\u{feff}(when a\r\n  b) ; c\r\n",
+    );
     check("#!/usr/bin/env flan\n (a)", "#!/usr/bin/env flan\n(a)\n");
 }
 
 #[test]
 fn leaves_literals_alone() {
-    check("(f \"a  \n\n\n (b\" (g 1\n2) \\ \n\\,)", "(f \"a  \n\n\n (b\" (g 1\n        2) \\ \n   \\,)\n");
+    check(
+        "(f \"a  \n\n\n (b\" (g 1\n2) \\ \n\\,)",
+        "(f \"a  \n\n\n (b\" (g 1\n        2) \\ \n   \\,)\n",
+    );
     check("a \\", "a \\");
 }
 
 #[test]
 fn declines_what_does_not_balance() {
     let too_deep = "(".repeat(MAX_DEPTH + 1) + &")".repeat(MAX_DEPTH + 1);
-    for source in ["(a", "a)", "(a]", "\"a", "(a\n(b)", "(a \"b)\n(defn c [] \"d\")", &too_deep] {
+    for source in [
+        "(a",
+        "a)",
+        "(a]",
+        "\"a",
+        "(a\n(b)",
+        "(a \"b)\n(defn c [] \"d\")",
+        &too_deep,
+    ] {
         assert_eq!(format(source), None, "{source}");
     }
 }
@@ -91,22 +121,47 @@ fn takes_linear_time() {
 
 #[test]
 fn agrees_with_the_layout_of_the_sample_programs() {
-    let indents = |text: &str| text.lines().map(|line| line.len() - line.trim_start().len()).collect::<Vec<_>>();
+    let indents = |text: &str| {
+        text.lines()
+            .map(|line| line.len() - line.trim_start().len())
+            .collect::<Vec<_>>()
+    };
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     for folder in ["tests/programs/apps", "tests/programs/run", "bench/kernels"] {
         for entry in root.join(folder).read_dir().unwrap() {
             let path = entry.unwrap().path();
-            if path.extension().is_some_and(|extension| extension == "flan") {
+            if path
+                .extension()
+                .is_some_and(|extension| extension == "flan")
+            {
                 let source = std::fs::read_to_string(&path).unwrap();
-                assert_eq!(indents(&format(&source).unwrap()), indents(&source), "{}", path.display());
+                assert_eq!(
+                    indents(&format(&source).unwrap()),
+                    indents(&source),
+                    "{}",
+                    path.display()
+                );
             }
         }
     }
 }
 
-const WORDS: &str = "let do f handler-bind restart-case é😀 12 - :k @x #! #_ ' ` ~ ~@ \\a \\( \\\" \\, \\";
-const OTHERS: &[&str] = &["\"s\"", "\"a \n b\"", "\"a\r\n(b\"", "; c \n", ";\r\n", ";d\r", "\\ ", "\\\n", "\\\r"];
-const GAPS: &[&str] = &["", " ", " ", "   ", "\n", "\n", "\n\n\n ", "\r\n", "\r", "\t", ",", " , ", "\u{feff}"];
+const WORDS: &str =
+    "let do f handler-bind restart-case é😀 12 - :k @x #! #_ ' ` ~ ~@ \\a \\( \\\" \\, \\";
+const OTHERS: &[&str] = &[
+    "\"s\"",
+    "\"a \n b\"",
+    "\"a\r\n(b\"",
+    "; c \n",
+    ";\r\n",
+    ";d\r",
+    "\\ ",
+    "\\\n",
+    "\\\r",
+];
+const GAPS: &[&str] = &[
+    "", " ", " ", "   ", "\n", "\n", "\n\n\n ", "\r\n", "\r", "\t", ",", " , ", "\u{feff}",
+];
 
 fn program(rng: &mut fastrand::Rng, atoms: &[&str], depth: usize, text: &mut String) {
     for _ in 0..rng.usize(..6) {
@@ -125,7 +180,9 @@ fn program(rng: &mut fastrand::Rng, atoms: &[&str], depth: usize, text: &mut Str
 
 fn tokens(source: &str) -> Vec<(Kind, String)> {
     let root = Tree::read(source.to_owned()).syntax();
-    let tokens = root.descendants_with_tokens().filter_map(|element| element.into_token());
+    let tokens = root
+        .descendants_with_tokens()
+        .filter_map(|element| element.into_token());
     tokens
         .filter_map(|token| match token.kind() {
             Kind::Whitespace => None,
@@ -143,7 +200,9 @@ fn is_idempotent_and_keeps_every_token() {
     for _ in 0..50_000 {
         let mut source = String::new();
         program(&mut rng, &atoms, 4, &mut source);
-        let Some(once) = format(&source) else { continue };
+        let Some(once) = format(&source) else {
+            continue;
+        };
         formatted += 1;
         assert_eq!(tokens(&once), tokens(&source), "{source:?}");
         assert_eq!(format(&once).as_ref(), Some(&once), "{source:?}");

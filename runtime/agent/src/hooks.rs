@@ -125,7 +125,12 @@ pub extern "C" fn flan_allocate_one(kind: &Kind) -> usize {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn flan_reallocate(old: usize, kind: &Kind, count: usize, is_vec: bool) -> usize {
+pub unsafe extern "C" fn flan_reallocate(
+    old: usize,
+    kind: &Kind,
+    count: usize,
+    is_vec: bool,
+) -> usize {
     // SAFETY: see the module's documentation.
     unsafe { heap::reallocate(old, kind.0, count, is_vec) }
 }
@@ -139,7 +144,11 @@ pub unsafe extern "C" fn flan_release(address: usize) {
 pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, kind: &Kind, count: usize) {
     let mut heap = heap();
     let block = heap.block(kind.0, count);
-    heap.arenas.entry(chunk).or_default().blocks.push((address, block));
+    heap.arenas
+        .entry(chunk)
+        .or_default()
+        .blocks
+        .push((address, block));
 }
 
 #[unsafe(no_mangle)]

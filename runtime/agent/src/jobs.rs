@@ -88,15 +88,22 @@ pub fn queue() -> MutexGuard<'static, Queue> {
 
 /// The two ends of what wakes a program that is blocked at a frame boundary.
 static WAKE: LazyLock<Option<(UnixStream, UnixStream)>> = LazyLock::new(|| {
-    UnixStream::pair().ok().filter(|(read, write)| read.set_nonblocking(true).and(write.set_nonblocking(true)).is_ok())
+    UnixStream::pair().ok().filter(|(read, write)| {
+        read.set_nonblocking(true)
+            .and(write.set_nonblocking(true))
+            .is_ok()
+    })
 });
 
 pub fn wake_descriptor() -> i32 {
-    WAKE.as_ref().filter(|_| thread::is_main()).map_or(-1, |ends| ends.0.as_raw_fd())
+    WAKE.as_ref()
+        .filter(|_| thread::is_main())
+        .map_or(-1, |ends| ends.0.as_raw_fd())
 }
 
 pub fn drain_wakes() {
-    WAKE.iter().for_each(|(read, _)| _ = (&*read).read(&mut [0; 256]));
+    WAKE.iter()
+        .for_each(|(read, _)| _ = (&*read).read(&mut [0; 256]));
 }
 
 impl Queue {
@@ -114,7 +121,9 @@ impl Queue {
         ATTENTION.0[1].store(is_urgent.into(), Ordering::Relaxed);
         HAS_WAITING_PATCH.store(self.waiting.is_some(), Ordering::Relaxed);
         HAS_WORK.store(is_urgent || !self.jobs.is_empty(), Ordering::Release);
-        if is_urgent && self.evaluating.is_none() && (self.pause || !self.parking.is_empty() || !self.offers.is_empty())
+        if is_urgent
+            && self.evaluating.is_none()
+            && (self.pause || !self.parking.is_empty() || !self.offers.is_empty())
         {
             thread::interrupt_calls();
         }
@@ -122,10 +131,21 @@ impl Queue {
 
     /// Puts a save's patch in the place of any that has not been installed yet.
     pub fn add_patch(&mut self, patch: Box<LoadedPatch>, loading: Loading) {
-        let queued = self.jobs.iter().position(|job| matches!(job, Job::Patch(..)));
-        let queued = queued
-            .and_then(|index| if let Job::Patch(earlier, _) = self.jobs.remove(index)? { Some(earlier) } else { None });
-        for earlier in queued.into_iter().chain(self.waiting.take().map(|waiting| waiting.0)) {
+        let queued = self
+            .jobs
+            .iter()
+            .position(|job| matches!(job, Job::Patch(..)));
+        let queued = queued.and_then(|index| {
+            if let Job::Patch(earlier, _) = self.jobs.remove(index)? {
+                Some(earlier)
+            } else {
+                None
+            }
+        });
+        for earlier in queued
+            .into_iter()
+            .chain(self.waiting.take().map(|waiting| waiting.0))
+        {
             server::broadcast(&Event::Redefined(Outcome {
                 id: earlier.patch.id,
                 verdict: Verdict::Superseded,
@@ -190,8 +210,11 @@ fn attend(thread: Thread, takes_jobs: bool) -> bool {
         }
         return false;
     }
-    let (pause, park, offers) =
-        (std::mem::take(&mut queue.pause), !queue.parking.is_empty(), std::mem::take(&mut queue.offers));
+    let (pause, park, offers) = (
+        std::mem::take(&mut queue.pause),
+        !queue.parking.is_empty(),
+        std::mem::take(&mut queue.offers),
+    );
     queue.publish();
     drop(queue);
     take_offers(thread, offers);
@@ -201,9 +224,9 @@ fn attend(thread: Thread, takes_jobs: bool) -> bool {
         && let Some(job) = next_job()
     {
         match perform(thread, job, &mut changed) {
-            Some(Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply)) => {
-                reply.fail("the program is not stopped")
-            }
+            Some(
+                Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply),
+            ) => reply.fail("the program is not stopped"),
             Some(Command::Rerun(_, reply)) => reply.fail("the program is not parked"),
             Some(Command::Park) | None => {}
         }
@@ -257,7 +280,12 @@ fn perform(thread: Thread, job: Job, changed: &mut bool) -> Option<Command> {
 }
 
 /// Says whether the patch was installed.
-fn try_patch(thread: Thread, patch: Box<LoadedPatch>, loading: Loading, checkpoint: Option<u32>) -> bool {
+fn try_patch(
+    thread: Thread,
+    patch: Box<LoadedPatch>,
+    loading: Loading,
+    checkpoint: Option<u32>,
+) -> bool {
     match code::install(thread, patch, checkpoint) {
         Attempt::Waiting(patch) => {
             thread
@@ -284,10 +312,16 @@ fn try_patch(thread: Thread, patch: Box<LoadedPatch>, loading: Loading, checkpoi
 /// Tries the waiting migration again, at a checkpoint or once `main` has ended.
 pub fn retry_waiting(thread: Thread, checkpoint: Option<u32>) {
     let mut queue = queue();
-    let waiting = if queue.evaluating.is_none() { queue.waiting.take() } else { None };
+    let waiting = if queue.evaluating.is_none() {
+        queue.waiting.take()
+    } else {
+        None
+    };
     queue.publish();
     drop(queue);
-    waiting.into_iter().for_each(|(patch, loading)| _ = try_patch(thread, patch, loading, checkpoint));
+    waiting
+        .into_iter()
+        .for_each(|(patch, loading)| _ = try_patch(thread, patch, loading, checkpoint));
 }
 
 /// While stopped or parked: does jobs as they come, until one is a command or starts a transfer.
@@ -295,7 +329,9 @@ pub fn next_command(thread: Thread, may_park: bool) -> Option<Command> {
     while !thread.is_transferring() {
         thread::set_resting(true);
         let is_idle = |queue: &mut Queue| {
-            queue.jobs.is_empty() && queue.offers.is_empty() && (queue.parking.is_empty() || !may_park)
+            queue.jobs.is_empty()
+                && queue.offers.is_empty()
+                && (queue.parking.is_empty() || !may_park)
         };
         let mut queue = crate::window::wait_while(&ARRIVED, is_idle);
         let (job, offers) = (queue.jobs.pop_front(), std::mem::take(&mut queue.offers));

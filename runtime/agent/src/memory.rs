@@ -66,7 +66,11 @@ impl Memory {
     /// The caller keeps the result no longer than the program leaves the memory alone.
     pub fn slice<'a, T>(self, address: usize, length: usize) -> &'a [T] {
         // SAFETY: see `assume`.
-        if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as *const T, length) } }
+        if length == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(address as *const T, length) }
+        }
     }
 
     /// The same, for a Flan string or slice.
@@ -81,7 +85,10 @@ impl Memory {
 
     /// The low `size` bytes of an unsigned number.
     pub fn read_bits(self, address: usize, size: usize) -> u64 {
-        self.slice::<u8>(address, size).iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        self.slice::<u8>(address, size)
+            .iter()
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
     pub fn write_bits(self, address: usize, size: usize, bits: u64) {
@@ -91,7 +98,8 @@ impl Memory {
     /// Calls Flan code that takes a context and at most three more words.
     pub fn call(self, code: usize, context: usize, arguments: [usize; 3]) -> usize {
         // SAFETY: see `assume`. In the C convention, arguments that a function does not take do no harm.
-        let function: extern "C" fn(usize, usize, usize, usize) -> usize = unsafe { std::mem::transmute(code) };
+        let function: extern "C" fn(usize, usize, usize, usize) -> usize =
+            unsafe { std::mem::transmute(code) };
         function(context, arguments[0], arguments[1], arguments[2])
     }
 }
@@ -122,12 +130,17 @@ impl Storage {
     pub fn holding(bytes: &[u8]) -> Storage {
         let storage = Storage::small(bytes.len());
         // SAFETY: it is fresh, and has room.
-        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), storage.address as *mut u8, bytes.len()) };
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), storage.address as *mut u8, bytes.len())
+        };
         storage
     }
 
     pub fn is_zero(&self, memory: Memory) -> bool {
-        memory.slice::<u8>(self.address, self.size).iter().all(|&byte| byte == 0)
+        memory
+            .slice::<u8>(self.address, self.size)
+            .iter()
+            .all(|&byte| byte == 0)
     }
 
     pub fn address(&self) -> usize {
@@ -146,7 +159,16 @@ impl Drop for Storage {
 pub fn map(size: usize) -> Option<usize> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: a new anonymous mapping affects no other.
-    let address = unsafe { libc::mmap(ptr::null_mut(), size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    let address = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            size,
+            libc::PROT_READ | libc::PROT_WRITE,
+            flags,
+            -1,
+            0,
+        )
+    };
     (address != libc::MAP_FAILED).then_some(address as usize)
 }
 
@@ -156,6 +178,12 @@ pub fn populate(address: usize, size: usize) {
     let start = address.next_multiple_of(PAGE);
     if size >= 8 * PAGE {
         // SAFETY: it changes no contents, and an old kernel only refuses.
-        unsafe { libc::madvise(start as *mut _, (address + size - start) / PAGE * PAGE, libc::MADV_POPULATE_WRITE) };
+        unsafe {
+            libc::madvise(
+                start as *mut _,
+                (address + size - start) / PAGE * PAGE,
+                libc::MADV_POPULATE_WRITE,
+            )
+        };
     }
 }

@@ -34,7 +34,10 @@ struct Clients {
     state: Option<Event>,
 }
 
-static CLIENTS: Mutex<Clients> = Mutex::new(Clients { attached: Vec::new(), state: None });
+static CLIENTS: Mutex<Clients> = Mutex::new(Clients {
+    attached: Vec::new(),
+    state: None,
+});
 static ATTACHED: Condvar = Condvar::new();
 
 /// Where the answer to a request goes.
@@ -43,7 +46,10 @@ pub struct Reply(Arc<Client>, Option<u64>);
 
 impl Reply {
     pub fn send(&self, result: Result<impl Serialize, String>) {
-        self.1.into_iter().zip([result]).for_each(|(id, result)| self.0.send(wire::frame_reply(id, result)));
+        self.1
+            .into_iter()
+            .zip([result])
+            .for_each(|(id, result)| self.0.send(wire::frame_reply(id, result)));
     }
 
     pub fn fail(&self, why: &str) {
@@ -59,9 +65,16 @@ impl Reply {
 /// Sends what the socket takes, without raising `SIGPIPE`.
 fn send(stream: &UnixStream, bytes: &[u8], flags: i32) -> Option<usize> {
     // SAFETY: the descriptor is open and the bytes are readable.
-    unsafe { libc::send(stream.as_raw_fd(), bytes.as_ptr().cast(), bytes.len(), flags | libc::MSG_NOSIGNAL) }
-        .try_into()
-        .ok()
+    unsafe {
+        libc::send(
+            stream.as_raw_fd(),
+            bytes.as_ptr().cast(),
+            bytes.len(),
+            flags | libc::MSG_NOSIGNAL,
+        )
+    }
+    .try_into()
+    .ok()
 }
 
 impl Client {
@@ -73,14 +86,21 @@ impl Client {
         if backlog.is_none() && !message.is_empty() {
             *backlog = self.stream.try_clone().ok().map(start_writer);
         }
-        backlog.iter().zip([message]).for_each(|(writer, message)| _ = writer.send(message));
+        backlog
+            .iter()
+            .zip([message])
+            .for_each(|(writer, message)| _ = writer.send(message));
     }
 }
 
 fn start_writer(mut stream: UnixStream) -> Sender<Vec<u8>> {
     let (sender, messages) = channel::<Vec<u8>>();
     spawn("flan-writer", move || {
-        if messages.iter().try_for_each(|message| stream.write_all(&message)).is_err() {
+        if messages
+            .iter()
+            .try_for_each(|message| stream.write_all(&message))
+            .is_err()
+        {
             stream.shutdown(Shutdown::Both).ok();
         }
     });
@@ -94,7 +114,10 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        std::thread::Builder::new().name(name.into()).spawn(work).ok();
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(work)
+            .ok();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
     }
 }
@@ -111,18 +134,28 @@ pub fn dispose(garbage: impl Send + 'static) {
 
 pub fn broadcast(event: &Event) {
     let message = wire::frame(None, event);
-    lock(&CLIENTS).attached.iter().for_each(|client| client.send(message.clone()));
+    lock(&CLIENTS)
+        .attached
+        .iter()
+        .for_each(|client| client.send(message.clone()));
 }
 
 /// Tells every client, and each that attaches later, that the program has stopped, parked or resumed.
 pub fn announce(event: Event) {
     let (mut clients, message) = (lock(&CLIENTS), wire::frame(None, &event));
-    clients.attached.iter().for_each(|client| client.send(message.clone()));
+    clients
+        .attached
+        .iter()
+        .for_each(|client| client.send(message.clone()));
     clients.state = Some(event).filter(|event| *event != Event::Resumed {});
 }
 
 pub fn tell_oldest(event: &Event) {
-    lock(&CLIENTS).attached.iter().take(1).for_each(|client| client.send(wire::frame(None, event)));
+    lock(&CLIENTS)
+        .attached
+        .iter()
+        .take(1)
+        .for_each(|client| client.send(wire::frame(None, event)));
 }
 
 pub fn has_client() -> bool {
@@ -156,11 +189,23 @@ pub fn listen(path: &Path) -> io::Result<()> {
 }
 
 fn is_own_user(stream: &UnixStream) -> bool {
-    let (mut peer, mut size) =
-        (libc::ucred { pid: 0, uid: u32::MAX, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
+    let (mut peer, mut size) = (
+        libc::ucred {
+            pid: 0,
+            uid: u32::MAX,
+            gid: 0,
+        },
+        size_of::<libc::ucred>() as libc::socklen_t,
+    );
     // SAFETY: the buffer has the size given.
     unsafe {
-        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+        libc::getsockopt(
+            stream.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &mut size,
+        )
     };
     peer.uid == wire::user()
 }
@@ -168,7 +213,10 @@ fn is_own_user(stream: &UnixStream) -> bool {
 /// Serves one connection until it closes or sends something that is not a request.
 fn serve(stream: UnixStream) {
     stream.set_write_timeout(Some(WRITE_TIMEOUT)).ok();
-    let client = Arc::new(Client { stream, backlog: Mutex::new(None) });
+    let client = Arc::new(Client {
+        stream,
+        backlog: Mutex::new(None),
+    });
     let mut reader = BufReader::with_capacity(1 << 16, &client.stream);
     while let Ok(body) = wire::read(&mut reader)
         && let Ok(request) = serde_json::from_slice::<Request>(&body)
@@ -176,11 +224,15 @@ fn serve(stream: UnixStream) {
         let id = if let Request::Redefine(_) = request {
             None
         } else {
-            serde_json::from_slice(&body).ok().and_then(|envelope: Envelope| envelope.id)
+            serde_json::from_slice(&body)
+                .ok()
+                .and_then(|envelope: Envelope| envelope.id)
         };
         handle(request, Reply(client.clone(), id));
     }
-    lock(&CLIENTS).attached.retain(|other| !Arc::ptr_eq(other, &client));
+    lock(&CLIENTS)
+        .attached
+        .retain(|other| !Arc::ptr_eq(other, &client));
     client.stream.shutdown(Shutdown::Both).ok();
     cancel(&client, None);
 }
@@ -194,14 +246,17 @@ fn cancel(client: &Arc<Client>, id: Option<u64>) {
             }
             _ => true,
         });
-        if let Some((_, context, cancelled)) =
-            queue.evaluating.as_mut().filter(|evaluating| evaluating.0.is_for(client, id))
+        if let Some((_, context, cancelled)) = queue
+            .evaluating
+            .as_mut()
+            .filter(|evaluating| evaluating.0.is_for(client, id))
         {
             *cancelled = true;
             // SAFETY: the context lives until its evaluation has left the queue, whose lock is held. This reaches a
             // recursion that has no loop to poll in.
             unsafe {
-                (&raw mut (*(*context as *mut flan_protocol::abi::Context)).stack_limit).write_volatile(usize::MAX)
+                (&raw mut (*(*context as *mut flan_protocol::abi::Context)).stack_limit)
+                    .write_volatile(usize::MAX)
             };
         }
     });
@@ -217,13 +272,24 @@ fn handle(request: Request, reply: Reply) {
     match request {
         Request::Status {} => {
             let root = program().manifest.origin.root.clone();
-            reply.send(Ok(Status { pid: std::process::id(), root, state: state().into() }));
+            reply.send(Ok(Status {
+                pid: std::process::id(),
+                root,
+                state: state().into(),
+            }));
         }
         Request::Attach {} => {
             // Both locks, so that no event falls between the reply and the first broadcast.
             let (program, mut clients) = (program(), lock(&CLIENTS));
-            reply.send(Ok(Attached { manifest: program.manifest.clone(), state: clients.state.clone() }));
-            if !clients.attached.iter().any(|client| Arc::ptr_eq(client, &reply.0)) {
+            reply.send(Ok(Attached {
+                manifest: program.manifest.clone(),
+                state: clients.state.clone(),
+            }));
+            if !clients
+                .attached
+                .iter()
+                .any(|client| Arc::ptr_eq(client, &reply.0))
+            {
                 clients.attached.push(reply.0);
             }
             ATTACHED.notify_all();
@@ -232,23 +298,42 @@ fn handle(request: Request, reply: Reply) {
             let (id, loading) = (patch.id, Loading::start());
             match code::load_patch(*patch) {
                 Ok(loaded) => jobs::submit(|queue| queue.add_patch(Box::new(loaded), loading)),
-                Err(verdict) => {
-                    reply.0.send(wire::frame(None, &Event::Redefined(Outcome { id, verdict, ..Outcome::default() })))
-                }
+                Err(verdict) => reply.0.send(wire::frame(
+                    None,
+                    &Event::Redefined(Outcome {
+                        id,
+                        verdict,
+                        ..Outcome::default()
+                    }),
+                )),
             }
         }
         Request::Optimise { code, sources } => {
             let (generation, loading) = (program().manifest.generation, Loading::start());
             if let Ok(loaded) = code::load(code, &[], &Default::default(), true) {
-                jobs::submit(|queue| queue.add_offer(Offer { loaded, sources, generation }, loading));
+                jobs::submit(|queue| {
+                    queue.add_offer(
+                        Offer {
+                            loaded,
+                            sources,
+                            generation,
+                        },
+                        loading,
+                    )
+                });
             }
         }
         Request::Hint(hint) => {
             let hints = &mut program().hints;
             // A name changed twice between saves.
-            let chained = hints.iter().filter(|earlier| earlier.owner == hint.owner && earlier.new == hint.old);
+            let chained = hints
+                .iter()
+                .filter(|earlier| earlier.owner == hint.owner && earlier.new == hint.old);
             let chained: Vec<_> = chained
-                .map(|earlier| flan_protocol::messages::Rename { new: hint.new.clone(), ..earlier.clone() })
+                .map(|earlier| flan_protocol::messages::Rename {
+                    new: hint.new.clone(),
+                    ..earlier.clone()
+                })
                 .collect();
             hints.extend(chained.into_iter().chain([hint]));
             hints.drain(..hints.len().saturating_sub(MAX_HINTS));

@@ -36,8 +36,12 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
     // SAFETY: no other thread exists, and the root context is zeroed.
     let thread = unsafe { Thread::entered(ROOT.address()) };
     // SAFETY: no other thread exists. What the program starts must not inherit these.
-    let [mut parks, awaits_client] = ["FLAN_PARK", "FLAN_AWAIT_CLIENT"]
-        .map(|name| (std::env::var_os(name).is_some(), unsafe { std::env::remove_var(name) }).0);
+    let [mut parks, awaits_client] = ["FLAN_PARK", "FLAN_AWAIT_CLIENT"].map(|name| {
+        (std::env::var_os(name).is_some(), unsafe {
+            std::env::remove_var(name)
+        })
+            .0
+    });
     // The kernel puts the array of arguments above every frame.
     prepare_stacks(arguments);
     thread.enter();
@@ -48,7 +52,9 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
     match listen() {
         Ok(()) if awaits_client => server::await_client(),
         Ok(()) => {}
-        Err(error) => eprintln!("this program will take no saves, since it cannot make its socket: {error}"),
+        Err(error) => {
+            eprintln!("this program will take no saves, since it cannot make its socket: {error}")
+        }
     }
     loop {
         let status = run(thread, [count as usize, arguments, 0]);
@@ -62,41 +68,57 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
 }
 
 fn prepare_stacks(top: usize) {
-    let mut limit = libc::rlimit { rlim_cur: 8 << 20, rlim_max: 8 << 20 };
+    let mut limit = libc::rlimit {
+        rlim_cur: 8 << 20,
+        rlim_max: 8 << 20,
+    };
     // SAFETY: both take a valid `rlimit`. The main thread's stack grows up to whatever the limit is at the time.
     unsafe {
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
         libc::setrlimit(
             libc::RLIMIT_STACK,
-            &libc::rlimit { rlim_cur: limit.rlim_cur.max(STACK_BYTES).min(limit.rlim_max), ..limit },
+            &libc::rlimit {
+                rlim_cur: limit.rlim_cur.max(STACK_BYTES).min(limit.rlim_max),
+                ..limit
+            },
         );
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
     }
     // The arguments and the environment count against the limit too.
     let size = limit.rlim_cur.min(MOST_STACK_BYTES) as usize / 16 * 15;
-    let spare = memory::map(FAULT_STACK_BYTES).map_or(0..0, |start| start..start + FAULT_STACK_BYTES);
+    let spare =
+        memory::map(FAULT_STACK_BYTES).map_or(0..0, |start| start..start + FAULT_STACK_BYTES);
     faults::catch(&thread::STACKS.get_or_init(|| [top - size..top, spare])[1]);
 }
 
 fn install_first_patch(thread: Thread) -> Result<(), String> {
     // SAFETY: the executable defines it as text that ends in a NUL.
     let text = unsafe { CStr::from_ptr(&raw const flan_first_patch) };
-    let patch: Patch = serde_json::from_slice(text.to_bytes()).map_err(|error| error.to_string())?;
+    let patch: Patch =
+        serde_json::from_slice(text.to_bytes()).map_err(|error| error.to_string())?;
     {
         let mut program = program();
-        let names = patch
-            .code
-            .imports
-            .iter()
-            .filter_map(|import| if let Symbol::C(name) = import { Some(name.clone()) } else { None });
+        let names = patch.code.imports.iter().filter_map(|import| {
+            if let Symbol::C(name) = import {
+                Some(name.clone())
+            } else {
+                None
+            }
+        });
         let table = &raw const flan_c_functions as usize;
-        program.linked = names.enumerate().map(|(index, name)| (name, thread.memory.read(table + 8 * index))).collect();
+        program.linked = names
+            .enumerate()
+            .map(|(index, name)| (name, thread.memory.read(table + 8 * index)))
+            .collect();
         program.manifest.origin = patch.origin.clone();
     }
-    let verdict = code::load_patch(patch).map(|loaded| match code::install(thread, Box::new(loaded), None) {
-        Attempt::Done(outcome, _) => outcome.verdict,
-        Attempt::Waiting(_) => Verdict::Outdated,
-    });
+    let verdict =
+        code::load_patch(patch).map(
+            |loaded| match code::install(thread, Box::new(loaded), None) {
+                Attempt::Done(outcome, _) => outcome.verdict,
+                Attempt::Waiting(_) => Verdict::Outdated,
+            },
+        );
     match verdict.unwrap_or_else(|verdict| verdict) {
         Verdict::Refused(refusal) => Err(refusal.reason),
         _ => Ok(()),
@@ -108,11 +130,18 @@ fn listen() -> std::io::Result<()> {
         if remove_socket() {
             // A client may act on the news before `exit` gets round to this.
             crate::debug::flush_output();
-            server::broadcast(&Event::Exited { status: Some(status & 0xff) });
+            server::broadcast(&Event::Exited {
+                status: Some(status & 0xff),
+            });
         }
     }
     let path = wire::own_socket()?;
-    SOCKET.set((CString::new(path.as_os_str().as_bytes())?, std::process::id())).ok();
+    SOCKET
+        .set((
+            CString::new(path.as_os_str().as_bytes())?,
+            std::process::id(),
+        ))
+        .ok();
     // SAFETY: the function takes these arguments, and ignores the second.
     unsafe { on_exit(exiting, std::ptr::null_mut()) };
     server::listen(&path)?;
@@ -139,7 +168,8 @@ fn run(thread: Thread, arguments: [usize; 3]) -> Option<i32> {
         code::run_initialisers(thread);
         let entry = program().cells.get(ENTRY).map(|cell| cell.stub());
         if let Some(entry) = entry.filter(|_| !thread.is_transferring()) {
-            status = Some(thread.call(entry, arguments) as i32).filter(|_| !thread.is_transferring());
+            status =
+                Some(thread.call(entry, arguments) as i32).filter(|_| !thread.is_transferring());
         }
     });
     clear(thread);
@@ -162,18 +192,18 @@ fn park(thread: Thread, status: Option<i32>) {
             jobs::retry_waiting(thread, None);
             while !is_asked && let Some(command) = jobs::next_command(thread, true) {
                 match command {
-                    Command::Park => {
-                        std::mem::take(&mut jobs::queue().parking).iter().for_each(|reply| reply.send(Ok(())))
-                    }
+                    Command::Park => std::mem::take(&mut jobs::queue().parking)
+                        .iter()
+                        .for_each(|reply| reply.send(Ok(()))),
                     Command::Rerun(reset, reply) => {
                         reset.then(|| reset_globals(thread, None));
                         is_asked = true;
                         server::announce(Event::Resumed {});
                         reply.send(Ok(()));
                     }
-                    Command::Locals(_, reply) | Command::Restart(.., reply) | Command::Apply(.., reply) => {
-                        reply.fail("the program is parked, not stopped")
-                    }
+                    Command::Locals(_, reply)
+                    | Command::Restart(.., reply)
+                    | Command::Apply(.., reply) => reply.fail("the program is parked, not stopped"),
                 }
             }
         });
@@ -185,10 +215,25 @@ fn park(thread: Thread, status: Option<i32>) {
 pub fn reset_globals(thread: Thread, only: Option<&Key>) {
     let mut program = program();
     let is_chosen = |key: &&Key| only.map_or(!is_library(key), |only| only == *key);
-    for global in program.manifest.globals.keys().filter(is_chosen).filter_map(|key| program.globals.get(key)) {
-        thread.memory.zero(global.storage.address(), global.storage.size);
+    for global in program
+        .manifest
+        .globals
+        .keys()
+        .filter(is_chosen)
+        .filter_map(|key| program.globals.get(key))
+    {
+        thread
+            .memory
+            .zero(global.storage.address(), global.storage.size);
     }
-    let keys: Vec<Key> = program.manifest.initialised.iter().rev().filter(is_chosen).cloned().collect();
+    let keys: Vec<Key> = program
+        .manifest
+        .initialised
+        .iter()
+        .rev()
+        .filter(is_chosen)
+        .cloned()
+        .collect();
     program.uninitialised.retain(|key| !keys.contains(key));
     program.uninitialised.extend(keys);
 }

@@ -78,9 +78,14 @@ impl<'a> Frame<'a> {
         match self.description().locals[local].home {
             Home::Record(offset) => Some(self.record + offset as usize),
             Home::Indirect(offset) => Some(thread.memory.read(self.record + offset as usize)),
-            Home::Boxed(place) => {
-                Some(resume::call_of(thread, self)?.boxes.borrow().get(place as usize)?.storage.address())
-            }
+            Home::Boxed(place) => Some(
+                resume::call_of(thread, self)?
+                    .boxes
+                    .borrow()
+                    .get(place as usize)?
+                    .storage
+                    .address(),
+            ),
         }
     }
 }
@@ -132,10 +137,13 @@ impl Thread {
 
     /// Runs code that the program did not call, and whose errors are not the program's to handle.
     pub fn without_handlers(self, run: impl FnOnce()) {
-        let saved = [offset!(Context.handlers), offset!(Context.restarts)].map(|field| (field, self.get(field)));
+        let saved = [offset!(Context.handlers), offset!(Context.restarts)]
+            .map(|field| (field, self.get(field)));
         saved.iter().for_each(|&(field, _)| self.set(field, 0));
         run();
-        saved.iter().for_each(|&(field, value)| self.set(field, value));
+        saved
+            .iter()
+            .for_each(|&(field, value)| self.set(field, value));
     }
 
     /// Makes this context the thread's innermost, until [`Thread::leave`].
@@ -145,7 +153,9 @@ impl Thread {
         self.set(offset!(Context.stack_limit), self.stack_limit());
         if outer == 0 && !is_main() {
             while OTHERS
-                .fetch_update(Ordering::Acquire, Ordering::Relaxed, |count| (count < EXCLUDED).then_some(count + 1))
+                .fetch_update(Ordering::Acquire, Ordering::Relaxed, |count| {
+                    (count < EXCLUDED).then_some(count + 1)
+                })
                 .is_err()
             {
                 std::thread::yield_now();
@@ -162,22 +172,30 @@ impl Thread {
 
     /// The same thread with another context, which must be zeroed memory that outlives its use.
     pub fn with_context(self, context: &Storage) -> Thread {
-        Thread { context: context.address(), ..self }
+        Thread {
+            context: context.address(),
+            ..self
+        }
     }
 
     fn stack(self) -> Option<&'static Range<usize>> {
-        STACKS.get()?.iter().find(|stack| (stack.start.saturating_sub(RESERVE)..stack.end).contains(&self.entered_at))
+        STACKS.get()?.iter().find(|stack| {
+            (stack.start.saturating_sub(RESERVE)..stack.end).contains(&self.entered_at)
+        })
     }
 
     /// After an overflow, evaluations and defers run on the reserve, where every call is checked by the agent.
     pub fn stack_limit(self) -> usize {
         self.stack().map_or(0, |stack| {
-            Some(stack.start + RESERVE).filter(|&limit| limit < self.entered_at).unwrap_or(usize::MAX)
+            Some(stack.start + RESERVE)
+                .filter(|&limit| limit < self.entered_at)
+                .unwrap_or(usize::MAX)
         })
     }
 
     pub fn is_out_of_reserve(self) -> bool {
-        self.stack().is_some_and(|stack| self.entered_at < stack.start + RESERVE / 2)
+        self.stack()
+            .is_some_and(|stack| self.entered_at < stack.start + RESERVE / 2)
     }
 
     /// Every word of the stack that may be a return address.
@@ -186,16 +204,30 @@ impl Thread {
         let interrupted = STACKS
             .get()
             .filter(|_| FAULTED_AT.get() != 0)
-            .map(|stacks| FAULTED_AT.get().clamp(stacks[0].start, stacks[0].end) & !7..stacks[0].end);
-        own.into_iter()
-            .chain(interrupted)
-            .flat_map(move |range| self.memory.slice::<usize>(range.start, range.len() / 8).iter().copied())
+            .map(|stacks| {
+                FAULTED_AT.get().clamp(stacks[0].start, stacks[0].end) & !7..stacks[0].end
+            });
+        own.into_iter().chain(interrupted).flat_map(move |range| {
+            self.memory
+                .slice::<usize>(range.start, range.len() / 8)
+                .iter()
+                .copied()
+        })
     }
 
     fn frame<'a>(self, record: usize, is_reachable: bool) -> Frame<'a> {
-        let (version, part, site) =
-            Version::of_site(self.memory, self.memory.read(record + offset!(FrameRecord.site) as usize));
-        Frame { record, version, part, site, is_reachable }
+        let (version, part, site) = Version::of_site(
+            self.memory,
+            self.memory
+                .read(record + offset!(FrameRecord.site) as usize),
+        );
+        Frame {
+            record,
+            version,
+            part,
+            site,
+            is_reachable,
+        }
     }
 
     pub fn innermost<'a>(self) -> Option<Frame<'a>> {
@@ -205,12 +237,16 @@ impl Thread {
     /// The frames of the user's code, innermost first, through callbacks and evaluations.
     pub fn frames<'a>(self) -> Vec<Frame<'a>> {
         let follow = |field: u32| {
-            move |&address: &usize| Some(self.memory.read(address + field as usize)).filter(|&next| next != 0)
+            move |&address: &usize| {
+                Some(self.memory.read(address + field as usize)).filter(|&next| next != 0)
+            }
         };
         let mut frames = Vec::new();
         for context in std::iter::successors(Some(self.context), follow(offset!(Context.outer))) {
-            let records =
-                std::iter::successors(follow(offset!(Context.top))(&context), follow(offset!(FrameRecord.parent)));
+            let records = std::iter::successors(
+                follow(offset!(Context.top))(&context),
+                follow(offset!(FrameRecord.parent)),
+            );
             frames.extend(
                 records
                     .map(|record| self.frame(record, context == self.context))
@@ -262,7 +298,9 @@ pub fn is_resting() -> bool {
 pub fn sample(mut visit: impl FnMut(usize)) {
     const DEPTH: usize = 3;
     let mut record = root_field(offset!(Context.top)).load(Ordering::Relaxed);
-    let Some([stack, _]) = STACKS.get().filter(|_| !is_resting()) else { return };
+    let Some([stack, _]) = STACKS.get().filter(|_| !is_resting()) else {
+        return;
+    };
     for _ in 0..DEPTH {
         if !(stack.start..stack.end - 16).contains(&record) || !record.is_multiple_of(8) {
             return;

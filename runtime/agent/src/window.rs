@@ -17,13 +17,23 @@ fn attendant() -> Option<Attend> {
         return None;
     }
     // SAFETY: the name ends in a NUL, whoever defines it gives it this type, and null is `None`.
-    unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"flan_attend_window".as_ptr())) }
+    unsafe {
+        std::mem::transmute(libc::dlsym(
+            libc::RTLD_DEFAULT,
+            c"flan_attend_window".as_ptr(),
+        ))
+    }
 }
 
 /// Waits on the program's thread for as long as the queue `is_idle`.
-pub fn wait_while(arrived: &Condvar, is_idle: impl Fn(&mut Queue) -> bool) -> MutexGuard<'static, Queue> {
+pub fn wait_while(
+    arrived: &Condvar,
+    is_idle: impl Fn(&mut Queue) -> bool,
+) -> MutexGuard<'static, Queue> {
     let Some(attend) = attendant() else {
-        return arrived.wait_while(queue(), is_idle).unwrap_or_else(PoisonError::into_inner);
+        return arrived
+            .wait_while(queue(), is_idle)
+            .unwrap_or_else(PoisonError::into_inner);
     };
     loop {
         let since = Instant::now();

@@ -14,5 +14,8 @@ pub use symbol::{Data, Key, Symbol};
 
 /// How messages name a file: from `folder` if it is inside that.
 pub fn shorten(path: &std::path::Path, folder: &std::path::Path) -> String {
-    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+    path.strip_prefix(folder)
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }

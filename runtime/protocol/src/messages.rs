@@ -23,7 +23,10 @@ pub enum Request {
     Redefine(Box<Patch>),
     /// Offers faster code for a unit, which was made from these versions of it and of what it inlines.
     #[serde(rename = "flan/optimise")]
-    Optimise { code: Code, sources: Vec<(Key, u64)> },
+    Optimise {
+        code: Code,
+        sources: Vec<(Key, u64)>,
+    },
     #[serde(rename = "flan/hint")]
     Hint(Rename),
     /// Replies with a [`Variable`] for each expression.
@@ -131,7 +134,10 @@ pub struct Refusal {
 
 impl From<String> for Refusal {
     fn from(reason: String) -> Refusal {
-        Refusal { reason, ..Refusal::default() }
+        Refusal {
+            reason,
+            ..Refusal::default()
+        }
     }
 }
 

@@ -147,29 +147,55 @@ impl Manifest {
             self.types.remove(key);
         }
         for unit in &patch.code.units {
-            self.units.insert(unit.description.key.clone(), (unit.description.fingerprint, unit.places_hash));
+            self.units.insert(
+                unit.description.key.clone(),
+                (unit.description.fingerprint, unit.places_hash),
+            );
         }
         for (key, _, hash) in &patch.moved {
-            self.units.entry(key.clone()).and_modify(|unit| unit.1 = *hash);
+            self.units
+                .entry(key.clone())
+                .and_modify(|unit| unit.1 = *hash);
         }
         for (file, lines) in &patch.lines {
             let known = self.lines.entry(file.clone()).or_default();
             // Line 0 says that the form is gone.
             lines.iter().for_each(|(form, line)| {
-                _ = if *line == 0 { known.remove(form) } else { known.insert(form.clone(), *line) }
+                _ = if *line == 0 {
+                    known.remove(form)
+                } else {
+                    known.insert(form.clone(), *line)
+                }
             });
         }
-        self.types.extend(patch.types.iter().map(|description| (description.key.clone(), description.clone())));
+        self.types.extend(
+            patch
+                .types
+                .iter()
+                .map(|description| (description.key.clone(), description.clone())),
+        );
         self.globals.extend(patch.globals.iter().cloned());
-        self.links.extend(patch.links.iter().map(|link| (link.name.clone(), link.hash)));
-        patch.initialised.iter().for_each(|order| self.initialised.clone_from(order));
-        patch.overlays.iter().for_each(|overlays| self.overlays.clone_from(overlays));
+        self.links.extend(
+            patch
+                .links
+                .iter()
+                .map(|link| (link.name.clone(), link.hash)),
+        );
+        patch
+            .initialised
+            .iter()
+            .for_each(|order| self.initialised.clone_from(order));
+        patch
+            .overlays
+            .iter()
+            .for_each(|overlays| self.overlays.clone_from(overlays));
     }
 }
 
 /// Whether a key names something of the library's. Its type arguments may still be the user's.
 pub fn is_library(key: &str) -> bool {
-    split_key(key).is_some_and(|(_, file, _)| file.starts_with("core:") || file.starts_with("vendor:"))
+    split_key(key)
+        .is_some_and(|(_, file, _)| file.starts_with("core:") || file.starts_with("vendor:"))
 }
 
 /// The name and the quoted file at the start of the key of a function, a global or a named type, and the rest of it.
@@ -181,5 +207,9 @@ pub fn split_key(key: &str) -> Option<(&str, &str, &str)> {
         is_escaped = c == '\\' && !is_escaped;
         is_end
     })?;
-    Some((before.rsplit([' ', '(', '[']).next()?, &after[..end], &after[end + 1..]))
+    Some((
+        before.rsplit([' ', '(', '[']).next()?,
+        &after[..end],
+        &after[end + 1..],
+    ))
 }

@@ -50,7 +50,10 @@ pub struct Data {
 impl Data {
     /// Read-only bytes.
     pub fn of(bytes: impl Into<Vec<u8>>) -> Data {
-        Data { bytes: bytes.into(), ..Data::default() }
+        Data {
+            bytes: bytes.into(),
+            ..Data::default()
+        }
     }
 
     pub fn push_word(&mut self, word: u64) {
@@ -80,7 +83,9 @@ impl Symbol {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Symbol)) {
         visit(self);
         if let Symbol::Data(data) = self {
-            data.pointers.iter().for_each(|(_, symbol)| symbol.walk(visit));
+            data.pointers
+                .iter()
+                .for_each(|(_, symbol)| symbol.walk(visit));
         }
     }
 }

@@ -64,7 +64,9 @@ impl Shape {
             Shape::Union(cases) => (&[], cases),
             _ => (&[], &[]),
         };
-        fields.iter().chain(cases.iter().flat_map(|case| &case.fields))
+        fields
+            .iter()
+            .chain(cases.iter().flat_map(|case| &case.fields))
     }
 
     /// The types that this one is made of or points to.
@@ -73,7 +75,9 @@ impl Shape {
             Shape::Pointer(key) | Shape::Slice(key) | Shape::Array(key, _) => Some(key),
             _ => None,
         };
-        element.into_iter().chain(self.fields().map(|field| &field.ty))
+        element
+            .into_iter()
+            .chain(self.fields().map(|field| &field.ty))
     }
 }
 

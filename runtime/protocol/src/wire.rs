@@ -40,18 +40,37 @@ pub fn frame(id: Option<u64>, content: &impl Serialize) -> Vec<u8> {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<u64>,
     }
-    let body = serde_json::to_vec(&Message { jsonrpc: "2.0", content, id }).unwrap_or_default();
-    [format!("Content-Length: {}\r\n\r\n", body.len()).as_bytes(), &body].concat()
+    let body = serde_json::to_vec(&Message {
+        jsonrpc: "2.0",
+        content,
+        id,
+    })
+    .unwrap_or_default();
+    [
+        format!("Content-Length: {}\r\n\r\n", body.len()).as_bytes(),
+        &body,
+    ]
+    .concat()
 }
 
 /// The reply to the request `id`.
 pub fn frame_reply(id: u64, reply: Result<impl Serialize, String>) -> Vec<u8> {
     const REQUEST_FAILED: i32 = -32803;
-    let envelope =
-        match reply.and_then(|value| serde_json::value::to_raw_value(&value).map_err(|error| error.to_string())) {
-            Ok(result) => Envelope { result: Some(result), ..Envelope::default() },
-            Err(message) => Envelope { error: Some(Error { code: REQUEST_FAILED, message }), ..Envelope::default() },
-        };
+    let envelope = match reply.and_then(|value| {
+        serde_json::value::to_raw_value(&value).map_err(|error| error.to_string())
+    }) {
+        Ok(result) => Envelope {
+            result: Some(result),
+            ..Envelope::default()
+        },
+        Err(message) => Envelope {
+            error: Some(Error {
+                code: REQUEST_FAILED,
+                message,
+            }),
+            ..Envelope::default()
+        },
+    };
     frame(Some(id), &envelope)
 }
 
@@ -61,7 +80,10 @@ pub fn read(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
     loop {
         let mut line = String::new();
         headers.read_line(&mut line)?;
-        match line.strip_suffix("\r\n").map(|line| (line, line.split_once(':'))) {
+        match line
+            .strip_suffix("\r\n")
+            .map(|line| (line, line.split_once(':')))
+        {
             Some(("", _)) => break,
             Some((_, Some((name, value)))) if name.eq_ignore_ascii_case("content-length") => {
                 length = value.trim().parse().ok()
@@ -70,11 +92,17 @@ pub fn read(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
             _ => return Err(io::ErrorKind::InvalidData.into()),
         }
     }
-    let length: u64 = length.filter(|&length| length <= MAX_MESSAGE_BYTES).ok_or(io::ErrorKind::InvalidData)?;
+    let length: u64 = length
+        .filter(|&length| length <= MAX_MESSAGE_BYTES)
+        .ok_or(io::ErrorKind::InvalidData)?;
     // Memory is taken as the bytes arrive, not on the header's word.
     let mut body = Vec::with_capacity(length.min(1 << 16) as usize);
     reader.take(length).read_to_end(&mut body)?;
-    if body.len() as u64 == length { Ok(body) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    if body.len() as u64 == length {
+        Ok(body)
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }
 
 pub fn user() -> u32 {
@@ -84,18 +112,27 @@ pub fn user() -> u32 {
 
 /// Where sockets may be. A program uses the first; an editor may have been started with another environment.
 pub fn folders() -> Vec<PathBuf> {
-    let runtime =
-        env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute() && folder.is_dir());
-    let runtime =
-        runtime.map(|folder| folder.join("flan")).filter(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
-    let mut folders: Vec<PathBuf> = runtime.into_iter().chain([format!("/tmp/flan-{}", user()).into()]).collect();
-    folders.extend(Some(PathBuf::from(format!("/run/user/{}/flan", user()))).filter(|usual| !folders.contains(usual)));
+    let runtime = env::var_os("XDG_RUNTIME_DIR")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute() && folder.is_dir());
+    let runtime = runtime
+        .map(|folder| folder.join("flan"))
+        .filter(|folder| folder.as_os_str().len() <= MAX_FOLDER_BYTES);
+    let mut folders: Vec<PathBuf> = runtime
+        .into_iter()
+        .chain([format!("/tmp/flan-{}", user()).into()])
+        .collect();
+    folders.extend(
+        Some(PathBuf::from(format!("/run/user/{}/flan", user())))
+            .filter(|usual| !folders.contains(usual)),
+    );
     folders
 }
 
 /// Whether only this user can enter `folder`.
 fn is_private(folder: &Path) -> bool {
-    fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir() && found.uid() == user() && found.mode() & 0o077 == 0)
+    fs::symlink_metadata(folder)
+        .is_ok_and(|found| found.is_dir() && found.uid() == user() && found.mode() & 0o077 == 0)
 }
 
 /// Where this process is to listen.
@@ -105,14 +142,22 @@ pub fn own_socket() -> io::Result<PathBuf> {
         is_private(folder)
     });
     Ok(socket(
-        &usable.ok_or_else(|| io::Error::other(format!("{} is not a private folder", folders()[0].display())))?,
+        &usable.ok_or_else(|| {
+            io::Error::other(format!(
+                "{} is not a private folder",
+                folders()[0].display()
+            ))
+        })?,
         std::process::id(),
     ))
 }
 
 /// Where the process `pid` may be listening.
 pub fn sockets(pid: u32) -> impl Iterator<Item = PathBuf> {
-    folders().into_iter().filter(|folder| is_private(folder)).map(move |folder| socket(&folder, pid))
+    folders()
+        .into_iter()
+        .filter(|folder| is_private(folder))
+        .map(move |folder| socket(&folder, pid))
 }
 
 pub fn socket(folder: &Path, pid: u32) -> PathBuf {

@@ -11,7 +11,13 @@ impl Checker<'_> {
     /// A function with an open variable for each of its type parameters.
     pub(super) fn callee(&mut self, def: Def, at: Pos) -> Callee {
         let generics = &signature(self.db, def).generics;
-        Callee { def, types: generics.iter().map(|_| self.variable(Constraint::Required(at))).collect() }
+        Callee {
+            def,
+            types: generics
+                .iter()
+                .map(|_| self.variable(Constraint::Required(at)))
+                .collect(),
+        }
     }
 
     pub(super) fn call(&mut self, item: Item, form: &Form, want: Want) -> ExprId {
@@ -20,17 +26,27 @@ impl Checker<'_> {
         let parameters = signature.written_parameters();
         if signature.body_start.is_none() {
             self.check_loosely(forms);
-            self.names.report.add(crate::diagnostics::Problem::consequence(
-                Code::Syntax,
-                head.at,
-                "this function's signature is wrong",
-            ));
+            self.names
+                .report
+                .add(crate::diagnostics::Problem::consequence(
+                    Code::Syntax,
+                    head.at,
+                    "this function's signature is wrong",
+                ));
             return self.wrong(form.at);
-        } else if forms.len() < parameters.len() || forms.len() > parameters.len() && !signature.variadic {
+        } else if forms.len() < parameters.len()
+            || forms.len() > parameters.len() && !signature.variadic
+        {
             self.check_loosely(forms);
-            let wanted =
-                format!("{}{}", if signature.variadic { "at least " } else { "" }, count(parameters.len(), "argument"));
-            let names: String = parameters.iter().map(|parameter| format!(" {}", parameter.symbol.name)).collect();
+            let wanted = format!(
+                "{}{}",
+                if signature.variadic { "at least " } else { "" },
+                count(parameters.len(), "argument")
+            );
+            let names: String = parameters
+                .iter()
+                .map(|parameter| format!(" {}", parameter.symbol.name))
+                .collect();
             return self.wrong_count(form, &wanted, &format!("({head}{names})"));
         } else if item.kind == ItemKind::Extern {
             let function = self.c_function(item.def, head.at);
@@ -54,17 +70,26 @@ impl Checker<'_> {
         if want == Want::Nothing
             && self.warns
             && form.at.via.is_none()
-            && self.shallow(result).arguments_of(known(self.db).result).is_some()
+            && self
+                .shallow(result)
+                .arguments_of(known(self.db).result)
+                .is_some()
         {
-            let problem =
-                self.names.report.warn(Code::IgnoredResult, form.at, "this `Result` is dropped, and any error with it");
+            let problem = self.names.report.warn(
+                Code::IgnoredResult,
+                form.at,
+                "this `Result` is dropped, and any error with it",
+            );
             problem.help("pass an error on with `try`, handle it with `match`, or drop it with `(let [_ …])`");
         }
         self.add(ExprKind::Call(callee, arguments), result, form.at)
     }
 
     fn argument(&mut self, form: &Form, ty: Ty) -> ExprId {
-        if matches!(self.shallow(ty).kind(), TyKind::Function(Convention::Closure, ..)) {
+        if matches!(
+            self.shallow(ty).kind(),
+            TyKind::Function(Convention::Closure, ..)
+        ) {
             self.allowed = Allowed::Captures;
         }
         self.expr(form, Want::Type(ty))
@@ -78,7 +103,13 @@ impl Checker<'_> {
         id
     }
 
-    fn place_argument(&mut self, form: &Form, target: Ty, mode: ParameterMode, word: &str) -> ExprId {
+    fn place_argument(
+        &mut self,
+        form: &Form,
+        target: Ty,
+        mode: ParameterMode,
+        word: &str,
+    ) -> ExprId {
         let place = self.through_pointer(form);
         let mut place = self.coerce(place, target);
         if self.type_of(place).is_silent() {
@@ -113,9 +144,9 @@ impl Checker<'_> {
             }
             _ if ty.is_silent() => {}
             _ => {
-                let hides = head
-                    .symbol()
-                    .filter(|&symbol| self.find_local(symbol).is_some() && self.names.peek(symbol).is_ok());
+                let hides = head.symbol().filter(|&symbol| {
+                    self.find_local(symbol).is_some() && self.names.peek(symbol).is_ok()
+                });
                 let help = match hides {
                     Some(symbol) => {
                         format!("the local `{}` hides the function of that name; rename the local", symbol.name)
@@ -123,13 +154,20 @@ impl Checker<'_> {
                     None if ty.element(self.db).is_some() => "index it with `(at xs i)`".into(),
                     None => "a list calls its first form; remove the brackets, or write an array with `[…]`".into(),
                 };
-                let message = format!("only a function can be called, but this is {}", self.describe(ty));
+                let message = format!(
+                    "only a function can be called, but this is {}",
+                    self.describe(ty)
+                );
                 self.error(Code::TypeMismatch, head.at, message).help(help);
                 self.unify(ty, Ty::ERROR);
             }
         }
         self.check_loosely(forms);
-        if ty == Ty::NEVER { function } else { self.wrong(form.at) }
+        if ty == Ty::NEVER {
+            function
+        } else {
+            self.wrong(form.at)
+        }
     }
 
     /// Checks the arguments of a call of a function value. Any beyond its parameters are variadic.
@@ -137,14 +175,26 @@ impl Checker<'_> {
         let TyKind::Function(convention, parameters, result) = self.type_of(function).kind() else {
             return self.wrong(form.at);
         };
-        let arguments = form.children()[1..].iter().enumerate().map(|(index, form)| match parameters.get(index) {
-            Some(&ty) if *convention == Convention::C && ty == Ty::CSTRING && form.string().is_none() => {
-                let id = self.expr(form, Want::Any);
-                if self.type_of(id) == Ty::STRING { id } else { self.coerce(id, ty) }
-            }
-            Some(&ty) => self.argument(form, ty),
-            None => self.variadic_argument(form),
-        });
+        let arguments =
+            form.children()[1..]
+                .iter()
+                .enumerate()
+                .map(|(index, form)| match parameters.get(index) {
+                    Some(&ty)
+                        if *convention == Convention::C
+                            && ty == Ty::CSTRING
+                            && form.string().is_none() =>
+                    {
+                        let id = self.expr(form, Want::Any);
+                        if self.type_of(id) == Ty::STRING {
+                            id
+                        } else {
+                            self.coerce(id, ty)
+                        }
+                    }
+                    Some(&ty) => self.argument(form, ty),
+                    None => self.variadic_argument(form),
+                });
         let arguments = arguments.collect();
         self.add(ExprKind::CallValue(function, arguments), *result, form.at)
     }

@@ -26,15 +26,29 @@ impl Checker<'_> {
                 ));
             }
         }
-        Ok(self.add(ExprKind::Signal { condition, is_error }, if is_error { Ty::NEVER } else { Ty::UNIT }, form.at))
+        Ok(self.add(
+            ExprKind::Signal {
+                condition,
+                is_error,
+            },
+            if is_error { Ty::NEVER } else { Ty::UNIT },
+            form.at,
+        ))
     }
 
     /// The type, the name and the body of `(Type [c] body…)`.
     fn handler_clause<'f>(&mut self, form: &'f Form) -> Option<(Ty, &'f Form, &'f [Form])> {
-        let Some([head, list, body @ ..]) =
-            form.list().filter(|parts| parts.get(1).and_then(Form::vector).is_some_and(|names| names.len() == 1))
-        else {
-            self.malformed(form, "a condition's type, one name in brackets and a body", "(Missing [c] …)");
+        let Some([head, list, body @ ..]) = form.list().filter(|parts| {
+            parts
+                .get(1)
+                .and_then(Form::vector)
+                .is_some_and(|names| names.len() == 1)
+        }) else {
+            self.malformed(
+                form,
+                "a condition's type, one name in brackets and a body",
+                "(Missing [c] …)",
+            );
             return None;
         };
         let mut ty = self.names.ty(head);
@@ -44,7 +58,10 @@ impl Checker<'_> {
             self.error(
                 Code::TypeMismatch,
                 head.at,
-                format!("a condition is a struct, but this is `{}`", ty.show(self.db)),
+                format!(
+                    "a condition is a struct, but this is `{}`",
+                    ty.show(self.db)
+                ),
             );
             ty = Ty::ERROR;
         }
@@ -53,30 +70,70 @@ impl Checker<'_> {
 
     pub(super) fn handler_bind(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
         let Some(clauses) = form.children().get(1).and_then(Form::vector) else {
-            return Err(self.malformed(form, "handlers in brackets", "(handler-bind [(Missing [c] …)] …)"));
+            return Err(self.malformed(
+                form,
+                "handlers in brackets",
+                "(handler-bind [(Missing [c] …)] …)",
+            ));
         };
         let mut handlers = Vec::new();
         let history = self.history;
         for clause in clauses {
-            let Some((ty, name, body)) = self.handler_clause(clause) else { continue };
-            let symbol = self.names.binder(name).unwrap_or_else(|| self.hidden_symbol("_"));
-            handlers.push((ty, self.part(PartKind::Handler, vec![(symbol, name.at, ty)], Ty::UNIT, clause.at, body)));
+            let Some((ty, name, body)) = self.handler_clause(clause) else {
+                continue;
+            };
+            let symbol = self
+                .names
+                .binder(name)
+                .unwrap_or_else(|| self.hidden_symbol("_"));
+            handlers.push((
+                ty,
+                self.part(
+                    PartKind::Handler,
+                    vec![(symbol, name.at, ty)],
+                    Ty::UNIT,
+                    clause.at,
+                    body,
+                ),
+            ));
         }
         self.history = history;
         let mut join = self.join(want);
         let body = self
-            .within(Region::Form(Special::HandlerBind), |this| this.block(&form.children()[2..], join.want, form.at))
+            .within(Region::Form(Special::HandlerBind), |this| {
+                this.block(&form.children()[2..], join.want, form.at)
+            })
             .0;
         self.add_branch(&mut join, body);
-        Ok(self.joined(join, ExprKind::HandlerBind { handlers: handlers.into(), body }, form.at))
+        Ok(self.joined(
+            join,
+            ExprKind::HandlerBind {
+                handlers: handlers.into(),
+                body,
+            },
+            form.at,
+        ))
     }
 
-    pub(super) fn restart_case(&mut self, special: Special, form: &Form, want: Want) -> Result<ExprId, ExprId> {
+    pub(super) fn restart_case(
+        &mut self,
+        special: Special,
+        form: &Form,
+        want: Want,
+    ) -> Result<ExprId, ExprId> {
         let [_, protected, forms @ ..] = form.children() else {
-            return Err(self.wrong_count(form, "a form and its clauses", &format!("({} (f) …)", special.name())));
+            return Err(self.wrong_count(
+                form,
+                "a form and its clauses",
+                &format!("({} (f) …)", special.name()),
+            ));
         };
         let mut join = self.join(want);
-        let body = self.within(Region::Form(special), |this| this.expr(protected, join.want)).0;
+        let body = self
+            .within(Region::Form(special), |this| {
+                this.expr(protected, join.want)
+            })
+            .0;
         self.add_branch(&mut join, body);
         let mut clauses: Vec<Clause> = Vec::new();
         for form in forms {
@@ -87,11 +144,20 @@ impl Checker<'_> {
                 self.restart_clause(form, join.want, &clauses)
             };
             self.leave_scope(scope);
-            let body = clause.as_ref().map_or_else(|| self.wrong(form.at), |clause| clause.body);
+            let body = clause
+                .as_ref()
+                .map_or_else(|| self.wrong(form.at), |clause| clause.body);
             self.add_branch(&mut join, body);
             clauses.extend(clause);
         }
-        Ok(self.joined(join, ExprKind::RestartCase { body, clauses: clauses.into() }, form.at))
+        Ok(self.joined(
+            join,
+            ExprKind::RestartCase {
+                body,
+                clauses: clauses.into(),
+            },
+            form.at,
+        ))
     }
 
     fn catch_clause(&mut self, form: &Form, want: Want) -> Option<Clause> {
@@ -107,8 +173,9 @@ impl Checker<'_> {
     }
 
     fn restart_clause(&mut self, form: &Form, want: Want, earlier: &[Clause]) -> Option<Clause> {
-        let Some((symbol, [list, rest @ ..])) =
-            form.call().filter(|(_, rest)| rest.first().is_some_and(|list| list.vector().is_some()))
+        let Some((symbol, [list, rest @ ..])) = form
+            .call()
+            .filter(|(_, rest)| rest.first().is_some_and(|list| list.vector().is_some()))
         else {
             self.malformed(
                 form,
@@ -123,15 +190,30 @@ impl Checker<'_> {
             let problem = self.error(
                 Code::DuplicateRestart,
                 at,
-                format!("this `restart-case` already offers `{name}`, so this one could never be chosen"),
+                format!(
+                    "this `restart-case` already offers `{name}`, so this one could never be chosen"
+                ),
             );
             problem.help("give it another name, or move it to a `restart-case` of its own");
         }
         let parameters = self.names.parameters(list, list.children(), Names::ty)?;
-        let parameters = parameters.iter().map(|p| self.declare(p.symbol, p.at, p.ty, LocalKind::Parameter)).collect();
-        let report = rest.first().and_then(Form::string).filter(|_| rest.len() > 1).cloned();
+        let parameters = parameters
+            .iter()
+            .map(|p| self.declare(p.symbol, p.at, p.ty, LocalKind::Parameter))
+            .collect();
+        let report = rest
+            .first()
+            .and_then(Form::string)
+            .filter(|_| rest.len() > 1)
+            .cloned();
         let body = self.block(&rest[usize::from(report.is_some())..], want, form.at);
-        Some(Clause { name, report, catches: false, parameters, body })
+        Some(Clause {
+            name,
+            report,
+            catches: false,
+            parameters,
+            body,
+        })
     }
 
     fn restart_name(&mut self, form: &Form, word: &str) -> Result<Name, ExprId> {
@@ -166,12 +248,15 @@ impl Checker<'_> {
             _ => true,
         });
         if inside.any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer))) {
-            let message =
-                "a defer cannot start a transfer: it is the cleanup that one runs, so there would be two targets";
+            let message = "a defer cannot start a transfer: it is the cleanup that one runs, so there would be two targets";
             let help = "invoke the restart after the body has ended, or move it and its `restart-case` into a function";
             return Err(self.refuse(Code::InvokeRestartInDefer, form.at, message, help));
         }
-        Ok(self.add(ExprKind::InvokeRestart { name, arguments }, Ty::NEVER, form.at))
+        Ok(self.add(
+            ExprKind::InvokeRestart { name, arguments },
+            Ty::NEVER,
+            form.at,
+        ))
     }
 
     pub(super) fn find_restart(&mut self, form: &Form) -> Result<ExprId, ExprId> {
@@ -179,7 +264,13 @@ impl Checker<'_> {
         let name = self.restart_name(form, "find-restart")?;
         let name = self.add(ExprKind::String(name.as_str().into()), Ty::STRING, form.at);
         Ok(self.add(
-            ExprKind::Call(Callee { def: known(self.db).find_restart, types: [].into() }, [name].into()),
+            ExprKind::Call(
+                Callee {
+                    def: known(self.db).find_restart,
+                    types: [].into(),
+                },
+                [name].into(),
+            ),
             Ty::BOOL,
             form.at,
         ))

@@ -14,14 +14,22 @@ impl Checker<'_> {
             Some(TyKind::Error) => Ty::ERROR,
             _ => self.variable(Constraint::Anything),
         };
-        let items = forms.iter().map(|form| self.expr(form, Want::Type(element))).collect();
-        self.add(ExprKind::Array(items), Ty::new(TyKind::Array(forms.len() as u64, self.shallow(element))), at)
+        let items = forms
+            .iter()
+            .map(|form| self.expr(form, Want::Type(element)))
+            .collect();
+        self.add(
+            ExprKind::Array(items),
+            Ty::new(TyKind::Array(forms.len() as u64, self.shallow(element))),
+            at,
+        )
     }
 
     /// A named type with an open variable for each of its type parameters.
     pub(super) fn fresh_instance(&mut self, item: Item) -> Ty {
-        let arguments =
-            (0..self.names.type_parameter_count(item)).map(|_| self.variable(Constraint::Anything)).collect();
+        let arguments = (0..self.names.type_parameter_count(item))
+            .map(|_| self.variable(Constraint::Anything))
+            .collect();
         self.names.instantiate(item, arguments)
     }
 
@@ -32,18 +40,32 @@ impl Checker<'_> {
             Some((def, Shape::Struct(_), _)) if self.sees_fields(def, head) => {
                 return Ok(self.fields(form, ty, None, want));
             }
-            Some((_, Shape::Union(cases), _)) => {
-                ("is a union".to_string(), format!("name one of its cases, such as `{head}.{}`", cases[0].name))
-            }
+            Some((_, Shape::Union(cases), _)) => (
+                "is a union".to_string(),
+                format!("name one of its cases, such as `{head}.{}`", cases[0].name),
+            ),
             _ if self.is_broken(ty) => {
                 self.check_loosely(&form.children()[1..]);
                 return Err(self.wrong(form.at));
             }
-            _ if ty.is_number() || ty == Ty::STRING || ty.members(self.db).is_some() => return self.convert(form, ty),
-            _ if ty == Ty::BOOL => ("is not a conversion".into(), "compare instead, as in `(!= n 0)`".into()),
-            _ => ("has no constructor".into(), format!("its zero value is `(zeroed {})`", ty.show(self.db))),
+            _ if ty.is_number() || ty == Ty::STRING || ty.members(self.db).is_some() => {
+                return self.convert(form, ty);
+            }
+            _ if ty == Ty::BOOL => (
+                "is not a conversion".into(),
+                "compare instead, as in `(!= n 0)`".into(),
+            ),
+            _ => (
+                "has no constructor".into(),
+                format!("its zero value is `(zeroed {})`", ty.show(self.db)),
+            ),
         };
-        Err(self.refuse(Code::NotAValue, head.at, format!("`{head}` {message}"), help))
+        Err(self.refuse(
+            Code::NotAValue,
+            head.at,
+            format!("`{head}` {message}"),
+            help,
+        ))
     }
 
     fn convert(&mut self, form: &Form, to: Ty) -> Result<ExprId, ExprId> {
@@ -82,12 +104,20 @@ impl Checker<'_> {
     pub(super) fn find_member(&mut self, head: &Form, meaning: Meaning) -> Option<(Ty, u32)> {
         let known = known(self.db);
         let (def, kind, index) = match meaning {
-            Meaning::Builtin(Builtin::OptionCase(index)) => (known.option, crate::items::ItemKind::Union, index),
-            Meaning::Builtin(Builtin::ResultCase(index)) => (known.result, crate::items::ItemKind::Union, index),
+            Meaning::Builtin(Builtin::OptionCase(index)) => {
+                (known.option, crate::items::ItemKind::Union, index)
+            }
+            Meaning::Builtin(Builtin::ResultCase(index)) => {
+                (known.result, crate::items::ItemKind::Union, index)
+            }
             Meaning::Member(item, name) => {
                 let ty = self.fresh_instance(item);
-                let prefix =
-                    head.name().map_or("", |whole| whole.as_str().strip_suffix(name.as_str()).unwrap_or_default());
+                let prefix = head.name().map_or("", |whole| {
+                    whole
+                        .as_str()
+                        .strip_suffix(name.as_str())
+                        .unwrap_or_default()
+                });
                 return Some((ty, self.member_index(ty, name, prefix, head.at)?));
             }
             _ => return None,
@@ -97,22 +127,45 @@ impl Checker<'_> {
     }
 
     /// Finds a union's case or an enum's member. A correction is shown after `prefix`.
-    pub(super) fn member_index(&mut self, ty: Ty, name: crate::form::Name, prefix: &str, at: Pos) -> Option<u32> {
+    pub(super) fn member_index(
+        &mut self,
+        ty: Ty,
+        name: crate::form::Name,
+        prefix: &str,
+        at: Pos,
+    ) -> Option<u32> {
         let declared = ty.declared(self.db);
-        if let Some((def, index)) = declared.and_then(|(def, shape, _)| Some((def, shape.member(name)?))) {
+        if let Some((def, index)) =
+            declared.and_then(|(def, shape, _)| Some((def, shape.member(name)?)))
+        {
             self.names.report.refer(at, Target::Member(def, index));
             return Some(index);
         } else if !self.is_broken(ty) {
-            let names = declared.map(|(_, shape, _)| shape.member_names()).unwrap_or_default();
-            let noun = if ty.members(self.db).is_some() { "member" } else { "case" };
-            let owner = declared.map_or(ty.show(self.db), |(def, ..)| def.name(self.db).to_string());
-            let problem = self.error(Code::UnknownName, at, format!("`{owner}` has no {noun} `{name}`"));
+            let names = declared
+                .map(|(_, shape, _)| shape.member_names())
+                .unwrap_or_default();
+            let noun = if ty.members(self.db).is_some() {
+                "member"
+            } else {
+                "case"
+            };
+            let owner =
+                declared.map_or(ty.show(self.db), |(def, ..)| def.name(self.db).to_string());
+            let problem = self.error(
+                Code::UnknownName,
+                at,
+                format!("`{owner}` has no {noun} `{name}`"),
+            );
             match names.len() {
                 0 => _ = problem.help("read a struct's field with `(.field value)`"),
                 1..=12 => {
                     problem.help(format!(
                         "it has {}",
-                        names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
+                        names
+                            .iter()
+                            .map(|name| name.as_str())
+                            .collect::<Vec<_>>()
+                            .join(", ")
                     ));
                 }
                 _ => {}
@@ -123,7 +176,13 @@ impl Checker<'_> {
     }
 
     /// A case or member, called if `form` is not `head` itself.
-    pub(super) fn member(&mut self, form: &Form, head: &Form, meaning: Meaning, want: Want) -> ExprId {
+    pub(super) fn member(
+        &mut self,
+        form: &Form,
+        head: &Form,
+        meaning: Meaning,
+        want: Want,
+    ) -> ExprId {
         let is_call = form.list().is_some();
         let Some((ty, index)) = self.find_member(head, meaning) else {
             self.check_loosely(form.children().get(1..).unwrap_or_default());
@@ -136,20 +195,32 @@ impl Checker<'_> {
                 format!("`{head}` is a value, not a function"),
                 "remove the brackets",
             ),
-            Some(members) => {
-                self.add(ExprKind::Number(Literal::integer(members[index as usize].1.into())), ty, form.at)
-            }
+            Some(members) => self.add(
+                ExprKind::Number(Literal::integer(members[index as usize].1.into())),
+                ty,
+                form.at,
+            ),
             None if is_call => self.fields(form, ty, Some(index), want),
             None => self.wrap_in_fn(head, want).unwrap_or_else(|| {
-                self.fields(&Form::group(Group::List, [head.clone()], form.at), ty, Some(index), want)
+                self.fields(
+                    &Form::group(Group::List, [head.clone()], form.at),
+                    ty,
+                    Some(index),
+                    want,
+                )
             }),
         }
     }
 
     /// A struct or a case, from every field in order or from some by name.
     fn fields(&mut self, form: &Form, ty: Ty, case: Option<u32>, want: Want) -> ExprId {
-        let Some((def, shape, _)) = ty.declared(self.db) else { return self.wrong(form.at) };
-        if let Some(wanted) = self.wanted(want).filter(|wanted| wanted.arguments_of(def).is_some()) {
+        let Some((def, shape, _)) = ty.declared(self.db) else {
+            return self.wrong(form.at);
+        };
+        if let Some(wanted) = self
+            .wanted(want)
+            .filter(|wanted| wanted.arguments_of(def).is_some())
+        {
             self.unify(ty, wanted);
         }
         let (declared, arguments) = (shape.fields(case), ty.arguments_of(def).unwrap_or_default());
@@ -164,22 +235,35 @@ impl Checker<'_> {
                 for [key, value] in pairs {
                     let index = self.names.field_index(def, declared, key);
                     if let Some(index) = index {
-                        self.names.report.refer(key.at, Target::Field(def, case, index as u32));
+                        self.names
+                            .report
+                            .refer(key.at, Target::Field(def, case, index as u32));
                         if std::mem::replace(&mut seen[index], true) {
-                            self.error(Code::DuplicateDefinition, key.at, format!("`{key}` is given twice"));
+                            self.error(
+                                Code::DuplicateDefinition,
+                                key.at,
+                                format!("`{key}` is given twice"),
+                            );
                         }
                     }
                     given.push((index, value));
                 }
             }
-            _ if forms.len() == declared.len() => {
-                given.extend(forms.iter().enumerate().map(|(index, form)| (Some(index), form)))
-            }
+            _ if forms.len() == declared.len() => given.extend(
+                forms
+                    .iter()
+                    .enumerate()
+                    .map(|(index, form)| (Some(index), form)),
+            ),
             _ => {
                 self.check_loosely(forms);
-                let names: String = declared.iter().map(|field| format!(" {}", field.name)).collect();
-                let by_name =
-                    declared.first().map(|field| format!("` or, to leave some out, `({head} {{:{} …}})", field.name));
+                let names: String = declared
+                    .iter()
+                    .map(|field| format!(" {}", field.name))
+                    .collect();
+                let by_name = declared.first().map(|field| {
+                    format!("` or, to leave some out, `({head} {{:{} …}})", field.name)
+                });
                 return self.wrong_count(
                     form,
                     &count(declared.len(), "field"),
@@ -198,8 +282,14 @@ impl Checker<'_> {
     pub(super) fn with_type(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
         let (word, at) = (special.name(), form.at);
         if let Special::The | Special::Cast = special {
-            let [ty, value] =
-                self.exactly(form, if special == Special::The { "(the f32 1)" } else { "(cast (Ptr u8) p)" })?;
+            let [ty, value] = self.exactly(
+                form,
+                if special == Special::The {
+                    "(the f32 1)"
+                } else {
+                    "(cast (Ptr u8) p)"
+                },
+            )?;
             let to = self.names.ty(ty);
             if special == Special::The {
                 let value = self.expr(value, Want::Type(to));
@@ -207,8 +297,12 @@ impl Checker<'_> {
                 return Ok(self.add(ExprKind::Block([value].into()), to, at));
             }
             let value = self.expr(value, Want::Any);
-            let is_pointer =
-                |ty: Ty| matches!(ty.kind(), TyKind::Ptr(_) | TyKind::CString | TyKind::Error | TyKind::Site);
+            let is_pointer = |ty: Ty| {
+                matches!(
+                    ty.kind(),
+                    TyKind::Ptr(_) | TyKind::CString | TyKind::Error | TyKind::Site
+                )
+            };
             if !is_pointer(to) {
                 return Err(self.refuse(
                     Code::TypeMismatch,
@@ -217,7 +311,8 @@ impl Checker<'_> {
                     "convert a number like `(i32 x)`",
                 ));
             } else if !is_pointer(self.type_of(value))
-                && (self.constraint(self.body[value].ty).is_none() || !self.unify(self.body[value].ty, to))
+                && (self.constraint(self.body[value].ty).is_none()
+                    || !self.unify(self.body[value].ty, to))
             {
                 return Err(self.needs(value, word, "a pointer"));
             }
@@ -225,18 +320,26 @@ impl Checker<'_> {
         }
         let [operand] = self.exactly(form, &format!("({word} T)"))?;
         let ty = self.names.ty(operand);
-        Ok(match (special, ty.declared(self.db).map(|declared| declared.1.member_names().len())) {
-            (Special::Zeroed, _) => self.add(ExprKind::Zero, ty, at),
-            (Special::SizeOf, _) => self.add(ExprKind::SizeOf(ty), Ty::I64, at),
-            (_, Some(members @ 1..)) => self.number(Literal::integer(members as i128), Want::Any, at),
-            _ if self.is_broken(ty) => self.wrong(at),
-            _ => self.refuse(
-                Code::TypeMismatch,
-                operand.at,
-                "`count-of` needs an enum or a union",
-                "the length of a collection is `len`",
-            ),
-        })
+        Ok(
+            match (
+                special,
+                ty.declared(self.db)
+                    .map(|declared| declared.1.member_names().len()),
+            ) {
+                (Special::Zeroed, _) => self.add(ExprKind::Zero, ty, at),
+                (Special::SizeOf, _) => self.add(ExprKind::SizeOf(ty), Ty::I64, at),
+                (_, Some(members @ 1..)) => {
+                    self.number(Literal::integer(members as i128), Want::Any, at)
+                }
+                _ if self.is_broken(ty) => self.wrong(at),
+                _ => self.refuse(
+                    Code::TypeMismatch,
+                    operand.at,
+                    "`count-of` needs an enum or a union",
+                    "the length of a collection is `len`",
+                ),
+            },
+        )
     }
 
     pub(super) fn name_of(&mut self, form: &Form) -> Result<ExprId, ExprId> {
@@ -245,11 +348,17 @@ impl Checker<'_> {
         let mut arms: Vec<(Pattern, String)> = match ty.declared(self.db) {
             Some((_, Shape::Enum(members), _)) => members
                 .iter()
-                .map(|member| (Pattern::Scalar(u64::from(member.1 as u32)), member.0.to_string()))
+                .map(|member| {
+                    (
+                        Pattern::Scalar(u64::from(member.1 as u32)),
+                        member.0.to_string(),
+                    )
+                })
                 .collect(),
-            Some((_, Shape::Union(cases), _)) => {
-                (0..).zip(cases).map(|(index, case)| (Pattern::Case(index, [].into()), case.name.to_string())).collect()
-            }
+            Some((_, Shape::Union(cases), _)) => (0..)
+                .zip(cases)
+                .map(|(index, case)| (Pattern::Case(index, [].into()), case.name.to_string()))
+                .collect(),
             _ => return Err(self.needs(value, "name-of", "an enum or a union")),
         };
         // The zero value, or one from C, may be no member.
@@ -257,10 +366,20 @@ impl Checker<'_> {
         Ok(self.choose_text(value, arms, form.at))
     }
 
-    pub(super) fn choose_text(&mut self, value: ExprId, arms: Vec<(Pattern, String)>, at: Pos) -> ExprId {
+    pub(super) fn choose_text(
+        &mut self,
+        value: ExprId,
+        arms: Vec<(Pattern, String)>,
+        at: Pos,
+    ) -> ExprId {
         let arms = arms
             .into_iter()
-            .map(|(pattern, text)| (pattern, self.add(ExprKind::String(text.into()), Ty::STRING, at)))
+            .map(|(pattern, text)| {
+                (
+                    pattern,
+                    self.add(ExprKind::String(text.into()), Ty::STRING, at),
+                )
+            })
             .collect();
         self.add(ExprKind::Match { value, arms }, Ty::STRING, at)
     }

@@ -26,8 +26,15 @@ pub(super) struct Join {
 
 impl Checker<'_> {
     pub(super) fn join(&mut self, want: Want) -> Join {
-        let want = if want == Want::Any { Want::Type(self.variable(Constraint::Anything)) } else { want };
-        Join { want, returns: false }
+        let want = if want == Want::Any {
+            Want::Type(self.variable(Constraint::Anything))
+        } else {
+            want
+        };
+        Join {
+            want,
+            returns: false,
+        }
     }
 
     /// Notes a branch that was checked against `join.want`.
@@ -45,7 +52,11 @@ impl Checker<'_> {
         self.add(kind, ty, at)
     }
 
-    pub(super) fn within<T>(&mut self, region: Region, check: impl FnOnce(&mut Self) -> T) -> (T, Region) {
+    pub(super) fn within<T>(
+        &mut self,
+        region: Region,
+        check: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Region) {
         self.regions.push(region);
         let result = check(self);
         (result, self.regions.pop().unwrap_or(region))
@@ -56,18 +67,30 @@ impl Checker<'_> {
     }
 
     /// A body that starts with `statements`.
-    pub(super) fn block_after(&mut self, mut statements: Vec<ExprId>, forms: &[Form], want: Want, at: Pos) -> ExprId {
+    pub(super) fn block_after(
+        &mut self,
+        mut statements: Vec<ExprId>,
+        forms: &[Form],
+        want: Want,
+        at: Pos,
+    ) -> ExprId {
         let mut ty = Ty::UNIT;
         for (index, form) in forms.iter().enumerate() {
             let is_dead = ty == Ty::NEVER;
-            let follows_exit = statements.last().is_some_and(|&last| self.type_of(last) == Ty::NEVER);
+            let follows_exit = statements
+                .last()
+                .is_some_and(|&last| self.type_of(last) == Ty::NEVER);
             if is_dead && follows_exit && self.warns && form.at.via.is_none() {
                 self.names
                     .report
                     .warn(Code::UnreachableCode, form.at, "this is never reached")
                     .help("the form before it never ends normally");
             }
-            let want = if index + 1 == forms.len() && !is_dead { want } else { Want::Nothing };
+            let want = if index + 1 == forms.len() && !is_dead {
+                want
+            } else {
+                Want::Nothing
+            };
             self.allowed = Allowed::Defer;
             let id = self.expr(form, want);
             statements.push(id);
@@ -76,19 +99,34 @@ impl Checker<'_> {
             }
         }
         match statements[..] {
-            [only] if !matches!(self.body[only].kind, ExprKind::Defer { .. } | ExprKind::Let(..)) => only,
+            [only]
+                if !matches!(
+                    self.body[only].kind,
+                    ExprKind::Defer { .. } | ExprKind::Let(..)
+                ) =>
+            {
+                only
+            }
             _ => self.add(ExprKind::Block(statements.into()), ty, at),
         }
     }
 
     pub(super) fn let_form(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
         const EXAMPLE: &str = "(let [a 1 b (+ a 1)] …)";
-        let Some(list) = form.children().get(1).filter(|list| list.vector().is_some()) else {
+        let Some(list) = form
+            .children()
+            .get(1)
+            .filter(|list| list.vector().is_some())
+        else {
             return Err(self.malformed(form, "names and values in brackets", EXAMPLE));
         };
         let (pairs, rest) = list.children().as_chunks();
         if !rest.is_empty() {
-            return Err(self.malformed(list, "a value for each name; a `let` has no types", EXAMPLE));
+            return Err(self.malformed(
+                list,
+                "a value for each name; a `let` has no types",
+                EXAMPLE,
+            ));
         }
         let scope = self.scope.len();
         let mut statements = Vec::with_capacity(pairs.len() + form.children().len());
@@ -102,27 +140,51 @@ impl Checker<'_> {
         Ok(block)
     }
 
-    pub(super) fn conditional(&mut self, special: Special, form: &Form, want: Want) -> Result<ExprId, ExprId> {
+    pub(super) fn conditional(
+        &mut self,
+        special: Special,
+        form: &Form,
+        want: Want,
+    ) -> Result<ExprId, ExprId> {
         let arguments = &form.children()[1..];
         let (arms, otherwise): (Vec<(&Form, &[Form])>, Option<&Form>) = match (special, arguments) {
             (Special::If, [test, _, otherwise @ ..]) if otherwise.len() < 2 => {
                 (vec![(test, &arguments[1..2])], otherwise.first())
             }
             (Special::If, _) => {
-                return Err(self.wrong_count(form, "a condition and one or two branches", "(if c (do …) (do …))"));
+                return Err(self.wrong_count(
+                    form,
+                    "a condition and one or two branches",
+                    "(if c (do …) (do …))",
+                ));
             }
             (Special::When, [test, body @ ..]) => (vec![(test, body)], None),
-            (Special::When, _) => return Err(self.wrong_count(form, "a condition and a body", "(when c …)")),
+            (Special::When, _) => {
+                return Err(self.wrong_count(form, "a condition and a body", "(when c …)"));
+            }
             _ => {
                 let (pairs, []) = arguments.as_chunks::<2>() else {
-                    return Err(self.malformed(form, "one result after each test", "(cond (< n 0) -1 :else 1)"));
+                    return Err(self.malformed(
+                        form,
+                        "one result after each test",
+                        "(cond (< n 0) -1 :else 1)",
+                    ));
                 };
-                let last = pairs.last().filter(|[test, _]| test.keyword().is_some_and(|name| name == "else"));
+                let last = pairs
+                    .last()
+                    .filter(|[test, _]| test.keyword().is_some_and(|name| name == "else"));
                 let tested = &pairs[..pairs.len() - usize::from(last.is_some())];
-                (tested.iter().map(|pair| (&pair[0], &pair[1..])).collect(), last.map(|pair| &pair[1]))
+                (
+                    tested.iter().map(|pair| (&pair[0], &pair[1..])).collect(),
+                    last.map(|pair| &pair[1]),
+                )
             }
         };
-        let mut join = self.join(if otherwise.is_some() { want } else { Want::Nothing });
+        let mut join = self.join(if otherwise.is_some() {
+            want
+        } else {
+            Want::Nothing
+        });
         join.returns = otherwise.is_none();
         let mut checked = Vec::with_capacity(arms.len());
         for (test, body) in arms {
@@ -134,10 +196,12 @@ impl Checker<'_> {
             };
             checked.push((test, self.add_branch(&mut join, body)));
         }
-        let last =
-            otherwise.map(|otherwise| self.expr(otherwise, join.want)).map(|last| self.add_branch(&mut join, last));
-        if let Some(wanted) =
-            self.wanted(want).filter(|&wanted| last.is_none() && wanted != Ty::UNIT && wanted != Ty::ERROR)
+        let last = otherwise
+            .map(|otherwise| self.expr(otherwise, join.want))
+            .map(|last| self.add_branch(&mut join, last));
+        if let Some(wanted) = self
+            .wanted(want)
+            .filter(|&wanted| last.is_none() && wanted != Ty::UNIT && wanted != Ty::ERROR)
         {
             let message = format!(
                 "expected {}, but this `{}` has no value when its test fails",
@@ -151,7 +215,14 @@ impl Checker<'_> {
             };
             return Err(self.refuse(Code::TypeMismatch, form.at, message, help));
         }
-        Ok(self.joined(join, ExprKind::If { arms: checked.into(), otherwise: last }, form.at))
+        Ok(self.joined(
+            join,
+            ExprKind::If {
+                arms: checked.into(),
+                otherwise: last,
+            },
+            form.at,
+        ))
     }
 
     pub(super) fn logic(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
@@ -159,21 +230,36 @@ impl Checker<'_> {
             let [operand] = self.exactly(form, "(not done)")?;
             ExprKind::Not(self.expr(operand, Want::Type(Ty::BOOL)))
         } else {
-            let operands =
-                form.children()[1..].iter().map(|operand| self.expr(operand, Want::Type(Ty::BOOL))).collect();
-            ExprKind::Logic { all: special == Special::And, operands }
+            let operands = form.children()[1..]
+                .iter()
+                .map(|operand| self.expr(operand, Want::Type(Ty::BOOL)))
+                .collect();
+            ExprKind::Logic {
+                all: special == Special::And,
+                operands,
+            }
         };
         Ok(self.add(kind, Ty::BOOL, form.at))
     }
 
-    pub(super) fn defer(&mut self, special: Special, form: &Form, is_statement: bool) -> Result<ExprId, ExprId> {
+    pub(super) fn defer(
+        &mut self,
+        special: Special,
+        form: &Form,
+        is_statement: bool,
+    ) -> Result<ExprId, ExprId> {
         let history = self.history;
-        let body =
-            self.within(Region::Form(special), |this| this.block(&form.children()[1..], Want::Nothing, form.at)).0;
+        let body = self
+            .within(Region::Form(special), |this| {
+                this.block(&form.children()[1..], Want::Nothing, form.at)
+            })
+            .0;
         self.history = history;
         if !is_statement {
-            let message =
-                format!("`{}` must stand directly in a body, since it runs when that body ends", special.name());
+            let message = format!(
+                "`{}` must stand directly in a body, since it runs when that body ends",
+                special.name()
+            );
             return Err(self.refuse(
                 Code::MisplacedForm,
                 form.at,
@@ -181,7 +267,14 @@ impl Checker<'_> {
                 "to defer only sometimes, put the test inside it",
             ));
         }
-        Ok(self.add(ExprKind::Defer { body, only_on_failure: special == Special::Errdefer }, Ty::UNIT, form.at))
+        Ok(self.add(
+            ExprKind::Defer {
+                body,
+                only_on_failure: special == Special::Errdefer,
+            },
+            Ty::UNIT,
+            form.at,
+        ))
     }
 
     /// Whether `word` may leave everything up to the function, or up to the innermost loop. Reports it if not.
@@ -194,12 +287,18 @@ impl Checker<'_> {
             Region::Form(_) => false,
         });
         let (target, word) = (target.unwrap_or(0), word.name());
-        let is_value = self.regions[target] == Region::Part(0) && self.names.def.kind(self.db).is_value();
-        let obstacle = self.regions[target + 1..].iter().rev().find(|region| !matches!(region, Region::Loop { .. }));
+        let is_value =
+            self.regions[target] == Region::Part(0) && self.names.def.kind(self.db).is_value();
+        let obstacle = self.regions[target + 1..]
+            .iter()
+            .rev()
+            .find(|region| !matches!(region, Region::Loop { .. }));
         let (code, message, help) = match (self.regions[target], obstacle) {
-            (Region::Part(_), _) if to_loop => {
-                (Code::MisplacedForm, format!("`{word}` is not inside a loop"), "leave a function with `return`")
-            }
+            (Region::Part(_), _) if to_loop => (
+                Code::MisplacedForm,
+                format!("`{word}` is not inside a loop"),
+                "leave a function with `return`",
+            ),
             _ if is_value => (
                 Code::MisplacedForm,
                 format!("`{word}` is not inside a function"),
@@ -213,22 +312,32 @@ impl Checker<'_> {
             }
             (_, Some(Region::Form(Special::HandlerBind))) => (
                 Code::ReturnInHandlerBind,
-                format!("`{word}` cannot leave a `handler-bind`: its handlers must be popped on the way out"),
+                format!(
+                    "`{word}` cannot leave a `handler-bind`: its handlers must be popped on the way out"
+                ),
                 "let the body end with a value and decide after it, or move the body into a function of its own",
             ),
             (_, Some(Region::Form(form @ (Special::Defer | Special::Errdefer)))) => (
                 Code::ReturnInDefer,
-                format!("`{word}` cannot leave a `{}`: the body is already being left", form.name()),
+                format!(
+                    "`{word}` cannot leave a `{}`: the body is already being left",
+                    form.name()
+                ),
                 "skip the rest of the cleanup with `when`, or move it into a function of its own",
             ),
             (_, Some(Region::Form(form))) => (
                 Code::ReturnInRestartCase,
-                format!("`{word}` cannot leave a `{}`: its restarts must be popped on the way out", form.name()),
+                format!(
+                    "`{word}` cannot leave a `{}`: its restarts must be popped on the way out",
+                    form.name()
+                ),
                 "let the form end with a value and decide after it, or move the form into a function of its own",
             ),
             (_, Some(_)) => (
                 Code::ReturnInHandler,
-                format!("`{word}` cannot leave a handler: it runs on top of the code that signalled"),
+                format!(
+                    "`{word}` cannot leave a handler: it runs on top of the code that signalled"
+                ),
                 "transfer with `invoke-restart`, or use `handler-case`, whose clauses may",
             ),
         };
@@ -241,7 +350,15 @@ impl Checker<'_> {
         if !self.may_leave(special, form.at) {
             return Err(self.wrong(form.at));
         }
-        Ok(self.add(if special == Special::Break { ExprKind::Break } else { ExprKind::Continue }, Ty::NEVER, form.at))
+        Ok(self.add(
+            if special == Special::Break {
+                ExprKind::Break
+            } else {
+                ExprKind::Continue
+            },
+            Ty::NEVER,
+            form.at,
+        ))
     }
 
     fn result_type(&self) -> Ty {
@@ -256,13 +373,26 @@ impl Checker<'_> {
             self.check_loosely(arguments);
             return Err(self.wrong(form.at));
         }
-        let want = if self.result_type() == Ty::UNIT { Want::Nothing } else { Want::Type(self.result_type()) };
-        let value = self.expr(arguments.first().unwrap_or(&Form::group(crate::form::Group::List, [], form.at)), want);
+        let want = if self.result_type() == Ty::UNIT {
+            Want::Nothing
+        } else {
+            Want::Type(self.result_type())
+        };
+        let value = self.expr(
+            arguments
+                .first()
+                .unwrap_or(&Form::group(crate::form::Group::List, [], form.at)),
+            want,
+        );
         Ok(self.add(ExprKind::Return(value), Ty::NEVER, form.at))
     }
 
     /// `some` and `try`, as a `match` that returns.
-    pub(super) fn unwrap_or_return(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
+    pub(super) fn unwrap_or_return(
+        &mut self,
+        special: Special,
+        form: &Form,
+    ) -> Result<ExprId, ExprId> {
         let (word, at) = (special.name(), form.at);
         let [operand] = self.exactly(form, &format!("({word} (f x))"))?;
         let (value, ty) = self.settled(operand);
@@ -273,13 +403,17 @@ impl Checker<'_> {
         if !self.may_leave(special, at) {
             return Err(self.wrong(at));
         }
-        let Some(types) = ty.arguments_of(def) else { return Err(self.needs(value, word, needed)) };
+        let Some(types) = ty.arguments_of(def) else {
+            return Err(self.needs(value, word, needed));
+        };
         let mut returned = types.to_vec();
         returned[0] = self.variable(Constraint::Anything);
         let returned = Ty::named(def, returned);
         if !self.unify(returned, self.result_type()) {
             let (returned, result) = (self.describe(returned), self.describe(self.result_type()));
-            let message = format!("`{word}` may return {returned} from this function, which returns {result}");
+            let message = format!(
+                "`{word}` may return {returned} from this function, which returns {result}"
+            );
             return Err(self.refuse(
                 Code::TypeMismatch,
                 at,
@@ -295,12 +429,31 @@ impl Checker<'_> {
                 local.map(|local| self.read_local(local, at)),
             )
         };
-        let ((kept_pattern, kept), (failed_pattern, failure)) =
-            (case(good, Some(types[0])), case(1 - good, types.get(1).copied()));
+        let ((kept_pattern, kept), (failed_pattern, failure)) = (
+            case(good, Some(types[0])),
+            case(1 - good, types.get(1).copied()),
+        );
         let fields = failure.map(|failure| (0, failure)).into_iter().collect();
-        let failure = self.add(ExprKind::Construct { case: Some(1 - good), fields }, returned, at);
+        let failure = self.add(
+            ExprKind::Construct {
+                case: Some(1 - good),
+                fields,
+            },
+            returned,
+            at,
+        );
         let leave = self.add(ExprKind::Return(failure), Ty::NEVER, at);
-        let arms = [(kept_pattern, kept.unwrap_or(leave)), (failed_pattern, leave)];
-        Ok(self.add(ExprKind::Match { value, arms: arms.into() }, types[0], at))
+        let arms = [
+            (kept_pattern, kept.unwrap_or(leave)),
+            (failed_pattern, leave),
+        ];
+        Ok(self.add(
+            ExprKind::Match {
+                value,
+                arms: arms.into(),
+            },
+            types[0],
+            at,
+        ))
     }
 }

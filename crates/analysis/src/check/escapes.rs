@@ -21,7 +21,11 @@ impl Checker<'_> {
         if !body.locals.iter().any(|local| local.escapes) {
             return;
         }
-        let mut search = Search { body, values: FxHashMap::default(), found: Vec::new() };
+        let mut search = Search {
+            body,
+            values: FxHashMap::default(),
+            found: Vec::new(),
+        };
         let mut returned = Vec::new();
         for expr in &body.exprs {
             match expr.kind {
@@ -33,26 +37,51 @@ impl Checker<'_> {
                 _ => {}
             }
         }
-        let with_results =
-            body.parts.iter().filter(|part| part.result != Ty::UNIT && part.kind != PartKind::Evaluation);
-        returned.into_iter().chain(with_results.map(|part| part.body)).for_each(|value| search.follow(value, true));
+        let with_results = body
+            .parts
+            .iter()
+            .filter(|part| part.result != Ty::UNIT && part.kind != PartKind::Evaluation);
+        returned
+            .into_iter()
+            .chain(with_results.map(|part| part.body))
+            .for_each(|value| search.follow(value, true));
         for (view, local, certain) in search.found {
             let local = &body[local];
             // A closure may give back what its parent owns, and the temporaries of a constant or global are on the heap.
             let is_temporary = local.kind == LocalKind::Temporary;
-            if body.parts.iter().any(|part| part.captures.iter().any(|&captured| std::ptr::eq(&body[captured], local)))
-                || kind.is_value() && is_temporary
+            if body.parts.iter().any(|part| {
+                part.captures
+                    .iter()
+                    .any(|&captured| std::ptr::eq(&body[captured], local))
+            }) || kind.is_value() && is_temporary
             {
                 continue;
             }
-            let what = if is_temporary { "a temporary value".into() } else { format!("the local `{}`", local.name) };
+            let what = if is_temporary {
+                "a temporary value".into()
+            } else {
+                format!("the local `{}`", local.name)
+            };
             let message = format!(
                 "this {} {what}, which is gone once the function returns",
-                if certain { "returns a view of" } else { "may return a view of" }
+                if certain {
+                    "returns a view of"
+                } else {
+                    "may return a view of"
+                }
             );
-            let problem = self.names.report.error(Code::EscapingLocal, body[view].at, message);
-            problem.help("return the value itself, or keep it in a `Vec`, a global or a `mem/new` cell");
-            problem.severity = if certain { Severity::Error } else { Severity::Warning };
+            let problem = self
+                .names
+                .report
+                .error(Code::EscapingLocal, body[view].at, message);
+            problem.help(
+                "return the value itself, or keep it in a `Vec`, a global or a `mem/new` cell",
+            );
+            problem.severity = if certain {
+                Severity::Error
+            } else {
+                Severity::Warning
+            };
         }
     }
 }
@@ -60,15 +89,19 @@ impl Checker<'_> {
 impl Search<'_> {
     fn follow(&mut self, id: ExprId, certain: bool) {
         let body = self.body;
-        let mut each = |ids: &mut dyn Iterator<Item = ExprId>| ids.for_each(|id| self.follow(id, certain));
+        let mut each =
+            |ids: &mut dyn Iterator<Item = ExprId>| ids.for_each(|id| self.follow(id, certain));
         match &body[id].kind {
-            ExprKind::Slice { base, .. } if matches!(body[*base].ty.kind(), TyKind::Slice(_) | TyKind::String) => {
+            ExprKind::Slice { base, .. }
+                if matches!(body[*base].ty.kind(), TyKind::Slice(_) | TyKind::String) =>
+            {
                 self.follow(*base, certain)
             }
-            ExprKind::Slice { base, .. } if !matches!(body[*base].ty.kind(), TyKind::Array(..)) => {}
-            ExprKind::Address(place) | ExprKind::Slice { base: place, .. } => {
-                self.found.extend(body.root_local(*place).map(|local| (id, local, certain)))
+            ExprKind::Slice { base, .. } if !matches!(body[*base].ty.kind(), TyKind::Array(..)) => {
             }
+            ExprKind::Address(place) | ExprKind::Slice { base: place, .. } => self
+                .found
+                .extend(body.root_local(*place).map(|local| (id, local, certain))),
             ExprKind::Local(local) => {
                 let is_fixed = !body[*local].assigned && !body[*local].escapes;
                 // Taking the values out also stops a cycle of assignments.
@@ -78,9 +111,14 @@ impl Search<'_> {
                     .flatten()
                     .for_each(|value| self.follow(value, certain && is_fixed));
             }
-            ExprKind::Convert(inner) | ExprKind::HandlerBind { body: inner, .. } => self.follow(*inner, certain),
+            ExprKind::Convert(inner) | ExprKind::HandlerBind { body: inner, .. } => {
+                self.follow(*inner, certain)
+            }
             ExprKind::Block(statements) => each(&mut statements.last().copied().into_iter()),
-            ExprKind::If { arms, otherwise: Some(last) } => each(&mut arms.iter().map(|arm| arm.1).chain([*last])),
+            ExprKind::If {
+                arms,
+                otherwise: Some(last),
+            } => each(&mut arms.iter().map(|arm| arm.1).chain([*last])),
             ExprKind::Match { arms, .. } => each(&mut arms.iter().map(|arm| arm.1)),
             ExprKind::RestartCase { body, clauses } => {
                 each(&mut clauses.iter().map(|clause| clause.body).chain([*body]))

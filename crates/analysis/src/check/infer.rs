@@ -37,17 +37,34 @@ pub(super) enum NumberDefault {
 }
 
 impl Constraint {
-    pub const INTEGER: Constraint = Constraint::Number { default: NumberDefault::I64, integer: true };
-    pub const NUMBER: Constraint = Constraint::Number { default: NumberDefault::I64, integer: false };
+    pub const INTEGER: Constraint = Constraint::Number {
+        default: NumberDefault::I64,
+        integer: true,
+    };
+    pub const NUMBER: Constraint = Constraint::Number {
+        default: NumberDefault::I64,
+        integer: false,
+    };
 
     fn merge(self, other: Constraint) -> Option<Constraint> {
         use Constraint::*;
         match (self, other) {
-            (Anything, _) | (_, Anything) if matches!(self, Required(_)) || matches!(other, Required(_)) => {
+            (Anything, _) | (_, Anything)
+                if matches!(self, Required(_)) || matches!(other, Required(_)) =>
+            {
                 Some(Anything)
             }
             (Anything | Required(_), kept) | (kept, Anything | Required(_)) => Some(kept),
-            (Number { default: a, integer: a_integer }, Number { default: b, integer: b_integer }) => {
+            (
+                Number {
+                    default: a,
+                    integer: a_integer,
+                },
+                Number {
+                    default: b,
+                    integer: b_integer,
+                },
+            ) => {
                 let (default, integer) = (a.max(b), a_integer || b_integer);
                 (!integer || default != NumberDefault::F64).then_some(Number { default, integer })
             }
@@ -62,7 +79,9 @@ impl Checker<'_> {
         let index = self.variables.len();
         self.variables.push(Variable::Open(constraint));
         INTERNED.with_borrow_mut(|interned| {
-            interned.extend((interned.len()..=index).map(|index| Ty::new(TyKind::Variable(index as u32))));
+            interned.extend(
+                (interned.len()..=index).map(|index| Ty::new(TyKind::Variable(index as u32))),
+            );
             interned[index]
         })
     }
@@ -73,8 +92,15 @@ impl Checker<'_> {
             Literal::Character(c) if c.is_ascii() => NumberDefault::U8,
             _ => NumberDefault::I64,
         };
-        let known = self.wanted(want).filter(|ty| ty.is_float() || ty.is_integer() && default != NumberDefault::F64);
-        let ty = known.unwrap_or_else(|| self.variable(Constraint::Number { default, integer: false }));
+        let known = self
+            .wanted(want)
+            .filter(|ty| ty.is_float() || ty.is_integer() && default != NumberDefault::F64);
+        let ty = known.unwrap_or_else(|| {
+            self.variable(Constraint::Number {
+                default,
+                integer: false,
+            })
+        });
         self.add(ExprKind::Number(literal), ty, at)
     }
 
@@ -93,7 +119,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn constraint(&self, ty: Ty) -> Option<(usize, Constraint)> {
-        let TyKind::Variable(index) = *self.shallow(ty).kind() else { return None };
+        let TyKind::Variable(index) = *self.shallow(ty).kind() else {
+            return None;
+        };
         match self.variables[index as usize] {
             Variable::Open(constraint) => Some((index as usize, constraint)),
             Variable::Bound(_) => None,
@@ -118,7 +146,8 @@ impl Checker<'_> {
 
     fn occurs(&self, variable: Ty, ty: Ty) -> bool {
         let ty = self.shallow(ty);
-        ty == variable || ty.has_variables() && ty.kind().parts().any(|part| self.occurs(variable, part))
+        ty == variable
+            || ty.has_variables() && ty.kind().parts().any(|part| self.occurs(variable, part))
     }
 
     pub(super) fn unify(&mut self, a: Ty, b: Ty) -> bool {
@@ -128,10 +157,15 @@ impl Checker<'_> {
         }
         match (self.constraint(a), self.constraint(b)) {
             (Some((a_index, first)), Some((b_index, second))) => {
-                let Some(merged) = first.merge(second) else { return false };
+                let Some(merged) = first.merge(second) else {
+                    return false;
+                };
                 // The newer points to the older, which keeps chains short when many literals join one type.
-                let (newer, older, kept) =
-                    if a_index > b_index { (a_index, b_index, b) } else { (b_index, a_index, a) };
+                let (newer, older, kept) = if a_index > b_index {
+                    (a_index, b_index, b)
+                } else {
+                    (b_index, a_index, a)
+                };
                 self.variables[older] = Variable::Open(merged);
                 self.variables[newer] = Variable::Bound(kept);
                 true
@@ -141,7 +175,11 @@ impl Checker<'_> {
             (None, None) => {
                 let same_head = match (a.kind(), b.kind()) {
                     (TyKind::Error, _) | (_, TyKind::Error) => {
-                        return a.kind().parts().chain(b.kind().parts()).all(|part| self.unify(part, Ty::ERROR));
+                        return a
+                            .kind()
+                            .parts()
+                            .chain(b.kind().parts())
+                            .all(|part| self.unify(part, Ty::ERROR));
                     }
                     (TyKind::Array(a, _), TyKind::Array(b, _)) => a == b,
                     (TyKind::Slice(_), TyKind::Slice(_)) | (TyKind::Ptr(_), TyKind::Ptr(_)) => true,
@@ -151,7 +189,11 @@ impl Checker<'_> {
                     (TyKind::Named(a, _), TyKind::Named(b, _)) => a == b,
                     _ => false,
                 };
-                same_head && a.kind().parts().zip(b.kind().parts()).all(|(a, b)| self.unify(a, b))
+                same_head
+                    && a.kind()
+                        .parts()
+                        .zip(b.kind().parts())
+                        .all(|(a, b)| self.unify(a, b))
             }
         }
     }
@@ -160,7 +202,10 @@ impl Checker<'_> {
         let fits = ty == Ty::ERROR
             || match constraint {
                 Constraint::Anything | Constraint::Required(_) => !self.occurs(variable, ty),
-                Constraint::Number { default: NumberDefault::F64, .. } => ty.is_float(),
+                Constraint::Number {
+                    default: NumberDefault::F64,
+                    ..
+                } => ty.is_float(),
                 Constraint::Number { integer, .. } => ty.is_integer() || !integer && ty.is_float(),
                 Constraint::Enum => ty.members(self.db).is_some() || self.is_broken(ty),
                 Constraint::Nullable => ty.is_nullable() && !self.occurs(variable, ty),
@@ -173,7 +218,11 @@ impl Checker<'_> {
 
     /// Whether a type's declaration has been reported as unusable.
     pub(super) fn is_broken(&self, ty: Ty) -> bool {
-        ty == Ty::ERROR || matches!(ty.declared(self.db), Some((_, crate::types::Shape::Broken, _)))
+        ty == Ty::ERROR
+            || matches!(
+                ty.declared(self.db),
+                Some((_, crate::types::Shape::Broken, _))
+            )
     }
 
     /// Whether a type is, or can be made, one that meets `constraint`.
@@ -199,9 +248,18 @@ impl Checker<'_> {
             return id;
         }
         let id = match (wanted.kind(), found.kind()) {
-            (TyKind::Slice(_), TyKind::Array(..) | TyKind::Named(..) | TyKind::Ptr(_)) => self.view(id).unwrap_or(id),
-            (TyKind::Function(Convention::Closure, ..), TyKind::Function(Convention::Flan, parameters, result)) => {
-                let closure = Ty::new(TyKind::Function(Convention::Closure, parameters.clone(), *result));
+            (TyKind::Slice(_), TyKind::Array(..) | TyKind::Named(..) | TyKind::Ptr(_)) => {
+                self.view(id).unwrap_or(id)
+            }
+            (
+                TyKind::Function(Convention::Closure, ..),
+                TyKind::Function(Convention::Flan, parameters, result),
+            ) => {
+                let closure = Ty::new(TyKind::Function(
+                    Convention::Closure,
+                    parameters.clone(),
+                    *result,
+                ));
                 self.add(ExprKind::Convert(id), closure, self.body[id].at)
             }
             _ => id,
@@ -227,7 +285,11 @@ impl Checker<'_> {
             (found_text == wanted_text, found.kind(), wanted.kind())
         {
             let file = |def: &crate::items::Def| def.file(self.db).name(self.db);
-            message = format!("expected {wanted_text} from {}, but this is {found_text} from {}", file(b), file(a));
+            message = format!(
+                "expected {wanted_text} from {}, but this is {found_text} from {}",
+                file(b),
+                file(a)
+            );
         }
         let (help, fix) = self.mismatch_help(id, found, wanted);
         let is_consequence = self.is_broken(found) || self.is_broken(wanted);
@@ -241,28 +303,45 @@ impl Checker<'_> {
 
     fn mismatch_help(&self, id: ExprId, found: Ty, wanted: Ty) -> (Option<String>, Option<Fix>) {
         let known = crate::library::known(self.db);
-        let is_number = found.is_number() || matches!(self.constraint(found), Some((_, Constraint::Number { .. })));
-        let inside = |outer: Ty, inner: Ty| outer.kind().parts().next().is_some_and(|part| self.shallow(part) == inner);
+        let is_number = found.is_number()
+            || matches!(self.constraint(found), Some((_, Constraint::Number { .. })));
+        let inside = |outer: Ty, inner: Ty| {
+            outer
+                .kind()
+                .parts()
+                .next()
+                .is_some_and(|part| self.shallow(part) == inner)
+        };
         let help = match (wanted.kind(), found.kind()) {
             _ if wanted.is_number() && is_number => {
                 let name = wanted.show(self.db);
                 return (
-                    Some(format!("numbers never convert by themselves; write `({name} …)`")),
+                    Some(format!(
+                        "numbers never convert by themselves; write `({name} …)`"
+                    )),
                     Some(Fix::Convert(name)),
                 );
             }
-            (TyKind::Bool, _) if is_number => "a number is not a condition; compare it, as in `(!= n 0)`",
+            (TyKind::Bool, _) if is_number => {
+                "a number is not a condition; compare it, as in `(!= n 0)`"
+            }
             (TyKind::Bool, TyKind::Ptr(_)) => "a pointer is not a condition; write `(!= p nil)`",
             (TyKind::Ptr(_), _) if inside(wanted, found) => "take its address with `(addr …)`",
-            (_, TyKind::Ptr(_)) if inside(found, wanted) => "read what it points to with `(deref …)`",
+            (_, TyKind::Ptr(_)) if inside(found, wanted) => {
+                "read what it points to with `(deref …)`"
+            }
             (_, TyKind::Named(def, _)) if *def == known.option => {
                 "take the value out with `match`, `if-let`, `some` or `or-else`"
             }
-            (TyKind::Named(def, _), _) if *def == known.option => "an `Option` is `(Some …)` or `None`",
+            (TyKind::Named(def, _), _) if *def == known.option => {
+                "an `Option` is `(Some …)` or `None`"
+            }
             (TyKind::Slice(_), TyKind::String) => {
                 "a string's bytes are read-only, so it is not a slice; take a `string`"
             }
-            (TyKind::String, TyKind::Slice(_) | TyKind::CString) => "view it as text with `(string …)`",
+            (TyKind::String, TyKind::Slice(_) | TyKind::CString) => {
+                "view it as text with `(string …)`"
+            }
             (TyKind::Function(Convention::C, ..), TyKind::Function(..)) => {
                 "only the name of a `defn` can be given to C"
             }
@@ -277,7 +356,10 @@ impl Checker<'_> {
     /// A type in backquotes, or in words if it is still open.
     pub(super) fn describe(&mut self, ty: Ty) -> String {
         match self.constraint(ty).map(|open| open.1) {
-            Some(Constraint::Number { default: NumberDefault::F64, .. }) => "a float".into(),
+            Some(Constraint::Number {
+                default: NumberDefault::F64,
+                ..
+            }) => "a float".into(),
             Some(Constraint::Number { integer: true, .. }) => "an integer".into(),
             Some(Constraint::Number { .. }) => "a number".into(),
             Some(Constraint::Enum) => "a keyword".into(),
@@ -294,7 +376,11 @@ impl Checker<'_> {
             return id;
         } else if !self.is_broken(ty) {
             let found = self.describe(ty);
-            self.error(Code::TypeMismatch, at, format!("`{what}` needs {needed}, but this is {found}"));
+            self.error(
+                Code::TypeMismatch,
+                at,
+                format!("`{what}` needs {needed}, but this is {found}"),
+            );
             self.unify(ty, Ty::ERROR);
         }
         self.wrong(at)

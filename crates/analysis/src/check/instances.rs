@@ -20,9 +20,20 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
         if let Some(problem) = checked.report.errors().next() {
             let def = instance.def(db);
             // A mistake that does not depend on the types is reported in the body, once.
-            let is_reported = !def.is_library(db) && body(db, Instance::template(db, def)).report.has_errors();
-            let severity = if is_reported { Severity::Consequence } else { problem.severity };
-            return Some((instance, Problem { severity, ..problem.clone() }));
+            let is_reported =
+                !def.is_library(db) && body(db, Instance::template(db, def)).report.has_errors();
+            let severity = if is_reported {
+                Severity::Consequence
+            } else {
+                problem.severity
+            };
+            return Some((
+                instance,
+                Problem {
+                    severity,
+                    ..problem.clone()
+                },
+            ));
         } else if seen.len() > MAX_INSTANCES {
             return Some((
                 instance,
@@ -33,7 +44,14 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
                 ),
             ));
         }
-        waiting.extend(checked.instances.iter().rev().map(|needed| needed.0).filter(|&needed| seen.insert(needed)));
+        waiting.extend(
+            checked
+                .instances
+                .iter()
+                .rev()
+                .map(|needed| needed.0)
+                .filter(|&needed| seen.insert(needed)),
+        );
     }
     None
 }
@@ -41,15 +59,35 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
 /// What to report at `at`, the call that needs `instance`.
 pub fn instance_problem(db: &dyn Db, instance: Instance, at: Pos) -> Option<Problem> {
     let (failed, cause) = failure(db, instance)?;
-    let mut problem = Problem { at, notes: Vec::new(), fix: None, ..cause.clone() };
+    let mut problem = Problem {
+        at,
+        notes: Vec::new(),
+        fix: None,
+        ..cause.clone()
+    };
     let def = instance.def(db);
     // The library words its own refusals for the caller, and its helpers' names would mean nothing.
     if !def.is_library(db) {
-        let bindings = signature(db, def).generics.iter().zip(instance.arguments(db));
-        let shown = |ty: &crate::types::Ty| if ty.is_too_complex() { "…".into() } else { ty.show(db) };
-        let bindings: Vec<String> = bindings.map(|(name, ty)| format!("`{name}` as `{}`", shown(ty))).collect();
-        problem.message =
-            format!("`{}` does not work with {}: {}", def.name(db), bindings.join(" and "), cause.message);
+        let bindings = signature(db, def)
+            .generics
+            .iter()
+            .zip(instance.arguments(db));
+        let shown = |ty: &crate::types::Ty| {
+            if ty.is_too_complex() {
+                "…".into()
+            } else {
+                ty.show(db)
+            }
+        };
+        let bindings: Vec<String> = bindings
+            .map(|(name, ty)| format!("`{name}` as `{}`", shown(ty)))
+            .collect();
+        problem.message = format!(
+            "`{}` does not work with {}: {}",
+            def.name(db),
+            bindings.join(" and "),
+            cause.message
+        );
     }
     if !failed.def(db).is_library(db) {
         problem.note(failed.def(db), cause.at, "here");

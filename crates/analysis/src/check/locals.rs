@@ -9,9 +9,15 @@ use crate::types::{Ty, signature};
 
 impl Checker<'_> {
     /// A local that is not yet in scope.
-    pub(super) fn new_local(&mut self, symbol: Symbol, at: Pos, ty: Ty, kind: LocalKind) -> LocalId {
-        let written =
-            symbol.mark == 0 || self.names.def.form(self.db).at.via.is_some() && !self.expander.made(symbol.mark);
+    pub(super) fn new_local(
+        &mut self,
+        symbol: Symbol,
+        at: Pos,
+        ty: Ty,
+        kind: LocalKind,
+    ) -> LocalId {
+        let written = symbol.mark == 0
+            || self.names.def.form(self.db).at.via.is_some() && !self.expander.made(symbol.mark);
         self.body.locals.push(Local {
             name: symbol.name,
             ty,
@@ -36,7 +42,11 @@ impl Checker<'_> {
     /// Brings a new local into scope, until [`Checker::leave_scope`].
     pub(super) fn declare(&mut self, symbol: Symbol, at: Pos, ty: Ty, kind: LocalKind) -> LocalId {
         let id = self.new_local(symbol, at, ty, kind);
-        let shadowed = if symbol.name == "_" { None } else { self.visible.insert((symbol.name, symbol.mark), id) };
+        let shadowed = if symbol.name == "_" {
+            None
+        } else {
+            self.visible.insert((symbol.name, symbol.mark), id)
+        };
         self.scope.push((id, symbol.mark, shadowed));
         if at.via.is_none() {
             self.latest = self.latest.max(at.index);
@@ -51,17 +61,29 @@ impl Checker<'_> {
     /// Binds the name that `form` must be.
     pub(super) fn bind_name(&mut self, form: &Form, ty: Ty, kind: LocalKind) -> LocalId {
         self.remember(form);
-        let symbol = self.names.binder(form).unwrap_or_else(|| self.hidden_symbol("_"));
+        let symbol = self
+            .names
+            .binder(form)
+            .unwrap_or_else(|| self.hidden_symbol("_"));
         self.declare(symbol, form.at, ty, kind)
     }
 
     /// A name that no form has.
     pub(super) fn hidden_symbol(&mut self, name: &str) -> Symbol {
-        Symbol { name: name.into(), home: None, mark: self.expander.fresh_mark() }
+        Symbol {
+            name: name.into(),
+            home: None,
+            mark: self.expander.fresh_mark(),
+        }
     }
 
     /// Adds to `statements` a `let` that the user cannot see, and gives its local.
-    pub(super) fn hidden_let(&mut self, name: &str, value: ExprId, statements: &mut Vec<ExprId>) -> LocalId {
+    pub(super) fn hidden_let(
+        &mut self,
+        name: &str,
+        value: ExprId,
+        statements: &mut Vec<ExprId>,
+    ) -> LocalId {
         let (symbol, at) = (self.hidden_symbol(name), self.body[value].at);
         let local = self.declare(symbol, at, self.body[value].ty, LocalKind::Variable);
         statements.push(self.add(ExprKind::Let(local, value), Ty::UNIT, at));
@@ -71,7 +93,9 @@ impl Checker<'_> {
     /// Ends the locals declared since the scope had this length.
     pub(super) fn leave_scope(&mut self, length: usize) {
         while self.scope.len() > length {
-            let Some((id, mark, shadowed)) = self.scope.pop() else { break };
+            let Some((id, mark, shadowed)) = self.scope.pop() else {
+                break;
+            };
             let name = self.body[id].name;
             match shadowed {
                 Some(outer) => self.visible.insert((name, mark), outer),
@@ -87,7 +111,13 @@ impl Checker<'_> {
 
     pub(super) fn resolve(&mut self, symbol: Symbol, at: Pos) -> Option<Meaning> {
         let (scope, body) = (&self.scope, &self.body);
-        let locals = || scope.iter().filter(|entry| entry.1 == symbol.mark).map(|entry| body[entry.0].name).collect();
+        let locals = || {
+            scope
+                .iter()
+                .filter(|entry| entry.1 == symbol.mark)
+                .map(|entry| body[entry.0].name)
+                .collect()
+        };
         self.names.resolve(symbol, at, locals)
     }
 
@@ -106,19 +136,29 @@ impl Checker<'_> {
         let owner = self.body[id].part;
         let mut crossed = Vec::new();
         if owner != self.part {
-            let parts = self
-                .regions
-                .iter()
-                .rev()
-                .filter_map(|region| if let Region::Part(part) = region { Some(*part) } else { None });
+            let parts = self.regions.iter().rev().filter_map(|region| {
+                if let Region::Part(part) = region {
+                    Some(*part)
+                } else {
+                    None
+                }
+            });
             crossed.extend(parts.take_while(|&part| part != owner));
         }
-        if crossed.iter().any(|&part| self.body.parts[part as usize].kind == PartKind::Anonymous) {
+        if crossed
+            .iter()
+            .any(|&part| self.body.parts[part as usize].kind == PartKind::Anonymous)
+        {
             let message = format!(
                 "a `fn` cannot use `{}`, a local of the function around it, which it may outlive",
                 self.body[id].name
             );
-            return self.refuse(Code::FnCapturesLocal, at, message, "pass it as an argument, or keep it in a global");
+            return self.refuse(
+                Code::FnCapturesLocal,
+                at,
+                message,
+                "pass it as an argument, or keep it in a global",
+            );
         }
         for part in crossed {
             self.local_mut(id).escapes = true;
@@ -138,18 +178,29 @@ impl Checker<'_> {
         } else if symbol.name.starts_with('$') {
             return self.not_a_value(form, symbol.name, "a type");
         } else if symbol.name.len() > 1 && symbol.name.starts_with('.') {
-            return self.wrap_in_fn(form, want).unwrap_or_else(|| self.not_a_value(form, symbol.name, "a field"));
+            return self
+                .wrap_in_fn(form, want)
+                .unwrap_or_else(|| self.not_a_value(form, symbol.name, "a field"));
         }
-        let Some(meaning) = self.resolve(symbol, at) else { return self.wrong(at) };
+        let Some(meaning) = self.resolve(symbol, at) else {
+            return self.wrong(at);
+        };
         let what = match meaning {
             Meaning::Item(item) if item.kind == ItemKind::Global => {
-                return self.add(ExprKind::Global(item.def), signature(self.db, item.def).result(), at);
+                return self.add(
+                    ExprKind::Global(item.def),
+                    signature(self.db, item.def).result(),
+                    at,
+                );
             }
-            Meaning::Item(item) if item.kind == ItemKind::Const => return self.constant(item.def, want, at),
+            Meaning::Item(item) if item.kind == ItemKind::Const => {
+                return self.constant(item.def, want, at);
+            }
             Meaning::Item(item) if item.kind.is_function() || item.kind == ItemKind::Extern => {
                 return self.function_value(item, form, want);
             }
-            Meaning::Member(..) | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => {
+            Meaning::Member(..)
+            | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => {
                 return self.member(form, form, meaning, want);
             }
             Meaning::Item(item) => item.kind.noun(),
@@ -157,7 +208,8 @@ impl Checker<'_> {
             Meaning::Builtin(Builtin::Operator(_)) => "an operator",
             Meaning::Builtin(_) => "a form of the language",
         };
-        self.wrap_in_fn(form, want).unwrap_or_else(|| self.not_a_value(form, symbol.name, what))
+        self.wrap_in_fn(form, want)
+            .unwrap_or_else(|| self.not_a_value(form, symbol.name, what))
     }
 
     fn constant(&mut self, def: Def, want: Want, at: Pos) -> ExprId {

@@ -1,6 +1,9 @@
 //! `while`, `dotimes` and `for`, which all become one kind of loop.
 
-use super::{Checker, Constraint, ExprId, ExprKind, FrameLoop, LocalId, LocalKind, Loop, PartKind, Region, Want};
+use super::{
+    Checker, Constraint, ExprId, ExprKind, FrameLoop, LocalId, LocalKind, Loop, PartKind, Region,
+    Want,
+};
 use crate::form::{Form, FormKind, Literal, Pos};
 use crate::items::{Operator, Special};
 use crate::library::known;
@@ -9,13 +12,20 @@ use crate::types::{Ty, TyKind};
 impl Checker<'_> {
     /// Adds a form, but not those inside it, to the history.
     pub(super) fn remember(&mut self, form: &Form) {
-        let text =
-            |text: &str| text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into()));
+        let text = |text: &str| {
+            text.bytes().fold(0, |hash: u64, byte| {
+                hash.wrapping_mul(131).wrapping_add(byte.into())
+            })
+        };
         let value = match &form.kind {
-            FormKind::Number(literal) => literal.as_floats().0.to_bits() ^ literal.as_integer().unwrap_or(0) as u64,
+            FormKind::Number(literal) => {
+                literal.as_floats().0.to_bits() ^ literal.as_integer().unwrap_or(0) as u64
+            }
             FormKind::Bool(value) => 1 + u64::from(*value),
             FormKind::String(value) => text(value),
-            FormKind::Keyword(name) | FormKind::Symbol(crate::form::Symbol { name, .. }) => text(name),
+            FormKind::Keyword(name) | FormKind::Symbol(crate::form::Symbol { name, .. }) => {
+                text(name)
+            }
             FormKind::Nil | FormKind::Error | FormKind::Group { .. } => 3,
         };
         self.history = (self.history.rotate_left(5) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -25,14 +35,24 @@ impl Checker<'_> {
         let [_, test, forms @ ..] = form.children() else {
             return Err(self.wrong_count(form, "a condition and a body", "(while c …)"));
         };
-        let (before, boundaries, first_local) =
-            (std::mem::take(&mut self.history), self.boundaries, self.body.locals.len());
-        let ((test, test_hash, body), region) = self.within(Region::Loop { broken: false }, |this| {
-            (this.expr(test, Want::Type(Ty::BOOL)), this.history, this.block(forms, Want::Nothing, form.at))
-        });
+        let (before, boundaries, first_local) = (
+            std::mem::take(&mut self.history),
+            self.boundaries,
+            self.body.locals.len(),
+        );
+        let ((test, test_hash, body), region) =
+            self.within(Region::Loop { broken: false }, |this| {
+                (
+                    this.expr(test, Want::Type(Ty::BOOL)),
+                    this.history,
+                    this.block(forms, Want::Nothing, form.at),
+                )
+            });
         let has_boundary = self.boundaries != boundaries;
-        let in_defer =
-            self.regions.iter().any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer)));
+        let in_defer = self
+            .regions
+            .iter()
+            .any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer)));
         let can_resume = self.part == 0
             && self.body.parts[0].kind == PartKind::Entry
             && !in_defer
@@ -46,21 +66,40 @@ impl Checker<'_> {
         self.history ^= before;
         if frame.is_some() {
             self.body.parts[0].has_frame_loop = true;
-            let temporaries =
-                self.body.locals[..first_local].iter_mut().filter(|local| local.kind == LocalKind::Temporary);
+            let temporaries = self.body.locals[..first_local]
+                .iter_mut()
+                .filter(|local| local.kind == LocalKind::Temporary);
             temporaries.for_each(|local| local.carried = true);
-            self.scope.iter().for_each(|entry| self.body.locals[entry.0.0 as usize].carried = true);
+            self.scope
+                .iter()
+                .for_each(|entry| self.body.locals[entry.0.0 as usize].carried = true);
         }
-        let is_endless = self.body[test].kind == ExprKind::Bool(true) && region == Region::Loop { broken: false };
+        let is_endless = self.body[test].kind == ExprKind::Bool(true)
+            && region == Region::Loop { broken: false };
         let ty = if is_endless { Ty::NEVER } else { Ty::UNIT };
-        Ok(self.add(ExprKind::Loop(Box::new(Loop { test, body, counter: None, frame })), ty, form.at))
+        Ok(self.add(
+            ExprKind::Loop(Box::new(Loop {
+                test,
+                body,
+                counter: None,
+                frame,
+            })),
+            ty,
+            form.at,
+        ))
     }
 
     pub(super) fn dotimes(&mut self, form: &Form) -> Result<ExprId, ExprId> {
         let (name, from, to) = match form.children().get(1).and_then(Form::vector) {
             Some([name, to]) => (name, None, to),
             Some([name, from, to]) => (name, Some(from), to),
-            _ => return Err(self.malformed(form, "a name and one or two bounds in brackets", "(dotimes [i 10] …)")),
+            _ => {
+                return Err(self.malformed(
+                    form,
+                    "a name and one or two bounds in brackets",
+                    "(dotimes [i 10] …)",
+                ));
+            }
         };
         let ty = self.variable(Constraint::INTEGER);
         let from = match from {
@@ -95,13 +134,24 @@ impl Checker<'_> {
     ) -> ExprId {
         self.local_mut(counter).assigned = true;
         let operands = [self.read_local(counter, form.at), limit];
-        let test = self.add(ExprKind::Compare(Operator::Less, operands.into()), Ty::BOOL, form.at);
+        let test = self.add(
+            ExprKind::Compare(Operator::Less, operands.into()),
+            Ty::BOOL,
+            form.at,
+        );
         let forms = &form.children()[2..];
         let body = self
-            .within(Region::Loop { broken: false }, |this| this.block_after(bindings, forms, Want::Nothing, form.at))
+            .within(Region::Loop { broken: false }, |this| {
+                this.block_after(bindings, forms, Want::Nothing, form.at)
+            })
             .0;
         statements.push(self.add(
-            ExprKind::Loop(Box::new(Loop { test, body, counter: Some(counter), frame: None })),
+            ExprKind::Loop(Box::new(Loop {
+                test,
+                body,
+                counter: Some(counter),
+                frame: None,
+            })),
             Ty::UNIT,
             form.at,
         ));
@@ -111,8 +161,11 @@ impl Checker<'_> {
 
     pub(super) fn for_form(&mut self, form: &Form, by_pointer: bool) -> Result<ExprId, ExprId> {
         let word = if by_pointer { "for-ptr" } else { "for" };
-        let Some([names @ .., source]) =
-            form.children().get(1).and_then(Form::vector).filter(|all| (2..=3).contains(&all.len()))
+        let Some([names @ .., source]) = form
+            .children()
+            .get(1)
+            .and_then(Form::vector)
+            .filter(|all| (2..=3).contains(&all.len()))
         else {
             return Err(self.malformed(
                 form,
@@ -139,9 +192,20 @@ impl Checker<'_> {
         let counter = self.hidden_let("index", zero, &mut statements);
         let limit = self.add(ExprKind::Len(items), Ty::I64, at);
         let index = self.read_local(counter, at);
-        let item = self.add(ExprKind::Index { base: items, index, checked: false }, element.unwrap_or(Ty::ERROR), at);
+        let item = self.add(
+            ExprKind::Index {
+                base: items,
+                index,
+                checked: false,
+            },
+            element.unwrap_or(Ty::ERROR),
+            at,
+        );
         let (first, mut last) = match map {
-            Some(_) => (self.field_by_index(item, None, 0, at), self.field_by_index(item, None, 1, at)),
+            Some(_) => (
+                self.field_by_index(item, None, 0, at),
+                self.field_by_index(item, None, 1, at),
+            ),
             None if element.is_none() => (item, item),
             None => (index, item),
         };

@@ -42,20 +42,26 @@ use crate::types::{self, Instance, Ty, TyKind, signature};
 pub(crate) const ONLY_AT_TOP_LEVEL: &str = "must be at the top level of a file";
 
 fn cyclic(db: &dyn Db, _: salsa::Id, instance: Instance) -> Body {
-    Body { report: Report::of(types::depends_on_itself(db, instance.def(db))), ..Body::default() }
+    Body {
+        report: Report::of(types::depends_on_itself(db, instance.def(db))),
+        ..Body::default()
+    }
 }
 
 /// Depends on its own form and on the signatures of what it names; on a body only through a macro or a constant.
 #[salsa::tracked(cycle_result = cyclic)]
 pub fn body(db: &dyn Db, instance: Instance) -> Body {
-    check(db, instance, instance.def(db).documented(db).1, |_| {}).map_or_else(Body::default, Checker::finish)
+    check(db, instance, instance.def(db).documented(db).1, |_| {})
+        .map_or_else(Body::default, Checker::finish)
 }
 
 /// Each macro call in a definition, with what it expands to.
 pub fn expansions(db: &dyn Db, def: Def) -> Vec<(Form, Form)> {
     let keep = |checker: &mut Checker| checker.expansions = Some(Vec::new());
     let checker = check(db, Instance::template(db, def), def.documented(db).1, keep);
-    checker.and_then(|checker| checker.expansions).unwrap_or_default()
+    checker
+        .and_then(|checker| checker.expansions)
+        .unwrap_or_default()
 }
 
 /// `rest` is the forms after the definition's name and docstring.
@@ -70,13 +76,28 @@ fn check<'db>(
     let forms = signature.body_start.and_then(|start| rest.get(start..));
     let forms = forms.filter(|forms| !forms.is_empty() || def.kind(db) != ItemKind::Global)?;
     let arguments = instance.arguments(db);
-    let mut checker =
-        Checker::new(db, def, signature.generics.iter().copied().zip(arguments.iter().copied()).collect());
+    let mut checker = Checker::new(
+        db,
+        def,
+        signature
+            .generics
+            .iter()
+            .copied()
+            .zip(arguments.iter().copied())
+            .collect(),
+    );
     prepare(&mut checker);
     checker.is_main = def.name(db) == "main" && def.kind(db).is_function();
     checker.warns &= arguments.iter().all(|&argument| argument == Ty::ERROR);
-    let result = signature.result.map_or_else(|| checker.variable(Constraint::Anything), |ty| ty.substitute(arguments));
-    let parameters = signature.parameters.iter().map(|p| (p.symbol, p.at, p.ty.substitute(arguments))).collect();
+    let result = signature.result.map_or_else(
+        || checker.variable(Constraint::Anything),
+        |ty| ty.substitute(arguments),
+    );
+    let parameters = signature
+        .parameters
+        .iter()
+        .map(|p| (p.symbol, p.at, p.ty.substitute(arguments)))
+        .collect();
     checker.part(PartKind::Entry, parameters, result, def.name_pos(db), forms);
     Some(checker)
 }
@@ -133,7 +154,10 @@ impl<'db> Checker<'db> {
     pub fn new(db: &'db dyn Db, def: Def, type_variables: Vec<(Name, Ty)>) -> Checker<'db> {
         Checker {
             db,
-            names: Names { type_variables, ..Names::new(db, def) },
+            names: Names {
+                type_variables,
+                ..Names::new(db, def)
+            },
             body: Body::default(),
             expander: Expander::new(db),
             expansions: None,
@@ -159,16 +183,42 @@ impl<'db> Checker<'db> {
     pub fn expression(mut self, form: &Form, ty: Option<Ty>, outer: Option<&[(Name, Ty)]>) -> Body {
         self.warns = false;
         let result = ty.unwrap_or_else(|| self.variable(Constraint::Anything));
-        let symbol = |name| crate::form::Symbol { name, home: None, mark: 0 };
-        let parameters = outer.unwrap_or_default().iter().map(|&(name, ty)| (symbol(name), form.at, ty)).collect();
-        let kind = if outer.is_some() { PartKind::Evaluation } else { PartKind::Entry };
-        self.part(kind, parameters, result, form.at, std::slice::from_ref(form));
+        let symbol = |name| crate::form::Symbol {
+            name,
+            home: None,
+            mark: 0,
+        };
+        let parameters = outer
+            .unwrap_or_default()
+            .iter()
+            .map(|&(name, ty)| (symbol(name), form.at, ty))
+            .collect();
+        let kind = if outer.is_some() {
+            PartKind::Evaluation
+        } else {
+            PartKind::Entry
+        };
+        self.part(
+            kind,
+            parameters,
+            result,
+            form.at,
+            std::slice::from_ref(form),
+        );
         self.finish()
     }
 
     fn add(&mut self, kind: ExprKind, ty: Ty, at: Pos) -> ExprId {
-        self.assignments += u32::from(matches!(kind, ExprKind::Set { .. } | ExprKind::Update { .. }));
-        self.body.exprs.push(Expr { kind, ty, at, assignments: self.assignments });
+        self.assignments += u32::from(matches!(
+            kind,
+            ExprKind::Set { .. } | ExprKind::Update { .. }
+        ));
+        self.body.exprs.push(Expr {
+            kind,
+            ty,
+            at,
+            assignments: self.assignments,
+        });
         ExprId(self.body.exprs.len() as u32 - 1)
     }
 
@@ -180,27 +230,48 @@ impl<'db> Checker<'db> {
         self.names.report.error(code, at, message)
     }
 
-    fn refuse(&mut self, code: Code, at: Pos, message: impl Into<String>, help: impl Into<String>) -> ExprId {
+    fn refuse(
+        &mut self,
+        code: Code,
+        at: Pos,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> ExprId {
         self.error(code, at, message).help(help);
         self.wrong(at)
     }
 
     /// Reports a special form of the wrong shape, and shows the right one.
     fn malformed(&mut self, form: &Form, what: &str, example: &str) -> ExprId {
-        self.names.expected(form, what).help(format!("write it like `{example}`"));
+        self.names
+            .expected(form, what)
+            .help(format!("write it like `{example}`"));
         self.wrong(form.at)
     }
 
     /// Reports a call with the wrong number of arguments.
     fn wrong_count(&mut self, form: &Form, wanted: &str, example: &str) -> ExprId {
-        let [head, arguments @ ..] = form.children() else { return self.wrong(form.at) };
+        let [head, arguments @ ..] = form.children() else {
+            return self.wrong(form.at);
+        };
         let message = format!("`{head}` takes {wanted}, but is given {}", arguments.len());
-        self.refuse(Code::Arity, form.at, message, format!("write it like `{example}`"))
+        self.refuse(
+            Code::Arity,
+            form.at,
+            message,
+            format!("write it like `{example}`"),
+        )
     }
 
     /// The arguments of a call, if there are `N`.
-    fn exactly<'f, const N: usize>(&mut self, form: &'f Form, example: &str) -> Result<&'f [Form; N], ExprId> {
-        form.children()[1..].try_into().map_err(|_| self.wrong_count(form, &count(N, "argument"), example))
+    fn exactly<'f, const N: usize>(
+        &mut self,
+        form: &'f Form,
+        example: &str,
+    ) -> Result<&'f [Form; N], ExprId> {
+        form.children()[1..]
+            .try_into()
+            .map_err(|_| self.wrong_count(form, &count(N, "argument"), example))
     }
 
     /// Checks forms whose context is lost, for the mistakes in them and the names that they use.
@@ -222,7 +293,11 @@ impl<'db> Checker<'db> {
         }
         self.remember(form);
         self.depth += 1;
-        let id = if self.seeks_cursor { self.seek(form, want) } else { self.infer(form, want) };
+        let id = if self.seeks_cursor {
+            self.seek(form, want)
+        } else {
+            self.infer(form, want)
+        };
         let id = id.unwrap_or_else(|wrong| wrong);
         self.depth -= 1;
         match want {
@@ -241,7 +316,10 @@ impl<'db> Checker<'db> {
 
     fn too_deep(&mut self, form: &Form) -> ExprId {
         if !std::mem::replace(&mut self.expander.exhausted, true) {
-            let message = format!("forms are nested over {} deep once macros are expanded", flan_syntax::MAX_DEPTH);
+            let message = format!(
+                "forms are nested over {} deep once macros are expanded",
+                flan_syntax::MAX_DEPTH
+            );
             self.error(Code::Limit, form.at, message)
                 .help("a macro that calls itself needs a case in which it does not");
         }
@@ -256,7 +334,11 @@ impl<'db> Checker<'db> {
             FormKind::Number(literal) => self.number(*literal, want, at),
             FormKind::Bool(value) => self.add(ExprKind::Bool(*value), Ty::BOOL, at),
             FormKind::String(text) => {
-                let ty = if self.wanted(want) == Some(Ty::CSTRING) { Ty::CSTRING } else { Ty::STRING };
+                let ty = if self.wanted(want) == Some(Ty::CSTRING) {
+                    Ty::CSTRING
+                } else {
+                    Ty::STRING
+                };
                 self.add(ExprKind::String(text.clone()), ty, at)
             }
             FormKind::Nil => {
@@ -279,7 +361,12 @@ impl<'db> Checker<'db> {
                 Group::Quote | Group::Template => self.template(form),
                 Group::Map => {
                     let help = "name the struct, as in `(Point {:x 1})`; a `Map` starts as `(zeroed (Map K V))`";
-                    self.refuse(Code::MisplacedForm, at, "braces only give a struct's fields by name", help)
+                    self.refuse(
+                        Code::MisplacedForm,
+                        at,
+                        "braces only give a struct's fields by name",
+                        help,
+                    )
                 }
                 Group::Unquote | Group::Splice => self.refuse(
                     Code::MisplacedForm,
@@ -293,7 +380,10 @@ impl<'db> Checker<'db> {
 
     fn list(&mut self, form: &Form, want: Want, allowed: Allowed) -> Result<ExprId, ExprId> {
         let (head, arguments) = (&form.children()[0], &form.children()[1..]);
-        let Some(symbol) = head.symbol().filter(|&symbol| self.find_local(symbol).is_none()) else {
+        let Some(symbol) = head
+            .symbol()
+            .filter(|&symbol| self.find_local(symbol).is_none())
+        else {
             return Ok(self.call_value(form));
         };
         self.remember(head);
@@ -311,15 +401,20 @@ impl<'db> Checker<'db> {
             return Err(self.wrong(form.at));
         };
         match meaning {
-            Meaning::Builtin(Builtin::Special(special)) => self.special(special, form, want, allowed),
+            Meaning::Builtin(Builtin::Special(special)) => {
+                self.special(special, form, want, allowed)
+            }
             Meaning::Builtin(Builtin::Operator(operator)) => self.operator(operator, form),
-            Meaning::Builtin(Builtin::Intrinsic(intrinsic)) => self.intrinsic(intrinsic, form, want),
+            Meaning::Builtin(Builtin::Intrinsic(intrinsic)) => {
+                self.intrinsic(intrinsic, form, want)
+            }
             Meaning::Builtin(Builtin::Form(operation)) => Ok(self.form_operation(operation, form)),
             Meaning::Builtin(Builtin::Type(ty)) => self.construct(form, ty, want),
-            Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) | Meaning::Member(..) => {
-                Ok(self.member(form, head, meaning, want))
+            Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_))
+            | Meaning::Member(..) => Ok(self.member(form, head, meaning, want)),
+            Meaning::Builtin(Builtin::TypeWord(_)) => {
+                Err(self.not_a_value(form, symbol.name, "a type"))
             }
-            Meaning::Builtin(Builtin::TypeWord(_)) => Err(self.not_a_value(form, symbol.name, "a type")),
             Meaning::Builtin(Builtin::Definition) => {
                 let message = format!("`{}` {ONLY_AT_TOP_LEVEL}", symbol.name);
                 Err(self.refuse(
@@ -341,13 +436,21 @@ impl<'db> Checker<'db> {
         }
     }
 
-    fn expand(&mut self, def: Def, call: &Form, want: Want, allowed: Allowed) -> Result<ExprId, ExprId> {
+    fn expand(
+        &mut self,
+        def: Def,
+        call: &Form,
+        want: Want,
+        allowed: Allowed,
+    ) -> Result<ExprId, ExprId> {
         if self.expander.exhausted {
             return Err(self.wrong(call.at));
         }
         match self.expander.expand(def, call, self.depth) {
             Ok(expanded) => {
-                self.expansions.iter_mut().for_each(|kept| kept.push((call.clone(), expanded.clone())));
+                self.expansions
+                    .iter_mut()
+                    .for_each(|kept| kept.push((call.clone(), expanded.clone())));
                 self.allowed = allowed;
                 Ok(self.expr(&expanded, want))
             }
@@ -358,7 +461,13 @@ impl<'db> Checker<'db> {
         }
     }
 
-    fn special(&mut self, special: Special, form: &Form, want: Want, allowed: Allowed) -> Result<ExprId, ExprId> {
+    fn special(
+        &mut self,
+        special: Special,
+        form: &Form,
+        want: Want,
+        allowed: Allowed,
+    ) -> Result<ExprId, ExprId> {
         let arguments = &form.children()[1..];
         match special {
             Special::Do => Ok(self.block(arguments, want, form.at)),
@@ -373,7 +482,9 @@ impl<'db> Checker<'db> {
             Special::Break | Special::Continue => self.loop_exit(special, form),
             Special::Return => self.return_form(form),
             Special::Some | Special::Try => self.unwrap_or_return(special, form),
-            Special::Defer | Special::Errdefer => self.defer(special, form, allowed == Allowed::Defer),
+            Special::Defer | Special::Errdefer => {
+                self.defer(special, form, allowed == Allowed::Defer)
+            }
             Special::Signal | Special::Error => self.signal(form, special == Special::Error),
             Special::HandlerBind => self.handler_bind(form, want),
             Special::HandlerCase | Special::RestartCase => self.restart_case(special, form, want),
@@ -396,7 +507,9 @@ impl<'db> Checker<'db> {
     /// The type that `want` asks for, as far as it is known.
     fn wanted(&self, want: Want) -> Option<Ty> {
         match want {
-            Want::Type(ty) => Some(self.shallow(ty)).filter(|ty| !matches!(ty.kind(), TyKind::Variable(_))),
+            Want::Type(ty) => {
+                Some(self.shallow(ty)).filter(|ty| !matches!(ty.kind(), TyKind::Variable(_)))
+            }
             Want::Nothing | Want::Any => None,
         }
     }
@@ -406,6 +519,11 @@ impl<'db> Checker<'db> {
             "a type" => "make a value of it by calling it, or with `(zeroed T)`".into(),
             _ => format!("call it, as in `({name} …)`, or wrap the call in a `fn`"),
         };
-        self.refuse(Code::NotAValue, form.at, format!("`{name}` is {what}, not a value"), help)
+        self.refuse(
+            Code::NotAValue,
+            form.at,
+            format!("`{name}` is {what}, not a value"),
+            help,
+        )
     }
 }

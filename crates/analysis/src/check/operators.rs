@@ -22,29 +22,50 @@ impl Checker<'_> {
                 if most > least { "at least " } else { "" },
                 crate::diagnostics::count(least, "operand")
             );
-            return Err(self.wrong_count(form, &wanted, &format!("({name} a{})", if most > 1 { " b" } else { "" })));
+            return Err(self.wrong_count(
+                form,
+                &wanted,
+                &format!("({name} a{})", if most > 1 { " b" } else { "" }),
+            ));
         }
         match operator {
-            Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => Ok(self.comparison(operator, form)),
-            Add | Subtract | Multiply | Divide | Remainder => Ok(self.arithmetic(operator, form, Constraint::NUMBER)),
+            Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => {
+                Ok(self.comparison(operator, form))
+            }
+            Add | Subtract | Multiply | Divide | Remainder => {
+                Ok(self.arithmetic(operator, form, Constraint::NUMBER))
+            }
             _ => Ok(self.arithmetic(operator, form, Constraint::INTEGER)),
         }
     }
 
     fn arithmetic(&mut self, operator: Operator, form: &Form, constraint: Constraint) -> ExprId {
         let (name, operands) = (operator.name(), &form.children()[1..]);
-        let needed = if constraint == Constraint::INTEGER { "an integer" } else { "a number" };
+        let needed = if constraint == Constraint::INTEGER {
+            "an integer"
+        } else {
+            "a number"
+        };
         // The type that the operands so far agree on. The context's is left until last, so that a wrong result is
         // reported once and not for each operand.
         let mut ty: Option<Ty> = None;
         let mut result: Option<ExprId> = None;
         for operand in operands {
-            let id = if result.is_some() && matches!(operator, Operator::ShiftLeft | Operator::ShiftRight) {
+            let id = if result.is_some()
+                && matches!(operator, Operator::ShiftLeft | Operator::ShiftRight)
+            {
                 self.integer(operand, name)
             } else {
                 let is_literal = matches!(operand.kind, crate::form::FormKind::Number(_));
-                let id = self.expr(operand, ty.filter(|_| is_literal).map_or(Want::Any, Want::Type));
-                let id = if self.constrain(self.body[id].ty, constraint) { id } else { self.needs(id, name, needed) };
+                let id = self.expr(
+                    operand,
+                    ty.filter(|_| is_literal).map_or(Want::Any, Want::Type),
+                );
+                let id = if self.constrain(self.body[id].ty, constraint) {
+                    id
+                } else {
+                    self.needs(id, name, needed)
+                };
                 let id = ty.map_or(id, |ty| self.coerce(id, ty));
                 match self.type_of(id) {
                     found if found == Ty::NEVER => {}
@@ -54,9 +75,14 @@ impl Checker<'_> {
                 id
             };
             let ty = ty.unwrap_or(Ty::NEVER);
-            result = Some(result.map_or(id, |left| self.add(ExprKind::Arithmetic(operator, left, id), ty, form.at)));
+            result = Some(result.map_or(id, |left| {
+                self.add(ExprKind::Arithmetic(operator, left, id), ty, form.at)
+            }));
         }
-        let (result, ty) = (result.unwrap_or_else(|| self.wrong(form.at)), ty.unwrap_or(Ty::NEVER));
+        let (result, ty) = (
+            result.unwrap_or_else(|| self.wrong(form.at)),
+            ty.unwrap_or(Ty::NEVER),
+        );
         match operator {
             Operator::Subtract | Operator::BitNot if operands.len() == 1 => {
                 self.add(ExprKind::Unary(operator, result), ty, form.at)
@@ -70,11 +96,17 @@ impl Checker<'_> {
         let mut operands: Vec<ExprId> = Vec::new();
         for operand in &form.children()[1..] {
             // An array may be compared with a slice, whichever comes first.
-            let is_array = ty.is_some_and(|ty| matches!(self.shallow(ty).kind(), TyKind::Array(..)));
-            let mut id = self.expr(operand, ty.filter(|_| !is_array).map_or(Want::Any, Want::Type));
+            let is_array =
+                ty.is_some_and(|ty| matches!(self.shallow(ty).kind(), TyKind::Array(..)));
+            let mut id = self.expr(
+                operand,
+                ty.filter(|_| !is_array).map_or(Want::Any, Want::Type),
+            );
             if is_array && matches!(self.type_of(id).kind(), TyKind::Slice(_)) {
                 let slice = self.type_of(id);
-                operands.iter_mut().for_each(|earlier| *earlier = self.coerce(*earlier, slice));
+                operands
+                    .iter_mut()
+                    .for_each(|earlier| *earlier = self.coerce(*earlier, slice));
                 ty = Some(slice);
             }
             id = ty.map_or(id, |ty| self.coerce(id, ty));
@@ -84,10 +116,15 @@ impl Checker<'_> {
             operands.push(id);
         }
         let ty = ty.map_or(Ty::NEVER, |ty| self.settle(ty));
-        let is_ordered = ty.is_number() || ty.is_silent() || ty == Ty::STRING || ty.members(self.db).is_some();
+        let is_ordered =
+            ty.is_number() || ty.is_silent() || ty == Ty::STRING || ty.members(self.db).is_some();
         if !is_ordered && !matches!(operator, Operator::Equal | Operator::NotEqual) {
             self.needs(operands[0], operator.name(), "numbers, strings or enums");
         }
-        self.add(ExprKind::Compare(operator, operands.into()), Ty::BOOL, form.at)
+        self.add(
+            ExprKind::Compare(operator, operands.into()),
+            Ty::BOOL,
+            form.at,
+        )
     }
 }

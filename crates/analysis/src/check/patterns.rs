@@ -17,8 +17,9 @@ struct Bindings {
 
 impl Checker<'_> {
     pub(super) fn match_form(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
-        let Some((value, (pairs, []))) =
-            form.children()[1..].split_first().map(|(value, rest)| (value, rest.as_chunks()))
+        let Some((value, (pairs, []))) = form.children()[1..]
+            .split_first()
+            .map(|(value, rest)| (value, rest.as_chunks()))
         else {
             return Err(self.malformed(
                 form,
@@ -42,7 +43,8 @@ impl Checker<'_> {
                     pattern.at,
                     "this is never reached: the pattern before it matches everything",
                 );
-                problem.help("a lower-case name binds any value; an enum's member is written `:name`");
+                problem
+                    .help("a lower-case name binds any value; an enum's member is written `:name`");
             }
             let (scope, problems) = (self.scope.len(), self.names.report.problems.len());
             let pattern = self.pattern(pattern, ty, &mut Bindings::default());
@@ -56,25 +58,49 @@ impl Checker<'_> {
             match missing_patterns(self.db, ty, arms.iter().map(|arm| &arm.0)) {
                 Some(missing) if missing.is_empty() => {}
                 Some(missing) => {
-                    let shown: Vec<String> = missing.iter().take(8).map(|pattern| format!("`{pattern}`")).collect();
-                    let more = if missing.len() > shown.len() { " and more" } else { "" };
+                    let shown: Vec<String> = missing
+                        .iter()
+                        .take(8)
+                        .map(|pattern| format!("`{pattern}`"))
+                        .collect();
+                    let more = if missing.len() > shown.len() {
+                        " and more"
+                    } else {
+                        ""
+                    };
                     let problem = self.error(
                         Code::NonExhaustiveMatch,
                         form.at,
                         format!("this `match` does not cover {}{more}", shown.join(", ")),
                     );
-                    problem.help("add an arm for each, or end with `_`").fix = Some(Fix::AddArms(missing));
+                    problem.help("add an arm for each, or end with `_`").fix =
+                        Some(Fix::AddArms(missing));
                 }
                 None => drop(
-                    self.error(Code::Limit, form.at, "this `match` has too many combinations to check")
-                        .help("end it with `_`, or split it"),
+                    self.error(
+                        Code::Limit,
+                        form.at,
+                        "this `match` has too many combinations to check",
+                    )
+                    .help("end it with `_`, or split it"),
                 ),
             }
         }
         if arms.is_empty() {
-            return Err(if self.type_of(value) == Ty::NEVER { value } else { self.wrong(form.at) });
+            return Err(if self.type_of(value) == Ty::NEVER {
+                value
+            } else {
+                self.wrong(form.at)
+            });
         }
-        Ok(self.joined(join, ExprKind::Match { value, arms: arms.into() }, form.at))
+        Ok(self.joined(
+            join,
+            ExprKind::Match {
+                value,
+                arms: arms.into(),
+            },
+            form.at,
+        ))
     }
 
     fn pattern(&mut self, form: &Form, ty: Ty, bindings: &mut Bindings) -> Pattern {
@@ -84,17 +110,20 @@ impl Checker<'_> {
         match (&form.kind, form.call()) {
             (FormKind::Symbol(symbol), _) if symbol.name == "_" => Pattern::Any,
             (FormKind::Symbol(symbol), _) => self.name_pattern(form, *symbol, ty, bindings),
-            (FormKind::Keyword(name), _) if ty.members(self.db).is_some() || self.is_broken(ty) => self
-                .member_index(ty, *name, ":", form.at)
-                .map_or(Pattern::Any, |index| self.member_pattern(form, ty, index, bindings)),
+            (FormKind::Keyword(name), _) if ty.members(self.db).is_some() || self.is_broken(ty) => {
+                self.member_index(ty, *name, ":", form.at)
+                    .map_or(Pattern::Any, |index| {
+                        self.member_pattern(form, ty, index, bindings)
+                    })
+            }
             (_, Some((head, alternatives))) if head.name == "or" && !alternatives.is_empty() => {
                 self.or_pattern(alternatives, ty, bindings)
             }
             (_, Some(_)) => self.case_pattern(form, &form.children()[0], ty, bindings),
             (FormKind::Group { .. }, _) if form.list().is_none_or(|items| !items.is_empty()) => {
-                self.names
-                    .expected(form, "a pattern")
-                    .help("patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)` and `(or 1 2)`");
+                self.names.expected(form, "a pattern").help(
+                    "patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)` and `(or 1 2)`",
+                );
                 self.bind_loosely(form, bindings);
                 Pattern::Any
             }
@@ -104,7 +133,11 @@ impl Checker<'_> {
 
     /// Binds the names in a pattern that is wrong, so that its arm's uses of them are not reported too.
     fn bind_loosely(&mut self, form: &Form, bindings: &mut Bindings) {
-        for part in form.children().iter().skip(usize::from(form.list().is_some())) {
+        for part in form
+            .children()
+            .iter()
+            .skip(usize::from(form.list().is_some()))
+        {
             self.pattern(part, Ty::ERROR, bindings);
         }
     }
@@ -117,8 +150,12 @@ impl Checker<'_> {
             ExprKind::Bool(value) => Pattern::Scalar((*value).into()),
             ExprKind::String(text) if ty == Ty::STRING => Pattern::String(text.clone()),
             ExprKind::String(_) if ty == Ty::CSTRING => {
-                self.error(Code::TypeMismatch, form.at, "a `cstring` cannot be matched against text")
-                    .help("match on `(string c)`");
+                self.error(
+                    Code::TypeMismatch,
+                    form.at,
+                    "a `cstring` cannot be matched against text",
+                )
+                .help("match on `(string c)`");
                 Pattern::Any
             }
             ExprKind::Zero if form.kind == FormKind::Nil => Pattern::Scalar(0),
@@ -126,22 +163,44 @@ impl Checker<'_> {
         }
     }
 
-    fn name_pattern(&mut self, form: &Form, symbol: Symbol, ty: Ty, bindings: &mut Bindings) -> Pattern {
-        let meaning = self.names.peek(symbol).ok().map(|resolution| resolution.meaning);
+    fn name_pattern(
+        &mut self,
+        form: &Form,
+        symbol: Symbol,
+        ty: Ty,
+        bindings: &mut Bindings,
+    ) -> Pattern {
+        let meaning = self
+            .names
+            .peek(symbol)
+            .ok()
+            .map(|resolution| resolution.meaning);
         let is_case = matches!(ty.declared(self.db), Some((_, shape @ Shape::Union(_), _)) if shape.member(symbol.name).is_some());
-        if !is_case && matches!(meaning, Some(Meaning::Item(item)) if item.kind == ItemKind::Const) && symbol.mark == 0
+        if !is_case
+            && matches!(meaning, Some(Meaning::Item(item)) if item.kind == ItemKind::Const)
+            && symbol.mark == 0
         {
             let problem = self.error(
                 Code::ConstantPattern,
                 form.at,
-                format!("`{}` is a constant, but a name in a pattern binds any value", symbol.name),
+                format!(
+                    "`{}` is a constant, but a name in a pattern binds any value",
+                    symbol.name
+                ),
             );
             problem.help("compare with `=` in a `cond`, or write the literal; to bind a name, choose another");
             return Pattern::Any;
-        } else if is_case || symbol.name.starts_with(char::is_uppercase) || symbol.name.contains(['.', '/']) {
+        } else if is_case
+            || symbol.name.starts_with(char::is_uppercase)
+            || symbol.name.contains(['.', '/'])
+        {
             return self.case_pattern(form, form, ty, bindings);
         } else if bindings.bound.iter().any(|bound| bound.0 == symbol) {
-            self.error(Code::DuplicateDefinition, form.at, format!("this pattern binds `{}` twice", symbol.name));
+            self.error(
+                Code::DuplicateDefinition,
+                form.at,
+                format!("this pattern binds `{}` twice", symbol.name),
+            );
         }
         let local = match bindings.reusable.iter().find(|earlier| earlier.0 == symbol) {
             Some(&(_, local)) => {
@@ -150,7 +209,10 @@ impl Checker<'_> {
                     self.error(
                         Code::TypeMismatch,
                         form.at,
-                        format!("`{}` has another type in an earlier alternative", symbol.name),
+                        format!(
+                            "`{}` has another type in an earlier alternative",
+                            symbol.name
+                        ),
                     );
                 }
                 local
@@ -170,8 +232,12 @@ impl Checker<'_> {
             patterns.push(self.pattern(alternative, ty, bindings));
             let these = bindings.bound.split_off(before);
             if these.len() != first.len() || !these.iter().all(|binding| first.contains(binding)) {
-                self.error(Code::Syntax, alternative.at, "each alternative of an `or` must bind the same names")
-                    .help("use `_`, or separate arms");
+                self.error(
+                    Code::Syntax,
+                    alternative.at,
+                    "each alternative of an `or` must bind the same names",
+                )
+                .help("use `_`, or separate arms");
             }
         }
         bindings.reusable.truncate(reusable);
@@ -179,7 +245,13 @@ impl Checker<'_> {
         Pattern::Or(patterns.into())
     }
 
-    fn case_pattern(&mut self, form: &Form, head: &Form, ty: Ty, bindings: &mut Bindings) -> Pattern {
+    fn case_pattern(
+        &mut self,
+        form: &Form,
+        head: &Form,
+        ty: Ty,
+        bindings: &mut Bindings,
+    ) -> Pattern {
         match self.case_index(head, ty) {
             Some(index) => self.member_pattern(form, self.shallow(ty), index, bindings),
             None => {
@@ -194,12 +266,15 @@ impl Checker<'_> {
         let is_union = matches!(ty.declared(self.db), Some((_, Shape::Union(_), _)));
         let meaning = match self.names.peek(symbol).map(|resolution| resolution.meaning) {
             _ if symbol.name.contains(['.', '/']) => self.resolve(symbol, head.at)?,
-            _ if is_union || self.is_broken(ty) => return self.member_index(ty, symbol.name, "", head.at),
+            _ if is_union || self.is_broken(ty) => {
+                return self.member_index(ty, symbol.name, "", head.at);
+            }
             Ok(meaning) => meaning,
             Err(_) => Meaning::Builtin(Builtin::Definition),
         };
         let found = match meaning {
-            Meaning::Member(..) | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => {
+            Meaning::Member(..)
+            | Meaning::Builtin(Builtin::OptionCase(_) | Builtin::ResultCase(_)) => {
                 Some(self.find_member(head, meaning)?)
             }
             _ => None,
@@ -217,19 +292,37 @@ impl Checker<'_> {
         None
     }
 
-    fn member_pattern(&mut self, form: &Form, ty: Ty, index: u32, bindings: &mut Bindings) -> Pattern {
-        let Some((_, shape, arguments)) = ty.declared(self.db) else { return Pattern::Any };
-        let (fields, parts) = (shape.fields(Some(index)), form.children().get(1..).unwrap_or_default());
+    fn member_pattern(
+        &mut self,
+        form: &Form,
+        ty: Ty,
+        index: u32,
+        bindings: &mut Bindings,
+    ) -> Pattern {
+        let Some((_, shape, arguments)) = ty.declared(self.db) else {
+            return Pattern::Any;
+        };
+        let (fields, parts) = (
+            shape.fields(Some(index)),
+            form.children().get(1..).unwrap_or_default(),
+        );
         if parts.len() != fields.len() {
             let head = form.children().first().unwrap_or(form);
-            let names: String = fields.iter().map(|field| format!(" {}", field.name)).collect();
-            let message =
-                format!("`{head}` has {}, but this pattern has {}", count(fields.len(), "field"), parts.len());
-            self.error(Code::Arity, form.at, message).help(if fields.is_empty() {
-                format!("write `{head}`")
-            } else {
-                format!("write `({head}{names})`, with `_` for any that you do not need")
-            });
+            let names: String = fields
+                .iter()
+                .map(|field| format!(" {}", field.name))
+                .collect();
+            let message = format!(
+                "`{head}` has {}, but this pattern has {}",
+                count(fields.len(), "field"),
+                parts.len()
+            );
+            self.error(Code::Arity, form.at, message)
+                .help(if fields.is_empty() {
+                    format!("write `{head}`")
+                } else {
+                    format!("write `({head}{names})`, with `_` for any that you do not need")
+                });
             self.bind_loosely(form, bindings);
             return Pattern::Any;
         } else if let Shape::Enum(members) = shape {

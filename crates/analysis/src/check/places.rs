@@ -16,22 +16,43 @@ impl Checker<'_> {
 
     fn follow(&mut self, id: ExprId) -> ExprId {
         match *self.type_of(id).kind() {
-            TyKind::Ptr(target) => self.add(ExprKind::Deref(id), self.shallow(target), self.body[id].at),
+            TyKind::Ptr(target) => {
+                self.add(ExprKind::Deref(id), self.shallow(target), self.body[id].at)
+            }
             _ => id,
         }
     }
 
-    pub(super) fn field_by_index(&mut self, base: ExprId, case: Option<u32>, index: u32, at: Pos) -> ExprId {
+    pub(super) fn field_by_index(
+        &mut self,
+        base: ExprId,
+        case: Option<u32>,
+        index: u32,
+        at: Pos,
+    ) -> ExprId {
         let declared = self.type_of(base).declared(self.db);
-        let ty = declared
-            .and_then(|(_, shape, arguments)| Some(shape.fields(case).get(index as usize)?.ty.substitute(arguments)));
-        self.add(ExprKind::Field { base, case, index }, ty.unwrap_or(Ty::ERROR), at)
+        let ty = declared.and_then(|(_, shape, arguments)| {
+            Some(
+                shape
+                    .fields(case)
+                    .get(index as usize)?
+                    .ty
+                    .substitute(arguments),
+            )
+        });
+        self.add(
+            ExprKind::Field { base, case, index },
+            ty.unwrap_or(Ty::ERROR),
+            at,
+        )
     }
 
     /// Whether the code that wrote `head` may see the fields of the struct `def`.
     pub(super) fn sees_fields(&self, def: crate::items::Def, head: &Form) -> bool {
         let file = def.file(self.db).name(self.db);
-        let home = head.symbol().map_or(self.names.view, |symbol| self.names.home(symbol));
+        let home = head
+            .symbol()
+            .map_or(self.names.view, |symbol| self.names.home(symbol));
         !library::hides_fields(&file) || home.file(self.db).is_library(self.db)
     }
 
@@ -40,27 +61,54 @@ impl Checker<'_> {
         let [operand] = self.exactly(form, "(.x point)")?;
         let base = self.through_pointer(operand);
         let (def, fields) = match self.type_of(base).declared(self.db) {
-            Some((def, Shape::Struct(fields), _)) => (def, if self.sees_fields(def, head) { &fields[..] } else { &[] }),
+            Some((def, Shape::Struct(fields), _)) => (
+                def,
+                if self.sees_fields(def, head) {
+                    &fields[..]
+                } else {
+                    &[]
+                },
+            ),
             Some((def, Shape::Union(_), _)) => {
-                let message = format!("`{}` is a union, whose fields depend on its case", def.name(self.db));
-                return Err(self.refuse(Code::UnknownField, head.at, message, "take it apart with `match`"));
+                let message = format!(
+                    "`{}` is a union, whose fields depend on its case",
+                    def.name(self.db)
+                );
+                return Err(self.refuse(
+                    Code::UnknownField,
+                    head.at,
+                    message,
+                    "take it apart with `match`",
+                ));
             }
             _ => return Err(self.needs(base, &head.to_string(), "a struct or a pointer to one")),
         };
-        let index = self.names.field_index(def, fields, head).ok_or_else(|| self.wrong(form.at))? as u32;
-        self.names.report.refer(head.at, Target::Field(def, None, index));
+        let index = self
+            .names
+            .field_index(def, fields, head)
+            .ok_or_else(|| self.wrong(form.at))? as u32;
+        self.names
+            .report
+            .refer(head.at, Target::Field(def, None, index));
         Ok(self.field_by_index(base, None, index, form.at))
     }
 
     pub(super) fn integer(&mut self, form: &Form, word: &str) -> ExprId {
         let (id, ty) = self.settled(form);
-        if self.constrain(ty, Constraint::INTEGER) { id } else { self.needs(id, word, "an integer here") }
+        if self.constrain(ty, Constraint::INTEGER) {
+            id
+        } else {
+            self.needs(id, word, "an integer here")
+        }
     }
 
     /// The type of the elements of `base`, or else the expression to give instead of one that needs them.
     fn element_of(&mut self, base: ExprId, word: &str, rest: &[Form]) -> Result<Ty, ExprId> {
         self.type_of(base).element(self.db).ok_or_else(|| {
-            let is_map = self.type_of(base).arguments_of(known(self.db).map).is_some();
+            let is_map = self
+                .type_of(base)
+                .arguments_of(known(self.db).map)
+                .is_some();
             let wrong = self.needs(base, word, "an array, slice, string or `Vec`");
             if let Some(problem) = self.names.report.problems.last_mut().filter(|_| is_map) {
                 problem.help("look a key up with `get`, or with `entry` to change its value");
@@ -82,7 +130,15 @@ impl Checker<'_> {
             base = self.follow(base);
             let element = self.element_of(base, "at", &indices[done..])?;
             let index = self.integer(index, "at");
-            base = self.add(ExprKind::Index { base, index, checked: true }, self.shallow(element), form.at);
+            base = self.add(
+                ExprKind::Index {
+                    base,
+                    index,
+                    checked: true,
+                },
+                self.shallow(element),
+                form.at,
+            );
         }
         Ok(base)
     }
@@ -90,7 +146,11 @@ impl Checker<'_> {
     pub(super) fn len(&mut self, form: &Form) -> Result<ExprId, ExprId> {
         let [operand] = self.exactly(form, "(len xs)")?;
         let mut base = self.through_pointer(operand);
-        if self.type_of(base).arguments_of(known(self.db).map).is_some() {
+        if self
+            .type_of(base)
+            .arguments_of(known(self.db).map)
+            .is_some()
+        {
             base = self.field_by_index(base, None, 0, form.at);
         } else if self.type_of(base).element(self.db).is_none() {
             return Err(self.needs(base, "len", "an array, slice, string, `Vec` or `Map`"));
@@ -107,7 +167,11 @@ impl Checker<'_> {
         }
         let base = self.through_pointer(base);
         let element = self.element_of(base, "slice", bounds)?;
-        let ty = if self.type_of(base) == Ty::STRING { Ty::STRING } else { element.slice() };
+        let ty = if self.type_of(base) == Ty::STRING {
+            Ty::STRING
+        } else {
+            element.slice()
+        };
         let base = self.viewable(base);
         let mut bounds = bounds.iter().map(|bound| self.integer(bound, "slice"));
         let (from, to) = (bounds.next(), bounds.next());
@@ -117,17 +181,34 @@ impl Checker<'_> {
     /// A slice of all of an array or `Vec`, or of one that `id` points to.
     pub(super) fn view(&mut self, id: ExprId) -> Option<ExprId> {
         let ty = self.type_of(id);
-        let target = if let TyKind::Ptr(target) = ty.kind() { self.shallow(*target) } else { ty };
-        let element =
-            target.element(self.db).filter(|_| !matches!(target.kind(), TyKind::Slice(_) | TyKind::String))?;
+        let target = if let TyKind::Ptr(target) = ty.kind() {
+            self.shallow(*target)
+        } else {
+            ty
+        };
+        let element = target
+            .element(self.db)
+            .filter(|_| !matches!(target.kind(), TyKind::Slice(_) | TyKind::String))?;
         self.body.exprs[id.0 as usize].ty = ty;
         let base = self.follow(id);
         let base = self.viewable(base);
-        Some(self.add(ExprKind::Slice { base, from: None, to: None }, element.slice(), self.body[id].at))
+        Some(self.add(
+            ExprKind::Slice {
+                base,
+                from: None,
+                to: None,
+            },
+            element.slice(),
+            self.body[id].at,
+        ))
     }
 
     fn viewable(&mut self, base: ExprId) -> ExprId {
-        if matches!(self.type_of(base).kind(), TyKind::Array(..)) { self.addressable(base) } else { base }
+        if matches!(self.type_of(base).kind(), TyKind::Array(..)) {
+            self.addressable(base)
+        } else {
+            base
+        }
     }
 
     /// The same value in memory that lasts, marked as reachable from elsewhere.
@@ -150,7 +231,10 @@ impl Checker<'_> {
     pub(super) fn lend_elements(&mut self, items: ExprId, word: &str) {
         match self.type_of(items).kind() {
             TyKind::String => self.read_only_string(self.body[items].at, word),
-            TyKind::Array(..) if self.body.is_place(self.body.root(items)) && self.require_writable(items, word) => {
+            TyKind::Array(..)
+                if self.body.is_place(self.body.root(items))
+                    && self.require_writable(items, word) =>
+            {
                 self.addressable(items);
             }
             _ => {}
@@ -158,8 +242,11 @@ impl Checker<'_> {
     }
 
     fn read_only_string(&mut self, at: Pos, word: &str) {
-        let problem =
-            self.error(Code::ReadOnly, at, format!("`{word}` cannot change a string: its bytes are read-only"));
+        let problem = self.error(
+            Code::ReadOnly,
+            at,
+            format!("`{word}` cannot change a string: its bytes are read-only"),
+        );
         problem.help("build the text in a `(Vec u8)` or an array, and view it with `string`");
     }
 
@@ -171,7 +258,11 @@ impl Checker<'_> {
         while let ExprKind::Index { base, .. } = self.body[owner].kind {
             owner = self.body.root(base);
         }
-        let root = if matches!(self.body[owner].kind, ExprKind::Const(_)) { owner } else { root };
+        let root = if matches!(self.body[owner].kind, ExprKind::Const(_)) {
+            owner
+        } else {
+            root
+        };
         let local = match self.body[root].kind {
             _ if self.type_of(root).is_silent() => return None,
             ExprKind::Local(local) => &self.body[local],
@@ -182,18 +273,42 @@ impl Checker<'_> {
                 ));
             }
             ExprKind::Number(_) => {
-                return Some(("this is a constant".into(), "make it a `defvar`, or copy it with `let`".into()));
+                return Some((
+                    "this is a constant".into(),
+                    "make it a `defvar`, or copy it with `let`".into(),
+                ));
             }
-            ExprKind::Global(_) | ExprKind::Deref(_) | ExprKind::Index { .. } | ExprKind::Temporary(..) => return None,
-            _ => return Some(("this value is not stored anywhere".into(), "give it a name with `let` first".into())),
+            ExprKind::Global(_)
+            | ExprKind::Deref(_)
+            | ExprKind::Index { .. }
+            | ExprKind::Temporary(..) => return None,
+            _ => {
+                return Some((
+                    "this value is not stored anywhere".into(),
+                    "give it a name with `let` first".into(),
+                ));
+            }
         };
         let name = local.name;
         let (what, help) = match local.kind {
             LocalKind::Variable | LocalKind::Temporary => return None,
-            LocalKind::Parameter if self.body.parts[local.part as usize].kind == PartKind::Evaluation => return None,
-            LocalKind::Parameter => ("a parameter", "take a `(Ptr …)` to change the caller's value"),
-            LocalKind::Looped => ("bound by its loop", "loop with `for-ptr` to change the elements"),
-            LocalKind::Matched => ("bound by a pattern", "`set` the matched place to a new value"),
+            LocalKind::Parameter
+                if self.body.parts[local.part as usize].kind == PartKind::Evaluation =>
+            {
+                return None;
+            }
+            LocalKind::Parameter => (
+                "a parameter",
+                "take a `(Ptr …)` to change the caller's value",
+            ),
+            LocalKind::Looped => (
+                "bound by its loop",
+                "loop with `for-ptr` to change the elements",
+            ),
+            LocalKind::Matched => (
+                "bound by a pattern",
+                "`set` the matched place to a new value",
+            ),
         };
         Some((
             format!("`{name}` is {what}, and so a read-only copy"),
@@ -209,8 +324,12 @@ impl Checker<'_> {
             self.read_only_string(at, word);
             return false;
         } else if let Some((reason, help)) = self.read_only_reason(place) {
-            self.error(Code::ReadOnly, at, format!("`{word}` needs a place that can be changed, but {reason}"))
-                .help(help);
+            self.error(
+                Code::ReadOnly,
+                at,
+                format!("`{word}` needs a place that can be changed, but {reason}"),
+            )
+            .help(help);
             return false;
         }
         if let Some(local) = self.body.root_local(place) {
@@ -222,7 +341,11 @@ impl Checker<'_> {
     /// Checks a place that `word` will write. One that cannot be written is wrong, and has type `Error`.
     fn target(&mut self, form: &Form, word: &str) -> ExprId {
         let place = self.expr(form, Want::Any);
-        if self.require_writable(place, word) { place } else { self.wrong(form.at) }
+        if self.require_writable(place, word) {
+            place
+        } else {
+            self.wrong(form.at)
+        }
     }
 
     pub(super) fn addr(&mut self, form: &Form) -> Result<ExprId, ExprId> {
@@ -232,7 +355,11 @@ impl Checker<'_> {
             return Err(place);
         }
         let place = self.addressable(place);
-        Ok(self.add(ExprKind::Address(place), self.type_of(place).pointer(), form.at))
+        Ok(self.add(
+            ExprKind::Address(place),
+            self.type_of(place).pointer(),
+            form.at,
+        ))
     }
 
     pub(super) fn deref(&mut self, form: &Form) -> Result<ExprId, ExprId> {
@@ -248,7 +375,11 @@ impl Checker<'_> {
     pub(super) fn set(&mut self, form: &Form) -> Result<ExprId, ExprId> {
         let [place, value] = self.exactly(form, "(set place value)")?;
         let place = self.target(place, "set");
-        let ty = if self.type_of(place).is_silent() { Ty::ERROR } else { self.type_of(place) };
+        let ty = if self.type_of(place).is_silent() {
+            Ty::ERROR
+        } else {
+            self.type_of(place)
+        };
         let value = self.expr(value, Want::Type(ty));
         Ok(self.add(ExprKind::Set { place, value }, Ty::UNIT, form.at))
     }
@@ -258,24 +389,50 @@ impl Checker<'_> {
         let (place, rest) = match (special, &form.children()[1..]) {
             (Special::Update, [place, rest @ ..]) if !rest.is_empty() => (place, rest),
             (Special::Update, _) => {
-                return Err(self.wrong_count(form, "a place, a function and its other arguments", "(update x + 2)"));
+                return Err(self.wrong_count(
+                    form,
+                    "a place, a function and its other arguments",
+                    "(update x + 2)",
+                ));
             }
             (_, [place]) => (place, &[][..]),
-            _ => return Err(self.wrong_count(form, "1 argument", &format!("({word} place)` or `(update place + 2)"))),
+            _ => {
+                return Err(self.wrong_count(
+                    form,
+                    "1 argument",
+                    &format!("({word} place)` or `(update place + 2)"),
+                ));
+            }
         };
         let place = self.target(place, word);
         let ty = self.type_of(place);
         let (scope, symbol) = (self.scope.len(), self.hidden_symbol("current"));
         let current = self.declare(symbol, at, ty, LocalKind::Matched);
         let value = if let [function, arguments @ ..] = rest {
-            let current = Form { kind: FormKind::Symbol(symbol), at: self.body[place].at };
-            let call: Vec<Form> = [function.clone(), current].into_iter().chain(arguments.iter().cloned()).collect();
-            self.expr(&Form::group(Group::List, call, at), Want::Type(if ty.is_silent() { Ty::ERROR } else { ty }))
+            let current = Form {
+                kind: FormKind::Symbol(symbol),
+                at: self.body[place].at,
+            };
+            let call: Vec<Form> = [function.clone(), current]
+                .into_iter()
+                .chain(arguments.iter().cloned())
+                .collect();
+            self.expr(
+                &Form::group(Group::List, call, at),
+                Want::Type(if ty.is_silent() { Ty::ERROR } else { ty }),
+            )
         } else if self.constrain(ty, Constraint::NUMBER) {
-            let (old, one) = (self.read_local(current, at), self.add(ExprKind::Number(Literal::integer(1)), ty, at));
+            let (old, one) = (
+                self.read_local(current, at),
+                self.add(ExprKind::Number(Literal::integer(1)), ty, at),
+            );
             self.add(
                 ExprKind::Arithmetic(
-                    if special == Special::Inc { Operator::Add } else { Operator::Subtract },
+                    if special == Special::Inc {
+                        Operator::Add
+                    } else {
+                        Operator::Subtract
+                    },
                     old,
                     one,
                 ),
@@ -286,6 +443,14 @@ impl Checker<'_> {
             self.needs(place, word, "a number")
         };
         self.leave_scope(scope);
-        Ok(self.add(ExprKind::Update { place, current, value }, Ty::UNIT, at))
+        Ok(self.add(
+            ExprKind::Update {
+                place,
+                current,
+                value,
+            },
+            Ty::UNIT,
+            at,
+        ))
     }
 }

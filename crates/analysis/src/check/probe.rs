@@ -24,9 +24,16 @@ pub struct Probe {
 pub fn probe(db: &dyn Db, def: Def, form: &Form) -> Option<Probe> {
     let skipped = def.form(db).children().len() - def.documented(db).1.len();
     let rest = form.children().get(skipped..)?;
-    let mut checker = super::check(db, Instance::template(db, def), rest, |checker| checker.seeks_cursor = true)?;
+    let mut checker = super::check(db, Instance::template(db, def), rest, |checker| {
+        checker.seeks_cursor = true
+    })?;
     let mut probe = checker.probe.take()?;
-    let types = probe.locals.iter_mut().map(|local| &mut local.1).chain(&mut probe.wanted).chain(&mut probe.operand);
+    let types = probe
+        .locals
+        .iter_mut()
+        .map(|local| &mut local.1)
+        .chain(&mut probe.wanted)
+        .chain(&mut probe.operand);
     types.for_each(|ty| *ty = checker.settle(*ty));
     Some(probe)
 }
@@ -43,13 +50,19 @@ impl Checker<'_> {
                 let ty = self.variable(Constraint::Anything);
                 self.meet_cursor(Some(ty), false);
                 let operand = arguments.first().map(|operand| self.settled(operand).1);
-                self.probe.iter_mut().for_each(|probe| probe.operand = operand);
+                self.probe
+                    .iter_mut()
+                    .for_each(|probe| probe.operand = operand);
                 Ok(self.add(ExprKind::Zero, ty, form.at))
             }
             _ => {
                 let id = self.infer(form, want);
                 // A form of the wrong shape is given up before its parts are looked at.
-                if let Some(part) = form.children().iter().find(|part| self.seeks_cursor && holds_cursor(part)) {
+                if let Some(part) = form
+                    .children()
+                    .iter()
+                    .find(|part| self.seeks_cursor && holds_cursor(part))
+                {
                     self.expr(part, Want::Any);
                 }
                 id
@@ -67,7 +80,17 @@ impl Checker<'_> {
     fn meet_cursor(&mut self, wanted: Option<Ty>, is_pattern: bool) {
         let visible = self.scope.iter().rev().map(|entry| entry.0);
         let visible = visible.filter(|&id| self.visible.get(&(self.body[id].name, 0)) == Some(&id));
-        let locals = visible.map(|id| (self.body[id].name, self.body[id].ty)).collect();
-        (self.seeks_cursor, self.probe) = (false, Some(Probe { locals, wanted, is_pattern, operand: None }));
+        let locals = visible
+            .map(|id| (self.body[id].name, self.body[id].ty))
+            .collect();
+        (self.seeks_cursor, self.probe) = (
+            false,
+            Some(Probe {
+                locals,
+                wanted,
+                is_pattern,
+                operand: None,
+            }),
+        );
     }
 }

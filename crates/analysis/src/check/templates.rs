@@ -23,7 +23,11 @@ impl Checker<'_> {
         }
         self.body.uses_forms.get_or_insert(form.at);
         self.body.templates.push(form.clone());
-        self.add(ExprKind::Template(self.body.templates.len() as u32 - 1, holes.into()), Ty::FORM, form.at)
+        self.add(
+            ExprKind::Template(self.body.templates.len() as u32 - 1, holes.into()),
+            Ty::FORM,
+            form.at,
+        )
     }
 
     /// `level` counts the templates around `form` that no `~` has undone.
@@ -31,7 +35,11 @@ impl Checker<'_> {
         match is_hole(form, level) {
             Ok(inner) if form.items_of(Group::Splice).is_some() => {
                 let forms = self.expr(inner, Want::Type(Ty::FORM.slice()));
-                holes.push(self.add(ExprKind::Form(FormOperation::FromForms, [forms].into()), Ty::FORM, form.at));
+                holes.push(self.add(
+                    ExprKind::Form(FormOperation::FromForms, [forms].into()),
+                    Ty::FORM,
+                    form.at,
+                ));
             }
             Ok(inner) => holes.push(self.as_form(inner)),
             Err(level) => {
@@ -39,7 +47,9 @@ impl Checker<'_> {
                 if let Some(symbol) = form.symbol().filter(|_| self.warns) {
                     self.names.find(symbol, form.at).ok();
                 }
-                form.children().iter().for_each(|child| self.find_holes(child, level, holes));
+                form.children()
+                    .iter()
+                    .for_each(|child| self.find_holes(child, level, holes));
             }
         }
     }
@@ -53,7 +63,13 @@ impl Checker<'_> {
             _ if ty.is_float() => (FormOperation::FromFloat, Ty::F64),
             _ if ty == Ty::BOOL => (FormOperation::FromBool, ty),
             _ if ty == Ty::STRING => (FormOperation::FromString, ty),
-            _ => return self.needs(id, "~", "a `Form`, number, string or `bool` (`~@` splices several forms)"),
+            _ => {
+                return self.needs(
+                    id,
+                    "~",
+                    "a `Form`, number, string or `bool` (`~@` splices several forms)",
+                );
+            }
         };
         let id = self.add(ExprKind::Convert(id), wide, form.at);
         self.add(ExprKind::Form(operation, [id].into()), Ty::FORM, form.at)
@@ -62,7 +78,9 @@ impl Checker<'_> {
     pub(super) fn form_operation(&mut self, operation: FormOperation, form: &Form) -> ExprId {
         let (parameters, result): (&[(&str, Ty)], Ty) = match operation {
             FormOperation::Items => (&[("form", Ty::FORM)], Ty::FORM.slice()),
-            FormOperation::Name | FormOperation::String | FormOperation::Text => (&[("form", Ty::FORM)], Ty::STRING),
+            FormOperation::Name | FormOperation::String | FormOperation::Text => {
+                (&[("form", Ty::FORM)], Ty::STRING)
+            }
             FormOperation::Int => (&[("form", Ty::FORM)], Ty::I64),
             FormOperation::Symbol => (&[("name", Ty::STRING)], Ty::FORM),
             FormOperation::Gensym => (&[], Ty::FORM),
@@ -71,7 +89,10 @@ impl Checker<'_> {
         };
         let forms = &form.children()[1..];
         if forms.len() != parameters.len() {
-            let names: String = parameters.iter().map(|parameter| format!(" {}", parameter.0)).collect();
+            let names: String = parameters
+                .iter()
+                .map(|parameter| format!(" {}", parameter.0))
+                .collect();
             return self.wrong_count(
                 form,
                 &count(parameters.len(), "argument"),
@@ -79,8 +100,11 @@ impl Checker<'_> {
             );
         }
         self.body.uses_forms.get_or_insert(form.at);
-        let arguments =
-            forms.iter().zip(parameters).map(|(form, parameter)| self.expr(form, Want::Type(parameter.1))).collect();
+        let arguments = forms
+            .iter()
+            .zip(parameters)
+            .map(|(form, parameter)| self.expr(form, Want::Type(parameter.1)))
+            .collect();
         self.add(ExprKind::Form(operation, arguments), result, form.at)
     }
 }

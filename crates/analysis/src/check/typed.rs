@@ -285,7 +285,9 @@ pub enum Pattern {
 impl Body {
     /// Whether it has anywhere that a transfer could go.
     pub fn has_restarts(&self) -> bool {
-        self.exprs.iter().any(|expr| matches!(expr.kind, ExprKind::RestartCase { .. }))
+        self.exprs
+            .iter()
+            .any(|expr| matches!(expr.kind, ExprKind::RestartCase { .. }))
     }
 
     /// Whether an expression names memory rather than computing a value.
@@ -293,7 +295,13 @@ impl Body {
         use ExprKind::*;
         matches!(
             self[id].kind,
-            Local(_) | Global(_) | Const(_) | Temporary(..) | Field { .. } | Index { .. } | Deref(_)
+            Local(_)
+                | Global(_)
+                | Const(_)
+                | Temporary(..)
+                | Field { .. }
+                | Index { .. }
+                | Deref(_)
         )
     }
 
@@ -302,7 +310,11 @@ impl Body {
         loop {
             id = match self[id].kind {
                 ExprKind::Field { base, .. } => base,
-                ExprKind::Index { base, .. } if matches!(self[base].ty.kind(), crate::types::TyKind::Array(..)) => base,
+                ExprKind::Index { base, .. }
+                    if matches!(self[base].ty.kind(), crate::types::TyKind::Array(..)) =>
+                {
+                    base
+                }
                 _ => return id,
             };
         }

@@ -15,13 +15,23 @@ fn in_file(db: &dyn Db, origin: Def, range: TextRange) -> Span {
     // A form sent without saving may be longer than the text that it replaces.
     let end = TextSize::of(file.tree(db).map_or("", |tree| tree.text()));
     let range = range + TextSize::from(start);
-    Span { file, range: TextRange::new(range.start().min(end), range.end().min(end)) }
+    Span {
+        file,
+        range: TextRange::new(range.start().min(end), range.end().min(end)),
+    }
 }
 
 /// Where a form of `def` is in the present text. Reads all of the file, so no per-definition query may call it.
 pub fn locate(db: &dyn Db, def: Def, at: Pos) -> Span {
     let origin = def.origin(db);
-    in_file(db, origin, item_ranges(db, origin).get(at.index as usize).copied().unwrap_or_default())
+    in_file(
+        db,
+        origin,
+        item_ranges(db, origin)
+            .get(at.index as usize)
+            .copied()
+            .unwrap_or_default(),
+    )
 }
 
 impl Problem {
@@ -31,7 +41,11 @@ impl Problem {
         if let Some(via) = self.at.via {
             message += &format!(" (in the expansion of `{via}`)");
         }
-        let notes = self.notes.iter().map(|(def, at, note)| (locate(db, *def, *at), note.clone())).collect();
+        let notes = self
+            .notes
+            .iter()
+            .map(|(def, at, note)| (locate(db, *def, *at), note.clone()))
+            .collect();
         let fix = self.fix.clone().filter(|_| self.at.via.is_none());
         Diagnostic {
             code: self.code,
@@ -64,11 +78,18 @@ impl Sound {
 /// The same as [`file_diagnostics`], but it takes what is `sound` on trust, and adds to it. Even revalidating each
 /// definition of a long file takes milliseconds; [`crate::edits::changed_bodies`] tells which to forget.
 pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Diagnostic> {
-    let at = |offset: usize, length: u32| Span { file, range: TextRange::at((offset as u32).into(), length.into()) };
+    let at = |offset: usize, length: u32| Span {
+        file,
+        range: TextRange::at((offset as u32).into(), length.into()),
+    };
     match file.contents(db) {
         Ok(_) => {}
         Err(Unreadable::Missing(reason)) => {
-            return vec![Diagnostic::error(Code::ImportNotFound, at(0, 0), format!("cannot read this file: {reason}"))];
+            return vec![Diagnostic::error(
+                Code::ImportNotFound,
+                at(0, 0),
+                format!("cannot read this file: {reason}"),
+            )];
         }
         Err(Unreadable::TooLarge) => {
             return vec![Diagnostic::error(
@@ -86,7 +107,8 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         }
     }
     let scope = scope(db, View::whole(db, file));
-    let (mut diagnostics, mut used, mut misread) = (Vec::new(), FxHashSet::default(), FxHashSet::default());
+    let (mut diagnostics, mut used, mut misread) =
+        (Vec::new(), FxHashSet::default(), FxHashSet::default());
     for &Item { def, .. } in &scope.items {
         if let Some(imports) = sound.0.get(&def) {
             used.extend(imports.iter().copied());
@@ -94,7 +116,11 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         }
         // What follows a wrong bracket means something else, so its other problems would be noise.
         if let Some((code, range, message)) = syntax_problem(db, def) {
-            diagnostics.push(Diagnostic::error(*code, in_file(db, def, *range), message.clone()));
+            diagnostics.push(Diagnostic::error(
+                *code,
+                in_file(db, def, *range),
+                message.clone(),
+            ));
             misread.insert((def.name(db), def.duplicate(db)));
             continue;
         }
@@ -111,11 +137,17 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         // One bracket too many ends a definition early, and the rest of it then looks like top-level forms.
         let last = written.index_at(offset);
         let owner = last.and_then(|last| {
-            written.items[..=last].iter().rposition(|item| !matches!(item.0.kind, ItemKind::Call | ItemKind::Junk))
+            written.items[..=last]
+                .iter()
+                .rposition(|item| !matches!(item.0.kind, ItemKind::Call | ItemKind::Junk))
         });
         let start = owner.map_or(offset, |owner| written.items[owner].1);
-        let is_explained = owner
-            .is_some_and(|owner| misread.contains(&(written.items[owner].0.name, written.items[owner].0.duplicate)));
+        let is_explained = owner.is_some_and(|owner| {
+            misread.contains(&(
+                written.items[owner].0.name,
+                written.items[owner].0.duplicate,
+            ))
+        });
         diagnostics.retain(|other| {
             is_explained && other.code == Code::Syntax
                 || reported == Some(owner)
@@ -125,17 +157,33 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
             let help = Some("remove it, or the bracket that ends this definition too early".into());
             diagnostics.push(Diagnostic {
                 help,
-                ..Diagnostic::error(Code::Syntax, at(offset as usize, 1), "this bracket closes nothing".into())
+                ..Diagnostic::error(
+                    Code::Syntax,
+                    at(offset as usize, 1),
+                    "this bracket closes nothing".into(),
+                )
             });
         }
     }
     if !diagnostics.iter().any(Diagnostic::is_error) && !file.is_library(db) {
-        for import in scope.imports.iter().filter(|import| !used.contains(&import.item.def)) {
-            let problem = Problem::new(Code::UnusedImport, Pos::default(), "nothing in this file uses this import")
-                .with_help("remove it");
+        for import in scope
+            .imports
+            .iter()
+            .filter(|import| !used.contains(&import.item.def))
+        {
+            let problem = Problem::new(
+                Code::UnusedImport,
+                Pos::default(),
+                "nothing in this file uses this import",
+            )
+            .with_help("remove it");
             diagnostics.push(
-                Problem { severity: Severity::Warning, fix: Some(super::Fix::Replace(String::new())), ..problem }
-                    .place(db, import.item.def),
+                Problem {
+                    severity: Severity::Warning,
+                    fix: Some(super::Fix::Replace(String::new())),
+                    ..problem
+                }
+                .place(db, import.item.def),
             );
         }
     }

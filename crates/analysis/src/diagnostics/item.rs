@@ -19,10 +19,18 @@ pub fn reports(db: &dyn Db, def: Def) -> Vec<&Report> {
             let instance = Instance::new(db, def, vec![Ty::ERROR; declaration.generics.len()]);
             vec![&declaration.report, &defaults(db, instance).report]
         }
-        ItemKind::Call => expansion_of(db, def).map(|expansion| &expansion.report).into_iter().collect(),
+        ItemKind::Call => expansion_of(db, def)
+            .map(|expansion| &expansion.report)
+            .into_iter()
+            .collect(),
         ItemKind::Extern => vec![&signature(db, def).report],
-        ItemKind::Import | ItemKind::Use | ItemKind::Export | ItemKind::Link | ItemKind::Junk => Vec::new(),
-        _ => vec![&signature(db, def).report, &body(db, Instance::template(db, def)).report],
+        ItemKind::Import | ItemKind::Use | ItemKind::Export | ItemKind::Link | ItemKind::Junk => {
+            Vec::new()
+        }
+        _ => vec![
+            &signature(db, def).report,
+            &body(db, Instance::template(db, def)).report,
+        ],
     }
 }
 
@@ -42,9 +50,13 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
         names.binder(name);
     }
     let (mut problems, mut imports) = (names.report.problems, Vec::new());
-    if def.duplicate(db) > 0 && (kind.defines_name() || matches!(kind, ItemKind::Test | ItemKind::Import)) {
+    if def.duplicate(db) > 0
+        && (kind.defines_name() || matches!(kind, ItemKind::Test | ItemKind::Import))
+    {
         let first = Def::named(db, def.view(db), def.name(db));
-        let name = items::defined_name(form).map(ToString::to_string).unwrap_or_default();
+        let name = items::defined_name(form)
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let mut problem = Problem::new(
             Code::DuplicateDefinition,
             def.name_pos(db),
@@ -55,7 +67,13 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
         problems.push(problem);
     }
     for report in reports(db, def) {
-        problems.extend(report.problems.iter().cloned().chain(size_problems(db, &report.sized)));
+        problems.extend(
+            report
+                .problems
+                .iter()
+                .cloned()
+                .chain(size_problems(db, &report.sized)),
+        );
         for (_, target) in &report.references {
             if let Target::Import(import) = *target {
                 // A top-level macro call is resolved in an early view.
@@ -69,19 +87,33 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
         ItemKind::Link if !matches!(form.children(), [_, name] if name.string().is_some_and(|name| !name.is_empty())) =>
         {
             problems.push(
-                Problem::new(Code::Syntax, form.at, "`link` takes a library's name or a path")
-                    .with_help("write it like `(link \"m\")`"),
+                Problem::new(
+                    Code::Syntax,
+                    form.at,
+                    "`link` takes a library's name or a path",
+                )
+                .with_help("write it like `(link \"m\")`"),
             );
         }
         ItemKind::Struct | ItemKind::Union => problems.extend(layout_problem(db, def)),
         _ if kind.is_import() => problems.extend(items::import(db, def).1.clone()),
         _ if kind.has_body() => {
             let instances = &body(db, Instance::template(db, def)).instances;
-            problems.extend(instances.iter().filter_map(|&(instance, at)| instance_problem(db, instance, at)));
-            if kind == ItemKind::Const && problems.iter().all(|problem| problem.severity == Severity::Warning) {
+            problems.extend(
+                instances
+                    .iter()
+                    .filter_map(|&(instance, at)| instance_problem(db, instance, at)),
+            );
+            if kind == ItemKind::Const
+                && problems
+                    .iter()
+                    .all(|problem| problem.severity == Severity::Warning)
+            {
                 problems.extend(constant(db, def).problem.clone());
             }
-            problems.extend(main_problem(db, def).filter(|_| def.name(db) == "main" && kind.is_function()));
+            problems.extend(
+                main_problem(db, def).filter(|_| def.name(db) == "main" && kind.is_function()),
+            );
         }
         _ => {}
     }
@@ -93,8 +125,11 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
 
 fn main_problem(db: &dyn Db, def: Def) -> Option<Problem> {
     let signature = signature(db, def);
-    let takes =
-        signature.parameters.iter().map(|parameter| parameter.ty).all(|ty| ty == Ty::STRING.slice() || ty.has_error());
+    let takes = signature
+        .parameters
+        .iter()
+        .map(|parameter| parameter.ty)
+        .all(|ty| ty == Ty::STRING.slice() || ty.has_error());
     let gives = [Ty::UNIT, Ty::I32, Ty::NEVER, Ty::ERROR].contains(&signature.result());
     (!takes || !gives || signature.parameters.len() > 1).then(|| {
         Problem::new(
@@ -113,17 +148,29 @@ fn layout_problem(db: &dyn Db, def: Def) -> Option<Problem> {
         return Some(too_large_problem(&name, at));
     }
     // Of the user's types in one cycle, the first in the program's order speaks for all.
-    let order = |def: Def| (def.file(db).name(db).as_str(), scope(db, def.view(db)).names.get_index_of(&def.name(db)));
+    let order = |def: Def| {
+        (
+            def.file(db).name(db).as_str(),
+            scope(db, def.view(db)).names.get_index_of(&def.name(db)),
+        )
+    };
     let inside = held_by_value(db, ty);
     let is_earlier = |&other: &Ty| {
         matches!(other.kind(), TyKind::Named(other_def, arguments) if arguments.is_empty() && order(*other_def) < order(def))
             && held_by_value(db, other).contains(&ty)
     };
-    let holds_itself =
-        inside.iter().any(|held| *held == ty || held.is_too_complex() && held.arguments_of(def).is_some());
+    let holds_itself = inside
+        .iter()
+        .any(|held| *held == ty || held.is_too_complex() && held.arguments_of(def).is_some());
     (holds_itself && !inside.iter().any(is_earlier)).then(|| {
-        Problem::new(Code::RecursiveType, at, format!("`{name}` contains itself, so it would have no end"))
-            .with_help(format!("hold it through a `(Ptr {name})`, a slice or a `Vec`"))
+        Problem::new(
+            Code::RecursiveType,
+            at,
+            format!("`{name}` contains itself, so it would have no end"),
+        )
+        .with_help(format!(
+            "hold it through a `(Ptr {name})`, a slice or a `Vec`"
+        ))
     })
 }
 
@@ -133,15 +180,22 @@ fn held_by_value(db: &dyn Db, ty: Ty) -> FxHashSet<Ty> {
     while let Some(ty) = waiting.pop().filter(|ty| !ty.is_too_complex()) {
         let parts: Vec<Ty> = match (ty.kind(), ty.declared(db)) {
             (TyKind::Array(_, element), _) => vec![*element],
-            (_, Some((_, Shape::Struct(fields), arguments))) => {
-                fields.iter().map(|field| field.ty.substitute(arguments)).collect()
-            }
-            (_, Some((_, Shape::Union(cases), arguments))) => {
-                cases.iter().flat_map(|case| &case.fields).map(|field| field.ty.substitute(arguments)).collect()
-            }
+            (_, Some((_, Shape::Struct(fields), arguments))) => fields
+                .iter()
+                .map(|field| field.ty.substitute(arguments))
+                .collect(),
+            (_, Some((_, Shape::Union(cases), arguments))) => cases
+                .iter()
+                .flat_map(|case| &case.fields)
+                .map(|field| field.ty.substitute(arguments))
+                .collect(),
             _ => Vec::new(),
         };
-        waiting.extend(parts.into_iter().filter(|&part| crate::types::extent(db, part).is_err() && seen.insert(part)));
+        waiting.extend(
+            parts
+                .into_iter()
+                .filter(|&part| crate::types::extent(db, part).is_err() && seen.insert(part)),
+        );
     }
     seen
 }
@@ -154,5 +208,8 @@ pub(super) fn syntax_problem(db: &dyn Db, def: Def) -> Option<(Code, TextRange, 
 /// Whether a top-level form is miswritten or has any problem but a warning.
 pub fn has_errors(db: &dyn Db, def: Def) -> bool {
     syntax_problem(db, def).is_some()
-        || item_problems(db, def).problems.iter().any(|problem| problem.severity != Severity::Warning)
+        || item_problems(db, def)
+            .problems
+            .iter()
+            .any(|problem| problem.severity != Severity::Warning)
 }

@@ -62,7 +62,10 @@ impl Problem {
 
     /// Stands for an error that has been reported elsewhere.
     pub(crate) fn consequence(code: Code, at: Pos, message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Consequence, ..Problem::new(code, at, message) }
+        Problem {
+            severity: Severity::Consequence,
+            ..Problem::new(code, at, message)
+        }
     }
 
     pub fn help(&mut self, help: impl Into<String>) -> &mut Problem {
@@ -81,13 +84,21 @@ impl Problem {
     }
 
     /// Offers the closest of `candidates` to a misspelt `name`, each shown after `prefix`.
-    pub(crate) fn suggest<'a>(&mut self, name: &str, prefix: &str, candidates: impl IntoIterator<Item = &'a str>) {
+    pub(crate) fn suggest<'a>(
+        &mut self,
+        name: &str,
+        prefix: &str,
+        candidates: impl IntoIterator<Item = &'a str>,
+    ) {
         let limit = name.chars().count().div_ceil(3);
-        let near = candidates
-            .into_iter()
-            .filter(|candidate| *candidate != name && candidate.len().abs_diff(name.len()) <= limit);
+        let near = candidates.into_iter().filter(|candidate| {
+            *candidate != name && candidate.len().abs_diff(name.len()) <= limit
+        });
         let scored = near.map(|candidate| (strsim::osa_distance(name, candidate), candidate));
-        if let Some((_, best)) = scored.filter(|&(distance, _)| distance <= limit && distance < name.len()).min() {
+        if let Some((_, best)) = scored
+            .filter(|&(distance, _)| distance <= limit && distance < name.len())
+            .min()
+        {
             self.help(format!("did you mean `{prefix}{best}`?"));
             self.fix = Some(Fix::Replace(format!("{prefix}{best}")));
         }
@@ -127,12 +138,20 @@ impl Report {
         self.problems.push_mut(problem)
     }
 
-    pub(crate) fn error(&mut self, code: Code, at: Pos, message: impl Into<String>) -> &mut Problem {
+    pub(crate) fn error(
+        &mut self,
+        code: Code,
+        at: Pos,
+        message: impl Into<String>,
+    ) -> &mut Problem {
         self.add(Problem::new(code, at, message))
     }
 
     pub(crate) fn warn(&mut self, code: Code, at: Pos, message: impl Into<String>) -> &mut Problem {
-        self.add(Problem { severity: Severity::Warning, ..Problem::new(code, at, message) })
+        self.add(Problem {
+            severity: Severity::Warning,
+            ..Problem::new(code, at, message)
+        })
     }
 
     pub(crate) fn refer(&mut self, at: Pos, target: Target) {
@@ -142,7 +161,9 @@ impl Report {
     }
 
     pub fn errors(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| problem.severity != Severity::Warning)
+        self.problems
+            .iter()
+            .filter(|problem| problem.severity != Severity::Warning)
     }
 
     pub fn has_errors(&self) -> bool {
@@ -150,7 +171,10 @@ impl Report {
     }
 
     pub(crate) fn of(problem: Problem) -> Report {
-        Report { problems: vec![problem], ..Report::default() }
+        Report {
+            problems: vec![problem],
+            ..Report::default()
+        }
     }
 }
 
@@ -182,7 +206,15 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// An error that belongs to no definition.
     pub fn error(code: Code, span: Span, message: String) -> Diagnostic {
-        Diagnostic { code, severity: Severity::Error, span, message, help: None, notes: Vec::new(), fix: None }
+        Diagnostic {
+            code,
+            severity: Severity::Error,
+            span,
+            message,
+            help: None,
+            notes: Vec::new(),
+            fix: None,
+        }
     }
 
     pub fn is_error(&self) -> bool {

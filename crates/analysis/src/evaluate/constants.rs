@@ -36,7 +36,10 @@ pub struct Constant {
 }
 
 fn cyclic(db: &dyn Db, _: salsa::Id, def: Def) -> Constant {
-    Constant { value: None, problem: Some(types::depends_on_itself(db, def)) }
+    Constant {
+        value: None,
+        problem: Some(types::depends_on_itself(db, def)),
+    }
 }
 
 /// Depends on the body of every function that it runs.
@@ -44,15 +47,26 @@ fn cyclic(db: &dyn Db, _: salsa::Id, def: Def) -> Constant {
 pub fn constant(db: &dyn Db, def: Def) -> Constant {
     let instance = Instance::plain(db, def);
     let body = body(db, instance);
-    let Some(part) = body.parts.first().filter(|_| !body.report.has_errors()) else { return Constant::default() };
+    let Some(part) = body.parts.first().filter(|_| !body.report.has_errors()) else {
+        return Constant::default();
+    };
     let adapts = signature(db, def).result.is_none();
     let at = body[part.body].at;
     let subject = format!("`{}`", def.name(db));
-    match evaluate(db, body, at, &subject, |sandbox| sandbox.unit(instance_key(db, instance))) {
-        Ok(value) => {
-            Constant { value: Some(Value { literal: value.literal.filter(|_| adapts), ..value }), problem: None }
-        }
-        Err(problem) => Constant { value: None, problem: Some(*problem) },
+    match evaluate(db, body, at, &subject, |sandbox| {
+        sandbox.unit(instance_key(db, instance))
+    }) {
+        Ok(value) => Constant {
+            value: Some(Value {
+                literal: value.literal.filter(|_| adapts),
+                ..value
+            }),
+            problem: None,
+        },
+        Err(problem) => Constant {
+            value: None,
+            problem: Some(*problem),
+        },
     }
 }
 
@@ -85,35 +99,57 @@ fn evaluate<'db>(
         }
         let literal = match ty {
             _ if ty == Ty::I64 => Some(Literal::integer((bits as i64).into())),
-            _ => (ty == Ty::F64).then(|| Literal::float(f64::from_bits(bits), f64::from_bits(bits) as f32)),
+            _ => (ty == Ty::F64)
+                .then(|| Literal::float(f64::from_bits(bits), f64::from_bits(bits) as f32)),
         };
-        Ok(Value { ty, data: copy_out(sandbox, &machine, ty, result)?.into(), literal })
+        Ok(Value {
+            ty,
+            data: copy_out(sandbox, &machine, ty, result)?.into(),
+            literal,
+        })
     };
-    run(&mut sandbox).map_err(|fault| sandbox.problem(fault, Code::ConstantError, at, subject).into())
+    run(&mut sandbox).map_err(|fault| {
+        sandbox
+            .problem(fault, Code::ConstantError, at, subject)
+            .into()
+    })
 }
 
 /// Runs an expression that stands inside a type or a declaration.
 fn expression(names: &mut Names, form: &Form, ty: Option<Ty>) -> Option<Value> {
     let db = names.db;
-    let variables: Vec<_> =
-        names.type_variables.iter().copied().filter(|variable| !variable.1.has_parameters()).collect();
+    let variables: Vec<_> = names
+        .type_variables
+        .iter()
+        .copied()
+        .filter(|variable| !variable.1.has_parameters())
+        .collect();
     let mut body = Checker::new(db, names.def, variables).expression(form, ty, None);
-    body.report.problems.extend(body.instances.iter().filter_map(|&(instance, at)| instance_problem(db, instance, at)));
-    let references =
-        body.report.references.iter().filter(|(_, target)| !matches!(target, crate::diagnostics::Target::Local(_)));
+    body.report.problems.extend(
+        body.instances
+            .iter()
+            .filter_map(|&(instance, at)| instance_problem(db, instance, at)),
+    );
+    let references = body
+        .report
+        .references
+        .iter()
+        .filter(|(_, target)| !matches!(target, crate::diagnostics::Target::Local(_)));
     names.report.references.extend(references);
     names.report.problems.extend(body.report.errors().cloned());
     // In a generic that is being checked on its own, the value waits for real types.
-    let is_open = body
-        .exprs
-        .iter()
-        .any(|expr| expr.ty.has_error() || matches!(expr.kind, ExprKind::SizeOf(ty) if ty.has_error()));
+    let is_open = body.exprs.iter().any(|expr| {
+        expr.ty.has_error() || matches!(expr.kind, ExprKind::SizeOf(ty) if ty.has_error())
+    });
     if body.report.has_errors() || is_open {
         return None;
     }
     let lowered = lower_expression(db, names.def, &body, "expression".into(), Mode::CompileTime);
     let unit = |sandbox: &mut Sandbox| {
-        lowered.as_ref().map(|lowered| &lowered.unit).ok_or_else(|| sandbox.halt(super::sandbox::Stop::Broken))
+        lowered
+            .as_ref()
+            .map(|lowered| &lowered.unit)
+            .ok_or_else(|| sandbox.halt(super::sandbox::Stop::Broken))
     };
     evaluate(db, &body, form.at, "this constant expression", unit)
         .map_err(|problem| names.report.problems.push(*problem))
@@ -132,17 +168,28 @@ pub(crate) fn integer(names: &mut Names, form: &Form) -> Option<i128> {
         names.report.error(
             Code::TypeMismatch,
             form.at,
-            format!("expected an integer, but this is `{}`", value.ty.show(names.db)),
+            format!(
+                "expected an integer, but this is `{}`",
+                value.ty.show(names.db)
+            ),
         );
         return None;
     };
-    Some(if value.ty.is_signed() { scalar.sign_extend(value.bits()).into() } else { value.bits().into() })
+    Some(if value.ty.is_signed() {
+        scalar.sign_extend(value.bits()).into()
+    } else {
+        value.bits().into()
+    })
 }
 
 pub(crate) fn array_length(names: &mut Names, form: &Form) -> Option<u64> {
     let length = integer(names, form)?;
     if length < 0 {
-        names.report.error(Code::LiteralOutOfRange, form.at, format!("an array cannot have {length} elements"));
+        names.report.error(
+            Code::LiteralOutOfRange,
+            form.at,
+            format!("an array cannot have {length} elements"),
+        );
     }
     length.try_into().ok()
 }
@@ -150,7 +197,11 @@ pub(crate) fn array_length(names: &mut Names, form: &Form) -> Option<u64> {
 impl Value {
     /// The bits of a scalar.
     pub fn bits(&self) -> u64 {
-        self.data.bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+        self.data
+            .bytes
+            .iter()
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 }
 
@@ -175,9 +226,24 @@ pub fn defaults(db: &dyn Db, instance: Instance) -> Defaults {
     let (def, arguments) = (instance.def(db), instance.arguments(db));
     let declaration = declaration(db, def);
     let mut names = Names::new(db, def);
-    names.type_variables = declaration.generics.iter().copied().zip(arguments.iter().copied()).collect();
+    names.type_variables = declaration
+        .generics
+        .iter()
+        .copied()
+        .zip(arguments.iter().copied())
+        .collect();
     let value = |field: &types::Field| {
-        Some(expression(&mut names, field.default.as_ref()?, Some(field.ty.substitute(arguments)))?.data)
+        Some(
+            expression(
+                &mut names,
+                field.default.as_ref()?,
+                Some(field.ty.substitute(arguments)),
+            )?
+            .data,
+        )
     };
-    Defaults { values: declaration.shape.fields(None).iter().map(value).collect(), report: names.report }
+    Defaults {
+        values: declaration.shape.fields(None).iter().map(value).collect(),
+        report: names.report,
+    }
 }

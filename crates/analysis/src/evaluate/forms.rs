@@ -40,19 +40,34 @@ impl Forms {
 
     pub fn get(&self, handle: u64) -> Form {
         let found = self.table.get((handle as usize).wrapping_sub(1));
-        found.cloned().unwrap_or_else(|| Form::group(Group::List, [], self.at))
+        found
+            .cloned()
+            .unwrap_or_else(|| Form::group(Group::List, [], self.at))
     }
 
     /// Writes a `[Form]` of `forms` at `result`.
-    pub fn store_slice(&mut self, memory: &mut Memory, result: u64, forms: &[Form]) -> Result<(), Fault> {
-        let handles: Vec<u8> = forms.iter().flat_map(|form| self.add(form.clone()).to_le_bytes()).collect();
+    pub fn store_slice(
+        &mut self,
+        memory: &mut Memory,
+        result: u64,
+        forms: &[Form],
+    ) -> Result<(), Fault> {
+        let handles: Vec<u8> = forms
+            .iter()
+            .flat_map(|form| self.add(form.clone()).to_le_bytes())
+            .collect();
         let data = memory.place(Region::Static, &handles)?;
         memory.store_view(result, data, forms.len())
     }
 
     fn load_all(&self, memory: &Memory, data: u64, count: u64) -> Result<Vec<Form>, Fault> {
         let bytes = memory.bytes(data, (count as usize).saturating_mul(8))?;
-        Ok(bytes.as_chunks().0.iter().map(|&handle| self.get(u64::from_le_bytes(handle))).collect())
+        Ok(bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&handle| self.get(u64::from_le_bytes(handle)))
+            .collect())
     }
 
     /// Copies a template, taking each hole's form from `holes`. With `level` 0 it is a quotation, which has none.
@@ -65,7 +80,14 @@ impl Forms {
         out: &mut Vec<Form>,
     ) {
         self.made += 1;
-        match (&form.kind, if level == 0 { Err(0) } else { is_hole(form, level) }) {
+        match (
+            &form.kind,
+            if level == 0 {
+                Err(0)
+            } else {
+                is_hole(form, level)
+            },
+        ) {
             (_, Ok(_)) if form.items_of(Group::Splice).is_some() => {
                 let spliced = holes.next();
                 let items = spliced.as_ref().map_or(&[][..], Form::children);
@@ -74,17 +96,41 @@ impl Forms {
             }
             (_, Ok(_)) => out.extend(holes.next()),
             (FormKind::Symbol(symbol), _) => {
-                let (home, mark) = if level == 0 { self.caller } else { (symbol.home.or(Some(file)), self.mark) };
-                out.push(Form { kind: FormKind::Symbol(Symbol { name: symbol.name, home, mark }), at: self.at });
+                let (home, mark) = if level == 0 {
+                    self.caller
+                } else {
+                    (symbol.home.or(Some(file)), self.mark)
+                };
+                out.push(Form {
+                    kind: FormKind::Symbol(Symbol {
+                        name: symbol.name,
+                        home,
+                        mark,
+                    }),
+                    at: self.at,
+                });
             }
             (FormKind::Group { kind, items, .. }, Err(level)) => {
                 let first = out.len();
-                items.iter().for_each(|item| self.fill(item, level, file, holes, out));
+                items
+                    .iter()
+                    .for_each(|item| self.fill(item, level, file, holes, out));
                 let items: std::sync::Arc<[Form]> = out.drain(first..).collect();
                 let is_prefix = kind.delimiters().1.is_empty();
-                out.push(Form::group(if is_prefix && items.len() != 1 { Group::List } else { *kind }, items, self.at));
+                out.push(Form::group(
+                    if is_prefix && items.len() != 1 {
+                        Group::List
+                    } else {
+                        *kind
+                    },
+                    items,
+                    self.at,
+                ));
             }
-            (other, _) => out.push(Form { kind: other.clone(), at: self.at }),
+            (other, _) => out.push(Form {
+                kind: other.clone(),
+                at: self.at,
+            }),
         }
     }
 }
@@ -92,9 +138,19 @@ impl Forms {
 /// What is unquoted, if `form` is a hole at `level`. Otherwise the level of the forms inside it.
 pub(crate) fn is_hole(form: &Form, level: u32) -> Result<&Form, u32> {
     match &form.kind {
-        FormKind::Group { kind: Group::Unquote | Group::Splice, items, .. } if level == 1 => Ok(&items[0]),
-        FormKind::Group { kind: Group::Unquote | Group::Splice, .. } => Err(level - 1),
-        FormKind::Group { kind: Group::Template, .. } => Err(level + 1),
+        FormKind::Group {
+            kind: Group::Unquote | Group::Splice,
+            items,
+            ..
+        } if level == 1 => Ok(&items[0]),
+        FormKind::Group {
+            kind: Group::Unquote | Group::Splice,
+            ..
+        } => Err(level - 1),
+        FormKind::Group {
+            kind: Group::Template,
+            ..
+        } => Err(level + 1),
         _ => Err(level),
     }
 }
@@ -112,7 +168,10 @@ impl Sandbox<'_> {
         memory: &mut Memory,
     ) -> Result<u64, Fault> {
         use FormOperation as Op;
-        let (first, last) = (arguments.first().copied().unwrap_or(0), arguments.last().copied().unwrap_or(0));
+        let (first, last) = (
+            arguments.first().copied().unwrap_or(0),
+            arguments.last().copied().unwrap_or(0),
+        );
         let subject = || self.forms.get(last);
         let kind = match operation {
             Op::IsList => return Ok(subject().list().is_some().into()),
@@ -126,23 +185,39 @@ impl Sandbox<'_> {
             Op::Items | Op::Name | Op::Int | Op::String | Op::Text => {
                 return self.take_apart(operation, &subject(), first, memory);
             }
-            Op::Error => return Err(self.halt(Stop::Refused(self.forms.get(first).at, text(memory, last)?))),
+            Op::Error => {
+                return Err(self.halt(Stop::Refused(self.forms.get(first).at, text(memory, last)?)));
+            }
             Op::Symbol => {
                 let (name, (home, mark)) = (text(memory, last)?, self.forms.caller);
                 // Names are never freed.
                 self.forms.made += 64 + name.len();
-                FormKind::Symbol(Symbol { name: name.into(), home, mark })
+                FormKind::Symbol(Symbol {
+                    name: name.into(),
+                    home,
+                    mark,
+                })
             }
             Op::Gensym => {
                 self.forms.last_mark += 1;
                 let mark = self.forms.last_mark;
-                let name = self.forms.salt.map_or_else(|| "g#".into(), |salt| format!("g#{salt:x}-{mark}").into());
+                let name = self
+                    .forms
+                    .salt
+                    .map_or_else(|| "g#".into(), |salt| format!("g#{salt:x}-{mark}").into());
                 self.forms.made += 64;
-                FormKind::Symbol(Symbol { name, home: None, mark })
+                FormKind::Symbol(Symbol {
+                    name,
+                    home: None,
+                    mark,
+                })
             }
             Op::FromSigned => FormKind::Number(Literal::integer((last as i64).into())),
             Op::FromUnsigned => FormKind::Number(Literal::integer(last.into())),
-            Op::FromFloat => FormKind::Number(Literal::float(f64::from_bits(last), f64::from_bits(last) as f32)),
+            Op::FromFloat => FormKind::Number(Literal::float(
+                f64::from_bits(last),
+                f64::from_bits(last) as f32,
+            )),
             Op::FromBool => FormKind::Bool(last != 0),
             Op::FromString => FormKind::String(text(memory, last)?.into()),
             Op::FromForms => {
@@ -159,12 +234,17 @@ impl Sandbox<'_> {
                 return self.keep(form);
             }
         };
-        self.keep(Form { kind, at: self.forms.at })
+        self.keep(Form {
+            kind,
+            at: self.forms.at,
+        })
     }
 
     fn keep(&mut self, form: Form) -> Result<u64, Fault> {
         if usize::from(form.depth()) > MAX_DEPTH {
-            Err(self.halt(Stop::Limit(format!("made forms nested over {MAX_DEPTH} deep"))))
+            Err(self.halt(Stop::Limit(format!(
+                "made forms nested over {MAX_DEPTH} deep"
+            ))))
         } else if self.forms.made.max(form.size() as usize) > MAX_FORMS {
             Err(self.halt(Stop::Limit(format!("made over {MAX_FORMS} forms"))))
         } else {
@@ -173,11 +253,21 @@ impl Sandbox<'_> {
     }
 
     fn instantiate(&mut self, arguments: &[u64], memory: &Memory) -> Result<Form, Fault> {
-        let &[key, key_length, index, holes, count] = arguments else { return Err(Fault::BadMemory) };
+        let &[key, key_length, index, holes, count] = arguments else {
+            return Err(Fault::BadMemory);
+        };
         let key = String::from_utf8_lossy(memory.bytes(key, key_length as usize)?);
-        let Some(Keyed::Unit(source)) = keyed(self.db, &key) else { return Err(self.halt(Stop::Broken)) };
-        let template = body(self.db, source.instance()).templates.get(index as usize).ok_or(Fault::BadMemory)?;
-        let (mut holes, mut out) = (self.forms.load_all(memory, holes, count)?.into_iter(), Vec::new());
+        let Some(Keyed::Unit(source)) = keyed(self.db, &key) else {
+            return Err(self.halt(Stop::Broken));
+        };
+        let template = body(self.db, source.instance())
+            .templates
+            .get(index as usize)
+            .ok_or(Fault::BadMemory)?;
+        let (mut holes, mut out) = (
+            self.forms.load_all(memory, holes, count)?.into_iter(),
+            Vec::new(),
+        );
         let level = template.items_of(Group::Template).is_some().into();
         self.forms.fill(
             &template.children()[0],
@@ -197,14 +287,21 @@ impl Sandbox<'_> {
         memory: &mut Memory,
     ) -> Result<u64, Fault> {
         let text = match (operation, &form.kind) {
-            (FormOperation::Items, FormKind::Group { items, .. }) if self.forms.made < MAX_FORMS => {
+            (FormOperation::Items, FormKind::Group { items, .. })
+                if self.forms.made < MAX_FORMS =>
+            {
                 return self.forms.store_slice(memory, result, items).map(|()| 0);
             }
             (FormOperation::Items, FormKind::Group { .. }) => return Err(Fault::OutOfMemory),
-            (FormOperation::Int, FormKind::Number(literal)) if let Some(value) = literal.as_integer() => {
+            (FormOperation::Int, FormKind::Number(literal))
+                if let Some(value) = literal.as_integer() =>
+            {
                 return Ok(value as u64);
             }
-            (FormOperation::Name, FormKind::Symbol(Symbol { name, .. }) | FormKind::Keyword(name)) => name.to_string(),
+            (
+                FormOperation::Name,
+                FormKind::Symbol(Symbol { name, .. }) | FormKind::Keyword(name),
+            ) => name.to_string(),
             (FormOperation::String, FormKind::String(text)) => text.to_string(),
             (FormOperation::Text, _) => form.to_string(),
             (_, FormKind::Error) => return Err(self.halt(Stop::Broken)),
@@ -215,8 +312,15 @@ impl Sandbox<'_> {
                     FormOperation::Name => "a name or keyword",
                     _ => "a string literal",
                 };
-                let subject = self.forms.at.via.map_or("this code".into(), |name| format!("`{name}`"));
-                return Err(self.halt(Stop::Refused(form.at, format!("{subject} needs {needed} here"))));
+                let subject = self
+                    .forms
+                    .at
+                    .via
+                    .map_or("this code".into(), |name| format!("`{name}`"));
+                return Err(self.halt(Stop::Refused(
+                    form.at,
+                    format!("{subject} needs {needed} here"),
+                )));
             }
         };
         let data = memory.place(Region::ReadOnly, text.as_bytes())?;

@@ -35,12 +35,23 @@ pub struct Expander<'db> {
 
 impl<'db> Expander<'db> {
     pub fn new(db: &'db dyn Db) -> Expander<'db> {
-        Expander { db, last_mark: FIRST_BODY_MARK, salt: None, steps: MAX_STEPS, forms: 0, exhausted: false }
+        Expander {
+            db,
+            last_mark: FIRST_BODY_MARK,
+            salt: None,
+            steps: MAX_STEPS,
+            forms: 0,
+            exhausted: false,
+        }
     }
 
     pub(crate) fn at_top_level(db: &'db dyn Db, call: Def) -> Expander<'db> {
         let salt = flan_mir::fingerprint(&(call.name(db).as_str(), call.duplicate(db))) >> 32;
-        Expander { last_mark: 0, salt: Some(salt), ..Expander::new(db) }
+        Expander {
+            last_mark: 0,
+            salt: Some(salt),
+            ..Expander::new(db)
+        }
     }
 
     pub(crate) fn fresh_mark(&mut self) -> u32 {
@@ -56,16 +67,29 @@ impl<'db> Expander<'db> {
     /// Expands `call`, a list that starts with the macro `def`, once. It is nested `depth` deep.
     pub fn expand(&mut self, def: Def, call: &Form, depth: usize) -> Result<Form, Box<Problem>> {
         let (db, name) = (self.db, def.name(self.db));
-        let (head, arguments) =
-            call.call().ok_or_else(|| Problem::new(Code::Syntax, call.at, "expected a macro call"))?;
+        let (head, arguments) = call
+            .call()
+            .ok_or_else(|| Problem::new(Code::Syntax, call.at, "expected a macro call"))?;
         let signature = signature(db, def);
         let fixed = signature.parameters.len() - usize::from(signature.variadic);
-        if signature.body_start.is_some() && (arguments.len() < fixed || arguments.len() > fixed && !signature.variadic)
+        if signature.body_start.is_some()
+            && (arguments.len() < fixed || arguments.len() > fixed && !signature.variadic)
         {
-            let wanted = format!("{}{}", if signature.variadic { "at least " } else { "" }, count(fixed, "argument"));
-            let names: String =
-                signature.parameters.iter().map(|parameter| format!(" {}", parameter.symbol.name)).collect();
-            let help = format!("write it like `({}{names}{})`", head.name, if signature.variadic { "…" } else { "" });
+            let wanted = format!(
+                "{}{}",
+                if signature.variadic { "at least " } else { "" },
+                count(fixed, "argument")
+            );
+            let names: String = signature
+                .parameters
+                .iter()
+                .map(|parameter| format!(" {}", parameter.symbol.name))
+                .collect();
+            let help = format!(
+                "write it like `({}{names}{})`",
+                head.name,
+                if signature.variadic { "…" } else { "" }
+            );
             return Err(Problem::new(
                 Code::Arity,
                 call.at,
@@ -81,20 +105,44 @@ impl<'db> Expander<'db> {
             } else {
                 format!("nests over {} deep", flan_syntax::MAX_DEPTH)
             };
-            let problem =
-                Problem::new(Code::Limit, Pos { via: None, ..call.at }, format!("expanding `{name}` {limit}"));
-            return Err(problem.with_help("a macro that calls itself needs a case in which it does not").into());
+            let problem = Problem::new(
+                Code::Limit,
+                Pos {
+                    via: None,
+                    ..call.at
+                },
+                format!("expanding `{name}` {limit}"),
+            );
+            return Err(problem
+                .with_help("a macro that calls itself needs a case in which it does not")
+                .into());
         }
-        let is_suspect = lock(&db.shared().runaways).get(&def).is_some_and(|&times| times >= RUNAWAYS_BEFORE_SUSPICION);
+        let is_suspect = lock(&db.shared().runaways)
+            .get(&def)
+            .is_some_and(|&times| times >= RUNAWAYS_BEFORE_SUSPICION);
         let mark = self.fresh_mark();
         let mut forms = Forms::default();
         // An inner macro is no use to name: the user never wrote it.
-        forms.at = Pos { index: call.at.index, via: call.at.via.or(Some(name)) };
-        (forms.caller, forms.mark, forms.last_mark, forms.salt) = ((head.home, head.mark), mark, mark, self.salt);
+        forms.at = Pos {
+            index: call.at.index,
+            via: call.at.via.or(Some(name)),
+        };
+        (forms.caller, forms.mark, forms.last_mark, forms.salt) =
+            ((head.home, head.mark), mark, mark, self.salt);
         let mut sandbox = Sandbox::new(db, forms);
         let (fixed, rest) = arguments.split_at(fixed.min(arguments.len()));
-        let steps = if is_suspect { SUSPECT_STEPS } else { self.steps };
-        let outcome = run(&mut sandbox, def, steps, fixed, signature.variadic.then_some(rest));
+        let steps = if is_suspect {
+            SUSPECT_STEPS
+        } else {
+            self.steps
+        };
+        let outcome = run(
+            &mut sandbox,
+            def,
+            steps,
+            fixed,
+            signature.variadic.then_some(rest),
+        );
         self.last_mark = sandbox.forms.last_mark;
         match outcome {
             Ok((form, steps_left)) => {
@@ -112,7 +160,12 @@ impl<'db> Expander<'db> {
                         db.report_untracked_read();
                     }
                 }
-                let mut problem = sandbox.problem(fault, Code::MacroError, call.at, &format!("the macro `{name}`"));
+                let mut problem = sandbox.problem(
+                    fault,
+                    Code::MacroError,
+                    call.at,
+                    &format!("the macro `{name}`"),
+                );
                 problem.at.via = problem.at.via.filter(|&via| via != name);
                 Err(problem.into())
             }
@@ -134,7 +187,9 @@ fn run(
     arguments.extend(fixed.iter().map(|form| sandbox.forms.add(form.clone())));
     if let Some(rest) = rest {
         let header = machine.memory.allocate(Region::Static, 16)?;
-        sandbox.forms.store_slice(&mut machine.memory, header, rest)?;
+        sandbox
+            .forms
+            .store_slice(&mut machine.memory, header, rest)?;
         arguments.push(header);
     }
     let handle = machine.run(sandbox, unit, &arguments)?;

@@ -32,7 +32,11 @@ pub(super) struct Sandbox<'db> {
 
 impl<'db> Sandbox<'db> {
     pub fn new(db: &'db dyn Db, forms: Forms) -> Sandbox<'db> {
-        Sandbox { db, forms, stop: None }
+        Sandbox {
+            db,
+            forms,
+            stop: None,
+        }
     }
 
     pub fn halt(&mut self, stop: Stop) -> Fault {
@@ -44,21 +48,25 @@ impl<'db> Sandbox<'db> {
     pub fn problem(&mut self, fault: Fault, code: Code, at: Pos, subject: &str) -> Problem {
         let failed = |why: &str| Problem::new(code, at, format!("{subject} {why}"));
         match (fault, self.stop.take()) {
-            (Fault::OutOfSteps, _) => {
-                failed("did not finish in time").with_help("look for an endless loop, or do this work at run time")
+            (Fault::OutOfSteps, _) => failed("did not finish in time")
+                .with_help("look for an endless loop, or do this work at run time"),
+            (Fault::OutOfMemory, _) => failed(&format!("needs over {} MB", MEMORY_LIMIT >> 20))
+                .with_help("do this work at run time"),
+            (Fault::TooDeep, _) => failed("recursed too deeply")
+                .with_help("look for a function that always calls itself"),
+            (Fault::BadMemory, _) | (Fault::Host, None) => {
+                failed("used memory that is freed or not its own")
             }
-            (Fault::OutOfMemory, _) => {
-                failed(&format!("needs over {} MB", MEMORY_LIMIT >> 20)).with_help("do this work at run time")
-            }
-            (Fault::TooDeep, _) => {
-                failed("recursed too deeply").with_help("look for a function that always calls itself")
-            }
-            (Fault::BadMemory, _) | (Fault::Host, None) => failed("used memory that is freed or not its own"),
-            (Fault::Host, Some(Stop::Broken)) => {
-                Problem::consequence(code, at, format!("{subject} needs code that cannot be compiled here"))
-            }
+            (Fault::Host, Some(Stop::Broken)) => Problem::consequence(
+                code,
+                at,
+                format!("{subject} needs code that cannot be compiled here"),
+            ),
             (Fault::Host, Some(Stop::Failed(why))) => failed(&why),
-            (Fault::Host, Some(Stop::Limit(why))) => Problem { code: Code::Limit, ..failed(&why) },
+            (Fault::Host, Some(Stop::Limit(why))) => Problem {
+                code: Code::Limit,
+                ..failed(&why)
+            },
             (Fault::Host, Some(Stop::Refused(at, why))) => Problem::new(code, at, why),
         }
     }
@@ -66,19 +74,28 @@ impl<'db> Sandbox<'db> {
 
 impl<'db> Host<'db> for Sandbox<'db> {
     fn unit(&mut self, key: &Key) -> Result<&'db Unit, Fault> {
-        let Some(Keyed::Unit(source)) = keyed(self.db, key) else { return Err(self.halt(Stop::Broken)) };
+        let Some(Keyed::Unit(source)) = keyed(self.db, key) else {
+            return Err(self.halt(Stop::Broken));
+        };
         let def = source.instance().def(self.db);
         if !def.is_library(self.db) {
             let whole = crate::items::View::whole(self.db, def.file(self.db));
-            lock(&self.db.shared().interpreted).insert(crate::items::Def::named(self.db, whole, def.name(self.db)));
+            lock(&self.db.shared().interpreted).insert(crate::items::Def::named(
+                self.db,
+                whole,
+                def.name(self.db),
+            ));
         }
-        lower(self.db, source, Mode::CompileTime).map(|lowered| &lowered.unit).ok_or_else(|| self.halt(Stop::Broken))
+        lower(self.db, source, Mode::CompileTime)
+            .map(|lowered| &lowered.unit)
+            .ok_or_else(|| self.halt(Stop::Broken))
     }
 
     fn global(&mut self, key: &Key) -> Result<usize, Fault> {
         match keyed(self.db, key) {
             Some(Keyed::Global(def)) if def.is_library(self.db) => {
-                Ok(extent(self.db, signature(self.db, def).result()).map_or(0, |extent| extent.0 as usize))
+                Ok(extent(self.db, signature(self.db, def).result())
+                    .map_or(0, |extent| extent.0 as usize))
             }
             Some(Keyed::Global(def)) => Err(self.halt(Stop::Failed(format!(
                 "uses the global `{}`, which does not exist until the program runs",
@@ -89,16 +106,24 @@ impl<'db> Host<'db> for Sandbox<'db> {
     }
 
     fn call(&mut self, name: &str, arguments: &[u64], memory: &mut Memory) -> Result<u64, Fault> {
-        if let Some(&operation) = FormOperation::ALL.iter().find(|operation| operation.name() == name) {
+        if let Some(&operation) = FormOperation::ALL
+            .iter()
+            .find(|operation| operation.name() == name)
+        {
             return self.form_operation(operation, arguments, memory);
         }
         let why = match (name, arguments) {
             ("flan_unhandled_at_compile_time", &[text, length]) => {
-                format!("raised {}", String::from_utf8_lossy(memory.bytes(text, length as usize)?))
+                format!(
+                    "raised {}",
+                    String::from_utf8_lossy(memory.bytes(text, length as usize)?)
+                )
             }
             ("fwrite" | "fflush" | "fdopen", _) => "prints, which compile-time code cannot".into(),
             _ => match name.strip_prefix(USER_EXTERN) {
-                Some(name) => format!("calls the C function `{name}`, which compile-time code cannot"),
+                Some(name) => {
+                    format!("calls the C function `{name}`, which compile-time code cannot")
+                }
                 None => "uses the operating system, which compile-time code cannot".into(),
             },
         };

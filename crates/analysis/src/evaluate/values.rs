@@ -11,8 +11,22 @@ use crate::types::{Convention, Shape, Ty, TyKind, extent, layout};
 /// How many pointers in a row a constant may have. A cycle has no end of them.
 const MAX_CHAIN: usize = 24;
 
-pub(super) fn copy_out(sandbox: &mut Sandbox, machine: &Machine, ty: Ty, address: u64) -> Result<Data, Fault> {
-    Ok(Data { transient: true, ..Copier { sandbox, machine, chain: 0, room: MEMORY_LIMIT }.items(ty, address, 1)? })
+pub(super) fn copy_out(
+    sandbox: &mut Sandbox,
+    machine: &Machine,
+    ty: Ty,
+    address: u64,
+) -> Result<Data, Fault> {
+    Ok(Data {
+        transient: true,
+        ..Copier {
+            sandbox,
+            machine,
+            chain: 0,
+            room: MEMORY_LIMIT,
+        }
+        .items(ty, address, 1)?
+    })
 }
 
 struct Copier<'a, 'db, 'u> {
@@ -33,20 +47,32 @@ impl Copier<'_, '_, '_> {
 
     fn items(&mut self, ty: Ty, address: u64, count: usize) -> Result<Data, Fault> {
         let size = self.size(ty).saturating_mul(count);
-        self.room = self.room.checked_sub(size.saturating_add(64)).ok_or(Fault::OutOfMemory)?;
+        self.room = self
+            .room
+            .checked_sub(size.saturating_add(64))
+            .ok_or(Fault::OutOfMemory)?;
         let mut data = Data::of(vec![0; size]);
         self.run(&mut data, 0, ty, address, count)?;
         Ok(data)
     }
 
     /// Copies `count` values field by field, so that padding is zero and equal constants have equal bytes.
-    fn run(&mut self, data: &mut Data, at: usize, ty: Ty, address: u64, count: usize) -> Result<(), Fault> {
+    fn run(
+        &mut self,
+        data: &mut Data,
+        at: usize,
+        ty: Ty,
+        address: u64,
+        count: usize,
+    ) -> Result<(), Fault> {
         let (db, memory, size) = (self.sandbox.db, &self.machine.memory, self.size(ty));
         if size == 0 || ty.is_number() || ty == Ty::BOOL || ty.members(db).is_some() {
             data.bytes[at..][..size * count].copy_from_slice(memory.bytes(address, size * count)?);
             return Ok(());
         }
-        (0..count).try_for_each(|index| self.one(data, at + index * size, ty, address + (index * size) as u64))
+        (0..count).try_for_each(|index| {
+            self.one(data, at + index * size, ty, address + (index * size) as u64)
+        })
     }
 
     fn one(&mut self, data: &mut Data, at: usize, ty: Ty, address: u64) -> Result<(), Fault> {
@@ -60,17 +86,29 @@ impl Copier<'_, '_, '_> {
             _ if let Some(element) = ty.element(db) => {
                 let length = word(1)?;
                 data.bytes[at + 8..][..8].copy_from_slice(&length.to_le_bytes());
-                self.point(data, at, element, word(0)?, length as usize, ty != Ty::STRING)?;
+                self.point(
+                    data,
+                    at,
+                    element,
+                    word(0)?,
+                    length as usize,
+                    ty != Ty::STRING,
+                )?;
                 if matches!(ty.kind(), TyKind::Named(..)) && length > 0 {
                     // Its elements are not on the heap, so a copy of the header must grow in an arena, and never free them.
                     data.bytes[at + 16..][..8].copy_from_slice(&length.to_le_bytes());
-                    let arena = Data { writable: true, ..Data::of(vec![0; self.size(Ty::named(known(db).arena, []))]) };
+                    let arena = Data {
+                        writable: true,
+                        ..Data::of(vec![0; self.size(Ty::named(known(db).arena, []))])
+                    };
                     data.pointers.push((at as u32 + 24, arena.into()));
                 }
                 Ok(())
             }
             _ if ty.is_nullable() && word(0)? == 0 => Ok(()),
-            TyKind::CString => self.point(data, at, Ty::U8, word(0)?, memory.extent(word(0)?).1, false),
+            TyKind::CString => {
+                self.point(data, at, Ty::U8, word(0)?, memory.extent(word(0)?).1, false)
+            }
             TyKind::Ptr(target) => {
                 // Only the library makes a pointer that stands for a whole block.
                 let (region, room) = memory.extent(word(0)?);
@@ -79,18 +117,29 @@ impl Copier<'_, '_, '_> {
                     at,
                     target,
                     word(0)?,
-                    if region == Region::Heap { (room / self.size(target).max(1)).max(1) } else { 1 },
+                    if region == Region::Heap {
+                        (room / self.size(target).max(1)).max(1)
+                    } else {
+                        1
+                    },
                     true,
                 )
             }
             TyKind::Function(..) => {
-                let symbol = self.machine.function_symbol(word(0)?).filter(|symbol| match symbol {
-                    Symbol::Anonymous(key, _) | Symbol::Function(key) => keyed(db, key).is_some(),
-                    _ => false,
-                });
+                let symbol = self
+                    .machine
+                    .function_symbol(word(0)?)
+                    .filter(|symbol| match symbol {
+                        Symbol::Anonymous(key, _) | Symbol::Function(key) => {
+                            keyed(db, key).is_some()
+                        }
+                        _ => false,
+                    });
                 data.pointers.push((
                     at as u32,
-                    symbol.ok_or_else(|| self.refuse("can hold only a function that a `defn` names"))?.clone(),
+                    symbol
+                        .ok_or_else(|| self.refuse("can hold only a function that a `defn` names"))?
+                        .clone(),
                 ));
                 Ok(())
             }
@@ -100,9 +149,18 @@ impl Copier<'_, '_, '_> {
                     case = memory.load(Scalar::I32, address)? as usize;
                     data.bytes[at..][..4].copy_from_slice(memory.bytes(address, 4)?);
                 }
-                let fields = layout(db, ty).ok().and_then(|layout| layout.cases.get(case)).ok_or(Fault::BadMemory)?;
+                let fields = layout(db, ty)
+                    .ok()
+                    .and_then(|layout| layout.cases.get(case))
+                    .ok_or(Fault::BadMemory)?;
                 fields.iter().try_for_each(|&(ty, offset)| {
-                    self.run(data, at + offset as usize, ty, address + u64::from(offset), 1)
+                    self.run(
+                        data,
+                        at + offset as usize,
+                        ty,
+                        address + u64::from(offset),
+                        1,
+                    )
                 })
             }
         }
@@ -119,17 +177,27 @@ impl Copier<'_, '_, '_> {
     ) -> Result<(), Fault> {
         if count == 0 {
             return Ok(());
-        } else if matches!(self.machine.memory.extent(address).0, Region::Stack | Region::Freed) {
+        } else if matches!(
+            self.machine.memory.extent(address).0,
+            Region::Stack | Region::Freed
+        ) {
             return Err(self.refuse("points to memory that is gone"));
         } else if self.chain == MAX_CHAIN {
-            return Err(
-                self.refuse(&format!("has a cycle of pointers, or a chain of over {MAX_CHAIN}; make it a `defvar`"))
-            );
+            return Err(self.refuse(&format!(
+                "has a cycle of pointers, or a chain of over {MAX_CHAIN}; make it a `defvar`"
+            )));
         }
         self.chain += 1;
         let pointee = self.items(ty, address, count)?;
         self.chain -= 1;
-        data.pointers.push((at as u32, Data { writable, ..pointee }.into()));
+        data.pointers.push((
+            at as u32,
+            Data {
+                writable,
+                ..pointee
+            }
+            .into(),
+        ));
         Ok(())
     }
 }

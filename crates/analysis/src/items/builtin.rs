@@ -93,18 +93,64 @@ pub enum Builtin {
 }
 
 static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
-    let definitions =
-        ["defn", "defn-", "defmacro", "defconst", "defvar", "defalias", "defstruct", "defunion", "defenum"];
-    let cases = [("None", Builtin::OptionCase(0)), ("Some", Builtin::OptionCase(1))];
-    let all = (cases.into_iter().chain([("Ok", Builtin::ResultCase(0)), ("Err", Builtin::ResultCase(1))]))
-        .chain(definitions.into_iter().chain(["deftest", "extern"]).map(|name| (name, Builtin::Definition)))
-        .chain(Special::ALL.iter().map(|&word| (word.name(), Builtin::Special(word))))
-        .chain(Operator::ALL.iter().map(|&word| (word.name(), Builtin::Operator(word))))
-        .chain(Intrinsic::ALL.iter().map(|&word| (word.name(), Builtin::Intrinsic(word))))
-        .chain(FormOperation::ALL.iter().map(|&word| (word.name(), Builtin::Form(word))))
-        .chain(TypeWord::ALL.iter().map(|&word| (word.name(), Builtin::TypeWord(word))))
-        .chain(Ty::PRIMITIVES.iter().map(|&(name, ty)| (name, Builtin::Type(ty))));
-    all.filter(|(name, _)| !name.contains(' ')).map(|(name, builtin)| (name.into(), builtin)).collect()
+    let definitions = [
+        "defn",
+        "defn-",
+        "defmacro",
+        "defconst",
+        "defvar",
+        "defalias",
+        "defstruct",
+        "defunion",
+        "defenum",
+    ];
+    let cases = [
+        ("None", Builtin::OptionCase(0)),
+        ("Some", Builtin::OptionCase(1)),
+    ];
+    let all = (cases.into_iter().chain([
+        ("Ok", Builtin::ResultCase(0)),
+        ("Err", Builtin::ResultCase(1)),
+    ]))
+    .chain(
+        definitions
+            .into_iter()
+            .chain(["deftest", "extern"])
+            .map(|name| (name, Builtin::Definition)),
+    )
+    .chain(
+        Special::ALL
+            .iter()
+            .map(|&word| (word.name(), Builtin::Special(word))),
+    )
+    .chain(
+        Operator::ALL
+            .iter()
+            .map(|&word| (word.name(), Builtin::Operator(word))),
+    )
+    .chain(
+        Intrinsic::ALL
+            .iter()
+            .map(|&word| (word.name(), Builtin::Intrinsic(word))),
+    )
+    .chain(
+        FormOperation::ALL
+            .iter()
+            .map(|&word| (word.name(), Builtin::Form(word))),
+    )
+    .chain(
+        TypeWord::ALL
+            .iter()
+            .map(|&word| (word.name(), Builtin::TypeWord(word))),
+    )
+    .chain(
+        Ty::PRIMITIVES
+            .iter()
+            .map(|&(name, ty)| (name, Builtin::Type(ty))),
+    );
+    all.filter(|(name, _)| !name.contains(' '))
+        .map(|(name, builtin)| (name.into(), builtin))
+        .collect()
 });
 
 impl Builtin {
@@ -114,7 +160,10 @@ impl Builtin {
 
     /// Every builtin that users can name, in no particular order.
     pub fn public() -> impl Iterator<Item = (Name, Builtin)> {
-        BUILTINS.iter().map(|(&name, &builtin)| (name, builtin)).filter(|entry| !entry.1.is_library_only())
+        BUILTINS
+            .iter()
+            .map(|(&name, &builtin)| (name, builtin))
+            .filter(|entry| !entry.1.is_library_only())
     }
 
     /// Whether nothing may take its name.

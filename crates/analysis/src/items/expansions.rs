@@ -29,13 +29,19 @@ pub struct Generated {
 
 impl Generated {
     pub(super) fn given_by(&self, call: &Header) -> &[Header] {
-        self.calls.get(&(call.name, call.duplicate)).map_or(&[], |call| &call.1)
+        self.calls
+            .get(&(call.name, call.duplicate))
+            .map_or(&[], |call| &call.1)
     }
 
     pub(super) fn find<'db>(&self, db: &'db dyn Db, def: Def) -> Option<(Header, &'db Form, Def)> {
         let &(call, index) = self.definitions.get(&(def.name(db), def.duplicate(db)))?;
         let (expanded, headers) = &self.calls[&call];
-        Some((headers[index], &expansion(db, *expanded).forms[index].1, Def::new(db, def.view(db), call.0, call.1)))
+        Some((
+            headers[index],
+            &expansion(db, *expanded).forms[index].1,
+            Def::new(db, def.view(db), call.0, call.1),
+        ))
     }
 }
 
@@ -44,23 +50,40 @@ impl Generated {
 pub fn generated(db: &dyn Db, view: View) -> Generated {
     let file = view.file(db);
     let headers = outline(db, file);
-    let mut waiting: Vec<&Header> = headers.iter().filter(|header| header.kind == ItemKind::Call).collect();
+    let mut waiting: Vec<&Header> = headers
+        .iter()
+        .filter(|header| header.kind == ItemKind::Call)
+        .collect();
     let mut generated = Generated::default();
     if waiting.is_empty() {
         return generated;
     }
-    let mut counts: FxHashMap<Name, u32> = headers.iter().map(|header| (header.name, header.duplicate + 1)).collect();
+    let mut counts: FxHashMap<Name, u32> = headers
+        .iter()
+        .map(|header| (header.name, header.duplicate + 1))
+        .collect();
     for round in 0..view.round(db).unwrap_or(MAX_ROUNDS) {
         let before = waiting.len();
         waiting.retain(|header| {
             let key = (header.name, header.duplicate);
-            let call = Def::new(db, View::new(db, file, Some(round)), header.name, header.duplicate);
+            let call = Def::new(
+                db,
+                View::new(db, file, Some(round)),
+                header.name,
+                header.duplicate,
+            );
             let expansion = expansion(db, call);
             let mut given = Vec::new();
-            for &(mut header, _) in expansion.forms.iter().filter(|_| !expansion.report.has_errors()) {
+            for &(mut header, _) in expansion
+                .forms
+                .iter()
+                .filter(|_| !expansion.report.has_errors())
+            {
                 let count = counts.entry(header.name).or_default();
                 header.duplicate = std::mem::replace(count, *count + 1);
-                generated.definitions.insert((header.name, header.duplicate), (key, given.len()));
+                generated
+                    .definitions
+                    .insert((header.name, header.duplicate), (key, given.len()));
                 given.push(header);
             }
             generated.calls.insert(key, (call, given));
@@ -76,7 +99,9 @@ pub fn generated(db: &dyn Db, view: View) -> Generated {
 
 /// What a top-level macro call gave in the end.
 pub fn expansion_of(db: &dyn Db, call: Def) -> Option<&Expansion> {
-    let (expanded, _) = generated(db, call.view(db)).calls.get(&(call.name(db), call.duplicate(db)))?;
+    let (expanded, _) = generated(db, call.view(db))
+        .calls
+        .get(&(call.name(db), call.duplicate(db)))?;
     Some(expansion(db, *expanded))
 }
 
@@ -89,11 +114,20 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
     while let Some((form, depth)) = waiting.pop() {
         let subject = form.children().get(1);
         let name = defined_name(&form).and_then(Form::name);
-        let subject = name.map(|name| name.to_string()).or_else(|| subject.map(Form::to_string));
-        let header = Header::new(form.call().map(|call| call.0.name.as_str()), subject.as_deref(), name.is_some());
+        let subject = name
+            .map(|name| name.to_string())
+            .or_else(|| subject.map(Form::to_string));
+        let header = Header::new(
+            form.call().map(|call| call.0.name.as_str()),
+            subject.as_deref(),
+            name.is_some(),
+        );
         if header.kind.is_import() {
-            let problem =
-                names.report.error(Code::MisplacedForm, form.at, "an import must be written directly in the file");
+            let problem = names.report.error(
+                Code::MisplacedForm,
+                form.at,
+                "an import must be written directly in the file",
+            );
             problem.help("a macro's template can use its own file's imports");
         } else if header.kind != ItemKind::Call {
             forms.push((header, form));
@@ -108,7 +142,13 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
                         Err(problem) => names.report.problems.push(*problem),
                     }
                 }
-                Some(_) => forms.push((Header { kind: ItemKind::Junk, ..header }, form)),
+                Some(_) => forms.push((
+                    Header {
+                        kind: ItemKind::Junk,
+                        ..header
+                    },
+                    form,
+                )),
                 None => {}
             }
         }
@@ -116,24 +156,43 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
     claim_defined_names(&mut forms);
     // What a library macro such as `println` gives is no definition, and that is the caller's mistake.
     if forms.iter().any(|form| form.0.kind == ItemKind::Junk) && !names.report.has_errors() {
-        names.report.problems.push(crate::names::not_a_definition(call.form(db)));
+        names
+            .report
+            .problems
+            .push(crate::names::not_a_definition(call.form(db)));
     }
-    Expansion { forms, report: names.report }
+    Expansion {
+        forms,
+        report: names.report,
+    }
 }
 
 /// Makes a name that a template defines mean that definition throughout the template.
 fn claim_defined_names(forms: &mut [(Header, Form)]) {
     let definitions = forms.iter().filter(|form| form.0.kind.defines_name());
-    let defined: FxHashSet<Symbol> =
-        definitions.filter_map(|form| defined_name(&form.1)?.symbol()).filter(|name| name.home.is_some()).collect();
+    let defined: FxHashSet<Symbol> = definitions
+        .filter_map(|form| defined_name(&form.1)?.symbol())
+        .filter(|name| name.home.is_some())
+        .collect();
     if defined.is_empty() {
         return;
     }
     for (_, form) in forms {
         *form = form.map_symbols(&|symbol| {
-            let owner = symbol.name.as_str().rsplit_once('.').map(|(owner, _)| Symbol { name: owner.into(), ..symbol });
-            let is_defined = defined.contains(&symbol) || owner.is_some_and(|owner| defined.contains(&owner));
-            Symbol { home: symbol.home.filter(|_| !is_defined), ..symbol }
+            let owner = symbol
+                .name
+                .as_str()
+                .rsplit_once('.')
+                .map(|(owner, _)| Symbol {
+                    name: owner.into(),
+                    ..symbol
+                });
+            let is_defined =
+                defined.contains(&symbol) || owner.is_some_and(|owner| defined.contains(&owner));
+            Symbol {
+                home: symbol.home.filter(|_| !is_defined),
+                ..symbol
+            }
         });
     }
 }

@@ -24,23 +24,42 @@ impl Header {
             kind => kind,
         };
         let (head, subject) = (head.unwrap_or_default(), subject.unwrap_or_default());
-        let name = if kind.defines_name() { subject.into() } else { format!("{head} {subject}").into() };
-        Header { kind, name, duplicate: 0 }
+        let name = if kind.defines_name() {
+            subject.into()
+        } else {
+            format!("{head} {subject}").into()
+        };
+        Header {
+            kind,
+            name,
+            duplicate: 0,
+        }
     }
 
     fn of(element: Element) -> Header {
         fn parts<'a>(element: Element<'a>) -> impl Iterator<Item = Element<'a>> {
-            let list = element.into_node().filter(|_| kind_of(element) == Kind::List);
+            let list = element
+                .into_node()
+                .filter(|_| kind_of(element) == Kind::List);
             list.into_iter().flat_map(forms).map(|(_, part)| part)
         }
         let mut words = parts(element);
-        let head = words.next().filter(|&head| kind_of(head) == Kind::Symbol).and_then(Element::into_token);
-        let subject =
-            words.next().map(|subject| parts(subject).next().unwrap_or(subject)).and_then(Element::into_token);
+        let head = words
+            .next()
+            .filter(|&head| kind_of(head) == Kind::Symbol)
+            .and_then(Element::into_token);
+        let subject = words
+            .next()
+            .map(|subject| parts(subject).next().unwrap_or(subject))
+            .and_then(Element::into_token);
         let is_name = subject.is_some_and(|token| {
             token.kind() == Kind::Symbol.into() && !matches!(token.text(), "true" | "false" | "nil")
         });
-        Header::new(head.map(|token| token.text()), subject.map(|token| token.text()), is_name)
+        Header::new(
+            head.map(|token| token.text()),
+            subject.map(|token| token.text()),
+            is_name,
+        )
     }
 }
 
@@ -78,18 +97,23 @@ pub struct Written {
 
 impl Written {
     pub fn get(&self, db: &dyn Db, def: Def) -> Option<&(Header, u32, WrittenItem)> {
-        self.indices.get(&(def.name(db), def.duplicate(db))).map(|&index| &self.items[index])
+        self.indices
+            .get(&(def.name(db), def.duplicate(db)))
+            .map(|&index| &self.items[index])
     }
 
     /// The index of the last top-level form that starts at or before `offset`.
     pub fn index_at(&self, offset: u32) -> Option<usize> {
-        self.items.partition_point(|item| item.1 <= offset).checked_sub(1)
+        self.items
+            .partition_point(|item| item.1 <= offset)
+            .checked_sub(1)
     }
 
     fn add(&mut self, mut header: Header, offset: u32, item: WrittenItem) {
         let count = self.counts.entry(header.name).or_default();
         header.duplicate = std::mem::replace(count, *count + 1);
-        self.indices.insert((header.name, header.duplicate), self.items.len());
+        self.indices
+            .insert((header.name, header.duplicate), self.items.len());
         self.items.push((header, offset, item));
     }
 }
@@ -98,7 +122,9 @@ impl Written {
 #[salsa::tracked(no_eq)]
 pub fn written(db: &dyn Db, file: File) -> Written {
     let mut written = Written::default();
-    let Some(tree) = file.tree(db) else { return written };
+    let Some(tree) = file.tree(db) else {
+        return written;
+    };
     let mut offset = 0;
     for child in tree.green().children() {
         match kind_of(child) {
@@ -108,14 +134,24 @@ pub fn written(db: &dyn Db, file: File) -> Written {
             Kind::Whitespace | Kind::Comment => {}
             _ => {
                 let header = Header::of(child);
-                written.add(header, offset, WrittenItem { kind: header.kind, green: child.to_owned() });
+                written.add(
+                    header,
+                    offset,
+                    WrittenItem {
+                        kind: header.kind,
+                        green: child.to_owned(),
+                    },
+                );
             }
         }
         offset += u32::from(child.text_len());
     }
     for node in file.input(db).unsaved(db) {
         let header = Header::of(NodeOrToken::Node(node));
-        let item = WrittenItem { kind: header.kind, green: NodeOrToken::Node(node.clone()) };
+        let item = WrittenItem {
+            kind: header.kind,
+            green: NodeOrToken::Node(node.clone()),
+        };
         match written.indices.get(&(header.name, 0)) {
             Some(&index) => written.items[index] = (header, written.items[index].1, item),
             None => written.add(header, offset, item),
@@ -133,5 +169,7 @@ pub fn outline(db: &dyn Db, file: File) -> Vec<Header> {
 /// Changes only when this form's own text does. `None` for a form that a macro gave.
 #[salsa::tracked(returns(as_ref))]
 pub fn item_syntax(db: &dyn Db, def: Def) -> Option<WrittenItem> {
-    written(db, def.file(db)).get(db, def).map(|item| item.2.clone())
+    written(db, def.file(db))
+        .get(db, def)
+        .map(|item| item.2.clone())
 }

@@ -9,12 +9,15 @@ mod headers;
 mod read;
 mod scopes;
 
-pub use builtin::{Builtin, FormOperation, Intrinsic, Operator, Special, TypeWord, is_control_macro};
+pub use builtin::{
+    Builtin, FormOperation, Intrinsic, Operator, Special, TypeWord, is_control_macro,
+};
 pub use expansions::{expansion_of, generated};
 pub use headers::{Header, Written, WrittenItem, item_syntax, outline, written};
 pub use read::{item_ranges, read_form, syntax_problem};
 pub use scopes::{
-    Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, resolve, scope, visible_names,
+    Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, resolve, scope,
+    visible_names,
 };
 
 use crate::db::{Db, File};
@@ -39,7 +42,9 @@ impl View {
 
     /// Another file, as code in this view sees it.
     pub fn of(self, db: &dyn Db, file: File) -> View {
-        let round = self.round(db).filter(|_| !file.is_library(db) && scopes::reaches(db, file, self.file(db)));
+        let round = self
+            .round(db)
+            .filter(|_| !file.is_library(db) && scopes::reaches(db, file, self.file(db)));
         View::new(db, file, round)
     }
 }
@@ -85,7 +90,10 @@ impl Def {
 
     /// The name that a `deftest` was given.
     pub fn test_name(self, db: &dyn Db) -> &'static str {
-        self.name(db).as_str().strip_prefix("deftest ").unwrap_or_default()
+        self.name(db)
+            .as_str()
+            .strip_prefix("deftest ")
+            .unwrap_or_default()
     }
 
     /// Where its name is written.
@@ -99,8 +107,17 @@ impl Def {
         let rest = self.form(db).children().get(2..).unwrap_or_default();
         match rest {
             // An extern's only string is its C name.
-            [_, next, ..] if self.kind(db) == ItemKind::Extern && next.string().is_none() => (None, rest),
-            [Form { kind: FormKind::String(text), .. }, _, ..] => (Some(text), &rest[1..]),
+            [_, next, ..] if self.kind(db) == ItemKind::Extern && next.string().is_none() => {
+                (None, rest)
+            }
+            [
+                Form {
+                    kind: FormKind::String(text),
+                    ..
+                },
+                _,
+                ..,
+            ] => (Some(text), &rest[1..]),
             _ => (None, rest),
         }
     }
@@ -156,7 +173,10 @@ impl ItemKind {
     }
 
     pub fn is_type(self) -> bool {
-        matches!(self, ItemKind::Alias | ItemKind::Struct | ItemKind::Union | ItemKind::Enum)
+        matches!(
+            self,
+            ItemKind::Alias | ItemKind::Struct | ItemKind::Union | ItemKind::Enum
+        )
     }
 
     pub fn is_value(self) -> bool {
@@ -174,7 +194,11 @@ impl ItemKind {
 
     /// Whether it puts a name in the file's namespace.
     pub fn defines_name(self) -> bool {
-        !self.is_import() && !matches!(self, ItemKind::Test | ItemKind::Link | ItemKind::Call | ItemKind::Junk)
+        !self.is_import()
+            && !matches!(
+                self,
+                ItemKind::Test | ItemKind::Link | ItemKind::Call | ItemKind::Junk
+            )
     }
 
     /// What to call it in a message.
@@ -194,7 +218,8 @@ impl ItemKind {
 /// The symbol that a definition defines: `Pair` in `(defstruct (Pair $A $B) …)`.
 pub fn defined_name(form: &Form) -> Option<&Form> {
     let name = form.list()?.get(1)?;
-    Some(name.list().and_then(<[Form]>::first).unwrap_or(name)).filter(|name| name.symbol().is_some())
+    Some(name.list().and_then(<[Form]>::first).unwrap_or(name))
+        .filter(|name| name.symbol().is_some())
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -208,10 +233,25 @@ struct Source {
 #[salsa::tracked]
 fn source(db: &dyn Db, def: Def) -> Source {
     if let Some(item) = item_syntax(db, def) {
-        return Source { kind: item.kind, form: read::item_form(item.element()), origin: None };
+        return Source {
+            kind: item.kind,
+            form: read::item_form(item.element()),
+            origin: None,
+        };
     }
     match generated(db, def.view(db)).find(db, def) {
-        Some((header, form, call)) => Source { kind: header.kind, form: form.clone(), origin: Some(call) },
-        None => Source { kind: ItemKind::Junk, form: Form { kind: FormKind::Error, at: Pos::default() }, origin: None },
+        Some((header, form, call)) => Source {
+            kind: header.kind,
+            form: form.clone(),
+            origin: Some(call),
+        },
+        None => Source {
+            kind: ItemKind::Junk,
+            form: Form {
+                kind: FormKind::Error,
+                at: Pos::default(),
+            },
+            origin: None,
+        },
     }
 }

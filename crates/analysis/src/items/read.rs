@@ -1,7 +1,9 @@
 //! From a top-level form's tree to its [`Form`], the range of each form in it, and its first syntax error.
 
 use flan_syntax::literal::{self, Number};
-use flan_syntax::{Element, GreenNodeData, Kind, MAX_DEPTH, NodeOrToken, TextRange, Tree, forms, kind_of};
+use flan_syntax::{
+    Element, GreenNodeData, Kind, MAX_DEPTH, NodeOrToken, TextRange, Tree, forms, kind_of,
+};
 
 use super::{Def, item_syntax};
 use crate::db::Db;
@@ -14,7 +16,9 @@ pub(super) fn item_form(element: Element) -> Form {
 
 /// The first form in `text`.
 pub fn read_form(text: &str) -> Option<Form> {
-    forms(Tree::read(text.into()).green()).next().map(|(_, element)| item_form(element))
+    forms(Tree::read(text.into()).green())
+        .next()
+        .map(|(_, element)| item_form(element))
 }
 
 /// Whether the forms inside a node are numbered.
@@ -23,12 +27,23 @@ fn is_group(element: Element) -> bool {
 }
 
 fn convert(element: Element, next: &mut u32, scratch: &mut Vec<Form>) -> Form {
-    let at = Pos { index: std::mem::replace(next, *next + 1), via: None };
+    let at = Pos {
+        index: std::mem::replace(next, *next + 1),
+        via: None,
+    };
     let node = match element {
         NodeOrToken::Token(token) => {
-            return Form { kind: atom(kind_of(element), token.text()).unwrap_or(FormKind::Error), at };
+            return Form {
+                kind: atom(kind_of(element), token.text()).unwrap_or(FormKind::Error),
+                at,
+            };
         }
-        NodeOrToken::Node(_) if !is_group(element) => return Form { kind: FormKind::Error, at },
+        NodeOrToken::Node(_) if !is_group(element) => {
+            return Form {
+                kind: FormKind::Error,
+                at,
+            };
+        }
         NodeOrToken::Node(node) => node,
     };
     let first = scratch.len();
@@ -40,22 +55,39 @@ fn convert(element: Element, next: &mut u32, scratch: &mut Vec<Form>) -> Form {
         "(" => Group::List,
         "[" => Group::Vector,
         "{" => Group::Map,
-        _ if scratch.len() == first => return Form { kind: FormKind::Error, at },
+        _ if scratch.len() == first => {
+            return Form {
+                kind: FormKind::Error,
+                at,
+            };
+        }
         "'" => Group::Quote,
         "`" => Group::Template,
         "~" => Group::Unquote,
         _ => Group::Splice,
     };
-    Form::group(kind, scratch.drain(first..).collect::<std::sync::Arc<_>>(), at)
+    Form::group(
+        kind,
+        scratch.drain(first..).collect::<std::sync::Arc<_>>(),
+        at,
+    )
 }
 
 fn opener(node: &GreenNodeData) -> &str {
-    node.children().next().and_then(Element::into_token).map_or("", |token| token.text())
+    node.children()
+        .next()
+        .and_then(Element::into_token)
+        .map_or("", |token| token.text())
 }
 
 fn atom(kind: Kind, text: &str) -> Result<FormKind, (Code, String)> {
     let syntax = |message: String| (Code::Syntax, message);
-    let too_large = || (Code::LiteralOutOfRange, format!("`{text}` is too large for any number type"));
+    let too_large = || {
+        (
+            Code::LiteralOutOfRange,
+            format!("`{text}` is too large for any number type"),
+        )
+    };
     Ok(match (kind, text) {
         (Kind::Symbol, "true") => FormKind::Bool(true),
         (Kind::Symbol, "false") => FormKind::Bool(false),
@@ -91,7 +123,9 @@ pub fn item_ranges(db: &dyn Db, def: Def) -> Vec<TextRange> {
         }
     }
     let mut ranges = Vec::new();
-    item_syntax(db, def).into_iter().for_each(|item| collect(item.element(), 0, &mut ranges));
+    item_syntax(db, def)
+        .into_iter()
+        .for_each(|item| collect(item.element(), 0, &mut ranges));
     ranges
 }
 
@@ -107,7 +141,11 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
     let byte_at = |offset: u32| TextRange::at(offset.into(), 1.into());
     let node = match element {
         NodeOrToken::Node(_) if kind == Kind::Error => {
-            return Some((Code::Limit, byte_at(start), format!("forms are nested over {MAX_DEPTH} deep")));
+            return Some((
+                Code::Limit,
+                byte_at(start),
+                format!("forms are nested over {MAX_DEPTH} deep"),
+            ));
         }
         NodeOrToken::Node(node) => node,
         NodeOrToken::Token(token) => {
@@ -115,7 +153,9 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
                 Kind::UnclosedString => true,
                 Kind::String => !discarded && token.text().contains('\\'),
                 Kind::Number => {
-                    !discarded && (token.text().len() > 18 || !token.text().bytes().all(|b| b.is_ascii_digit()))
+                    !discarded
+                        && (token.text().len() > 18
+                            || !token.text().bytes().all(|b| b.is_ascii_digit()))
                 }
                 Kind::Character | Kind::Keyword => !discarded,
                 _ => false,
@@ -131,14 +171,24 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
         }
         end += u32::from(child.text_len());
     }
-    let last = node.children().next_back().filter(|&last| kind_of(last) == Kind::Close).and_then(Element::into_token);
+    let last = node
+        .children()
+        .next_back()
+        .filter(|&last| kind_of(last) == Kind::Close)
+        .and_then(Element::into_token);
     let open = opener(node);
     let expected = match open {
         "(" => ")",
         "[" => "]",
         "{" => "}",
         _ if forms(node).next().is_some() => return None,
-        _ => return Some((Code::Syntax, byte_at(start), format!("`{open}` needs a form after it"))),
+        _ => {
+            return Some((
+                Code::Syntax,
+                byte_at(start),
+                format!("`{open}` needs a form after it"),
+            ));
+        }
     };
     match last.map(|token| token.text()) {
         Some(close) if close == expected => None,
@@ -147,6 +197,10 @@ fn problem_in(element: Element, start: u32, discarded: bool) -> Option<(Code, Te
             byte_at(end - 1),
             format!("expected `{expected}` to close the `{open}`, but this is `{close}`"),
         )),
-        None => Some((Code::Syntax, byte_at(start), format!("this `{open}` is never closed; add a `{expected}`"))),
+        None => Some((
+            Code::Syntax,
+            byte_at(start),
+            format!("this `{open}` is never closed; add a `{expected}`"),
+        )),
     }
 }

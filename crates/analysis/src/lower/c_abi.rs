@@ -29,11 +29,17 @@ impl Lowering<'_, '_> {
     fn classify(&mut self, ty: Ty) -> Class {
         let size = match self.repr(ty) {
             Repr::Nothing | Repr::Memory(0) => return Class::Ignored,
-            Repr::Scalar(scalar) if scalar.size() >= 4 => return Class::Scalar(scalar, Passing::Plain),
+            Repr::Scalar(scalar) if scalar.size() >= 4 => {
+                return Class::Scalar(scalar, Passing::Plain);
+            }
             Repr::Scalar(scalar) => {
                 return Class::Scalar(
                     scalar,
-                    if ty.is_signed() { Passing::SignExtended } else { Passing::ZeroExtended },
+                    if ty.is_signed() {
+                        Passing::SignExtended
+                    } else {
+                        Passing::ZeroExtended
+                    },
                 );
             }
             Repr::Memory(size) if size > 16 => return Class::Memory(size),
@@ -45,10 +51,22 @@ impl Lowering<'_, '_> {
             [(only, _)] if self.release().wasm => Class::Registers(vec![only]),
             _ if self.release().wasm => Class::Memory(size),
             _ => {
-                let is_float =
-                    |word: u32| scalars.iter().filter(|scalar| scalar.1 / 8 == word).all(|scalar| scalar.0.is_float());
+                let is_float = |word: u32| {
+                    scalars
+                        .iter()
+                        .filter(|scalar| scalar.1 / 8 == word)
+                        .all(|scalar| scalar.0.is_float())
+                };
                 Class::Registers(
-                    (0..size.div_ceil(8)).map(|word| if is_float(word) { Scalar::F64 } else { Scalar::I64 }).collect(),
+                    (0..size.div_ceil(8))
+                        .map(|word| {
+                            if is_float(word) {
+                                Scalar::F64
+                            } else {
+                                Scalar::I64
+                            }
+                        })
+                        .collect(),
                 )
             }
         }
@@ -57,9 +75,15 @@ impl Lowering<'_, '_> {
     /// The result's class, and the registers left once its address, if it needs one, has taken the first.
     fn classify_result(&mut self, ty: Ty) -> (Class, Free) {
         let class = self.classify(ty);
-        let integers =
-            if self.release().wasm { usize::MAX } else { 6 - usize::from(matches!(class, Class::Memory(_))) };
-        (class, Free(integers, if self.release().wasm { usize::MAX } else { 8 }))
+        let integers = if self.release().wasm {
+            usize::MAX
+        } else {
+            6 - usize::from(matches!(class, Class::Memory(_)))
+        };
+        (
+            class,
+            Free(integers, if self.release().wasm { usize::MAX } else { 8 }),
+        )
     }
 
     /// An aggregate goes in registers only if all of it fits those that are free.
@@ -71,7 +95,11 @@ impl Lowering<'_, '_> {
             Class::Ignored | Class::Memory(_) => &[],
         };
         let floats = scalars.iter().filter(|scalar| scalar.is_float()).count();
-        match (free.0.checked_sub(scalars.len() - floats), free.1.checked_sub(floats), &class) {
+        match (
+            free.0.checked_sub(scalars.len() - floats),
+            free.1.checked_sub(floats),
+            &class,
+        ) {
             (Some(integers), Some(floats), _) => *free = Free(integers, floats),
             (_, _, Class::Registers(_)) => return Class::Memory(self.size(ty)),
             _ => {}
@@ -84,19 +112,28 @@ impl Lowering<'_, '_> {
         let (padded, size) = (self.b.slot(16), self.size(ty));
         self.b.zero(padded, 16);
         self.b.copy(padded, from, size);
-        (0..).zip(scalars).map(|(word, &scalar)| self.b.load(scalar, padded.plus(8 * word))).collect()
+        (0..)
+            .zip(scalars)
+            .map(|(word, &scalar)| self.b.load(scalar, padded.plus(8 * word)))
+            .collect()
     }
 
     fn gather(&mut self, values: impl IntoIterator<Item = flan_mir::Var>) -> Address {
         let padded = self.b.slot(16);
-        (0..).zip(values).for_each(|(word, value)| self.b.store(padded.plus(8 * word), value));
+        (0..)
+            .zip(values)
+            .for_each(|(word, value)| self.b.store(padded.plus(8 * word), value));
         padded
     }
 
     pub(super) fn c_function(&mut self, def: Def) -> Address {
         let name = signature(self.db, def).c_name.clone().unwrap_or_default();
         let is_forbidden = self.unit.mode == Mode::CompileTime && !def.is_library(self.db);
-        self.symbol(Symbol::C(if is_forbidden { format!("{USER_EXTERN}{name}").into() } else { name }))
+        self.symbol(Symbol::C(if is_forbidden {
+            format!("{USER_EXTERN}{name}").into()
+        } else {
+            name
+        }))
     }
 
     pub(super) fn call_c(
@@ -108,7 +145,11 @@ impl Lowering<'_, '_> {
         dest: Dest,
         at: Pos,
     ) {
-        let def = if let ExprKind::CFunction(def) = self.body[function].kind { Some(def) } else { None };
+        let def = if let ExprKind::CFunction(def) = self.body[function].kind {
+            Some(def)
+        } else {
+            None
+        };
         let declared = def.map(|def| signature(self.db, def));
         let instruction = match declared
             .and_then(|declared| declared.c_name.as_deref())
@@ -125,7 +166,10 @@ impl Lowering<'_, '_> {
         }
         let code = self.scalar(function);
         let values = self.arguments(ids);
-        ids.iter().map(|&id| self.body[id].ty).chain([result]).for_each(|ty| self.expose(ty));
+        ids.iter()
+            .map(|&id| self.body[id].ty)
+            .chain([result])
+            .for_each(|ty| self.expose(ty));
         self.check_not_null(code, at);
         let (result_class, mut free) = self.classify_result(result);
         let (mut arguments, mut fixed, mut strings) = (Vec::new(), None, Vec::new());
@@ -137,7 +181,9 @@ impl Lowering<'_, '_> {
             if index == parameters.len() {
                 fixed = Some(arguments.len() as u32);
             }
-            let (mut ty, Some((mut value, _))) = (self.body[id].ty, value) else { continue };
+            let (mut ty, Some((mut value, _))) = (self.body[id].ty, value) else {
+                continue;
+            };
             if ty == Ty::STRING {
                 (ty, value) = (Ty::CSTRING, self.terminate(id, value, &mut strings));
             } else if narrows
@@ -153,24 +199,45 @@ impl Lowering<'_, '_> {
                 Class::Memory(size) => arguments.push((value, Passing::OnStack(size))),
                 Class::Registers(scalars) => {
                     let from = self.b.pointee(value);
-                    arguments.extend(self.split(ty, from, &scalars).into_iter().map(|word| (word, Passing::Plain)));
+                    arguments.extend(
+                        self.split(ty, from, &scalars)
+                            .into_iter()
+                            .map(|word| (word, Passing::Plain)),
+                    );
                 }
             }
         }
-        let fixed = declared.filter(|declared| declared.variadic).map(|_| fixed.unwrap_or(arguments.len() as u32));
+        let fixed = declared
+            .filter(|declared| declared.variadic)
+            .map(|_| fixed.unwrap_or(arguments.len() as u32));
         let is_narrow = narrows && declared.is_some_and(|declared| declared.result_is_c_word);
         let results: Vec<_> = match &result_class {
-            Class::Scalar(scalar, _) => vec![self.b.var(if is_narrow { Scalar::I32 } else { *scalar })],
+            Class::Scalar(scalar, _) => {
+                vec![self.b.var(if is_narrow { Scalar::I32 } else { *scalar })]
+            }
             Class::Registers(scalars) => scalars.iter().map(|&scalar| self.b.var(scalar)).collect(),
             Class::Ignored | Class::Memory(_) => Vec::new(),
         };
         let site = self.site(at, 0);
         // The agent's functions, which take the context first, can start a transfer.
-        let takes_context =
-            parameters.first().is_some_and(|&first| first == Ty::named(self.known.context, []).pointer());
-        let landing = if takes_context && self.unit.mode == Mode::Dev { self.landing() } else { None };
+        let takes_context = parameters
+            .first()
+            .is_some_and(|&first| first == Ty::named(self.known.context, []).pointer());
+        let landing = if takes_context && self.unit.mode == Mode::Dev {
+            self.landing()
+        } else {
+            None
+        };
         self.b.push(
-            Call { callee: Callee::Direct(code), arguments, results: results.clone(), fixed, landing, site }.into(),
+            Call {
+                callee: Callee::Direct(code),
+                arguments,
+                results: results.clone(),
+                fixed,
+                landing,
+                site,
+            }
+            .into(),
         );
         match (result_class, dest) {
             (Class::Scalar(scalar, _), _) => {
@@ -187,20 +254,30 @@ impl Lowering<'_, '_> {
             }
             _ => {}
         }
-        strings.into_iter().for_each(|pair| self.call_known(self.known.free_c_string, &pair, Dest::Discard, at));
+        strings
+            .into_iter()
+            .for_each(|pair| self.call_known(self.known.free_c_string, &pair, Dest::Discard, at));
         if result == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }
     }
 
     /// A `cstring` for the string at `header`. One that must be freed after the call is added to `strings`.
-    fn terminate(&mut self, id: ExprId, header: Operand, strings: &mut Vec<[Operand; 2]>) -> Operand {
+    fn terminate(
+        &mut self,
+        id: ExprId,
+        header: Operand,
+        strings: &mut Vec<[Operand; 2]>,
+    ) -> Operand {
         if let ExprKind::String(text) = &self.body[id].kind {
             return self.c_literal(text).into();
         }
         let buffer = self.b.slot(C_STRING_BUFFER).into();
         let text = self.call_for_scalar(
-            &check::Callee { def: self.known.c_string, types: [].into() },
+            &check::Callee {
+                def: self.known.c_string,
+                types: [].into(),
+            },
             vec![header, buffer],
             self.body[id].at,
         );
@@ -223,7 +300,14 @@ impl Lowering<'_, '_> {
             results,
         );
         let landing = self.landing();
-        self.b.push(Call { landing, site, ..call }.into());
+        self.b.push(
+            Call {
+                landing,
+                site,
+                ..call
+            }
+            .into(),
+        );
     }
 
     /// Starts a context with no handlers and no restarts.
@@ -244,18 +328,28 @@ impl UnitBuilder<'_> {
         let (result_class, mut free) = this.classify_result(result);
         let dest = match result_class {
             Class::Scalar(scalar, _) => Dest::Var(this.b.var(scalar)),
-            Class::Memory(_) => Dest::Memory(Base::Var(this.b.parameter(Scalar::Ptr, Passing::Plain)).into()),
+            Class::Memory(_) => {
+                Dest::Memory(Base::Var(this.b.parameter(Scalar::Ptr, Passing::Plain)).into())
+            }
             Class::Ignored | Class::Registers(_) => Dest::Memory(this.b.slot(16)),
         };
         let mut arguments = Vec::new();
-        for ty in signature.parameters.iter().map(|parameter| parameter.ty.substitute(types)) {
+        for ty in signature
+            .parameters
+            .iter()
+            .map(|parameter| parameter.ty.substitute(types))
+        {
             let value = match this.classify_argument(ty, &mut free) {
                 Class::Ignored => (this.repr(ty) != Repr::Nothing).then(|| this.b.slot(0).into()),
                 Class::Scalar(scalar, passing) => Some(this.b.parameter(scalar, passing).into()),
-                Class::Memory(size) => Some(this.b.parameter(Scalar::Ptr, Passing::OnStack(size)).into()),
+                Class::Memory(size) => {
+                    Some(this.b.parameter(Scalar::Ptr, Passing::OnStack(size)).into())
+                }
                 Class::Registers(scalars) => {
-                    let words: Vec<_> =
-                        scalars.iter().map(|&scalar| this.b.parameter(scalar, Passing::Plain)).collect();
+                    let words: Vec<_> = scalars
+                        .iter()
+                        .map(|&scalar| this.b.parameter(scalar, Passing::Plain))
+                        .collect();
                     Some(this.gather(words).into())
                 }
             };
@@ -265,7 +359,15 @@ impl UnitBuilder<'_> {
         // The library's only callback is the C handler for signals, which may take no lock.
         let is_dev = this.unit.mode == Mode::Dev && !this.unit.is_library;
         is_dev.then(|| this.call_hook(hooks::ENTER_CALLBACK, &[], Vec::new(), None));
-        this.call_instance(&check::Callee { def, types: types.into() }, arguments, dest, Pos::default());
+        this.call_instance(
+            &check::Callee {
+                def,
+                types: types.into(),
+            },
+            arguments,
+            dest,
+            Pos::default(),
+        );
         is_dev.then(|| this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None));
         let values = match (result_class, dest) {
             // C may expect a narrow result to have been widened.
@@ -277,7 +379,9 @@ impl UnitBuilder<'_> {
             }
             (_, Dest::Var(var)) => vec![var.into()],
             (Class::Registers(scalars), Dest::Memory(from)) => this.split(result, from, &scalars),
-            (Class::Memory(_), Dest::Memory(address)) if !this.release().wasm => vec![address.into()],
+            (Class::Memory(_), Dest::Memory(address)) if !this.release().wasm => {
+                vec![address.into()]
+            }
             _ => Vec::new(),
         };
         this.b.function.results = values.iter().map(|&value| this.b.scalar(value)).collect();

@@ -36,8 +36,13 @@ impl Lowering<'_, '_> {
 
     /// Evaluates operands in order, copying each aggregate that could change before the last has been used.
     pub(super) fn arguments(&mut self, ids: &[ExprId]) -> Vec<Argument> {
-        let assignments = ids.iter().map(|&id| self.body[id].assignments).max().unwrap_or(0);
-        let (mut arguments, mut late, mut holds) = (Vec::with_capacity(ids.len()), Vec::new(), false);
+        let assignments = ids
+            .iter()
+            .map(|&id| self.body[id].assignments)
+            .max()
+            .unwrap_or(0);
+        let (mut arguments, mut late, mut holds) =
+            (Vec::with_capacity(ids.len()), Vec::new(), false);
         for &id in ids {
             let ty = self.body[id].ty;
             let argument = self.holding(holds, |this| match (this.repr(ty), &this.body[id].kind) {
@@ -51,7 +56,11 @@ impl Lowering<'_, '_> {
                 }
                 (Repr::Scalar(_), _) => Some((this.scalar(id), Passing::Plain)),
                 (Repr::Memory(size), _) => {
-                    let address = if this.is_stable(id, assignments) { this.address(id) } else { this.fresh(id) };
+                    let address = if this.is_stable(id, assignments) {
+                        this.address(id)
+                    } else {
+                        this.fresh(id)
+                    };
                     Some((address.into(), Passing::Borrowed(size)))
                 }
             });
@@ -73,7 +82,10 @@ impl Lowering<'_, '_> {
                 // In a dev build an evaluation could set it, but a copy for that alone would cost every call.
                 !local.escapes && (!local.assigned || self.body[id].assignments == assignments)
             }
-            ExprKind::Global(_) | ExprKind::Deref(_) | ExprKind::Index { .. } | ExprKind::Temporary(..) => false,
+            ExprKind::Global(_)
+            | ExprKind::Deref(_)
+            | ExprKind::Index { .. }
+            | ExprKind::Temporary(..) => false,
             _ => true,
         }
     }
@@ -83,47 +95,95 @@ impl Lowering<'_, '_> {
         self.call_instance(callee, arguments, dest, at);
         // The callee has been reading part of a local where it lies.
         let (body, db) = (self.body, self.db);
-        for root in
-            ids.iter().filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none()).map(|&id| body.root(id))
+        for root in ids
+            .iter()
+            .filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none())
+            .map(|&id| body.root(id))
         {
             self.repr(self.body[root].ty);
         }
         // The library's frames have no records, so this one answers for the layouts that they use.
         if self.recorder.is_some() && callee.def.is_library(self.db) {
-            let types = callee.types.iter().copied().chain(ids.iter().map(|&id| self.body[id].ty)).collect::<Vec<_>>();
-            types.into_iter().for_each(|ty| self.note_deep_uses(ty));
-            let closures = ids
+            let types = callee
+                .types
                 .iter()
-                .filter_map(|&id| if let ExprKind::Part(part) = self.body[id].kind { Some(part) } else { None });
+                .copied()
+                .chain(ids.iter().map(|&id| self.body[id].ty))
+                .collect::<Vec<_>>();
+            types.into_iter().for_each(|ty| self.note_deep_uses(ty));
+            let closures = ids.iter().filter_map(|&id| {
+                if let ExprKind::Part(part) = self.body[id].kind {
+                    Some(part)
+                } else {
+                    None
+                }
+            });
             closures.for_each(|part| self.note_uses(self.unit.part_uses[part as usize]));
         }
     }
 
-    pub(super) fn call_instance(&mut self, callee: &check::Callee, mut arguments: Vec<Argument>, dest: Dest, at: Pos) {
+    pub(super) fn call_instance(
+        &mut self,
+        callee: &check::Callee,
+        mut arguments: Vec<Argument>,
+        dest: Dest,
+        at: Pos,
+    ) {
         if self.b.current().is_none() {
             return;
         }
         let signature = signature(self.db, callee.def);
         let code = self.code(self.instance(callee));
         let site = self.site(at, 0);
-        if signature.parameters.last().is_some_and(|last| last.mode == ParameterMode::Caller) {
+        if signature
+            .parameters
+            .last()
+            .is_some_and(|last| last.mode == ParameterMode::Caller)
+        {
             arguments.push(Some((self.location(site, at), Passing::Plain)));
         }
-        self.emit_call(code, arguments, signature.result().substitute(&callee.types), dest, site);
+        self.emit_call(
+            code,
+            arguments,
+            signature.result().substitute(&callee.types),
+            dest,
+            site,
+        );
     }
 
     /// Calls a library function with scalars and the addresses of aggregates.
     pub(super) fn call_known(&mut self, def: Def, operands: &[Operand], dest: Dest, at: Pos) {
-        let arguments = operands.iter().map(|&operand| Some((operand, Passing::Plain))).collect();
-        self.call_instance(&check::Callee { def, types: [].into() }, arguments, dest, at);
+        let arguments = operands
+            .iter()
+            .map(|&operand| Some((operand, Passing::Plain)))
+            .collect();
+        self.call_instance(
+            &check::Callee {
+                def,
+                types: [].into(),
+            },
+            arguments,
+            dest,
+            at,
+        );
     }
 
-    pub(super) fn call_for_scalar(&mut self, callee: &check::Callee, operands: Vec<Operand>, at: Pos) -> Operand {
-        let result = signature(self.db, callee.def).result().substitute(&callee.types);
+    pub(super) fn call_for_scalar(
+        &mut self,
+        callee: &check::Callee,
+        operands: Vec<Operand>,
+        at: Pos,
+    ) -> Operand {
+        let result = signature(self.db, callee.def)
+            .result()
+            .substitute(&callee.types);
         let result = self.b.var(result.scalar(self.db).unwrap_or(Scalar::I8));
         self.call_instance(
             callee,
-            operands.into_iter().map(|operand| Some((operand, Passing::Plain))).collect(),
+            operands
+                .into_iter()
+                .map(|operand| Some((operand, Passing::Plain)))
+                .collect(),
             Dest::Var(result),
             at,
         );
@@ -132,7 +192,11 @@ impl Lowering<'_, '_> {
 
     /// What a `Site` parameter is given.
     fn location(&mut self, site: Option<u32>, at: Pos) -> Operand {
-        match (self.caller, site.and_then(|site| self.site_address(site)), self.unit.mode) {
+        match (
+            self.caller,
+            site.and_then(|site| self.site_address(site)),
+            self.unit.mode,
+        ) {
             (Some(caller), ..) => caller.into(),
             (_, Some(address), _) => address.into(),
             (_, _, Mode::Release(_)) => {
@@ -141,7 +205,8 @@ impl Lowering<'_, '_> {
                     .line_column(self.db)
                     .map(|place| format!(":{}:{}", place.line, place.column))
                     .unwrap_or_default();
-                self.c_literal(&format!("{}{place}", span.file.display(self.db))).into()
+                self.c_literal(&format!("{}{place}", span.file.display(self.db)))
+                    .into()
             }
             // The agent then takes the innermost frame's.
             _ => Operand::NULL,
@@ -156,34 +221,56 @@ impl Lowering<'_, '_> {
         dest: Dest,
         site: Option<u32>,
     ) {
-        let (mut arguments, mut results) = (vec![(self.context.into(), Passing::Plain)], Vec::new());
+        let (mut arguments, mut results) =
+            (vec![(self.context.into(), Passing::Plain)], Vec::new());
         match self.repr(result) {
             Repr::Nothing => {}
             Repr::Scalar(scalar) => results.push(self.b.var(scalar)),
-            Repr::Memory(size) => arguments.push((self.memory_for(dest, result).into(), Passing::Result(size))),
+            Repr::Memory(size) => {
+                arguments.push((self.memory_for(dest, result).into(), Passing::Result(size)))
+            }
         }
         arguments.extend(given.into_iter().flatten());
         let landing = self.landing();
-        self.b.push(Call { callee, arguments, results: results.clone(), fixed: None, landing, site }.into());
-        results.into_iter().for_each(|value| self.give(dest, value.into()));
+        self.b.push(
+            Call {
+                callee,
+                arguments,
+                results: results.clone(),
+                fixed: None,
+                landing,
+                site,
+            }
+            .into(),
+        );
+        results
+            .into_iter()
+            .for_each(|value| self.give(dest, value.into()));
         if result == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }
     }
 
     pub(super) fn call_value(&mut self, function: ExprId, ids: &[ExprId], dest: Dest, at: Pos) {
-        let TyKind::Function(convention, parameters, result) = self.body[function].ty.kind() else { return };
+        let TyKind::Function(convention, parameters, result) = self.body[function].ty.kind() else {
+            return;
+        };
         let (code, environment) = match convention {
             Convention::C => return self.call_c(function, parameters, *result, ids, dest, at),
             Convention::Flan => (self.scalar(function), None),
             Convention::Closure => {
                 let closure = self.address(function);
-                (self.b.load(Scalar::Ptr, closure), Some(self.b.load(Scalar::Ptr, closure.plus(8))))
+                (
+                    self.b.load(Scalar::Ptr, closure),
+                    Some(self.b.load(Scalar::Ptr, closure.plus(8))),
+                )
             }
         };
         let arguments = self.arguments(ids);
         match environment {
-            Some(environment) => self.b.store(self.context.plus(offset!(Context.environment)), environment),
+            Some(environment) => self
+                .b
+                .store(self.context.plus(offset!(Context.environment)), environment),
             None => self.check_not_null(code, at),
         }
         let site = self.site(at, 0);

@@ -38,7 +38,9 @@ impl<'a> Lowering<'_, 'a> {
     pub(super) fn signal(&mut self, condition: ExprId, is_error: bool, at: Pos) {
         let ty = self.body[condition].ty;
         let value = self.fresh(condition);
-        let Some((def, ..)) = ty.declared(self.db) else { return };
+        let Some((def, ..)) = ty.declared(self.db) else {
+            return;
+        };
         let mut info = Data::default();
         info.push_pointer(self.type_symbol(ty));
         info.push_word(self.size(ty).into());
@@ -53,8 +55,13 @@ impl<'a> Lowering<'_, 'a> {
         if is_error {
             self.call_known(self.known.raise, &arguments, Dest::Discard, at);
         } else {
-            let first = self.b.load(Scalar::Ptr, self.context.plus(offset!(Context.handlers)));
-            let (any, done) = (self.b.compare(Comparison::NotEqual, first, Operand::NULL), self.b.block());
+            let first = self
+                .b
+                .load(Scalar::Ptr, self.context.plus(offset!(Context.handlers)));
+            let (any, done) = (
+                self.b.compare(Comparison::NotEqual, first, Operand::NULL),
+                self.b.block(),
+            );
             self.b.require(any, done);
             self.call_known(self.known.signal, &arguments, Dest::Discard, at);
             self.b.jump(done);
@@ -74,15 +81,32 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     fn frames(&mut self, handlers: &'a [(Ty, u32)], clauses: &'a [Clause]) -> Frames<'a> {
-        let largest = clauses.iter().filter_map(|clause| self.argument_offsets(clause).pop()).max();
-        let mut uses = handlers.iter().fold(0, |uses, &(_, part)| uses | self.unit.part_uses[part as usize]);
+        let largest = clauses
+            .iter()
+            .filter_map(|clause| self.argument_offsets(clause).pop())
+            .max();
+        let mut uses = handlers.iter().fold(0, |uses, &(_, part)| {
+            uses | self.unit.part_uses[part as usize]
+        });
         for &parameter in clauses.iter().flat_map(|clause| &clause.parameters) {
             uses |= self.layout_uses(self.body[parameter].ty);
         }
-        let (restart_frames, arguments) =
-            (self.b.slot(RESTART_BYTES * clauses.len() as u32), self.b.slot(largest.unwrap_or(0)));
-        let frames = Frames { handlers, clauses, handler_frames: arguments, restart_frames, arguments, uses };
-        Frames { handler_frames: self.b.slot(HANDLER_BYTES * frames.handler_count()), ..frames }
+        let (restart_frames, arguments) = (
+            self.b.slot(RESTART_BYTES * clauses.len() as u32),
+            self.b.slot(largest.unwrap_or(0)),
+        );
+        let frames = Frames {
+            handlers,
+            clauses,
+            handler_frames: arguments,
+            restart_frames,
+            arguments,
+            uses,
+        };
+        Frames {
+            handler_frames: self.b.slot(HANDLER_BYTES * frames.handler_count()),
+            ..frames
+        }
     }
 
     fn restart_info(&mut self, clause: &Clause) -> Data {
@@ -107,7 +131,11 @@ impl<'a> Lowering<'_, 'a> {
     pub(super) fn push_frames(&mut self, frames: Frames) {
         let mut handlers: Vec<(Ty, Operand, Address)> = Vec::new();
         for &(ty, part) in frames.handlers {
-            handlers.push((ty, Address::from(Base::Part(part)).into(), self.environment(part)));
+            handlers.push((
+                ty,
+                Address::from(Base::Part(part)).into(),
+                self.environment(part),
+            ));
         }
         if !frames.clauses.is_empty() {
             let list = self.context.plus(offset!(Context.restarts));
@@ -118,11 +146,22 @@ impl<'a> Lowering<'_, 'a> {
                 let info = self.symbol(info);
                 self.b.store(
                     frame.plus(offset!(RestartFrame.next)),
-                    if index as usize + 1 == frames.clauses.len() { outer } else { frame.plus(RESTART_BYTES).into() },
+                    if index as usize + 1 == frames.clauses.len() {
+                        outer
+                    } else {
+                        frame.plus(RESTART_BYTES).into()
+                    },
                 );
                 self.b.store(frame.plus(offset!(RestartFrame.info)), info);
-                self.b.store(frame.plus(offset!(RestartFrame.arguments)), frames.arguments);
-                handlers.extend(clause.catches.then(|| (self.body[clause.parameters[0]].ty, Operand::NULL, frame)));
+                self.b.store(
+                    frame.plus(offset!(RestartFrame.arguments)),
+                    frames.arguments,
+                );
+                handlers.extend(
+                    clause
+                        .catches
+                        .then(|| (self.body[clause.parameters[0]].ty, Operand::NULL, frame)),
+                );
             }
             self.b.store(list, frames.restart_frames);
         }
@@ -131,16 +170,26 @@ impl<'a> Lowering<'_, 'a> {
             let outer = self.b.load(Scalar::Ptr, list);
             for (index, &(ty, code, environment)) in (0..).zip(&handlers) {
                 let frame = frames.handler_frames.plus(index * HANDLER_BYTES);
-                let symbol = ty.arguments_of(self.known.error).is_none().then(|| self.type_symbol(ty));
+                let symbol = ty
+                    .arguments_of(self.known.error)
+                    .is_none()
+                    .then(|| self.type_symbol(ty));
                 let condition = symbol.map_or(Operand::NULL, |symbol| self.symbol(symbol).into());
                 self.b.store(
                     frame.plus(offset!(HandlerFrame.next)),
-                    if index as usize + 1 == handlers.len() { outer } else { frame.plus(HANDLER_BYTES).into() },
+                    if index as usize + 1 == handlers.len() {
+                        outer
+                    } else {
+                        frame.plus(HANDLER_BYTES).into()
+                    },
                 );
-                self.b.store(frame.plus(offset!(HandlerFrame.outside)), outer);
-                self.b.store(frame.plus(offset!(HandlerFrame.condition)), condition);
+                self.b
+                    .store(frame.plus(offset!(HandlerFrame.outside)), outer);
+                self.b
+                    .store(frame.plus(offset!(HandlerFrame.condition)), condition);
                 self.b.store(frame.plus(offset!(HandlerFrame.code)), code);
-                self.b.store(frame.plus(offset!(HandlerFrame.environment)), environment);
+                self.b
+                    .store(frame.plus(offset!(HandlerFrame.environment)), environment);
             }
             self.b.store(list, frames.handler_frames);
         }
@@ -148,18 +197,32 @@ impl<'a> Lowering<'_, 'a> {
 
     pub(super) fn pop_frames(&mut self, frames: Frames) {
         if frames.handler_count() > 0 {
-            let outer = self.b.load(Scalar::Ptr, frames.handler_frames.plus(offset!(HandlerFrame.outside)));
-            self.b.store(self.context.plus(offset!(Context.handlers)), outer);
+            let outer = self.b.load(
+                Scalar::Ptr,
+                frames.handler_frames.plus(offset!(HandlerFrame.outside)),
+            );
+            self.b
+                .store(self.context.plus(offset!(Context.handlers)), outer);
         }
         if let Some(last) = (frames.clauses.len() as u32).checked_sub(1) {
-            let outer =
-                self.b.load(Scalar::Ptr, frames.restart_frames.plus(last * RESTART_BYTES + offset!(RestartFrame.next)));
-            self.b.store(self.context.plus(offset!(Context.restarts)), outer);
+            let outer = self.b.load(
+                Scalar::Ptr,
+                frames
+                    .restart_frames
+                    .plus(last * RESTART_BYTES + offset!(RestartFrame.next)),
+            );
+            self.b
+                .store(self.context.plus(offset!(Context.restarts)), outer);
         }
     }
 
     /// Runs `body` with the frames pushed, and gives the region's landing.
-    fn protect(&mut self, frames: Frames<'a>, body: ExprId, dest: Dest) -> Option<flan_mir::BlockId> {
+    fn protect(
+        &mut self,
+        frames: Frames<'a>,
+        body: ExprId,
+        dest: Dest,
+    ) -> Option<flan_mir::BlockId> {
         self.push_frames(frames);
         self.regions.push(RegionKind::Frames(frames).into());
         self.put(body, dest);
@@ -173,7 +236,13 @@ impl<'a> Lowering<'_, 'a> {
         self.at_landing(landing, |this| this.pop_frames(frames));
     }
 
-    pub(super) fn restart_case(&mut self, body: ExprId, clauses: &'a [Clause], dest: Dest, at: Pos) {
+    pub(super) fn restart_case(
+        &mut self,
+        body: ExprId,
+        clauses: &'a [Clause],
+        dest: Dest,
+        at: Pos,
+    ) {
         let (frames, done) = (self.frames(&[], clauses), self.b.block());
         // A clause is ordinary code, and may well hold a hot loop.
         let entries: Vec<_> = clauses.iter().map(|_| self.b.block()).collect();
@@ -181,16 +250,17 @@ impl<'a> Lowering<'_, 'a> {
         self.b.jump(done);
         self.at_landing(landing, |this| {
             this.pop_frames(frames);
-            (0..)
-                .zip(&entries)
-                .for_each(|(index, &entry)| this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry));
+            (0..).zip(&entries).for_each(|(index, &entry)| {
+                this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry)
+            });
         });
         for (clause, entry) in clauses.iter().zip(entries) {
             if !self.b.enter(entry) {
                 continue;
             }
             let scope = self.scope;
-            for (&parameter, offset) in clause.parameters.iter().zip(self.argument_offsets(clause)) {
+            for (&parameter, offset) in clause.parameters.iter().zip(self.argument_offsets(clause))
+            {
                 self.declare(parameter);
                 self.load_local(parameter, frames.arguments.plus(offset));
             }
@@ -214,7 +284,10 @@ impl<'a> Lowering<'_, 'a> {
                     data.push_word(literal.as_integer().unwrap_or(0) as u64);
                     data.push_word(literal.as_floats().0.to_bits());
                     data.push_word(literal.as_floats().1.to_bits().into());
-                    (self.symbol(data), number_bits(|number| number.bits_of(literal).is_some()))
+                    (
+                        self.symbol(data),
+                        number_bits(|number| number.bits_of(literal).is_some()),
+                    )
                 }
                 _ => (self.holding(index > 0, |this| this.fresh(argument)), 0),
             };
@@ -225,18 +298,31 @@ impl<'a> Lowering<'_, 'a> {
                 text,
                 Operand::Const(Scalar::I64, type_name.len() as u64),
             );
-            self.b.store(entry.plus(offset!(RestartArgument.type_info)), info);
-            self.b.store(entry.plus(offset!(RestartArgument.value)), value);
-            self.b.store(entry.plus(offset!(RestartArgument.fits)), Operand::Const(Scalar::I64, fits));
+            self.b
+                .store(entry.plus(offset!(RestartArgument.type_info)), info);
+            self.b
+                .store(entry.plus(offset!(RestartArgument.value)), value);
+            self.b.store(
+                entry.plus(offset!(RestartArgument.fits)),
+                Operand::Const(Scalar::I64, fits),
+            );
         }
         let mut text = Data::default();
         text.push_text(name);
-        let operands = [self.symbol(text).into(), table.into(), Operand::Const(Scalar::I64, arguments.len() as u64)];
+        let operands = [
+            self.symbol(text).into(),
+            table.into(),
+            Operand::Const(Scalar::I64, arguments.len() as u64),
+        ];
         self.call_known(self.known.invoke_restart, &operands, Dest::Discard, at);
     }
 }
 
 /// A bit for each numeric type that passes `test`.
 fn number_bits(test: impl Fn(Ty) -> bool) -> u64 {
-    (0..).zip(Ty::PRIMITIVES).filter(|(_, (_, ty))| ty.is_number() && test(*ty)).map(|(index, _)| 1 << index).sum()
+    (0..)
+        .zip(Ty::PRIMITIVES)
+        .filter(|(_, (_, ty))| ty.is_number() && test(*ty))
+        .map(|(index, _)| 1 << index)
+        .sum()
 }

@@ -27,8 +27,18 @@ impl<'a> Lowering<'_, 'a> {
             self.mark(statement);
             match self.body[statement].kind {
                 ExprKind::Let(local, value) => self.initialise(local, value),
-                ExprKind::Defer { body, only_on_failure } => self.push_defer(body, only_on_failure),
-                _ => self.put(statement, if index + 1 == statements.len() { dest } else { Dest::Discard }),
+                ExprKind::Defer {
+                    body,
+                    only_on_failure,
+                } => self.push_defer(body, only_on_failure),
+                _ => self.put(
+                    statement,
+                    if index + 1 == statements.len() {
+                        dest
+                    } else {
+                        Dest::Discard
+                    },
+                ),
             }
             let (used, free) = &mut self.temporaries;
             free.extend(used.drain(in_use..));
@@ -44,7 +54,9 @@ impl<'a> Lowering<'_, 'a> {
         self.mark(id);
         match &self.body[id].kind {
             ExprKind::Not(operand) => self.condition(*operand, no, yes),
-            ExprKind::Logic { all, operands } if let Some((&last, earlier)) = operands.split_last() => {
+            ExprKind::Logic { all, operands }
+                if let Some((&last, earlier)) = operands.split_last() =>
+            {
                 for &operand in earlier {
                     let next = self.b.block();
                     if *all {
@@ -75,7 +87,12 @@ impl<'a> Lowering<'_, 'a> {
         self.b.enter(done);
     }
 
-    pub(super) fn conditional(&mut self, arms: &[(ExprId, ExprId)], otherwise: Option<ExprId>, dest: Dest) {
+    pub(super) fn conditional(
+        &mut self,
+        arms: &[(ExprId, ExprId)],
+        otherwise: Option<ExprId>,
+        dest: Dest,
+    ) {
         let done = self.b.block();
         for &(test, body) in arms {
             let (yes, no) = (self.b.block(), self.b.block());
@@ -85,7 +102,9 @@ impl<'a> Lowering<'_, 'a> {
             self.b.jump(done);
             self.b.enter(no);
         }
-        otherwise.into_iter().for_each(|otherwise| self.put(otherwise, dest));
+        otherwise
+            .into_iter()
+            .for_each(|otherwise| self.put(otherwise, dest));
         self.b.jump(done);
         self.b.enter(done);
     }
@@ -104,7 +123,14 @@ impl<'a> Lowering<'_, 'a> {
                 && self.recorder.is_none()
                 && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
             let (next, scope, mut bound) = (self.b.block(), self.scope, Vec::new());
-            self.test(pattern, ty, subject, (!is_last).then_some(next), &mut bound, at);
+            self.test(
+                pattern,
+                ty,
+                subject,
+                (!is_last).then_some(next),
+                &mut bound,
+                at,
+            );
             bound.into_iter().for_each(|local| self.enter_scope(local));
             self.put(*body, dest);
             self.scope = scope;
@@ -113,11 +139,17 @@ impl<'a> Lowering<'_, 'a> {
         }
         let number = match subject {
             Subject::Scalar(number) if ty.members(self.db).is_some() => {
-                self.b.unary(flan_mir::Unary::SignExtend, Scalar::I64, number)
+                self.b
+                    .unary(flan_mir::Unary::SignExtend, Scalar::I64, number)
             }
             _ => Operand::Const(Scalar::I64, 0),
         };
-        self.require(Operand::Const(Scalar::I8, 0), self.known.enum_failed, &[number], at);
+        self.require(
+            Operand::Const(Scalar::I8, 0),
+            self.known.enum_failed,
+            &[number],
+            at,
+        );
         self.b.enter(done);
     }
 
@@ -160,9 +192,11 @@ impl<'a> Lowering<'_, 'a> {
                 self.b.enter(matched);
                 return;
             }
-            (&Pattern::Scalar(bits), Subject::Scalar(value)) => {
-                self.b.compare(Comparison::Equal, value, Operand::Const(self.b.scalar(value), bits))
-            }
+            (&Pattern::Scalar(bits), Subject::Scalar(value)) => self.b.compare(
+                Comparison::Equal,
+                value,
+                Operand::Const(self.b.scalar(value), bits),
+            ),
             (Pattern::String(text), Subject::At(address)) => {
                 let mut literal = flan_mir::Data::default();
                 literal.push_text(text);
@@ -171,28 +205,56 @@ impl<'a> Lowering<'_, 'a> {
             }
             (&Pattern::Case(case, _), Subject::At(address)) if otherwise.is_some() => {
                 let tag = self.b.load(Scalar::I32, address);
-                self.b.compare(Comparison::Equal, tag, Operand::Const(Scalar::I32, case.into()))
+                self.b.compare(
+                    Comparison::Equal,
+                    tag,
+                    Operand::Const(Scalar::I32, case.into()),
+                )
             }
             _ => Operand::Const(Scalar::I8, 1),
         };
         if let Some(otherwise) = otherwise.filter(|_| *pattern != Pattern::Any) {
             self.b.require(matches, otherwise);
         }
-        if let (Pattern::Case(case, parts), Subject::At(address), Ok(layout)) = (pattern, subject, layout(self.db, ty))
+        if let (Pattern::Case(case, parts), Subject::At(address), Ok(layout)) =
+            (pattern, subject, layout(self.db, ty))
         {
             for (part, &(ty, offset)) in parts.iter().zip(&layout.cases[*case as usize]) {
-                self.test(part, ty, Subject::At(address.plus(offset)), otherwise, bound, at);
+                self.test(
+                    part,
+                    ty,
+                    Subject::At(address.plus(offset)),
+                    otherwise,
+                    bound,
+                    at,
+                );
             }
         }
     }
 
     pub(super) fn repeat(&mut self, inner: &Loop, at: Pos) {
-        let (head, body, next, done) = (self.b.block(), self.b.block(), self.b.block(), self.b.block());
+        let (head, body, next, done) = (
+            self.b.block(),
+            self.b.block(),
+            self.b.block(),
+            self.b.block(),
+        );
         self.b.jump(head);
         self.b.enter(head);
-        let frame = inner.frame.as_ref().and_then(|frame| self.start_frame_loop(frame));
-        self.regions.push(RegionKind::Loop { next, done, frame }.into());
-        self.poll(if inner.counter.is_some() { self.known.poll_counted } else { self.known.poll_while }, at);
+        let frame = inner
+            .frame
+            .as_ref()
+            .and_then(|frame| self.start_frame_loop(frame));
+        self.regions
+            .push(RegionKind::Loop { next, done, frame }.into());
+        self.poll(
+            if inner.counter.is_some() {
+                self.known.poll_counted
+            } else {
+                self.known.poll_while
+            },
+            at,
+        );
         match frame {
             Some(frame) => {
                 let passed = self.scalar(inner.test);
@@ -218,12 +280,17 @@ impl<'a> Lowering<'_, 'a> {
 
     /// Calls `slow_path` if the agent or a signal wants attention.
     pub(super) fn poll(&mut self, slow_path: Def, at: Pos) {
-        let wanted = self.unit.mode == Mode::Dev || self.release().polls && slow_path != self.known.poll_counted;
+        let wanted = self.unit.mode == Mode::Dev
+            || self.release().polls && slow_path != self.known.poll_counted;
         if wanted && !self.unit.is_library && self.b.current().is_some() {
             let flag = self.symbol(Symbol::Attention);
             let flag = self.b.load_volatile(Scalar::I32, flag);
-            let is_set = self.b.compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
-            self.when_cold(is_set, |this| this.call_known(slow_path, &[], Dest::Discard, at));
+            let is_set = self
+                .b
+                .compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
+            self.when_cold(is_set, |this| {
+                this.call_known(slow_path, &[], Dest::Discard, at)
+            });
         }
     }
 
@@ -239,7 +306,13 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     /// Unless `condition` holds, calls a library function that raises an error.
-    pub(super) fn require(&mut self, condition: Operand, failure: Def, arguments: &[Operand], at: Pos) {
+    pub(super) fn require(
+        &mut self,
+        condition: Operand,
+        failure: Def,
+        arguments: &[Operand],
+        at: Pos,
+    ) {
         if condition == Operand::Const(Scalar::I8, 1) || self.b.current().is_none() {
             return;
         }

@@ -14,12 +14,19 @@ use crate::keys::{Keyed, keyed, type_key};
 use crate::types::{Ty, describe, signature};
 
 fn line_column(db: &dyn Db, def: Def, at: Pos) -> (u32, u32) {
-    locate(db, def, at).line_column(db).map_or((0, 0), |place| (place.line, place.column))
+    locate(db, def, at)
+        .line_column(db)
+        .map_or((0, 0), |place| (place.line, place.column))
 }
 
 fn definition(db: &dyn Db, def: Def, at: Pos, ty: Ty) -> Definition {
     let (name, file) = (def.name(db).to_string(), def.file(db).name(db).to_string());
-    Definition { name, file, line: line_column(db, def, at).0, ty: type_key(db, ty) }
+    Definition {
+        name,
+        file,
+        line: line_column(db, def, at).0,
+        ty: type_key(db, ty),
+    }
 }
 
 /// The user's globals that these units use, and every type that a variable leads to.
@@ -30,12 +37,24 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
             && let Some(Keyed::Global(def)) = keyed(db, key)
             && !def.is_library(db)
         {
-            tables.globals.insert(key.clone(), definition(db, def, def.name_pos(db), signature(db, def).result()));
+            tables.globals.insert(
+                key.clone(),
+                definition(db, def, def.name_pos(db), signature(db, def).result()),
+            );
         }
     }
-    let origins = units.iter().flat_map(|unit| &unit.parts).flat_map(|part| &part.origin);
+    let origins = units
+        .iter()
+        .flat_map(|unit| &unit.parts)
+        .flat_map(|part| &part.origin);
     let mut waiting: Vec<&Key> = origins
-        .flat_map(|origin| origin.locals.iter().map(|local| &local.ty).chain([&origin.definition.ty]))
+        .flat_map(|origin| {
+            origin
+                .locals
+                .iter()
+                .map(|local| &local.ty)
+                .chain([&origin.definition.ty])
+        })
         .chain(tables.globals.values().map(|global| &global.ty))
         .collect();
     while let Some(key) = waiting.pop() {
@@ -53,13 +72,17 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
 impl Lowering<'_, '_> {
     pub(super) fn start_origin(&mut self, part: &Part) {
         if self.release().debug && !self.unit.is_library {
-            let mut definition = definition(self.db, self.unit.def, self.start_of(part), part.result);
+            let mut definition =
+                definition(self.db, self.unit.def, self.start_of(part), part.result);
             if part.kind != PartKind::Entry {
                 definition.name += &format!(".{}", self.part);
             }
             // Inlined into the code that starts the program, which has no lines, it would lose its own.
             self.b.function.out_of_line |= definition.name == "main";
-            self.b.function.origin = Some(Box::new(Origin { definition, locals: Vec::new() }));
+            self.b.function.origin = Some(Box::new(Origin {
+                definition,
+                locals: Vec::new(),
+            }));
         }
     }
 
@@ -69,7 +92,11 @@ impl Lowering<'_, '_> {
 
     fn line(&self, at: Pos) -> Line {
         let (line, column) = line_column(self.db, self.unit.def, at);
-        Line { line, column, scope: self.scope }
+        Line {
+            line,
+            column,
+            scope: self.scope,
+        }
     }
 
     /// Says that the code from here on is that of the form at `at`.
@@ -84,14 +111,33 @@ impl Lowering<'_, '_> {
         let local = &self.body[id];
         let (slot, is_indirect) = match self.homes[id.0 as usize] {
             _ if !self.is_debugged() || !local.written || local.name == "_" => return,
-            Home::Memory(Address { base: Base::Slot(slot), .. }) => (slot, false),
-            Home::Indirect(Address { base: Base::Slot(slot), .. }) => (slot, true),
+            Home::Memory(Address {
+                base: Base::Slot(slot),
+                ..
+            }) => (slot, false),
+            Home::Indirect(Address {
+                base: Base::Slot(slot),
+                ..
+            }) => (slot, true),
             _ => return,
         };
-        let (name, ty, at) = (local.name.to_string(), type_key(self.db, local.ty), self.line(local.at));
+        let (name, ty, at) = (
+            local.name.to_string(),
+            type_key(self.db, local.ty),
+            self.line(local.at),
+        );
         let is_parameter = self.body.parts[self.part as usize].parameters.contains(&id);
-        let Some(origin) = &mut self.b.function.origin else { return };
-        origin.locals.push(Local { name, ty, slot, is_indirect, is_parameter, at });
+        let Some(origin) = &mut self.b.function.origin else {
+            return;
+        };
+        origin.locals.push(Local {
+            name,
+            ty,
+            slot,
+            is_indirect,
+            is_parameter,
+            at,
+        });
         self.scope = origin.locals.len() as u32;
     }
 }

@@ -33,25 +33,43 @@ fn glue(db: &dyn Db, key: &str, mode: Mode, write: impl FnOnce(&mut Lowering)) -
 /// The Flan function `(argc, argv) -> status` that runs `main` or the tests.
 pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
     glue(db, flan_protocol::abi::ENTRY, mode, |this| {
-        let operands: Vec<Operand> =
-            this.declare_parameters([Ty::I32, Ty::U8.pointer()], Ty::I32).into_iter().flatten().collect();
+        let operands: Vec<Operand> = this
+            .declare_parameters([Ty::I32, Ty::U8.pointer()], Ty::I32)
+            .into_iter()
+            .flatten()
+            .collect();
         let (status, at) = (this.result.0, Pos::default());
         this.give(status, Operand::Const(Scalar::I32, 0));
         match start {
             Start::Main(main) => {
                 let (signature, arguments) = (signature(db, *main), this.b.slot(16));
                 let takes_arguments = !signature.parameters.is_empty();
-                takes_arguments.then(|| this.call_known(this.known.arguments, &operands, Dest::Memory(arguments), at));
-                let arguments =
-                    takes_arguments.then_some(Some((arguments.into(), Passing::Plain))).into_iter().collect();
-                this.call_instance(&check::Callee { def: *main, types: [].into() }, arguments, status, at);
+                takes_arguments.then(|| {
+                    this.call_known(this.known.arguments, &operands, Dest::Memory(arguments), at)
+                });
+                let arguments = takes_arguments
+                    .then_some(Some((arguments.into(), Passing::Plain)))
+                    .into_iter()
+                    .collect();
+                this.call_instance(
+                    &check::Callee {
+                        def: *main,
+                        types: [].into(),
+                    },
+                    arguments,
+                    status,
+                    at,
+                );
             }
             Start::Tests(tests) => {
                 for &test in tests {
                     let mut name = Data::default();
                     name.push_text(test.test_name(db));
-                    let operands =
-                        [this.symbol(name).into(), this.function_value(Source::Body(Instance::plain(db, test))).into()];
+                    let operands = [
+                        this.symbol(name).into(),
+                        this.function_value(Source::Body(Instance::plain(db, test)))
+                            .into(),
+                    ];
                     this.call_known(this.known.run_test, &operands, Dest::Discard, at);
                 }
                 this.call_known(this.known.finish_tests, &[], status, at);
@@ -64,18 +82,27 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
 /// A release build's C `main`, which runs these globals' initialisers and then the entry.
 pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered> {
     glue(db, "main", mode, |this| {
-        let (count, arguments) =
-            (this.b.parameter(Scalar::I32, Passing::Plain), this.b.parameter(Scalar::Ptr, Passing::Plain));
+        let (count, arguments) = (
+            this.b.parameter(Scalar::I32, Passing::Plain),
+            this.b.parameter(Scalar::Ptr, Passing::Plain),
+        );
         this.b.function.results.push(Scalar::I32);
         this.new_context();
         let stack = Operand::Const(Scalar::I64, flan_protocol::abi::STACK_BYTES);
-        this.call_known(this.known.widen_stack, &[stack], Dest::Discard, Pos::default());
+        this.call_known(
+            this.known.widen_stack,
+            &[stack],
+            Dest::Discard,
+            Pos::default(),
+        );
         for &def in initialised {
             let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }
-        let (entry, status) =
-            (this.symbol(Symbol::Function(flan_protocol::abi::ENTRY.into())), this.b.var(Scalar::I32));
+        let (entry, status) = (
+            this.symbol(Symbol::Function(flan_protocol::abi::ENTRY.into())),
+            this.b.var(Scalar::I32),
+        );
         this.b.push(
             Call::new(
                 Callee::Direct(entry.into()),

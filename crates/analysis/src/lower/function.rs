@@ -25,7 +25,10 @@ impl UnitBuilder<'_> {
         self.reserve_parts(parts.len() + usize::from(resumable));
         // Inner parts first: a frame that has pushed a handler depends on all that the handler does.
         for (index, part) in parts.iter().enumerate().skip(usize::from(resumable)).rev() {
-            Lowering::new(self, index as u32).function(part, index == 0 && is_definition && kind == ItemKind::Global);
+            Lowering::new(self, index as u32).function(
+                part,
+                index == 0 && is_definition && kind == ItemKind::Global,
+            );
         }
         if resumable {
             Lowering::new(self, parts.len() as u32).resumable_body(&parts[0], is_main);
@@ -48,14 +51,20 @@ impl Lowering<'_, '_> {
                 self.b.function.results.push(scalar);
                 Dest::Var(self.b.var(scalar))
             }
-            Repr::Memory(size) => Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Result(size))).into()),
+            Repr::Memory(size) => {
+                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Result(size))).into())
+            }
         };
         self.result = (dest, result);
         self.regions.push(RegionKind::Function.into());
         let declare = |ty| match self.repr(ty) {
             Repr::Nothing => None,
             Repr::Scalar(scalar) => Some(self.b.parameter(scalar, Passing::Plain).into()),
-            Repr::Memory(size) => Some(self.b.parameter(Scalar::Ptr, Passing::Borrowed(size)).into()),
+            Repr::Memory(size) => Some(
+                self.b
+                    .parameter(Scalar::Ptr, Passing::Borrowed(size))
+                    .into(),
+            ),
         };
         types.into_iter().map(declare).collect()
     }
@@ -69,26 +78,34 @@ impl Lowering<'_, '_> {
         };
         let values = self.declare_parameters(
             parameters.iter().map(|&local| body[local].ty),
-            if initialises_global { Ty::UNIT } else { part.result },
+            if initialises_global {
+                Ty::UNIT
+            } else {
+                part.result
+            },
         );
         if part.kind == PartKind::Evaluation
             && let Dest::Var(_) = self.result.0
         {
             self.b.function.results.clear();
-            self.result.0 = Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into());
+            self.result.0 =
+                Dest::Memory(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)).into());
         }
         self.start_record(part);
         self.start_origin(part);
         for (&local, &value) in parameters.iter().zip(&values) {
             self.bind_parameter(local, value);
-            if let (Some(Operand::Var(site)), true) =
-                (value, body[local].ty == Ty::SITE && body[local].name == "caller")
-            {
+            if let (Some(Operand::Var(site)), true) = (
+                value,
+                body[local].ty == Ty::SITE && body[local].name == "caller",
+            ) {
                 self.caller = Some(site);
             }
         }
         if !captures.is_empty() {
-            let environment = self.b.load_address(self.context.plus(offset!(Context.environment)));
+            let environment = self
+                .b
+                .load_address(self.context.plus(offset!(Context.environment)));
             for (index, &local) in (0..).zip(captures) {
                 let address = self.b.load_address(environment.plus(8 * index));
                 self.declare_at(local, address);
@@ -111,7 +128,10 @@ impl Lowering<'_, '_> {
                     parameters.iter().map(|&local| body[local].ty).collect(),
                     part.result,
                 ));
-                Role::Anonymous { signature: type_key(self.db, ty), fingerprint: part.source }
+                Role::Anonymous {
+                    signature: type_key(self.db, ty),
+                    fingerprint: part.source,
+                }
             }
         };
         self.finish(role, Some(part));
@@ -136,7 +156,9 @@ impl Lowering<'_, '_> {
         let ty = self.body[local].ty;
         match (self.repr(ty), value) {
             // Nothing can change it, so it is read where the caller has it.
-            (Repr::Memory(_), Some(pointer)) if !self.body[local].escapes && !self.is_boxed(local) => {
+            (Repr::Memory(_), Some(pointer))
+                if !self.body[local].escapes && !self.is_boxed(local) =>
+            {
                 let address = self.b.pointee(pointer);
                 self.declare_at(local, address);
             }
@@ -150,7 +172,9 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 self.declare(local);
-                value.into_iter().for_each(|value| self.write_local(local, value));
+                value
+                    .into_iter()
+                    .for_each(|value| self.write_local(local, value));
             }
         }
     }

@@ -8,13 +8,20 @@ use crate::items::{FormOperation, Intrinsic};
 use crate::types::{Ty, TyKind};
 
 impl Lowering<'_, '_> {
-    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[ExprId], scalar: Scalar) -> Operand {
+    pub(super) fn intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        arguments: &[ExprId],
+        scalar: Scalar,
+    ) -> Operand {
         let flag = |value: bool| Operand::Const(Scalar::I8, value.into());
         match (intrinsic, arguments) {
             (Intrinsic::IsDevBuild, _) => flag(self.unit.mode == Mode::Dev),
             (Intrinsic::IsCompileTime, _) => flag(self.unit.mode == Mode::CompileTime),
             (Intrinsic::IsWasm, _) => flag(self.release().wasm),
-            (Intrinsic::HandlesSignals, _) => flag(self.unit.mode == Mode::Dev || self.release().polls),
+            (Intrinsic::HandlesSignals, _) => {
+                flag(self.unit.mode == Mode::Dev || self.release().polls)
+            }
             (Intrinsic::Context, _) => self.context.into(),
             (Intrinsic::Attention, _) => self.symbol(Symbol::Attention).into(),
             (Intrinsic::DataOf, &[view]) => self.view(view).0.into(),
@@ -22,8 +29,14 @@ impl Lowering<'_, '_> {
                 let address = self.address(value);
                 self.b.load(scalar, address)
             }
-            (Intrinsic::Offset, &[pointer, count]) if let TyKind::Ptr(target) = self.body[pointer].ty.kind() => {
-                let (pointer, count, stride) = (self.scalar(pointer), self.index_operand(count), self.size(*target));
+            (Intrinsic::Offset, &[pointer, count])
+                if let TyKind::Ptr(target) = self.body[pointer].ty.kind() =>
+            {
+                let (pointer, count, stride) = (
+                    self.scalar(pointer),
+                    self.index_operand(count),
+                    self.size(*target),
+                );
                 let base = self.b.pointee(pointer);
                 self.b.index(base, count, stride).into()
             }
@@ -42,17 +55,33 @@ impl Lowering<'_, '_> {
             return self.call_known(self.known.form_failed, &[], Dest::Discard, expr.at);
         }
         let (operation, mut operands): (_, Vec<Operand>) = match &expr.kind {
-            ExprKind::Form(operation, arguments) => {
-                (*operation, self.arguments(arguments).into_iter().flatten().map(|argument| argument.0).collect())
-            }
+            ExprKind::Form(operation, arguments) => (
+                *operation,
+                self.arguments(arguments)
+                    .into_iter()
+                    .flatten()
+                    .map(|argument| argument.0)
+                    .collect(),
+            ),
             ExprKind::Template(index, holes) => {
-                let (table, key) = (self.b.slot(8 * holes.len() as u32), self.unit.lowered.unit.key.clone());
-                (0..).zip(holes).for_each(|(hole, &value)| self.put(value, Dest::Memory(table.plus(8 * hole))));
+                let (table, key) = (
+                    self.b.slot(8 * holes.len() as u32),
+                    self.unit.lowered.unit.key.clone(),
+                );
+                (0..)
+                    .zip(holes)
+                    .for_each(|(hole, &value)| self.put(value, Dest::Memory(table.plus(8 * hole))));
                 let word = |value: usize| Operand::Const(Scalar::I64, value as u64);
                 let text = self.symbol(Data::of(key.as_bytes()));
                 (
                     FormOperation::Instantiate,
-                    vec![text.into(), word(key.len()), word(*index as usize), table.into(), word(holes.len())],
+                    vec![
+                        text.into(),
+                        word(key.len()),
+                        word(*index as usize),
+                        table.into(),
+                        word(holes.len()),
+                    ],
                 )
             }
             _ => return,
@@ -64,8 +93,11 @@ impl Lowering<'_, '_> {
             Repr::Nothing => {}
         }
         let code = self.symbol(Symbol::C(operation.name().into()));
-        self.b.push(Call::new(Callee::Direct(code.into()), operands, results.clone()).into());
-        results.into_iter().for_each(|value| self.give(dest, value.into()));
+        self.b
+            .push(Call::new(Callee::Direct(code.into()), operands, results.clone()).into());
+        results
+            .into_iter()
+            .for_each(|value| self.give(dest, value.into()));
         if expr.ty == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }

@@ -88,12 +88,20 @@ fn mir(db: &dyn Db, request: Request) -> Option<Lowered> {
     let (source, mode) = (request.source(db), request.mode(db));
     let (instance, def) = (source.instance(), source.instance().def(db));
     let empty = Body::default();
-    let checked = if let Source::Body(_) = source { body(db, instance) } else { &empty };
+    let checked = if let Source::Body(_) = source {
+        body(db, instance)
+    } else {
+        &empty
+    };
     if checked.report.has_errors() || signature(db, def).report.has_errors() {
         return None;
     }
     let mut unit = UnitBuilder::new(db, def, checked, source_key(db, source), mode);
-    let arguments: String = instance.arguments(db).iter().map(|ty| format!(" {}", ty.show(db))).collect();
+    let arguments: String = instance
+        .arguments(db)
+        .iter()
+        .map(|ty| format!(" {}", ty.show(db)))
+        .collect();
     unit.lowered.unit.name += &arguments;
     match source {
         Source::Body(_) if checked.parts.is_empty() => return None,
@@ -105,7 +113,13 @@ fn mir(db: &dyn Db, request: Request) -> Option<Lowered> {
 
 /// Lowers a lone expression that stands in `def`. Only a constant's scalar result is returned: any other,
 /// and every evaluation's, is written through a pointer.
-pub fn lower_expression(db: &dyn Db, def: Def, body: &Body, key: Key, mode: Mode) -> Option<Lowered> {
+pub fn lower_expression(
+    db: &dyn Db,
+    def: Def,
+    body: &Body,
+    key: Key,
+    mode: Mode,
+) -> Option<Lowered> {
     let mut unit = UnitBuilder::new(db, def, body, key, mode);
     unit.lower_parts(false);
     unit.finish()
@@ -130,9 +144,16 @@ struct UnitBuilder<'a> {
 
 impl<'a> UnitBuilder<'a> {
     fn new(db: &'a dyn Db, def: Def, body: &'a Body, key: Key, mode: Mode) -> UnitBuilder<'a> {
-        let unit = Unit { key, name: def.name(db).to_string(), ..Unit::default() };
+        let unit = Unit {
+            key,
+            name: def.name(db).to_string(),
+            ..Unit::default()
+        };
         let (symbols, uses, types, part_uses, reprs) = Default::default();
-        let lowered = Lowered { unit, ..Lowered::default() };
+        let lowered = Lowered {
+            unit,
+            ..Lowered::default()
+        };
         UnitBuilder {
             db,
             def,
@@ -152,7 +173,10 @@ impl<'a> UnitBuilder<'a> {
     /// Makes room for parts, which may be lowered in any order.
     fn reserve_parts(&mut self, count: usize) {
         self.lowered.unit.parts.resize(count, Default::default());
-        self.lowered.description.parts.resize(count, PartDescription::default());
+        self.lowered
+            .description
+            .parts
+            .resize(count, PartDescription::default());
         self.lowered.site_forms.resize(count, Vec::new());
         self.part_uses.resize(count, 0);
     }
@@ -164,9 +188,15 @@ impl<'a> UnitBuilder<'a> {
             lowered.types = self.types.into_iter().collect();
             lowered.description.key = lowered.unit.key.clone();
             lowered.description.uses = self.uses.into_iter().collect();
-            lowered.description.fingerprint = flan_mir::fingerprint(&(&lowered.unit, &lowered.description));
+            lowered.description.fingerprint =
+                flan_mir::fingerprint(&(&lowered.unit, &lowered.description));
         }
-        debug_assert!(self.failed || flan_mir::verify(&lowered.unit).map_err(|fault| eprintln!("{fault}")).is_ok());
+        debug_assert!(
+            self.failed
+                || flan_mir::verify(&lowered.unit)
+                    .map_err(|fault| eprintln!("{fault}"))
+                    .is_ok()
+        );
         (!self.failed).then_some(lowered)
     }
 }
@@ -243,7 +273,11 @@ impl<'u, 'a> Lowering<'u, 'a> {
     }
 
     fn release(&self) -> Release {
-        if let Mode::Release(release) = self.unit.mode { release } else { Release::default() }
+        if let Mode::Release(release) = self.unit.mode {
+            release
+        } else {
+            Release::default()
+        }
     }
 
     fn symbol_id(&mut self, symbol: Symbol) -> SymbolId {
@@ -267,8 +301,11 @@ impl<'u, 'a> Lowering<'u, 'a> {
         let (repr, uses) = self.unit.reprs.get(&ty).copied().unwrap_or_else(|| {
             let size = extent(self.db, ty).map(|extent| extent.0);
             self.unit.failed |= size.is_err();
-            let found =
-                (ty.scalar(self.db).map_or(Repr::Memory(size.unwrap_or(0)), Repr::Scalar), self.layout_uses(ty));
+            let found = (
+                ty.scalar(self.db)
+                    .map_or(Repr::Memory(size.unwrap_or(0)), Repr::Scalar),
+                self.layout_uses(ty),
+            );
             self.unit.reprs.insert(ty, found);
             found
         });
@@ -287,10 +324,10 @@ impl<'u, 'a> Lowering<'u, 'a> {
             return self.b.slot(size);
         }
         let (used, free) = &mut self.temporaries;
-        let slot = free
-            .iter()
-            .position(|slot| slot.0 == size)
-            .map_or_else(|| (size, self.b.slot(size)), |index| free.swap_remove(index));
+        let slot = free.iter().position(|slot| slot.0 == size).map_or_else(
+            || (size, self.b.slot(size)),
+            |index| free.swap_remove(index),
+        );
         used.push(slot);
         slot.1
     }

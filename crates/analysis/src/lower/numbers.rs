@@ -9,7 +9,13 @@ use crate::items::Operator;
 use crate::types::Ty;
 
 impl Lowering<'_, '_> {
-    pub(super) fn arithmetic(&mut self, operator: Operator, left: ExprId, right: ExprId, id: ExprId) -> Operand {
+    pub(super) fn arithmetic(
+        &mut self,
+        operator: Operator,
+        left: ExprId,
+        right: ExprId,
+        id: ExprId,
+    ) -> Operand {
         let (ty, at) = (self.body[id].ty, self.body[id].at);
         let (a, mut b) = (self.scalar(left), self.scalar(right));
         let scalar = self.b.scalar(a);
@@ -22,9 +28,14 @@ impl Lowering<'_, '_> {
             Operator::BitXor => Binary::Xor,
             Operator::Divide if ty.is_float() => Binary::Divide,
             Operator::Remainder if ty.is_float() => {
-                let (code, result) =
-                    (self.symbol(Symbol::C(if ty == Ty::F32 { "fmodf" } else { "fmod" }.into())), self.b.var(scalar));
-                self.b.push(Call::new(Callee::Direct(code.into()), [a, b], vec![result]).into());
+                let (code, result) = (
+                    self.symbol(Symbol::C(
+                        if ty == Ty::F32 { "fmodf" } else { "fmod" }.into(),
+                    )),
+                    self.b.var(scalar),
+                );
+                self.b
+                    .push(Call::new(Callee::Direct(code.into()), [a, b], vec![result]).into());
                 return result.into();
             }
             Operator::Divide | Operator::Remainder => {
@@ -32,7 +43,11 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 b = self.b.unary(Unary::ZeroExtend, scalar, b);
-                b = self.b.binary(Binary::And, b, Operand::Const(scalar, u64::from(scalar.bits() - 1)));
+                b = self.b.binary(
+                    Binary::And,
+                    b,
+                    Operand::Const(scalar, u64::from(scalar.bits() - 1)),
+                );
                 match operator {
                     Operator::ShiftLeft => Binary::ShiftLeft,
                     _ if ty.is_signed() => Binary::ShiftRight,
@@ -49,16 +64,34 @@ impl Lowering<'_, '_> {
         let nonzero = self.b.compare(Comparison::NotEqual, b, zero);
         self.require(nonzero, self.known.divide_failed, &[], at);
         if !signed {
-            return self.b.binary(if quotient { Binary::DivideUnsigned } else { Binary::RemainderUnsigned }, a, b);
+            return self.b.binary(
+                if quotient {
+                    Binary::DivideUnsigned
+                } else {
+                    Binary::RemainderUnsigned
+                },
+                a,
+                b,
+            );
         }
-        let op = if quotient { Binary::Divide } else { Binary::Remainder };
-        let is_ordinary = self.b.compare(Comparison::NotEqual, b, Operand::int(scalar, -1));
+        let op = if quotient {
+            Binary::Divide
+        } else {
+            Binary::Remainder
+        };
+        let is_ordinary = self
+            .b
+            .compare(Comparison::NotEqual, b, Operand::int(scalar, -1));
         if is_ordinary == Operand::Const(Scalar::I8, 1) {
             return self.b.binary(op, a, b);
         }
         // The smallest integer divided by -1 wraps, where the processor would trap.
-        let (result, ordinary, by_minus_one, done) =
-            (self.b.var(scalar), self.b.block(), self.b.block_with(true), self.b.block());
+        let (result, ordinary, by_minus_one, done) = (
+            self.b.var(scalar),
+            self.b.block(),
+            self.b.block_with(true),
+            self.b.block(),
+        );
         self.b.branch(is_ordinary, ordinary, by_minus_one);
         for block in [ordinary, by_minus_one] {
             self.b.enter(block);
@@ -74,16 +107,28 @@ impl Lowering<'_, '_> {
         result.into()
     }
 
-    pub(super) fn negate(&mut self, operator: Operator, operand: ExprId, scalar: Scalar) -> Operand {
+    pub(super) fn negate(
+        &mut self,
+        operator: Operator,
+        operand: ExprId,
+        scalar: Scalar,
+    ) -> Operand {
         let value = self.scalar(operand);
         match operator {
             Operator::BitNot => self.b.binary(Binary::Xor, value, Operand::int(scalar, -1)),
             _ if scalar.is_float() => self.b.unary(Unary::Negate, scalar, value),
-            _ => self.b.binary(Binary::Subtract, Operand::Const(scalar, 0), value),
+            _ => self
+                .b
+                .binary(Binary::Subtract, Operand::Const(scalar, 0), value),
         }
     }
 
-    pub(super) fn comparison(&mut self, operator: Operator, operands: &[ExprId], at: Pos) -> Operand {
+    pub(super) fn comparison(
+        &mut self,
+        operator: Operator,
+        operands: &[ExprId],
+        at: Pos,
+    ) -> Operand {
         let ty = self.body[operands[0]].ty;
         let values = self.arguments(operands);
         let mut all = None;
@@ -110,9 +155,23 @@ impl Lowering<'_, '_> {
             let is_equality = matches!(operator, Operator::Equal | Operator::NotEqual);
             let (def, types, neutral) = match is_equality {
                 true => (self.known.equal, vec![ty], Operand::Const(Scalar::I8, 1)),
-                false => (self.known.compare_strings, vec![], Operand::Const(Scalar::I32, 0)),
+                false => (
+                    self.known.compare_strings,
+                    vec![],
+                    Operand::Const(Scalar::I32, 0),
+                ),
             };
-            (a, b) = (self.call_for_scalar(&check::Callee { def, types: types.into() }, vec![a, b], at), neutral);
+            (a, b) = (
+                self.call_for_scalar(
+                    &check::Callee {
+                        def,
+                        types: types.into(),
+                    },
+                    vec![a, b],
+                    at,
+                ),
+                neutral,
+            );
         }
         let is_unsigned = ty.is_integer() && !ty.is_signed();
         let (less, less_or_equal) = if is_unsigned {
@@ -154,9 +213,15 @@ impl Lowering<'_, '_> {
                 .iter()
                 .filter(|member| signed || member.1 >= 0)
                 .map(|member| (i64::from(member.1) as u64, valid));
-            self.b.end(Terminator::Switch(wide, cases.collect(), invalid));
+            self.b
+                .end(Terminator::Switch(wide, cases.collect(), invalid));
             self.b.enter(invalid);
-            self.call_known(self.known.enum_failed, &[wide], super::Dest::Discard, self.body[id].at);
+            self.call_known(
+                self.known.enum_failed,
+                &[wide],
+                super::Dest::Discard,
+                self.body[id].at,
+            );
             self.b.enter(valid);
         }
         self.b.unary(op, scalar, value)

@@ -143,18 +143,28 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn resolve(&mut self, place: &Place) -> Address {
-        place.steps.iter().fold(place.start, |address, &step| self.step(address, step))
+        place
+            .steps
+            .iter()
+            .fold(place.start, |address, &step| self.step(address, step))
     }
 
     fn step(&mut self, address: Address, step: Step) -> Address {
         match step {
             Step::Field(offset) => address.plus(offset),
-            Step::Index { length, index, stride, check } => {
+            Step::Index {
+                length,
+                index,
+                stride,
+                check,
+            } => {
                 let (data, length) = match length {
                     Some(length) => (address, Operand::Const(Scalar::I64, length)),
                     None => self.load_view(address),
                 };
-                check.into_iter().for_each(|at| self.check_bound(Comparison::Below, index, length, at));
+                check
+                    .into_iter()
+                    .for_each(|at| self.check_bound(Comparison::Below, index, length, at));
                 self.b.index(data, index, stride)
             }
         }
@@ -162,7 +172,10 @@ impl Lowering<'_, '_> {
 
     /// The elements and length of the slice, string or `Vec` at `header`.
     pub(super) fn load_view(&mut self, header: Address) -> (Address, Operand) {
-        (self.b.load_address(header), self.b.load(Scalar::I64, header.plus(8)))
+        (
+            self.b.load_address(header),
+            self.b.load(Scalar::I64, header.plus(8)),
+        )
     }
 
     /// Evaluates a place's operands. If it is `viewed`, a constant is read from a copy that may be written.
@@ -171,9 +184,16 @@ impl Lowering<'_, '_> {
         let (mut place, step) = match expr.kind {
             ExprKind::Field { base, case, index } => {
                 let place = self.place(base, viewed);
-                (place, Step::Field(self.field_offset(self.body[base].ty, case, index)))
+                (
+                    place,
+                    Step::Field(self.field_offset(self.body[base].ty, case, index)),
+                )
             }
-            ExprKind::Index { base, index, checked } => {
+            ExprKind::Index {
+                base,
+                index,
+                checked,
+            } => {
                 let check = checked.then_some(expr.at);
                 let (place, length) = match *self.body[base].ty.kind() {
                     TyKind::Array(length, _) => (self.place(base, viewed), Some(length)),
@@ -181,15 +201,33 @@ impl Lowering<'_, '_> {
                     _ => {
                         let (data, length) = self.view(base);
                         let index = self.holding(true, |this| this.index_operand(index));
-                        check.into_iter().for_each(|at| self.check_bound(Comparison::Below, index, length, at));
+                        check
+                            .into_iter()
+                            .for_each(|at| self.check_bound(Comparison::Below, index, length, at));
                         let stride = self.size(expr.ty);
-                        return Place { start: self.b.index(data, index, stride), steps: Vec::new() };
+                        return Place {
+                            start: self.b.index(data, index, stride),
+                            steps: Vec::new(),
+                        };
                     }
                 };
                 let index = self.holding(true, |this| this.index_operand(index));
-                (place, Step::Index { length, index, stride: self.size(expr.ty), check })
+                (
+                    place,
+                    Step::Index {
+                        length,
+                        index,
+                        stride: self.size(expr.ty),
+                        check,
+                    },
+                )
             }
-            _ => return Place { start: self.root_address(id, viewed), steps: Vec::new() },
+            _ => {
+                return Place {
+                    start: self.root_address(id, viewed),
+                    steps: Vec::new(),
+                };
+            }
         };
         if place.steps.is_empty() && !matches!(step, Step::Index { length: None, .. }) {
             place.start = self.step(place.start, step);
@@ -209,9 +247,11 @@ impl Lowering<'_, '_> {
                 self.symbol(Symbol::Global(key))
             }
             ExprKind::Const(def) => match &constant(self.db, def).value {
-                Some(value) if viewed => {
-                    self.symbol(Data { writable: true, transient: false, ..Data::clone(&value.data) })
-                }
+                Some(value) if viewed => self.symbol(Data {
+                    writable: true,
+                    transient: false,
+                    ..Data::clone(&value.data)
+                }),
                 Some(value) => self.symbol(Symbol::Data(value.data.clone())),
                 None => self.fail(),
             },
@@ -222,7 +262,10 @@ impl Lowering<'_, '_> {
             }
             // What a constant or a global's initial value views must outlast the code that computed it.
             ExprKind::Temporary(_, value) if self.outlasts_call() => {
-                let allocate = Callee { def: self.known.allocate_one, types: [expr.ty].into() };
+                let allocate = Callee {
+                    def: self.known.allocate_one,
+                    types: [expr.ty].into(),
+                };
                 let block = self.call_for_scalar(&allocate, Vec::new(), expr.at);
                 let block = self.b.pointee(block);
                 self.holding(true, |this| this.put(value, Dest::Memory(block)));
@@ -244,11 +287,15 @@ impl Lowering<'_, '_> {
     /// Whether this is the code of a constant, an initial value or an evaluation whose result may view a temporary.
     fn outlasts_call(&self) -> bool {
         let part = &self.body.parts[0];
-        let is_kept = part.kind == crate::check::PartKind::Evaluation || self.unit.def.kind(self.db).is_value();
+        let is_kept = part.kind == crate::check::PartKind::Evaluation
+            || self.unit.def.kind(self.db).is_value();
         is_kept
             && self.part == 0
             && part.result != Ty::UNIT
-            && part.result.scalar(self.db).is_none_or(|scalar| scalar == Scalar::Ptr)
+            && part
+                .result
+                .scalar(self.db)
+                .is_none_or(|scalar| scalar == Scalar::Ptr)
     }
 
     /// Gives up on this unit, whose fault is reported elsewhere.
@@ -259,14 +306,21 @@ impl Lowering<'_, '_> {
 
     pub(super) fn field_offset(&mut self, ty: Ty, case: Option<u32>, index: u32) -> u32 {
         self.repr(ty);
-        let fields = layout(self.db, ty).ok().and_then(|layout| layout.cases.get(case.unwrap_or(0) as usize));
-        fields.and_then(|fields| fields.get(index as usize)).map_or(0, |field| field.1)
+        let fields = layout(self.db, ty)
+            .ok()
+            .and_then(|layout| layout.cases.get(case.unwrap_or(0) as usize));
+        fields
+            .and_then(|fields| fields.get(index as usize))
+            .map_or(0, |field| field.1)
     }
 
     /// The elements and length of an array, slice, string or `Vec`.
     pub(super) fn view(&mut self, id: ExprId) -> (Address, Operand) {
         if let ExprKind::String(text) = &self.body[id].kind {
-            return (self.symbol(Data::of(text.as_bytes())), Operand::Const(Scalar::I64, text.len() as u64));
+            return (
+                self.symbol(Data::of(text.as_bytes())),
+                Operand::Const(Scalar::I64, text.len() as u64),
+            );
         }
         let place = self.place(id, matches!(self.body[id].ty.kind(), TyKind::Array(..)));
         let address = self.resolve(&place);
@@ -280,14 +334,24 @@ impl Lowering<'_, '_> {
     pub(super) fn index_operand(&mut self, id: ExprId) -> Operand {
         let value = self.scalar(id);
         self.b.unary(
-            if self.body[id].ty.is_signed() { Unary::SignExtend } else { Unary::ZeroExtend },
+            if self.body[id].ty.is_signed() {
+                Unary::SignExtend
+            } else {
+                Unary::ZeroExtend
+            },
             Scalar::I64,
             value,
         )
     }
 
     /// An unsigned comparison also catches a negative index.
-    pub(super) fn check_bound(&mut self, comparison: Comparison, index: Operand, length: Operand, at: Pos) {
+    pub(super) fn check_bound(
+        &mut self,
+        comparison: Comparison,
+        index: Operand,
+        length: Operand,
+        at: Pos,
+    ) {
         if !self.release().unchecked {
             let inside = self.b.compare(comparison, index, length);
             self.require(inside, self.known.index_failed, &[index, length], at);
@@ -295,7 +359,10 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn check_not_null(&mut self, pointer: Operand, at: Pos) {
-        if !self.release().unchecked && !self.unit.is_library && !matches!(pointer, Operand::Address(_)) {
+        if !self.release().unchecked
+            && !self.unit.is_library
+            && !matches!(pointer, Operand::Address(_))
+        {
             let valid = self.b.compare(Comparison::NotEqual, pointer, Operand::NULL);
             self.require(valid, self.known.null_failed, &[], at);
         }
@@ -319,7 +386,11 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let is_simple = self.is_simple(place);
-                let from = if is_simple { self.address(value) } else { self.fresh(value) };
+                let from = if is_simple {
+                    self.address(value)
+                } else {
+                    self.fresh(value)
+                };
                 let to = self.holding(true, |this| this.address(place));
                 self.copy(ty, to, from);
             }
@@ -329,7 +400,9 @@ impl Lowering<'_, '_> {
     /// Whether finding a place's address runs no code that could change anything.
     fn is_simple(&self, id: ExprId) -> bool {
         match self.body[id].kind {
-            ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Const(_) | ExprKind::Number(_) => true,
+            ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Const(_) | ExprKind::Number(_) => {
+                true
+            }
             ExprKind::Field { base, .. } | ExprKind::Deref(base) => self.is_simple(base),
             ExprKind::Index { base, index, .. } => self.is_simple(base) && self.is_simple(index),
             _ => false,

@@ -4,7 +4,9 @@ use flan_mir::frames::{Place, Record, RecordedLocal};
 use flan_mir::{Address, Base, BlockId, Callee, Comparison, Key, Scalar, Symbol};
 use flan_protocol::abi::{FrameRecord, hooks};
 use flan_protocol::offset;
-use flan_protocol::tables::{self, LocalDescription, PartDescription, Role, SiteDescription, UseSet};
+use flan_protocol::tables::{
+    self, LocalDescription, PartDescription, Role, SiteDescription, UseSet,
+};
 
 use super::places::Home;
 use super::positions::breakpoints;
@@ -39,7 +41,9 @@ impl Lowering<'_, '_> {
         if self.unit.mode != Mode::Dev || self.unit.is_library {
             return;
         }
-        let Base::Slot(slot) = self.b.slot(0).base else { return };
+        let Base::Slot(slot) = self.b.slot(0).base else {
+            return;
+        };
         let sites = self.symbol_id(Symbol::Sites(self.unit.lowered.unit.key.clone(), self.part));
         let record = Record {
             slot,
@@ -72,27 +76,45 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn start_of(&self, part: &Part) -> Pos {
-        if part.kind == PartKind::Entry { self.unit.def.name_pos(self.db) } else { self.body[part.body].at }
+        if part.kind == PartKind::Entry {
+            self.unit.def.name_pos(self.db)
+        } else {
+            self.body[part.body].at
+        }
     }
 
     pub(super) fn record(&self) -> Option<Address> {
-        self.recorder.as_ref().map(|recorder| Base::Slot(recorder.record.slot).into())
+        self.recorder
+            .as_ref()
+            .map(|recorder| Base::Slot(recorder.record.slot).into())
     }
 
     pub(super) fn site_table(&self) -> Option<Address> {
-        self.recorder.as_ref().map(|recorder| Base::Symbol(recorder.record.sites).into())
+        self.recorder
+            .as_ref()
+            .map(|recorder| Base::Symbol(recorder.record.sites).into())
     }
 
     pub(super) fn site_address(&self, site: u32) -> Option<Address> {
-        self.recorder.as_ref().map(|recorder| flan_mir::frames::site_address(recorder.record.sites, site))
+        self.recorder
+            .as_ref()
+            .map(|recorder| flan_mir::frames::site_address(recorder.record.sites, site))
     }
 
     /// Ends the prologue. Lowering the limit to nothing is also how the agent pauses a recursion that has no loop.
     pub(super) fn check_stack(&mut self, parameters: usize) {
-        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
-        (recorder.description.parameters, recorder.record.stack_check) = (parameters as u32, self.b.current());
-        let at = Pos { index: recorder.sites[0].0, via: None };
-        let limit = self.b.load(Scalar::Ptr, self.context.plus(offset!(Context.stack_limit)));
+        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else {
+            return;
+        };
+        (recorder.description.parameters, recorder.record.stack_check) =
+            (parameters as u32, self.b.current());
+        let at = Pos {
+            index: recorder.sites[0].0,
+            via: None,
+        };
+        let limit = self
+            .b
+            .load(Scalar::Ptr, self.context.plus(offset!(Context.stack_limit)));
         let is_below = self.b.compare(Comparison::Below, record.into(), limit);
         self.when_cold(is_below, |this| {
             let site = this.site(at, 0);
@@ -103,11 +125,15 @@ impl Lowering<'_, '_> {
     /// At the function's landing: if `retry-call` chose this frame, calls the newest code with the same arguments.
     pub(super) fn offer_retry(&mut self, part: &Part) {
         let key = self.unit.lowered.unit.key.clone();
-        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else { return };
+        let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else {
+            return;
+        };
         self.scope = recorder.description.parameters;
         let callee = match part.kind {
             PartKind::Entry => Callee::Cell(self.symbol_id(Symbol::Cell(key))),
-            PartKind::Anonymous => Callee::Direct(self.symbol(Symbol::Anonymous(key, self.part)).into()),
+            PartKind::Anonymous => {
+                Callee::Direct(self.symbol(Symbol::Anonymous(key, self.part)).into())
+            }
             _ => return,
         };
         let retry = self.b.block_with(true);
@@ -115,21 +141,34 @@ impl Lowering<'_, '_> {
         let resume = self.b.current();
         self.b.enter(retry);
         // None of this is a use of a layout: the agent offers the restart only while they are all current.
-        let uses = self.recorder.as_ref().map_or(0, |recorder| recorder.uses.len());
+        let uses = self
+            .recorder
+            .as_ref()
+            .map_or(0, |recorder| recorder.uses.len());
         let argument = |&local: &LocalId| match self.repr(self.body[local].ty) {
             Repr::Nothing => None,
-            Repr::Scalar(scalar) => Some((self.read_local(local, scalar), flan_mir::Passing::Plain)),
-            Repr::Memory(size) => Some((self.local_address(local).into(), flan_mir::Passing::Borrowed(size))),
+            Repr::Scalar(scalar) => {
+                Some((self.read_local(local, scalar), flan_mir::Passing::Plain))
+            }
+            Repr::Memory(size) => Some((
+                self.local_address(local).into(),
+                flan_mir::Passing::Borrowed(size),
+            )),
         };
         let arguments = part.parameters.iter().map(argument).collect();
         self.regions[0].landing = None;
         let site = self.site(self.start_of(part), SiteDescription::RETRIED);
         self.emit_call(callee, arguments, self.result.1, self.result.0, site);
         self.return_result();
-        if self.regions[0].landing.is_some_and(|landing| self.b.enter(landing)) {
+        if self.regions[0]
+            .landing
+            .is_some_and(|landing| self.b.enter(landing))
+        {
             self.b.end(flan_mir::Terminator::Transfer);
         }
-        self.recorder.iter_mut().for_each(|recorder| recorder.uses.truncate(uses));
+        self.recorder
+            .iter_mut()
+            .for_each(|recorder| recorder.uses.truncate(uses));
         self.b.return_to(resume);
     }
 
@@ -140,30 +179,48 @@ impl Lowering<'_, '_> {
         }
         let (local, is_boxed) = (&self.body[id], self.is_boxed(id));
         let size = crate::types::extent(self.db, local.ty).map_or(0, |extent| extent.0);
-        let Some(recorder) = &mut self.recorder else { return };
+        let Some(recorder) = &mut self.recorder else {
+            return;
+        };
         let offset = recorder.size;
         let (home, place) = match self.homes[id.0 as usize] {
-            Home::Indirect(pointer) if is_boxed => {
-                (tables::Home::Boxed(pointer.offset / 8), Place::Boxed(pointer.offset))
-            }
-            Home::Memory(Address { base: Base::Slot(slot), .. }) => {
-                (tables::Home::Record(offset), Place::Own(slot, offset))
-            }
-            Home::Indirect(Address { base: Base::Slot(slot), .. }) => {
-                (tables::Home::Indirect(offset), Place::Borrowed(slot, offset))
-            }
+            Home::Indirect(pointer) if is_boxed => (
+                tables::Home::Boxed(pointer.offset / 8),
+                Place::Boxed(pointer.offset),
+            ),
+            Home::Memory(Address {
+                base: Base::Slot(slot),
+                ..
+            }) => (tables::Home::Record(offset), Place::Own(slot, offset)),
+            Home::Indirect(Address {
+                base: Base::Slot(slot),
+                ..
+            }) => (
+                tables::Home::Indirect(offset),
+                Place::Borrowed(slot, offset),
+            ),
             _ => return,
         };
-        recorder.size += place.slot().map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
+        recorder.size += place
+            .slot()
+            .map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
         self.unit.types.insert(local.ty);
-        let name = if local.written && local.name != "_" { local.name.to_string() } else { format!("%{}", local.name) };
+        let name = if local.written && local.name != "_" {
+            local.name.to_string()
+        } else {
+            format!("%{}", local.name)
+        };
         recorder.description.locals.push(LocalDescription {
             name,
             ty: type_key(self.db, local.ty),
             home,
             outer: self.scope,
         });
-        recorder.record.locals.push(RecordedLocal { place, size, outer: self.scope });
+        recorder.record.locals.push(RecordedLocal {
+            place,
+            size,
+            outer: self.scope,
+        });
         // A temporary outlives the scope that it was made in, so it is in none.
         if local.kind != LocalKind::Temporary {
             self.scope = recorder.record.locals.len() as u32;
@@ -175,17 +232,30 @@ impl Lowering<'_, '_> {
     }
 
     /// Lowers an operand while earlier ones wait. `holds_address` says whether those may point at anything.
-    pub(super) fn holding<T>(&mut self, holds_address: bool, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let Some(recorder) = &mut self.recorder else { return lower(self) };
+    pub(super) fn holding<T>(
+        &mut self,
+        holds_address: bool,
+        lower: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let Some(recorder) = &mut self.recorder else {
+            return lower(self);
+        };
         let before = (recorder.nested, recorder.holding);
         (recorder.nested, recorder.holding) = (before.0 + 1, before.1 + u32::from(holds_address));
         let result = lower(self);
-        self.recorder.iter_mut().for_each(|recorder| (recorder.nested, recorder.holding) = before);
+        self.recorder
+            .iter_mut()
+            .for_each(|recorder| (recorder.nested, recorder.holding) = before);
         result
     }
 
     fn point(&self) -> Option<Point> {
-        self.b.current().map(|block| (block, self.b.function.blocks[block.index()].instructions.len()))
+        self.b.current().map(|block| {
+            (
+                block,
+                self.b.function.blocks[block.index()].instructions.len(),
+            )
+        })
     }
 
     /// A new site, for the call that is about to be written.
@@ -197,13 +267,22 @@ impl Lowering<'_, '_> {
         for region in &self.regions {
             match &region.kind {
                 RegionKind::Cleanup => flags |= SiteDescription::IN_DEFER,
-                RegionKind::Loop { frame: Some(index), .. } => frame_loop = index + 1,
+                RegionKind::Loop {
+                    frame: Some(index), ..
+                } => frame_loop = index + 1,
                 RegionKind::Frames(frames) => uses |= frames.uses,
                 _ => {}
             }
         }
-        flags |= if recorder.holding > 0 { SiteDescription::HOLDS_ADDRESS } else { 0 };
-        recorder.description.sites.push(SiteDescription(self.scope, uses, flags, frame_loop));
+        flags |= if recorder.holding > 0 {
+            SiteDescription::HOLDS_ADDRESS
+        } else {
+            0
+        };
+        recorder
+            .description
+            .sites
+            .push(SiteDescription(self.scope, uses, flags, frame_loop));
         recorder.record.scopes.push(self.scope);
         recorder.sites.push((at.index, point));
         Some(recorder.sites.len() as u32 - 1)
@@ -223,7 +302,11 @@ impl Lowering<'_, '_> {
     }
 
     fn use_bit(&mut self, key: &Key) -> UseSet {
-        let index = self.unit.uses.get_index_of(key).unwrap_or_else(|| self.unit.uses.insert_full(key.clone()).0);
+        let index = self
+            .unit
+            .uses
+            .get_index_of(key)
+            .unwrap_or_else(|| self.unit.uses.insert_full(key.clone()).0);
         1 << index.min(UseSet::BITS as usize - 1)
     }
 
@@ -249,14 +332,26 @@ impl Lowering<'_, '_> {
 
     /// Notes that values of a type may be held or read where the agent cannot follow.
     pub(super) fn expose(&mut self, ty: Ty) {
-        let is_plain = ty.kind().parts().next().is_none() && !matches!(ty.kind(), TyKind::Named(..));
+        let is_plain =
+            ty.kind().parts().next().is_none() && !matches!(ty.kind(), TyKind::Named(..));
         // The library's own casts end with their calls, but for this one's.
-        let is_kept =
-            self.unit.def == self.known.bytes_of || !self.unit.def.file(self.db).name(self.db).starts_with("core:");
+        let is_kept = self.unit.def == self.known.bytes_of
+            || !self
+                .unit
+                .def
+                .file(self.db)
+                .name(self.db)
+                .starts_with("core:");
         if self.unit.mode == Mode::Dev && !is_plain && is_kept {
             let is_function = matches!(ty.kind(), TyKind::Function(..));
-            ty.kind().parts().filter(|_| is_function).for_each(|part| self.expose(part));
-            let (key, exposes) = (type_key(self.db, ty), &mut self.unit.lowered.description.exposes);
+            ty.kind()
+                .parts()
+                .filter(|_| is_function)
+                .for_each(|part| self.expose(part));
+            let (key, exposes) = (
+                type_key(self.db, ty),
+                &mut self.unit.lowered.description.exposes,
+            );
             if !is_function && !exposes.contains(&key) {
                 exposes.push(key);
                 self.unit.types.insert(ty);
@@ -296,18 +391,28 @@ impl Recorder {
     /// Gives each site what can be used after it, before the function returns or reaches a frame loop's test.
     fn add_future_uses(&mut self, function: &flan_mir::Function) {
         let mut by_block = vec![Vec::new(); function.blocks.len()];
-        self.uses.iter().for_each(|&((block, index), uses)| by_block[block.index()].push((index, uses)));
-        let mut from_start: Vec<UseSet> =
-            by_block.iter().map(|uses| uses.iter().fold(0, |all, entry| all | entry.1)).collect();
+        self.uses
+            .iter()
+            .for_each(|&((block, index), uses)| by_block[block.index()].push((index, uses)));
+        let mut from_start: Vec<UseSet> = by_block
+            .iter()
+            .map(|uses| uses.iter().fold(0, |all, entry| all | entry.1))
+            .collect();
         let mut predecessors = vec![Vec::new(); function.blocks.len()];
         let is_checkpoint = |block: usize| {
-            self.resumable.as_ref().is_some_and(|resumable| resumable.checkpoints.contains(&BlockId(block as u32)))
+            self.resumable
+                .as_ref()
+                .is_some_and(|resumable| resumable.checkpoints.contains(&BlockId(block as u32)))
         };
         for (index, block) in function.blocks.iter().enumerate() {
-            block.successors(|next| predecessors[next.index()].extend((!is_checkpoint(next.index())).then_some(index)));
+            block.successors(|next| {
+                predecessors[next.index()].extend((!is_checkpoint(next.index())).then_some(index))
+            });
         }
         let mut from_end = vec![0; function.blocks.len()];
-        let mut waiting: Vec<usize> = (0..function.blocks.len()).filter(|&block| from_start[block] != 0).collect();
+        let mut waiting: Vec<usize> = (0..function.blocks.len())
+            .filter(|&block| from_start[block] != 0)
+            .collect();
         while let Some(block) = waiting.pop() {
             for &before in &predecessors[block] {
                 from_end[before] |= from_start[block];
@@ -319,13 +424,19 @@ impl Recorder {
         }
         // Within a block, each entry comes to stand for itself and all after it.
         for uses in &mut by_block {
-            (1..uses.len()).rev().for_each(|index| uses[index - 1].1 |= uses[index].1);
+            (1..uses.len())
+                .rev()
+                .for_each(|index| uses[index - 1].1 |= uses[index].1);
         }
         for (site, &(_, point)) in self.description.sites.iter_mut().zip(&self.sites) {
-            let Some((block, index)) = point else { continue };
+            let Some((block, index)) = point else {
+                continue;
+            };
             let uses = &by_block[block.index()];
             site.1 |= from_end[block.index()]
-                | uses.get(uses.partition_point(|entry| entry.0 <= index)).map_or(0, |entry| entry.1);
+                | uses
+                    .get(uses.partition_point(|entry| entry.0 <= index))
+                    .map_or(0, |entry| entry.1);
         }
     }
 }

@@ -44,16 +44,25 @@ pub(super) struct Deferred {
 
 impl<'a> From<RegionKind<'a>> for Region<'a> {
     fn from(kind: RegionKind<'a>) -> Region<'a> {
-        Region { kind, landing: None }
+        Region {
+            kind,
+            landing: None,
+        }
     }
 }
 
 impl Lowering<'_, '_> {
     /// Where a transfer from here goes first.
     pub(super) fn landing(&mut self) -> Option<BlockId> {
-        let region =
-            self.regions.iter_mut().rfind(|region| !matches!(region.kind, RegionKind::Loop { frame: None, .. }))?;
-        Some(*region.landing.get_or_insert_with(|| self.b.block_with(true)))
+        let region = self
+            .regions
+            .iter_mut()
+            .rfind(|region| !matches!(region.kind, RegionKind::Loop { frame: None, .. }))?;
+        Some(
+            *region
+                .landing
+                .get_or_insert_with(|| self.b.block_with(true)),
+        )
     }
 
     pub(super) fn go_on_transferring(&mut self) {
@@ -89,7 +98,11 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool) {
-        let cleanup = if only_on_failure { self.b.block_with(true) } else { self.b.block() };
+        let cleanup = if only_on_failure {
+            self.b.block_with(true)
+        } else {
+            self.b.block()
+        };
         let deferred = Deferred {
             body,
             only_on_failure,
@@ -103,10 +116,15 @@ impl Lowering<'_, '_> {
 
     /// Runs the defer of the region at `depth`, and goes on.
     fn run_defer(&mut self, depth: usize) {
-        let RegionKind::Defer(deferred) = &mut self.regions[depth].kind else { return };
+        let RegionKind::Defer(deferred) = &mut self.regions[depth].kind else {
+            return;
+        };
         if self.b.current().is_some() {
             let exit = self.b.block();
-            self.b.assign(deferred.selector, Operand::Const(Scalar::I32, deferred.exits.len() as u64));
+            self.b.assign(
+                deferred.selector,
+                Operand::Const(Scalar::I32, deferred.exits.len() as u64),
+            );
             deferred.exits.push(exit);
             self.b.jump(deferred.cleanup);
             self.b.will_reach(exit);
@@ -117,10 +135,20 @@ impl Lowering<'_, '_> {
     /// The same on a normal exit, with `value` as the value that leaves.
     fn pass_defer(&mut self, depth: usize, value: (Dest, Ty)) {
         match (&self.regions[depth].kind, value) {
-            (RegionKind::Defer(Deferred { only_on_failure: false, .. }), _) => self.run_defer(depth),
-            (RegionKind::Defer(_), (Dest::Memory(result), ty)) if ty.arguments_of(self.known.result).is_some() => {
+            (
+                RegionKind::Defer(Deferred {
+                    only_on_failure: false,
+                    ..
+                }),
+                _,
+            ) => self.run_defer(depth),
+            (RegionKind::Defer(_), (Dest::Memory(result), ty))
+                if ty.arguments_of(self.known.result).is_some() =>
+            {
                 let tag = self.b.load(Scalar::I32, result);
-                let failed = self.b.compare(Comparison::NotEqual, tag, Operand::Const(Scalar::I32, 0));
+                let failed =
+                    self.b
+                        .compare(Comparison::NotEqual, tag, Operand::Const(Scalar::I32, 0));
                 self.when_cold(failed, |this| this.run_defer(depth));
             }
             _ => {}
@@ -133,7 +161,9 @@ impl Lowering<'_, '_> {
         self.pass_defer(depth, value);
         let resume = self.b.current();
         // The channel is clear while the defer runs, or its first call would look like a transfer.
-        let landed = self.regions[depth].landing.is_some_and(|landing| self.b.enter(landing));
+        let landed = self.regions[depth]
+            .landing
+            .is_some_and(|landing| self.b.enter(landing));
         let transferring = landed.then(|| {
             let target = self.b.load(Scalar::Ptr, self.target());
             self.b.store(self.target(), Operand::NULL);
@@ -141,7 +171,9 @@ impl Lowering<'_, '_> {
             self.b.store(self.target(), target);
             self.b.current()
         });
-        let Some(RegionKind::Defer(deferred)) = self.regions.pop().map(|region| region.kind) else { return };
+        let Some(RegionKind::Defer(deferred)) = self.regions.pop().map(|region| region.kind) else {
+            return;
+        };
         self.b.return_to(transferring.flatten());
         self.go_on_transferring();
         self.scope = deferred.scope;
@@ -150,7 +182,10 @@ impl Lowering<'_, '_> {
             let mut cases: Vec<(u64, BlockId)> = (0..).zip(deferred.exits).collect();
             match cases.pop() {
                 Some((_, only)) if cases.is_empty() => self.b.jump(only),
-                Some((_, last)) => self.b.end(Terminator::Switch(deferred.selector.into(), cases, last)),
+                Some((_, last)) => {
+                    self.b
+                        .end(Terminator::Switch(deferred.selector.into(), cases, last))
+                }
                 None => {}
             }
         }
@@ -165,9 +200,12 @@ impl Lowering<'_, '_> {
         let restarts = self.context.plus(offset!(Context.restarts));
         let barrier = self.b.slot(size_of::<RestartFrame>() as u32);
         let outer = self.b.load(Scalar::Ptr, restarts);
-        self.b.store(barrier.plus(offset!(RestartFrame.next)), outer);
-        self.b.store(barrier.plus(offset!(RestartFrame.info)), Operand::NULL);
-        self.b.store(barrier.plus(offset!(RestartFrame.arguments)), Operand::NULL);
+        self.b
+            .store(barrier.plus(offset!(RestartFrame.next)), outer);
+        self.b
+            .store(barrier.plus(offset!(RestartFrame.info)), Operand::NULL);
+        self.b
+            .store(barrier.plus(offset!(RestartFrame.arguments)), Operand::NULL);
         self.b.store(restarts, barrier);
         self.regions.push(RegionKind::Cleanup.into());
         // It is written last but runs in between, while temporaries that are free by now may be in use.
@@ -182,11 +220,17 @@ impl Lowering<'_, '_> {
 
     /// Leaves every region inside the one at `depth`. The checker has seen to it that only defers need anything done.
     fn leave_to(&mut self, depth: usize, value: (Dest, Ty)) {
-        (depth + 1..self.regions.len()).rev().for_each(|inner| self.pass_defer(inner, value));
+        (depth + 1..self.regions.len())
+            .rev()
+            .for_each(|inner| self.pass_defer(inner, value));
     }
 
     pub(super) fn leave_loop(&mut self, is_break: bool) {
-        let Some(depth) = self.regions.iter().rposition(|region| matches!(region.kind, RegionKind::Loop { .. })) else {
+        let Some(depth) = self
+            .regions
+            .iter()
+            .rposition(|region| matches!(region.kind, RegionKind::Loop { .. }))
+        else {
             return;
         };
         self.leave_to(depth, (Dest::Discard, Ty::UNIT));
@@ -203,10 +247,15 @@ impl Lowering<'_, '_> {
 
     /// Ends the innermost region, which is a loop's. A frame loop is where `skip-frame` lands.
     pub(super) fn pop_loop(&mut self) {
-        if let Some(Region { kind: RegionKind::Loop { next, .. }, landing }) = self.regions.pop()
+        if let Some(Region {
+            kind: RegionKind::Loop { next, .. },
+            landing,
+        }) = self.regions.pop()
             && let Some(record) = self.record()
         {
-            self.at_landing(landing, |this| this.catch(record.plus(flan_protocol::abi::SKIP_FRAME as u32), next));
+            self.at_landing(landing, |this| {
+                this.catch(record.plus(flan_protocol::abi::SKIP_FRAME as u32), next)
+            });
         }
     }
 }

@@ -4,7 +4,9 @@
 //! body. At a checkpoint the old body pops its handlers and restarts, skips its defers and returns. The agent then
 //! enters the new body at the same checkpoint, where it pushes its own.
 
-use flan_mir::{Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary};
+use flan_mir::{
+    Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary,
+};
 use flan_protocol::abi::hooks;
 use flan_protocol::offset;
 use flan_protocol::tables::{LoopDescription, Role};
@@ -33,7 +35,10 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn is_boxed(&self, local: LocalId) -> bool {
-        let resumable = self.recorder.as_ref().and_then(|recorder| recorder.resumable.as_ref());
+        let resumable = self
+            .recorder
+            .as_ref()
+            .and_then(|recorder| recorder.resumable.as_ref());
         resumable.is_some_and(|resumable| {
             self.body[local].carried || resumable.boxes_lent_locals && self.body[local].escapes
         })
@@ -48,19 +53,30 @@ impl Lowering<'_, '_> {
 
     pub(super) fn resumable_entry(mut self, part: &Part, body_part: u32) {
         let values = self.declare_parameters(
-            part.parameters.iter().map(|&local| self.body[local].ty).collect::<Vec<_>>(),
+            part.parameters
+                .iter()
+                .map(|&local| self.body[local].ty)
+                .collect::<Vec<_>>(),
             part.result,
         );
         let arguments = self.b.slot(8 * values.len() as u32);
         for (index, (&local, value)) in (0..).zip(part.parameters.iter().zip(values)) {
             let Some(value) = value else { continue };
-            let address =
-                if let Repr::Scalar(_) = self.repr(self.body[local].ty) { self.spill(value).into() } else { value };
+            let address = if let Repr::Scalar(_) = self.repr(self.body[local].ty) {
+                self.spill(value).into()
+            } else {
+                value
+            };
             self.b.store(arguments.plus(8 * index), address);
         }
         let result = self.memory_for(self.result.0, part.result);
         let sites = self.symbol(Symbol::Sites(self.unit.lowered.unit.key.clone(), body_part));
-        self.call_hook(hooks::RUN_RESUMABLE, &[sites.into(), arguments.into(), result.into()], Vec::new(), None);
+        self.call_hook(
+            hooks::RUN_RESUMABLE,
+            &[sites.into(), arguments.into(), result.into()],
+            Vec::new(),
+            None,
+        );
         if let Dest::Var(var) = self.result.0 {
             let value = self.b.load(self.b.scalar(var.into()), result);
             self.b.assign(var, value);
@@ -73,10 +89,20 @@ impl Lowering<'_, '_> {
         self.declare_parameters([], crate::types::Ty::UNIT);
         let activation = Address::from(Base::Var(self.b.parameter(Scalar::Ptr, Passing::Plain)));
         self.start_record(part);
-        let boxes = self.b.load_address(activation.plus(offset!(Activation.boxes)));
-        let result = self.b.load_address(activation.plus(offset!(Activation.result)));
-        self.result =
-            (if self.repr(part.result) == Repr::Nothing { Dest::Discard } else { Dest::Memory(result) }, part.result);
+        let boxes = self
+            .b
+            .load_address(activation.plus(offset!(Activation.boxes)));
+        let result = self
+            .b
+            .load_address(activation.plus(offset!(Activation.result)));
+        self.result = (
+            if self.repr(part.result) == Repr::Nothing {
+                Dest::Discard
+            } else {
+                Dest::Memory(result)
+            },
+            part.result,
+        );
         let resumable = Resumable {
             activation,
             boxes,
@@ -85,13 +111,18 @@ impl Lowering<'_, '_> {
             entries: Vec::new(),
             checkpoints: Vec::new(),
         };
-        self.recorder.iter_mut().zip([resumable]).for_each(|(recorder, resumable)| {
-            (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base))
-        });
+        self.recorder
+            .iter_mut()
+            .zip([resumable])
+            .for_each(|(recorder, resumable)| {
+                (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base))
+            });
         let (dispatch, top) = (self.b.current(), self.b.block());
         self.b.will_reach(top);
         self.b.enter(top);
-        let arguments = self.b.load_address(activation.plus(offset!(Activation.arguments)));
+        let arguments = self
+            .b
+            .load_address(activation.plus(offset!(Activation.arguments)));
         for (index, &local) in (0..).zip(&part.parameters) {
             let address = self.b.load_address(arguments.plus(8 * index));
             let value = match self.repr(self.body[local].ty) {
@@ -105,23 +136,36 @@ impl Lowering<'_, '_> {
         self.put(part.body, self.result.0);
         self.return_result();
         self.b.return_to(dispatch);
-        let entry = self.b.load(Scalar::I64, activation.plus(offset!(Activation.entry)));
-        let entries = self.resumable().map(|resumable| std::mem::take(&mut resumable.entries));
-        self.b.end(Terminator::Switch(entry, entries.unwrap_or_default(), top));
+        let entry = self
+            .b
+            .load(Scalar::I64, activation.plus(offset!(Activation.entry)));
+        let entries = self
+            .resumable()
+            .map(|resumable| std::mem::take(&mut resumable.entries));
+        self.b
+            .end(Terminator::Switch(entry, entries.unwrap_or_default(), top));
         self.finish(Role::Resumable, Some(part));
     }
 
     /// Describes a frame loop and gives its index, unless an expression around it is half evaluated.
     pub(super) fn start_frame_loop(&mut self, frame: &FrameLoop) -> Option<u32> {
         let scope = self.scope;
-        let recorder =
-            self.recorder.as_mut().filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
-        let outer = self
+        let recorder = self
+            .recorder
+            .as_mut()
+            .filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
+        let outer = self.regions.iter().rev().find_map(|region| {
+            if let RegionKind::Loop { frame, .. } = region.kind {
+                frame
+            } else {
+                None
+            }
+        });
+        let defers = self
             .regions
             .iter()
-            .rev()
-            .find_map(|region| if let RegionKind::Loop { frame, .. } = region.kind { frame } else { None });
-        let defers = self.regions.iter().filter(|region| matches!(region.kind, RegionKind::Defer(_))).count() as u32;
+            .filter(|region| matches!(region.kind, RegionKind::Defer(_)))
+            .count() as u32;
         let loops = &mut recorder.description.loops;
         loops.push(LoopDescription {
             scope,
@@ -135,29 +179,61 @@ impl Lowering<'_, '_> {
     }
 
     /// After a frame loop's test: leaves if the agent has newer code, and is where newer code comes in.
-    pub(super) fn checkpoint(&mut self, index: u32, passed: Operand, body: BlockId, done: BlockId, at: Pos) {
-        let (Some(table), Some(activation)) =
-            (self.site_table(), self.resumable().map(|resumable| resumable.activation))
-        else {
+    pub(super) fn checkpoint(
+        &mut self,
+        index: u32,
+        passed: Operand,
+        body: BlockId,
+        done: BlockId,
+        at: Pos,
+    ) {
+        let (Some(table), Some(activation)) = (
+            self.site_table(),
+            self.resumable().map(|resumable| resumable.activation),
+        ) else {
             return;
         };
         let frames: Vec<_> = self
             .regions
             .iter()
-            .filter_map(|region| if let RegionKind::Frames(frames) = region.kind { Some(frames) } else { None })
+            .filter_map(|region| {
+                if let RegionKind::Frames(frames) = region.kind {
+                    Some(frames)
+                } else {
+                    None
+                }
+            })
             .collect();
-        let (decide, entry, is_endless) = (self.b.block(), self.b.block(), passed == Operand::Const(Scalar::I8, 1));
+        let (decide, entry, is_endless) = (
+            self.b.block(),
+            self.b.block(),
+            passed == Operand::Const(Scalar::I8, 1),
+        );
         // A test that never ends has no value, but older code may still enter here with its own.
-        let passed = if self.b.current().is_some() { passed } else { Operand::Const(Scalar::I8, 0) };
+        let passed = if self.b.current().is_some() {
+            passed
+        } else {
+            Operand::Const(Scalar::I8, 0)
+        };
         let passed = self.b.snapshot(passed);
         let flag = self.b.load_volatile(Scalar::I32, table);
-        let is_set = self.b.compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
+        let is_set = self
+            .b
+            .compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
         self.when_cold(is_set, |this| {
             let (site, replaced) = (this.site(at, 0), this.b.var(Scalar::I8));
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
-            this.call_hook(hooks::RESUME, &[Operand::Const(Scalar::I64, index.into()), test], vec![replaced], site);
+            this.call_hook(
+                hooks::RESUME,
+                &[Operand::Const(Scalar::I64, index.into()), test],
+                vec![replaced],
+                site,
+            );
             this.when_cold(replaced.into(), |this| {
-                frames.iter().rev().for_each(|&frames| this.pop_frames(frames));
+                frames
+                    .iter()
+                    .rev()
+                    .for_each(|&frames| this.pop_frames(frames));
                 this.b.end(Terminator::Return(Vec::new()));
             });
         });
@@ -165,12 +241,22 @@ impl Lowering<'_, '_> {
         self.b.will_reach(entry);
         self.b.enter(entry);
         frames.iter().for_each(|&frames| self.push_frames(frames));
-        let test = self.b.load(Scalar::I8, activation.plus(offset!(Activation.test)));
+        let test = self
+            .b
+            .load(Scalar::I8, activation.plus(offset!(Activation.test)));
         self.b.assign(passed, test);
         self.b.jump(decide);
         self.b.enter(decide);
         // No code follows a `(while true …)`, so it goes on whatever the old test said.
-        self.b.branch(if is_endless { Operand::Const(Scalar::I8, 1) } else { passed.into() }, body, done);
+        self.b.branch(
+            if is_endless {
+                Operand::Const(Scalar::I8, 1)
+            } else {
+                passed.into()
+            },
+            body,
+            done,
+        );
         if let Some(resumable) = self.resumable() {
             resumable.entries.push((u64::from(index) + 1, entry));
             resumable.checkpoints.push(decide);

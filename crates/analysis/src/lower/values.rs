@@ -38,19 +38,26 @@ impl Lowering<'_, '_> {
             ExprKind::Zero => Operand::Const(scalar, 0),
             ExprKind::Number(literal) => Operand::Const(
                 scalar,
-                expr.ty.bits_of(*literal).unwrap_or_else(|| scalar.truncate(literal.as_integer().unwrap_or(0) as u64)),
+                expr.ty
+                    .bits_of(*literal)
+                    .unwrap_or_else(|| scalar.truncate(literal.as_integer().unwrap_or(0) as u64)),
             ),
             ExprKind::Bool(value) => Operand::Const(scalar, (*value).into()),
             ExprKind::String(text) => self.c_literal(text).into(),
             ExprKind::SizeOf(ty) => Operand::Const(scalar, self.size(*ty).into()),
-            ExprKind::AlignOf(ty) => Operand::Const(scalar, extent(self.db, *ty).map_or(1, |extent| extent.1.into())),
+            ExprKind::AlignOf(ty) => Operand::Const(
+                scalar,
+                extent(self.db, *ty).map_or(1, |extent| extent.1.into()),
+            ),
             ExprKind::TypeInfo(ty) => {
                 let symbol = self.type_symbol(*ty);
                 self.symbol(symbol).into()
             }
             ExprKind::Local(local) => self.read_local(*local, scalar),
             ExprKind::Const(def) => match &constant(self.db, *def).value {
-                Some(value) if let [(_, symbol)] = &value.data.pointers[..] => self.symbol(symbol.clone()).into(),
+                Some(value) if let [(_, symbol)] = &value.data.pointers[..] => {
+                    self.symbol(symbol.clone()).into()
+                }
                 Some(value) => Operand::Const(scalar, value.bits()),
                 None => self.fail().into(),
             },
@@ -66,19 +73,30 @@ impl Lowering<'_, '_> {
                 }
                 _ => self.view(*items).1,
             },
-            ExprKind::Arithmetic(operator, left, right) => self.arithmetic(*operator, *left, *right, id),
+            ExprKind::Arithmetic(operator, left, right) => {
+                self.arithmetic(*operator, *left, *right, id)
+            }
             ExprKind::Unary(operator, operand) => self.negate(*operator, *operand, scalar),
             ExprKind::Not(operand) => {
                 let value = self.scalar(*operand);
-                self.b.binary(Binary::Xor, value, Operand::Const(Scalar::I8, 1))
+                self.b
+                    .binary(Binary::Xor, value, Operand::Const(Scalar::I8, 1))
             }
             ExprKind::Compare(operator, operands) => self.comparison(*operator, operands, expr.at),
             ExprKind::Convert(operand) => self.convert(*operand, id, scalar),
-            ExprKind::Function(callee) => self.function_value(Source::Body(self.instance(callee))).into(),
-            ExprKind::Callback(callee) => self.function_value(Source::Callback(self.instance(callee))).into(),
+            ExprKind::Function(callee) => self
+                .function_value(Source::Body(self.instance(callee)))
+                .into(),
+            ExprKind::Callback(callee) => self
+                .function_value(Source::Callback(self.instance(callee)))
+                .into(),
             ExprKind::CFunction(def) => self.c_function(*def).into(),
-            ExprKind::Part(part) => self.symbol(Symbol::Anonymous(self.unit.lowered.unit.key.clone(), *part)).into(),
-            ExprKind::Intrinsic(intrinsic, arguments) => self.intrinsic(*intrinsic, arguments, scalar),
+            ExprKind::Part(part) => self
+                .symbol(Symbol::Anonymous(self.unit.lowered.unit.key.clone(), *part))
+                .into(),
+            ExprKind::Intrinsic(intrinsic, arguments) => {
+                self.intrinsic(*intrinsic, arguments, scalar)
+            }
             _ => return None,
         })
     }
@@ -133,7 +151,11 @@ impl Lowering<'_, '_> {
         match &expr.kind {
             ExprKind::Block(statements) => self.block(statements, dest, expr.ty),
             ExprKind::Set { place, value } => self.set(*place, *value),
-            ExprKind::Update { place, current, value } => self.update(*place, *current, *value),
+            ExprKind::Update {
+                place,
+                current,
+                value,
+            } => self.update(*place, *current, *value),
             ExprKind::If { arms, otherwise } => self.conditional(arms, *otherwise, dest),
             ExprKind::Logic { .. } => self.logic(id, dest),
             ExprKind::Match { value, arms } => self.match_arms(*value, arms, dest),
@@ -141,11 +163,20 @@ impl Lowering<'_, '_> {
             ExprKind::Break | ExprKind::Continue => self.leave_loop(expr.kind == ExprKind::Break),
             ExprKind::Return(value) => self.return_value(*value),
             ExprKind::Call(callee, arguments) => self.call(callee, arguments, dest, expr.at),
-            ExprKind::CallValue(function, arguments) => self.call_value(*function, arguments, dest, expr.at),
-            ExprKind::Signal { condition, is_error } => self.signal(*condition, *is_error, expr.at),
+            ExprKind::CallValue(function, arguments) => {
+                self.call_value(*function, arguments, dest, expr.at)
+            }
+            ExprKind::Signal {
+                condition,
+                is_error,
+            } => self.signal(*condition, *is_error, expr.at),
             ExprKind::HandlerBind { handlers, body } => self.handler_bind(handlers, *body, dest),
-            ExprKind::RestartCase { body, clauses } => self.restart_case(*body, clauses, dest, expr.at),
-            ExprKind::InvokeRestart { name, arguments } => self.invoke_restart(name, arguments, expr.at),
+            ExprKind::RestartCase { body, clauses } => {
+                self.restart_case(*body, clauses, dest, expr.at)
+            }
+            ExprKind::InvokeRestart { name, arguments } => {
+                self.invoke_restart(name, arguments, expr.at)
+            }
             ExprKind::Intrinsic(crate::items::Intrinsic::Transfer, target) => {
                 let target = self.scalar(target[0]);
                 self.b.store(self.target(), target);
@@ -154,13 +185,19 @@ impl Lowering<'_, '_> {
             ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => {
                 (self.b.function.out_of_line, self.b.function.is_compact) = (true, true)
             }
-            ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => {
-                self.b.current().into_iter().for_each(|block| self.b.function.blocks[block.index()].cold = true)
-            }
+            ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => self
+                .b
+                .current()
+                .into_iter()
+                .for_each(|block| self.b.function.blocks[block.index()].cold = true),
             ExprKind::Form(..) | ExprKind::Template(..) => self.form_operation(id, dest),
-            ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => drop(self.fail()),
+            ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => {
+                drop(self.fail())
+            }
             // Each of these can be `Never` when its operands are.
-            ExprKind::Arithmetic(_, first, _) | ExprKind::Unary(_, first) => self.put(*first, Dest::Discard),
+            ExprKind::Arithmetic(_, first, _) | ExprKind::Unary(_, first) => {
+                self.put(*first, Dest::Discard)
+            }
             _ if self.body.is_place(id) => {
                 let from = self.address(id);
                 if let Dest::Memory(to) = dest {
@@ -188,18 +225,26 @@ impl Lowering<'_, '_> {
                         self.b.copy(to, from, size);
                     }
                     None => (0..).zip(items).for_each(|(index, &item)| {
-                        self.holding(index > 0, |this| this.put(item, Dest::Memory(to.plus(index * stride))))
+                        self.holding(index > 0, |this| {
+                            this.put(item, Dest::Memory(to.plus(index * stride)))
+                        })
                     }),
                 }
             }
             ExprKind::Construct { case, fields } => self.construct(expr.ty, *case, fields, to),
-            ExprKind::Slice { base, from, to: end } => self.slice(*base, *from, *end, id, to),
+            ExprKind::Slice {
+                base,
+                from,
+                to: end,
+            } => self.slice(*base, *from, *end, id, to),
             &ExprKind::Part(part) if self.body.parts[part as usize].kind == PartKind::Closure => {
                 let environment = self.environment(part);
                 self.note_uses(self.unit.part_uses[part as usize]);
                 self.store_view(to, Base::Part(part).into(), environment.into());
             }
-            &ExprKind::Convert(function) if matches!(expr.ty.kind(), TyKind::Function(Convention::Closure, ..)) => {
+            &ExprKind::Convert(function)
+                if matches!(expr.ty.kind(), TyKind::Function(Convention::Closure, ..)) =>
+            {
                 let code = self.scalar(function);
                 self.check_not_null(code, expr.at);
                 self.b.store(to, code);
@@ -210,9 +255,9 @@ impl Lowering<'_, '_> {
                 self.call_known(self.known.view_c_string, &[text], Dest::Memory(to), expr.at);
             }
             ExprKind::Convert(view) => self.put(*view, Dest::Memory(to)),
-            ExprKind::Intrinsic(_, parts) => {
-                (0..).zip(parts).for_each(|(index, &part)| self.put(part, Dest::Memory(to.plus(8 * index))))
-            }
+            ExprKind::Intrinsic(_, parts) => (0..)
+                .zip(parts)
+                .for_each(|(index, &part)| self.put(part, Dest::Memory(to.plus(8 * index)))),
             ExprKind::String(_) => {
                 let (data, length) = self.view(id);
                 self.store_view(to, data, length);
@@ -230,27 +275,38 @@ impl Lowering<'_, '_> {
     fn constant_array(&self, items: &[ExprId], stride: u32) -> Option<Data> {
         let mut bytes = Vec::new();
         for &item in items.get(16..).and(Some(items))? {
-            let ExprKind::Number(literal) = self.body[item].kind else { return None };
+            let ExprKind::Number(literal) = self.body[item].kind else {
+                return None;
+            };
             bytes.extend(&self.body[item].ty.bits_of(literal)?.to_le_bytes()[..stride as usize]);
         }
-        Some(Data { transient: true, ..Data::of(bytes) })
+        Some(Data {
+            transient: true,
+            ..Data::of(bytes)
+        })
     }
 
     fn construct(&mut self, ty: Ty, case: Option<u32>, fields: &[(u32, ExprId)], to: Address) {
-        let Some((def, shape, arguments)) = ty.declared(self.db) else { return };
+        let Some((def, shape, arguments)) = ty.declared(self.db) else {
+            return;
+        };
         let mut given = vec![false; shape.fields(case).len()];
         for (done, &(index, value)) in fields.iter().enumerate() {
             let at = to.plus(self.field_offset(ty, case, index));
             self.holding(done > 0, |this| this.put(value, Dest::Memory(at)));
             given[index as usize] = true;
         }
-        for (index, field) in (0..).zip(shape.fields(case)).filter(|&(index, _)| !given[index as usize]) {
-            let (at, size) = (to.plus(self.field_offset(ty, case, index)), self.size(field.ty.substitute(arguments)));
-            match field
-                .default
-                .as_ref()
-                .map(|_| &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize])
-            {
+        for (index, field) in (0..)
+            .zip(shape.fields(case))
+            .filter(|&(index, _)| !given[index as usize])
+        {
+            let (at, size) = (
+                to.plus(self.field_offset(ty, case, index)),
+                self.size(field.ty.substitute(arguments)),
+            );
+            match field.default.as_ref().map(|_| {
+                &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize]
+            }) {
                 Some(Some(data)) => {
                     let from = self.symbol(Symbol::Data(data.clone()));
                     self.b.copy(at, from, size);
@@ -259,18 +315,31 @@ impl Lowering<'_, '_> {
                 None => self.b.zero(at, size),
             }
         }
-        case.into_iter().for_each(|case| self.b.store(to, Operand::Const(Scalar::I32, case.into())));
+        case.into_iter()
+            .for_each(|case| self.b.store(to, Operand::Const(Scalar::I32, case.into())));
     }
 
-    fn slice(&mut self, base: ExprId, from: Option<ExprId>, end: Option<ExprId>, id: ExprId, to: Address) {
+    fn slice(
+        &mut self,
+        base: ExprId,
+        from: Option<ExprId>,
+        end: Option<ExprId>,
+        id: ExprId,
+        to: Address,
+    ) {
         let at = self.body[id].at;
         // A bound may push to a `Vec`, so its header is read last.
-        let header = matches!(self.body[base].ty.kind(), TyKind::Named(..)).then(|| self.place(base, false));
+        let header =
+            matches!(self.body[base].ty.kind(), TyKind::Named(..)).then(|| self.place(base, false));
         let early = header.is_none().then(|| self.view(base));
-        let [from, end] =
-            [from, end].map(|bound| bound.map(|bound| self.holding(true, |this| this.index_operand(bound))));
-        let late = header.map(|header| self.resolve(&header)).map(|header| self.load_view(header));
-        let Some((mut data, mut length)) = early.or(late) else { return };
+        let [from, end] = [from, end]
+            .map(|bound| bound.map(|bound| self.holding(true, |this| this.index_operand(bound))));
+        let late = header
+            .map(|header| self.resolve(&header))
+            .map(|header| self.load_view(header));
+        let Some((mut data, mut length)) = early.or(late) else {
+            return;
+        };
         if let Some(end) = end {
             self.check_bound(Comparison::BelowOrEqual, end, length, at);
             length = end;
@@ -278,7 +347,10 @@ impl Lowering<'_, '_> {
         if let Some(from) = from {
             self.check_bound(Comparison::BelowOrEqual, from, length, at);
             let stride = self.size(self.body[id].ty.element(self.db).unwrap_or(Ty::U8));
-            (data, length) = (self.b.index(data, from, stride), self.b.binary(Binary::Subtract, length, from));
+            (data, length) = (
+                self.b.index(data, from, stride),
+                self.b.binary(Binary::Subtract, length, from),
+            );
         }
         self.store_view(to, data, length);
     }
@@ -286,28 +358,50 @@ impl Lowering<'_, '_> {
     pub(super) fn copy(&mut self, ty: Ty, to: Address, from: Address) {
         let mut scalars = Vec::new();
         let size = self.size(ty);
-        let may_split = matches!(self.unit.mode, Mode::Release(_)) || matches!(self.repr(ty), Repr::Scalar(_));
+        let may_split =
+            matches!(self.unit.mode, Mode::Release(_)) || matches!(self.repr(ty), Repr::Scalar(_));
         if !may_split || !self.scalars(ty, 0, false, &mut scalars) {
             return self.b.copy(to, from, size);
         }
-        let values: Vec<Operand> =
-            scalars.iter().map(|&(scalar, offset)| self.b.load(scalar, from.plus(offset))).collect();
-        scalars.iter().zip(values).for_each(|(&(_, offset), value)| self.b.store(to.plus(offset), value));
+        let values: Vec<Operand> = scalars
+            .iter()
+            .map(|&(scalar, offset)| self.b.load(scalar, from.plus(offset)))
+            .collect();
+        scalars
+            .iter()
+            .zip(values)
+            .for_each(|(&(_, offset), value)| self.b.store(to.plus(offset), value));
     }
 
     /// Lists a small type's scalars and their offsets. Fails on a union unless the list may `overlap`.
-    pub(super) fn scalars(&mut self, ty: Ty, offset: u32, overlap: bool, out: &mut Vec<(Scalar, u32)>) -> bool {
+    pub(super) fn scalars(
+        &mut self,
+        ty: Ty,
+        offset: u32,
+        overlap: bool,
+        out: &mut Vec<(Scalar, u32)>,
+    ) -> bool {
         match (self.repr(ty), ty.kind()) {
             (Repr::Nothing | Repr::Memory(0), _) => {}
             (Repr::Scalar(scalar), _) => out.push((scalar, offset)),
-            (_, TyKind::String | TyKind::Slice(_)) => out.extend([(Scalar::Ptr, offset), (Scalar::I64, offset + 8)]),
+            (_, TyKind::String | TyKind::Slice(_)) => {
+                out.extend([(Scalar::Ptr, offset), (Scalar::I64, offset + 8)])
+            }
             (Repr::Memory(size), &TyKind::Array(length, element)) => {
-                return (0..length as u32)
-                    .all(|index| self.scalars(element, offset + index * (size / length as u32), overlap, out));
+                return (0..length as u32).all(|index| {
+                    self.scalars(
+                        element,
+                        offset + index * (size / length as u32),
+                        overlap,
+                        out,
+                    )
+                });
             }
             _ => {
                 let is_union = matches!(ty.declared(self.db), Some((_, Shape::Union(_), _)));
-                let Some(layout) = layout(self.db, ty).ok().filter(|_| overlap || !is_union) else { return false };
+                let Some(layout) = layout(self.db, ty).ok().filter(|_| overlap || !is_union) else {
+                    return false;
+                };
                 out.extend(is_union.then_some((Scalar::I32, offset)));
                 return layout
                     .cases

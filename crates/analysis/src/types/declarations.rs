@@ -45,7 +45,11 @@ pub struct Case {
 
 impl Declaration {
     pub fn aliased(&self) -> Ty {
-        if let Shape::Alias(ty) = self.shape { ty } else { Ty::ERROR }
+        if let Shape::Alias(ty) = self.shape {
+            ty
+        } else {
+            Ty::ERROR
+        }
     }
 }
 
@@ -54,7 +58,9 @@ impl Shape {
     pub fn fields(&self, case: Option<u32>) -> &[Field] {
         match (self, case) {
             (Shape::Struct(fields), _) => fields,
-            (Shape::Union(cases), Some(case)) => cases.get(case as usize).map_or(&[], |case| &case.fields),
+            (Shape::Union(cases), Some(case)) => {
+                cases.get(case as usize).map_or(&[], |case| &case.fields)
+            }
             _ => &[],
         }
     }
@@ -86,20 +92,37 @@ fn cyclic(db: &dyn Db, _: salsa::Id, def: Def) -> Declaration {
         format!("`{}` is defined in terms of itself", def.name(db)),
     )
     .with_help("only a struct or union can refer to itself, and only through a `Ptr`, slice, `Vec`, `Map` or `Fn`");
-    Declaration { generics: Vec::new(), shape: Shape::Broken, report: Report::of(problem) }
+    Declaration {
+        generics: Vec::new(),
+        shape: Shape::Broken,
+        report: Report::of(problem),
+    }
 }
 
 #[salsa::tracked(cycle_result = cyclic)]
 pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
     let mut names = Names::new(db, def);
     let form = def.form(db);
-    for parameter in form.children().get(1).and_then(Form::list).map_or(&[][..], |head| &head[1..]) {
+    for parameter in form
+        .children()
+        .get(1)
+        .and_then(Form::list)
+        .map_or(&[][..], |head| &head[1..])
+    {
         names.declares_type_variables = true;
-        match parameter.name().filter(|name| name.starts_with('$') && def.kind(db) != ItemKind::Enum) {
+        match parameter
+            .name()
+            .filter(|name| name.starts_with('$') && def.kind(db) != ItemKind::Enum)
+        {
             Some(name) if names.type_variables.iter().all(|known| known.0 != name) => {
                 names.type_variable(parameter, name);
             }
-            _ => _ = names.expected(parameter, "a new type parameter, such as `$T`, on a struct, union or alias"),
+            _ => {
+                _ = names.expected(
+                    parameter,
+                    "a new type parameter, such as `$T`, on a struct, union or alias",
+                )
+            }
         }
     }
     names.declares_type_variables = false;
@@ -108,7 +131,9 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
         (ItemKind::Alias, [ty], _) => Some(Shape::Alias(names.ty(ty))),
         (ItemKind::Struct, [list, defaults @ ..], Some(_)) if defaults.len() < 2 => {
             fields(&mut names, list).map(|mut fields| {
-                defaults.iter().for_each(|defaults| add_defaults(&mut names, &mut fields, defaults));
+                defaults
+                    .iter()
+                    .for_each(|defaults| add_defaults(&mut names, &mut fields, defaults));
                 Shape::Struct(fields)
             })
         }
@@ -117,18 +142,35 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
         (kind, ..) => {
             let (what, example) = match kind {
                 ItemKind::Alias => ("a name and a type", "(defalias Cell u32)"),
-                ItemKind::Struct => ("a name and fields in brackets", "(defstruct Point [x f32 y f32])"),
-                ItemKind::Union => {
-                    ("a name and at least one case in brackets", "(defunion Shape [Empty (Circle [r f32])])")
-                }
-                _ => ("a name and at least one member in brackets", "(defenum Key [left right [space 32]])"),
+                ItemKind::Struct => (
+                    "a name and fields in brackets",
+                    "(defstruct Point [x f32 y f32])",
+                ),
+                ItemKind::Union => (
+                    "a name and at least one case in brackets",
+                    "(defunion Shape [Empty (Circle [r f32])])",
+                ),
+                _ => (
+                    "a name and at least one member in brackets",
+                    "(defenum Key [left right [space 32]])",
+                ),
             };
-            names.expected(form, what).help(format!("write it like `{example}`"));
+            names
+                .expected(form, what)
+                .help(format!("write it like `{example}`"));
             None
         }
     };
-    let generics = names.type_variables.iter().map(|variable| variable.0).collect();
-    Declaration { generics, shape: shape.unwrap_or(Shape::Broken), report: names.report }
+    let generics = names
+        .type_variables
+        .iter()
+        .map(|variable| variable.0)
+        .collect();
+    Declaration {
+        generics,
+        shape: shape.unwrap_or(Shape::Broken),
+        report: names.report,
+    }
 }
 
 /// The name of a field, case or member, which must not be among those `seen`.
@@ -140,7 +182,11 @@ fn fresh_name(names: &mut Names, form: &Form, seen: &mut FxHashSet<Name>) -> Opt
     if !seen.insert(name) && name != "_" {
         names
             .report
-            .error(Code::DuplicateDefinition, form.at, format!("`{name}` is listed twice"))
+            .error(
+                Code::DuplicateDefinition,
+                form.at,
+                format!("`{name}` is listed twice"),
+            )
             .help("rename or remove one");
     }
     Some(name)
@@ -150,21 +196,36 @@ fn fields(names: &mut Names, list: &Form) -> Option<Vec<Field>> {
     let mut seen = FxHashSet::default();
     let pairs = names.typed_pairs(list, list.children(), "field")?;
     let field = |[name, ty]: &[Form; 2]| {
-        Some(Field { name: fresh_name(names, name, &mut seen)?, ty: names.ty(ty), at: name.at, default: None })
+        Some(Field {
+            name: fresh_name(names, name, &mut seen)?,
+            ty: names.ty(ty),
+            at: name.at,
+            default: None,
+        })
     };
     pairs.iter().map(field).collect()
 }
 
 fn add_defaults(names: &mut Names, fields: &mut [Field], defaults: &Form) {
     let Some((pairs, [])) = defaults.items_of(Group::Map).map(<[Form]>::as_chunks) else {
-        names.expected(defaults, "defaults in braces").help("write them like `{:hp 100}`");
+        names
+            .expected(defaults, "defaults in braces")
+            .help("write them like `{:hp 100}`");
         return;
     };
     for [key, value] in pairs {
-        let Some(index) = names.field_index(names.def, fields, key) else { continue };
-        names.report.refer(key.at, Target::Field(names.def, None, index as u32));
+        let Some(index) = names.field_index(names.def, fields, key) else {
+            continue;
+        };
+        names
+            .report
+            .refer(key.at, Target::Field(names.def, None, index as u32));
         if fields[index].default.replace(value.clone()).is_some() {
-            names.report.error(Code::DuplicateDefinition, key.at, format!("`{key}` has two defaults"));
+            names.report.error(
+                Code::DuplicateDefinition,
+                key.at,
+                format!("`{key}` has two defaults"),
+            );
         }
     }
 }
@@ -172,12 +233,20 @@ fn add_defaults(names: &mut Names, fields: &mut [Field], defaults: &Form) {
 fn cases(names: &mut Names, forms: &[Form]) -> Option<Vec<Case>> {
     let mut seen = FxHashSet::default();
     let case = |form: &Form| match form.list() {
-        None => Some(Case { name: fresh_name(names, form, &mut seen)?, fields: Vec::new(), at: form.at }),
-        Some([name, list]) if list.vector().is_some() => {
-            Some(Case { name: fresh_name(names, name, &mut seen)?, fields: fields(names, list)?, at: name.at })
-        }
+        None => Some(Case {
+            name: fresh_name(names, form, &mut seen)?,
+            fields: Vec::new(),
+            at: form.at,
+        }),
+        Some([name, list]) if list.vector().is_some() => Some(Case {
+            name: fresh_name(names, name, &mut seen)?,
+            fields: fields(names, list)?,
+            at: name.at,
+        }),
         Some(_) => {
-            names.expected(form, "a case").help("write it like `Empty` or `(Circle [r f32])`");
+            names
+                .expected(form, "a case")
+                .help("write it like `Empty` or `(Circle [r f32])`");
             None
         }
     };
@@ -185,7 +254,8 @@ fn cases(names: &mut Names, forms: &[Form]) -> Option<Vec<Case>> {
 }
 
 fn members(names: &mut Names, forms: &[Form]) -> Option<Vec<(Name, i32, Pos)>> {
-    let (mut seen, mut owners, mut members) = (FxHashSet::default(), FxHashMap::default(), Vec::new());
+    let (mut seen, mut owners, mut members) =
+        (FxHashSet::default(), FxHashMap::default(), Vec::new());
     let mut next = 0;
     for form in forms {
         let (name_form, value) = match form.vector() {
@@ -207,7 +277,8 @@ fn members(names: &mut Names, forms: &[Form]) -> Option<Vec<(Name, i32, Pos)>> {
                 form.at,
                 format!("`{name}` and `{owner}` are both {number}"),
             );
-            problem.help("give each member its own value; a second name for one can be a `defconst`");
+            problem
+                .help("give each member its own value; a second name for one can be a `defconst`");
             return None;
         }
         members.push((name, number, name_form.at));
@@ -218,10 +289,16 @@ fn members(names: &mut Names, forms: &[Form]) -> Option<Vec<(Name, i32, Pos)>> {
 
 impl Names<'_> {
     /// Splits `name type name type…`, the contents of `list`, into pairs.
-    pub fn typed_pairs<'f>(&mut self, list: &Form, forms: &'f [Form], noun: &str) -> Option<&'f [[Form; 2]]> {
+    pub fn typed_pairs<'f>(
+        &mut self,
+        list: &Form,
+        forms: &'f [Form],
+        noun: &str,
+    ) -> Option<&'f [[Form; 2]]> {
         let (pairs, rest) = forms.as_chunks();
         if !rest.is_empty() {
-            self.expected(list, &format!("a type after each {noun}'s name")).help("write them like `[x f32 y f32]`");
+            self.expected(list, &format!("a type after each {noun}'s name"))
+                .help("write them like `[x f32 y f32]`");
         }
         rest.is_empty().then_some(pairs)
     }
@@ -229,7 +306,10 @@ impl Names<'_> {
     /// Which of `fields` a keyword or a `.field` symbol names.
     pub fn field_index(&mut self, owner: Def, fields: &[Field], key: &Form) -> Option<usize> {
         let dotted = key.name().and_then(|name| name.as_str().strip_prefix('.'));
-        let Some((prefix, name)) = key.keyword().map(|name| (":", name.as_str())).or(dotted.map(|name| (".", name)))
+        let Some((prefix, name)) = key
+            .keyword()
+            .map(|name| (":", name.as_str()))
+            .or(dotted.map(|name| (".", name)))
         else {
             self.expected(key, "a field's name as a keyword, such as `:x`");
             return None;
@@ -243,7 +323,10 @@ impl Names<'_> {
                 format!("`{}` has no field `{name}`", owner.name(self.db)),
             );
             if !fields.is_empty() {
-                problem.help(format!("its fields are {}", all().collect::<Vec<_>>().join(", ")));
+                problem.help(format!(
+                    "its fields are {}",
+                    all().collect::<Vec<_>>().join(", ")
+                ));
             }
             problem.suggest(name, prefix, all());
         }

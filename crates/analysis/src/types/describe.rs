@@ -26,7 +26,9 @@ fn description(db: &dyn Db, key: TypeKey) -> TypeDescription {
         TyKind::Function(Convention::Flan | Convention::C, ..) => tables::Shape::Function,
         TyKind::Ptr(target) => tables::Shape::Pointer(type_key(db, target)),
         TyKind::Slice(element) => tables::Shape::Slice(type_key(db, element)),
-        TyKind::Array(length, element) => tables::Shape::Array(type_key(db, element), length as u32),
+        TyKind::Array(length, element) => {
+            tables::Shape::Array(type_key(db, element), length as u32)
+        }
         _ => named_shape(db, ty).unwrap_or(tables::Shape::Opaque),
     };
     TypeDescription {
@@ -41,12 +43,14 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
     let (def, shape, arguments) = ty.declared(db)?;
     let layout = layout(db, ty).ok()?;
     let fields = |case: Option<u32>| -> Vec<tables::Field> {
-        let placed = shape.fields(case).iter().zip(&layout.cases[case.unwrap_or(0) as usize]);
+        let placed = shape
+            .fields(case)
+            .iter()
+            .zip(&layout.cases[case.unwrap_or(0) as usize]);
         let field = |(index, (field, &(ty, offset))): (usize, (&super::Field, &(Ty, u32)))| {
-            let default = field
-                .default
-                .as_ref()
-                .and_then(|_| defaults(db, Instance::new(db, def, arguments)).values[index].clone());
+            let default = field.default.as_ref().and_then(|_| {
+                defaults(db, Instance::new(db, def, arguments)).values[index].clone()
+            });
             tables::Field {
                 name: field.name.to_string(),
                 ty: type_key(db, ty),
@@ -57,7 +61,9 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
         placed.enumerate().map(field).collect()
     };
     Some(match shape {
-        Shape::Struct(_) if def == known(db).vec => tables::Shape::Vec(type_key(db, arguments[0]), fields(None)),
+        Shape::Struct(_) if def == known(db).vec => {
+            tables::Shape::Vec(type_key(db, arguments[0]), fields(None))
+        }
         Shape::Struct(_) if def == known(db).map => tables::Shape::Map(
             fields(None),
             instance_key(db, Instance::new(db, known(db).rebuild_index, arguments)).clone(),
@@ -71,9 +77,12 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
             };
             tables::Shape::Union((0..cases.len()).map(case).collect())
         }
-        Shape::Enum(members) => {
-            tables::Shape::Enum(members.iter().map(|member| (member.0.to_string(), member.1)).collect())
-        }
+        Shape::Enum(members) => tables::Shape::Enum(
+            members
+                .iter()
+                .map(|member| (member.0.to_string(), member.1))
+                .collect(),
+        ),
         Shape::Alias(_) | Shape::Broken => return None,
     })
 }
@@ -81,7 +90,9 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
 impl Ty {
     /// How a union's case prints: `Shape.Circle`, or `Some`.
     pub fn case_label(self, db: &dyn Db, case: u32) -> String {
-        let Some((def, Shape::Union(cases), _)) = self.declared(db) else { return String::new() };
+        let Some((def, Shape::Union(cases), _)) = self.declared(db) else {
+            return String::new();
+        };
         let name = cases[case as usize].name;
         if def == known(db).option || def == known(db).result {
             name.to_string()

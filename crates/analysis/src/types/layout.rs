@@ -34,17 +34,26 @@ pub fn extent(db: &dyn Db, ty: Ty) -> Result<(u32, u32), LayoutError> {
             within_limit(length.saturating_mul(size.max(1).into()))?;
             (length as u32 * size, align)
         }
-        _ => ty.scalar(db).map(|scalar| (scalar.size(), scalar.size())).ok_or(LayoutError::Inherited)?,
+        _ => ty
+            .scalar(db)
+            .map(|scalar| (scalar.size(), scalar.size()))
+            .ok_or(LayoutError::Inherited)?,
     })
 }
 
 /// The layout of a struct, union or enum.
 pub fn layout(db: &dyn Db, ty: Ty) -> Result<&Layout, LayoutError> {
-    named_layout(db, TypeKey::new(db, ty)).as_ref().map_err(|&error| error)
+    named_layout(db, TypeKey::new(db, ty))
+        .as_ref()
+        .map_err(|&error| error)
 }
 
 fn within_limit(size: u64) -> Result<u32, LayoutError> {
-    if size <= MAX_TYPE_BYTES { Ok(size as u32) } else { Err(LayoutError::TooLarge) }
+    if size <= MAX_TYPE_BYTES {
+        Ok(size as u32)
+    } else {
+        Err(LayoutError::TooLarge)
+    }
 }
 
 fn cyclic(_: &dyn Db, _: salsa::Id, _: TypeKey) -> Result<Layout, LayoutError> {
@@ -63,7 +72,11 @@ fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
         Shape::Enum(_) => (4, Vec::new()),
         Shape::Alias(_) | Shape::Broken => return Err(LayoutError::Inherited),
     };
-    let mut layout = Layout { size: tag_size, align: tag_size.max(1), cases: Vec::new() };
+    let mut layout = Layout {
+        size: tag_size,
+        align: tag_size.max(1),
+        cases: Vec::new(),
+    };
     for fields in cases {
         let mut end = u64::from(tag_size);
         let mut placed = Vec::with_capacity(fields.len());
@@ -71,7 +84,11 @@ fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
             let ty = field.ty.substitute(arguments);
             let (size, align) = extent(db, ty).map_err(|error| match error {
                 // Only an instance can tell that `[1000 $T]` is too large.
-                LayoutError::TooLarge if field.ty.has_parameters() && matches!(ty.kind(), TyKind::Array(..)) => error,
+                LayoutError::TooLarge
+                    if field.ty.has_parameters() && matches!(ty.kind(), TyKind::Array(..)) =>
+                {
+                    error
+                }
                 _ => LayoutError::Inherited,
             })?;
             let offset = within_limit(end.next_multiple_of(align.into()))?;

@@ -128,7 +128,9 @@ impl TyKind {
     /// The types directly inside this one.
     pub fn parts(&self) -> impl Iterator<Item = Ty> + '_ {
         let (list, last): (&[Ty], _) = match self {
-            TyKind::Array(_, inner) | TyKind::Slice(inner) | TyKind::Ptr(inner) => (&[], Some(*inner)),
+            TyKind::Array(_, inner) | TyKind::Slice(inner) | TyKind::Ptr(inner) => {
+                (&[], Some(*inner))
+            }
             TyKind::Function(_, parameters, result) => (parameters, Some(*result)),
             TyKind::Named(_, arguments) => (arguments, None),
             _ => (&[], None),
@@ -139,7 +141,11 @@ impl TyKind {
 
 impl Ty {
     pub const ERROR: Ty = {
-        static DATA: TyData = TyData { kind: TyKind::Error, flags: HAS_ERROR, weight: 1 };
+        static DATA: TyData = TyData {
+            kind: TyKind::Error,
+            flags: HAS_ERROR,
+            weight: 1,
+        };
         Ty(&DATA)
     };
 
@@ -152,8 +158,14 @@ impl Ty {
             _ => 0,
         };
         let flags = kind.parts().fold(own, |flags, part| flags | part.0.flags);
-        let weight = kind.parts().fold(1, |weight: u32, part| weight.saturating_add(part.0.weight));
-        let data = TyData { kind, flags, weight };
+        let weight = kind
+            .parts()
+            .fold(1, |weight: u32, part| weight.saturating_add(part.0.weight));
+        let data = TyData {
+            kind,
+            flags,
+            weight,
+        };
         let mut all = lock(&ALL);
         Ty(all.get(&data).copied().unwrap_or_else(|| {
             let data = &*Box::leak(Box::new(data));
@@ -217,14 +229,25 @@ impl Ty {
 
     /// Whether `nil` is one of its values.
     pub fn is_nullable(self) -> bool {
-        matches!(self.kind(), TyKind::Ptr(_) | TyKind::CString | TyKind::Function(Convention::Flan | Convention::C, ..))
+        matches!(
+            self.kind(),
+            TyKind::Ptr(_)
+                | TyKind::CString
+                | TyKind::Function(Convention::Flan | Convention::C, ..)
+        )
     }
 
     /// The smallest and largest values of an integer type.
     pub fn range(self) -> Option<(i128, i128)> {
         match *self.kind() {
-            TyKind::Int { signed: true, scalar } => Some((-(1 << (scalar.bits() - 1)), (1 << (scalar.bits() - 1)) - 1)),
-            TyKind::Int { signed: false, scalar } => Some((0, (1 << scalar.bits()) - 1)),
+            TyKind::Int {
+                signed: true,
+                scalar,
+            } => Some((-(1 << (scalar.bits() - 1)), (1 << (scalar.bits() - 1)) - 1)),
+            TyKind::Int {
+                signed: false,
+                scalar,
+            } => Some((0, (1 << scalar.bits()) - 1)),
             _ => None,
         }
     }
@@ -235,9 +258,13 @@ impl Ty {
         match *self.kind() {
             TyKind::Int { scalar, .. } => {
                 let (value, (low, high)) = (literal.as_integer()?, self.range()?);
-                (low..=high).contains(&value).then(|| scalar.truncate(value as u64))
+                (low..=high)
+                    .contains(&value)
+                    .then(|| scalar.truncate(value as u64))
             }
-            TyKind::Float(Scalar::F32) => (single.is_finite() || !double.is_finite()).then(|| single.to_bits().into()),
+            TyKind::Float(Scalar::F32) => {
+                (single.is_finite() || !double.is_finite()).then(|| single.to_bits().into())
+            }
             TyKind::Float(_) => Some(double.to_bits()),
             _ => None,
         }
@@ -269,7 +296,11 @@ impl Ty {
     }
 
     pub fn members(self, db: &dyn Db) -> Option<&[(Name, i32, crate::form::Pos)]> {
-        if let (_, Shape::Enum(members), _) = self.declared(db)? { Some(members) } else { None }
+        if let (_, Shape::Enum(members), _) = self.declared(db)? {
+            Some(members)
+        } else {
+            None
+        }
     }
 
     /// The scalar that holds a value of this type, unless it lives in memory or is nothing at all.
@@ -289,10 +320,14 @@ impl Ty {
             TyKind::Array(length, element) => TyKind::Array(*length, change(*element)),
             TyKind::Slice(element) => TyKind::Slice(change(*element)),
             TyKind::Ptr(target) => TyKind::Ptr(change(*target)),
-            TyKind::Function(convention, parameters, result) => {
-                TyKind::Function(*convention, parameters.iter().map(|&ty| change(ty)).collect(), change(*result))
+            TyKind::Function(convention, parameters, result) => TyKind::Function(
+                *convention,
+                parameters.iter().map(|&ty| change(ty)).collect(),
+                change(*result),
+            ),
+            TyKind::Named(def, arguments) => {
+                TyKind::Named(*def, arguments.iter().map(|&ty| change(ty)).collect())
             }
-            TyKind::Named(def, arguments) => TyKind::Named(*def, arguments.iter().map(|&ty| change(ty)).collect()),
             _ => return self,
         })
     }
@@ -301,7 +336,9 @@ impl Ty {
     pub fn substitute(self, arguments: &[Ty]) -> Ty {
         match *self.kind() {
             _ if !self.has_parameters() => self,
-            TyKind::Parameter(index, _) => arguments.get(index as usize).copied().unwrap_or(Ty::ERROR),
+            TyKind::Parameter(index, _) => {
+                arguments.get(index as usize).copied().unwrap_or(Ty::ERROR)
+            }
             _ => self.map(|part| part.substitute(arguments)),
         }
     }
@@ -313,7 +350,13 @@ impl Ty {
 
     /// The type as text, with `name` for each struct, union and enum.
     pub(crate) fn write(self, name: &dyn Fn(Def) -> String) -> String {
-        let list = |types: &[Ty]| types.iter().map(|ty| ty.write(name)).collect::<Vec<_>>().join(" ");
+        let list = |types: &[Ty]| {
+            types
+                .iter()
+                .map(|ty| ty.write(name))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         match self.kind() {
             _ if self.0.weight > 4 * MAX_TYPE_WEIGHT => "…".into(),
             TyKind::Array(length, element) => format!("[{length} {}]", element.write(name)),
@@ -326,9 +369,11 @@ impl Ty {
             TyKind::Named(def, arguments) if arguments.is_empty() => name(*def),
             TyKind::Named(def, arguments) => format!("({} {})", name(*def), list(arguments)),
             TyKind::Parameter(_, parameter) => parameter.to_string(),
-            _ => {
-                Ty::PRIMITIVES.iter().find(|primitive| primitive.1 == self).map_or("_", |primitive| primitive.0).into()
-            }
+            _ => Ty::PRIMITIVES
+                .iter()
+                .find(|primitive| primitive.1 == self)
+                .map_or("_", |primitive| primitive.0)
+                .into(),
         }
     }
 }

@@ -11,19 +11,28 @@ impl Names<'_> {
     pub fn ty(&mut self, form: &Form) -> Ty {
         let ty = match (form.vector(), form.list()) {
             (Some([element]), _) => self.ty(element).slice(),
-            (Some([length, element]), _) => match (evaluate::array_length(self, length), self.ty(element)) {
-                (Some(length), element) => Ty::new(TyKind::Array(length, element)),
-                (None, _) => Ty::ERROR,
-            },
-            (_, Some([head, arguments @ ..])) if !arguments.is_empty() => self.applied(form, head, arguments),
+            (Some([length, element]), _) => {
+                match (evaluate::array_length(self, length), self.ty(element)) {
+                    (Some(length), element) => Ty::new(TyKind::Array(length, element)),
+                    (None, _) => Ty::ERROR,
+                }
+            }
+            (_, Some([head, arguments @ ..])) if !arguments.is_empty() => {
+                self.applied(form, head, arguments)
+            }
             _ if form.symbol().is_some() => self.applied(form, form, &[]),
             _ => {
-                self.expected(form, "a type").help("types look like `i32`, `[i32]`, `[4 i32]`, `(Ptr i32)` and `Unit`");
+                self.expected(form, "a type")
+                    .help("types look like `i32`, `[i32]`, `[4 i32]`, `(Ptr i32)` and `Unit`");
                 Ty::ERROR
             }
         };
         if ty.is_too_complex() {
-            self.report.error(Code::Limit, form.at, format!("this type is made of over {MAX_TYPE_WEIGHT} types"));
+            self.report.error(
+                Code::Limit,
+                form.at,
+                format!("this type is made of over {MAX_TYPE_WEIGHT} types"),
+            );
             return Ty::ERROR;
         }
         if matches!(ty.kind(), TyKind::Array(..))
@@ -36,7 +45,12 @@ impl Names<'_> {
 
     /// What `$T` stands for here.
     pub fn type_variable(&mut self, form: &Form, name: Name) -> Ty {
-        if let Some(&(_, ty)) = self.type_variables.iter().rev().find(|variable| variable.0 == name) {
+        if let Some(&(_, ty)) = self
+            .type_variables
+            .iter()
+            .rev()
+            .find(|variable| variable.0 == name)
+        {
             return ty;
         }
         if self.declares_type_variables {
@@ -44,7 +58,11 @@ impl Names<'_> {
             self.type_variables.push((name, ty));
             return ty;
         }
-        let problem = self.report.error(Code::UnknownName, form.at, format!("`{name}` is not a type parameter here"));
+        let problem = self.report.error(
+            Code::UnknownName,
+            form.at,
+            format!("`{name}` is not a type parameter here"),
+        );
         problem.help("a function's signature introduces its type parameters, and a type lists them after its name");
         Ty::ERROR
     }
@@ -57,27 +75,53 @@ impl Names<'_> {
         let name = symbol.name;
         let takes = |names: &mut Self, wanted: usize, example: &str| {
             if wanted != arguments.len() {
-                let message = format!("`{name}` takes {}, but has {}", count(wanted, "type argument"), arguments.len());
-                names.report.error(Code::Arity, form.at, message).help(format!("write it like `{example}`"));
+                let message = format!(
+                    "`{name}` takes {}, but has {}",
+                    count(wanted, "type argument"),
+                    arguments.len()
+                );
+                names
+                    .report
+                    .error(Code::Arity, form.at, message)
+                    .help(format!("write it like `{example}`"));
             }
             wanted == arguments.len()
         };
         if name.starts_with('$') {
-            return if takes(self, 0, &name) { self.type_variable(head, name) } else { Ty::ERROR };
+            return if takes(self, 0, &name) {
+                self.type_variable(head, name)
+            } else {
+                Ty::ERROR
+            };
         }
         match self.resolve(symbol, head.at, Vec::new) {
             Some(Meaning::Builtin(Builtin::Type(ty))) if takes(self, 0, &name) => ty,
             Some(Meaning::Builtin(Builtin::TypeWord(TypeWord::CLong | TypeWord::CSize))) => Ty::I64,
-            Some(Meaning::Builtin(Builtin::TypeWord(TypeWord::Ptr | TypeWord::Place | TypeWord::AnyPlace))) => {
-                if takes(self, 1, "(Ptr i32)") { self.ty(&arguments[0]).pointer() } else { Ty::ERROR }
+            Some(Meaning::Builtin(Builtin::TypeWord(
+                TypeWord::Ptr | TypeWord::Place | TypeWord::AnyPlace,
+            ))) => {
+                if takes(self, 1, "(Ptr i32)") {
+                    self.ty(&arguments[0]).pointer()
+                } else {
+                    Ty::ERROR
+                }
             }
-            Some(Meaning::Builtin(Builtin::TypeWord(word))) => self.function_type(form, word, arguments),
+            Some(Meaning::Builtin(Builtin::TypeWord(word))) => {
+                self.function_type(form, word, arguments)
+            }
             Some(Meaning::Item(item)) if item.kind.is_type() => {
-                let head = item.def.form(self.db).children().get(1).map(Form::to_string).unwrap_or_default();
+                let head = item
+                    .def
+                    .form(self.db)
+                    .children()
+                    .get(1)
+                    .map(Form::to_string)
+                    .unwrap_or_default();
                 if !takes(self, self.type_parameter_count(item), &head) {
                     return Ty::ERROR;
                 }
-                let arguments: Vec<Ty> = arguments.iter().map(|argument| self.ty(argument)).collect();
+                let arguments: Vec<Ty> =
+                    arguments.iter().map(|argument| self.ty(argument)).collect();
                 self.instantiate(item, arguments)
             }
             None | Some(Meaning::Builtin(Builtin::Type(_))) => Ty::ERROR,
@@ -87,7 +131,11 @@ impl Names<'_> {
                 } else {
                     String::new()
                 };
-                self.report.error(Code::TypeMismatch, head.at, format!("`{name}` is not a type{what}"));
+                self.report.error(
+                    Code::TypeMismatch,
+                    head.at,
+                    format!("`{name}` is not a type{what}"),
+                );
                 Ty::ERROR
             }
         }
@@ -101,15 +149,19 @@ impl Names<'_> {
 
     pub fn instantiate(&self, item: Item, arguments: Vec<Ty>) -> Ty {
         match item.kind {
-            ItemKind::Alias => declaration(self.db, item.def).aliased().substitute(&arguments),
+            ItemKind::Alias => declaration(self.db, item.def)
+                .aliased()
+                .substitute(&arguments),
             _ => Ty::named(item.def, arguments),
         }
     }
 
     fn function_type(&mut self, form: &Form, word: TypeWord, arguments: &[Form]) -> Ty {
-        let (Some(parameters), [_, result]) = (arguments.first().and_then(Form::vector), arguments) else {
+        let (Some(parameters), [_, result]) = (arguments.first().and_then(Form::vector), arguments)
+        else {
             let help = format!("write it like `({} [i32 i32] bool)`", word.name());
-            self.expected(form, "parameter types in brackets, and then a result type").help(help);
+            self.expected(form, "parameter types in brackets, and then a result type")
+                .help(help);
             return Ty::ERROR;
         };
         let convention = match word {
@@ -117,8 +169,18 @@ impl Names<'_> {
             TypeWord::CFn => Convention::C,
             _ => Convention::Closure,
         };
-        let mut resolve = |form: &Form| if convention == Convention::C { self.c_type(form) } else { self.ty(form) };
-        Ty::new(TyKind::Function(convention, parameters.iter().map(&mut resolve).collect(), resolve(result)))
+        let mut resolve = |form: &Form| {
+            if convention == Convention::C {
+                self.c_type(form)
+            } else {
+                self.ty(form)
+            }
+        };
+        Ty::new(TyKind::Function(
+            convention,
+            parameters.iter().map(&mut resolve).collect(),
+            resolve(result),
+        ))
     }
 
     /// A type that crosses to or from C.
@@ -126,12 +188,22 @@ impl Names<'_> {
         let ty = self.ty(form);
         let instead = match ty.kind() {
             TyKind::String => "C takes text as a `cstring`, for which a `string` is accepted",
-            TyKind::Slice(_) | TyKind::Array(..) => "pass a `(Ptr T)` to its first element, and its length",
-            TyKind::Function(Convention::Flan | Convention::Closure, ..) => "C calls back through a `CFn`",
+            TyKind::Slice(_) | TyKind::Array(..) => {
+                "pass a `(Ptr T)` to its first element, and its length"
+            }
+            TyKind::Function(Convention::Flan | Convention::Closure, ..) => {
+                "C calls back through a `CFn`"
+            }
             TyKind::Form => "a `Form` exists only at compile time",
             _ => return ty,
         };
-        self.report.error(Code::CBoundary, form.at, format!("C has no type like `{}`", ty.show(self.db))).help(instead);
+        self.report
+            .error(
+                Code::CBoundary,
+                form.at,
+                format!("C has no type like `{}`", ty.show(self.db)),
+            )
+            .help(instead);
         Ty::ERROR
     }
 }

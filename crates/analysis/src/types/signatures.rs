@@ -78,8 +78,12 @@ impl Signature {
 }
 
 pub(crate) fn depends_on_itself(db: &dyn Db, def: Def) -> Problem {
-    Problem::new(Code::CyclicDefinition, def.name_pos(db), format!("`{}` is needed to compile itself", def.name(db)))
-        .with_help("a constant, a macro or an array's length cannot use anything that uses it in turn")
+    Problem::new(
+        Code::CyclicDefinition,
+        def.name_pos(db),
+        format!("`{}` is needed to compile itself", def.name(db)),
+    )
+    .with_help("a constant, a macro or an array's length cannot use anything that uses it in turn")
 }
 
 fn cyclic(db: &dyn Db, _: salsa::Id, def: Def) -> Signature {
@@ -94,8 +98,16 @@ pub fn signature(db: &dyn Db, def: Def) -> Signature {
     if signature.body_start.is_none() {
         return Signature::broken(names.report);
     }
-    let generics = names.type_variables.iter().map(|variable| variable.0).collect();
-    Signature { generics, report: names.report, ..signature }
+    let generics = names
+        .type_variables
+        .iter()
+        .map(|variable| variable.0)
+        .collect();
+    Signature {
+        generics,
+        report: names.report,
+        ..signature
+    }
 }
 
 /// Fills in `signature`, and gives where the body starts.
@@ -109,15 +121,29 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
             signature.result = Some(names.result_type(list, rest)?);
             Some(2)
         }
-        (ItemKind::Extern, [c_name, list, result]) if c_name.string().is_some() && list.vector().is_some() => {
-            let fixed = list.children().split_last().filter(|(last, _)| last.is_named("&")).map(|(_, fixed)| fixed);
+        (ItemKind::Extern, [c_name, list, result])
+            if c_name.string().is_some() && list.vector().is_some() =>
+        {
+            let fixed = list
+                .children()
+                .split_last()
+                .filter(|(last, _)| last.is_named("&"))
+                .map(|(_, fixed)| fixed);
             signature.variadic = fixed.is_some();
-            signature.parameters = names.parameters(list, fixed.unwrap_or(list.children()), Names::c_type)?;
+            signature.parameters =
+                names.parameters(list, fixed.unwrap_or(list.children()), Names::c_type)?;
             signature.result = Some(names.c_type(result));
             signature.result_is_c_word = is_c_word(names, result);
             signature.c_name = c_name.string().cloned();
-            let is_identifier = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            if !signature.c_name.as_ref().is_some_and(|name| !name.is_empty() && is_identifier(name)) {
+            let is_identifier = |name: &str| {
+                name.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            };
+            if !signature
+                .c_name
+                .as_ref()
+                .is_some_and(|name| !name.is_empty() && is_identifier(name))
+            {
                 names.expected(c_name, "the name of a C function: letters, digits and `_`");
             }
             Some(3)
@@ -125,10 +151,16 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
         (ItemKind::Macro, [list, ..]) if list.vector().is_some() => {
             let forms = list.children();
             signature.variadic = forms.len() >= 2 && forms[forms.len() - 2].is_named("&");
-            for (index, form) in
-                forms.iter().enumerate().filter(|(index, _)| !signature.variadic || index + 2 != forms.len())
+            for (index, form) in forms
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| !signature.variadic || index + 2 != forms.len())
             {
-                let ty = if signature.variadic && index + 1 == forms.len() { Ty::FORM.slice() } else { Ty::FORM };
+                let ty = if signature.variadic && index + 1 == forms.len() {
+                    Ty::FORM.slice()
+                } else {
+                    Ty::FORM
+                };
                 signature.parameters.push(Parameter {
                     symbol: names.binder(form)?,
                     at: form.at,
@@ -153,17 +185,24 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
         }
         _ => {
             let (what, example) = match kind {
-                ItemKind::Extern => {
-                    ("a name, the C name, parameters and a result type", "(extern c-cos \"cos\" [x f64] f64)")
-                }
-                ItemKind::Macro => {
-                    ("a name, parameters in brackets and a body", "(defmacro twice [form] `(do ~form ~form))")
-                }
+                ItemKind::Extern => (
+                    "a name, the C name, parameters and a result type",
+                    "(extern c-cos \"cos\" [x f64] f64)",
+                ),
+                ItemKind::Macro => (
+                    "a name, parameters in brackets and a body",
+                    "(defmacro twice [form] `(do ~form ~form))",
+                ),
                 ItemKind::Const => ("a name, perhaps a type, and a value", "(defconst rows 180)"),
                 ItemKind::Global => ("a name, a type and perhaps a value", "(defvar lives i32 3)"),
-                _ => ("a name, parameters in brackets, a return type and a body", "(defn twice [n i32] i32 (* n 2))"),
+                _ => (
+                    "a name, parameters in brackets, a return type and a body",
+                    "(defn twice [n i32] i32 (* n 2))",
+                ),
             };
-            names.expected(def.form(db), what).help(format!("write it like `{example}`"));
+            names
+                .expected(def.form(db), what)
+                .help(format!("write it like `{example}`"));
             None
         }
     }
@@ -193,11 +232,17 @@ impl Names<'_> {
                 );
             }
             let mut ty = resolve(self, form);
-            let mode = match form.call().filter(|_| self.def.is_library(self.db)).map(|call| call.0.name.as_str()) {
+            let mode = match form
+                .call()
+                .filter(|_| self.def.is_library(self.db))
+                .map(|call| call.0.name.as_str())
+            {
                 Some("Place") => ParameterMode::Place,
                 Some("Place?") => ParameterMode::AnyPlace,
                 _ if ty == Ty::SITE && symbol.name == "caller" => ParameterMode::Caller,
-                _ if is_c_word(self, form) && self.def.kind(self.db) == ItemKind::Extern => ParameterMode::CWord,
+                _ if is_c_word(self, form) && self.def.kind(self.db) == ItemKind::Extern => {
+                    ParameterMode::CWord
+                }
                 _ => ParameterMode::Value,
             };
             if let (ParameterMode::Place, TyKind::Ptr(slice)) = (mode, ty.kind())
@@ -205,7 +250,12 @@ impl Names<'_> {
             {
                 ty = *slice;
             }
-            parameters.push(Parameter { symbol, at: name.at, ty, mode });
+            parameters.push(Parameter {
+                symbol,
+                at: name.at,
+                ty,
+                mode,
+            });
         }
         Some(parameters)
     }
@@ -215,10 +265,14 @@ impl Names<'_> {
         // A body where the type should be is one mistake, not a wrong type and then a missing body.
         let is_type = |form: &Form| {
             let head = form.call().map(|call| call.0).or(form.symbol());
-            form.vector().is_some() || head.is_some_and(|head| self.may_name_type(head, form.list().is_some()))
+            form.vector().is_some()
+                || head.is_some_and(|head| self.may_name_type(head, form.list().is_some()))
         };
         if !rest.first().is_some_and(is_type) {
-            let problem = self.expected(rest.first().unwrap_or(list), "a return type after the parameters");
+            let problem = self.expected(
+                rest.first().unwrap_or(list),
+                "a return type after the parameters",
+            );
             problem.help("the return type is always written; it is `Unit` if there is no result");
             return None;
         }
@@ -229,7 +283,9 @@ impl Names<'_> {
         use crate::items::{Builtin, Meaning};
         match self.peek(symbol).map(|resolution| resolution.meaning) {
             Ok(Meaning::Item(item)) => item.kind.is_type(),
-            Ok(Meaning::Builtin(builtin)) => matches!(builtin, Builtin::Type(_) | Builtin::TypeWord(_)),
+            Ok(Meaning::Builtin(builtin)) => {
+                matches!(builtin, Builtin::Type(_) | Builtin::TypeWord(_))
+            }
             Ok(Meaning::Member(..)) => false,
             Err(_) => !(is_head && symbol.name.starts_with('.')),
         }

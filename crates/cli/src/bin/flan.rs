@@ -119,17 +119,42 @@ enum Command {
 fn execute(command: Command) -> Outcome {
     match command {
         Command::New { folder, raylib } => sources::new_project(&folder, raylib),
-        Command::Dev { file, no_repl, arguments } => dev::run(&file, no_repl, &arguments),
-        Command::Run { file, options, park, arguments } => compile::run(&file, &options, park, &arguments),
-        Command::Build { file, output, options } => compile::build(&file, output, &options),
+        Command::Dev {
+            file,
+            no_repl,
+            arguments,
+        } => dev::run(&file, no_repl, &arguments),
+        Command::Run {
+            file,
+            options,
+            park,
+            arguments,
+        } => compile::run(&file, &options, park, &arguments),
+        Command::Build {
+            file,
+            output,
+            options,
+        } => compile::build(&file, output, &options),
         Command::Check { file, json } => compile::check(&file, json),
         Command::Ps => attach::list(),
-        Command::Reload { pid, rename, replace } => attach::reload(pid, (rename || replace).then_some(rename)),
+        Command::Reload {
+            pid,
+            rename,
+            replace,
+        } => attach::reload(pid, (rename || replace).then_some(rename)),
         Command::Eval { pid, code, frame } => attach::evaluate(pid, &code, frame),
-        Command::Test { file, name, options } => compile::test(&file, name.as_deref(), &options),
+        Command::Test {
+            file,
+            name,
+            options,
+        } => compile::test(&file, name.as_deref(), &options),
         Command::Fmt { paths, check } => sources::format(paths, check),
         Command::Expand { file, name } => sources::expand(&file, name.as_deref()),
-        Command::Emit { file, what, options } => compile::emit(&file, what, &options),
+        Command::Emit {
+            file,
+            what,
+            options,
+        } => compile::emit(&file, what, &options),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "flan", &mut script);
@@ -143,7 +168,10 @@ fn main() -> ExitCode {
     let command = Command::parse();
     flan_analysis::on_large_stack(|| execute(command)).unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure to report.
-        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        {
             eprintln!("error: {error:#}");
         }
         ExitCode::FAILURE

@@ -13,14 +13,34 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     (":pause", "", "stop the program where it is, as Ctrl-C does"),
     (":restarts", "", "list the restarts"),
     (":frames", "", "list the frames"),
-    (":frame", "N", "choose the frame for expressions, :locals and retry-call"),
+    (
+        ":frame",
+        "N",
+        "choose the frame for expressions, :locals and retry-call",
+    ),
     (":locals", "[N]", "show a frame's locals"),
     (":watch", "EXPRESSION", "keep its value above the prompt"),
-    (":unwatch", "[EXPRESSION]", "drop that watch, or all of them"),
+    (
+        ":unwatch",
+        "[EXPRESSION]",
+        "drop that watch, or all of them",
+    ),
     (":rerun", "", "run `main` again, keeping the globals"),
-    (":reset", "[GLOBAL]", "initialise one global again, or all of them and rerun"),
-    (":eval", "CODE", "evaluate, even while the program is reading"),
-    (":input", "TEXT", "send the program a line, even while it is not known to be reading"),
+    (
+        ":reset",
+        "[GLOBAL]",
+        "initialise one global again, or all of them and rerun",
+    ),
+    (
+        ":eval",
+        "CODE",
+        "evaluate, even while the program is reading",
+    ),
+    (
+        ":input",
+        "TEXT",
+        "send the program a line, even while it is not known to be reading",
+    ),
     (":eof", "", "end the program's input"),
     (":help", "", "show this"),
     (":quit", "", "end the program and leave, as Ctrl-D does"),
@@ -28,12 +48,22 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
 
 fn help() -> String {
     let others = [
-        ("CODE", "", "evaluate expressions, or install definitions without saving them"),
+        (
+            "CODE",
+            "",
+            "evaluate expressions, or install definitions without saving them",
+        ),
         ("N", "[ARGUMENTS]", "take the restart of this number"),
-        (":RESTART", "[ARGUMENTS]", "take the restart of this name, such as :continue"),
+        (
+            ":RESTART",
+            "[ARGUMENTS]",
+            "take the restart of this name, such as :continue",
+        ),
     ];
-    let rows =
-        others.iter().chain(COMMANDS).map(|(name, takes, does)| format!("  {:<24}{does}", format!("{name} {takes}")));
+    let rows = others
+        .iter()
+        .chain(COMMANDS)
+        .map(|(name, takes, does)| format!("  {:<24}{does}", format!("{name} {takes}")));
     rows.collect::<Vec<_>>().join("\n")
 }
 
@@ -43,7 +73,9 @@ fn first_word(line: &str) -> (&str, &str) {
 }
 
 pub fn is_command(line: &str) -> bool {
-    COMMANDS.iter().any(|command| command.0 == first_word(line).0)
+    COMMANDS
+        .iter()
+        .any(|command| command.0 == first_word(line).0)
 }
 
 impl Driver {
@@ -55,10 +87,19 @@ impl Driver {
             (":quit", "") => self.quit(),
             (":pause", "") => self.session.pause(self.complain()),
             (":restarts", "") => self.say(wording::restarts(self.stop()?)),
-            (":frames", "") => self.say(wording::frames(&self.session, self.stop()?, self.frame(), usize::MAX)),
+            (":frames", "") => self.say(wording::frames(
+                &self.session,
+                self.stop()?,
+                self.frame(),
+                usize::MAX,
+            )),
             (":frame", number) if !number.is_empty() => {
                 self.chosen_frame = Some(self.frame_numbered(number)?);
-                self.say(format!("in #{} {}", self.frame(), self.stop()?.frames[self.frame()].name));
+                self.say(format!(
+                    "in #{} {}",
+                    self.frame(),
+                    self.stop()?.frames[self.frame()].name
+                ));
                 self.show_locals(self.frame());
             }
             (":locals", "") => self.show_locals(self.stop().map(|_| self.frame())?),
@@ -68,8 +109,11 @@ impl Driver {
                 self.watches.push(code.into());
                 self.send_watches();
             }
-            (":unwatch", code) if code.is_empty() || self.watches.iter().any(|watch| watch == code) => {
-                self.watches.retain(|watch| !code.is_empty() && watch != code);
+            (":unwatch", code)
+                if code.is_empty() || self.watches.iter().any(|watch| watch == code) =>
+            {
+                self.watches
+                    .retain(|watch| !code.is_empty() && watch != code);
                 self.send_watches();
             }
             (":unwatch", code) => return Err(format!("`{code}` is not being watched")),
@@ -79,15 +123,30 @@ impl Driver {
                 self.session.reset(global, self.tell(|()| Some(done)));
             }
             (":eval", code) if !code.is_empty() => self.evaluate(code),
-            (":input", _) => self.terminal.iter().for_each(|terminal| terminal.send_line(text)),
-            (":eof", "") => self.terminal.iter().for_each(|terminal| terminal.end_input()),
-            (_, arguments) => match (COMMANDS.iter().find(|command| command.0 == word), self.restart_named(word)?) {
+            (":input", _) => self
+                .terminal
+                .iter()
+                .for_each(|terminal| terminal.send_line(text)),
+            (":eof", "") => self
+                .terminal
+                .iter()
+                .for_each(|terminal| terminal.end_input()),
+            (_, arguments) => match (
+                COMMANDS.iter().find(|command| command.0 == word),
+                self.restart_named(word)?,
+            ) {
                 (Some((name, takes, _)), _) => {
-                    return Err(format!("write it as `{}`", format!("{name} {takes}").trim()));
+                    return Err(format!(
+                        "write it as `{}`",
+                        format!("{name} {takes}").trim()
+                    ));
                 }
-                (None, Some(index)) => {
-                    self.session.invoke_restart(index, split(arguments)?, self.chosen_frame, self.complain())
-                }
+                (None, Some(index)) => self.session.invoke_restart(
+                    index,
+                    split(arguments)?,
+                    self.chosen_frame,
+                    self.complain(),
+                ),
                 (None, None) => self.evaluate(line),
             },
         }
@@ -96,10 +155,16 @@ impl Driver {
 
     /// The restart that a line's first word stands for, or none if it is code.
     fn restart_named(&self, word: &str) -> Result<Option<usize>, String> {
-        match (word.strip_prefix(':'), word.parse::<usize>(), &self.session.stop) {
+        match (
+            word.strip_prefix(':'),
+            word.parse::<usize>(),
+            &self.session.stop,
+        ) {
             (Some(name), ..) => match self.session.find_restart(name) {
                 Ok(index) => Ok(Some(index)),
-                Err(why) => Err(format!("`{word}` is no command, and {why}; :help lists the commands")),
+                Err(why) => Err(format!(
+                    "`{word}` is no command, and {why}; :help lists the commands"
+                )),
             },
             (None, Ok(index), Some(_)) => Ok(Some(index)),
             _ => Ok(None),
@@ -107,36 +172,61 @@ impl Driver {
     }
 
     fn stop(&self) -> Result<&Stop, String> {
-        self.session.stop.as_ref().ok_or_else(|| "the program is not stopped; Ctrl-C pauses it".into())
+        self.session
+            .stop
+            .as_ref()
+            .ok_or_else(|| "the program is not stopped; Ctrl-C pauses it".into())
     }
 
     fn frame_numbered(&self, number: &str) -> Result<usize, String> {
         let count = self.stop()?.frames.len();
-        let index = number.trim_start_matches('#').parse().ok().filter(|&index| index < count);
+        let index = number
+            .trim_start_matches('#')
+            .parse()
+            .ok()
+            .filter(|&index| index < count);
         index.ok_or_else(|| format!("there is no frame {number}; :frames lists them"))
     }
 
     fn show_locals(&mut self, frame: usize) {
-        self.session.locals(frame, self.tell(|locals: Vec<Variable>| Some(wording::locals(&locals))));
+        self.session.locals(
+            frame,
+            self.tell(|locals: Vec<Variable>| Some(wording::locals(&locals))),
+        );
     }
 
     fn send_watches(&mut self) {
-        let watches = self.watches.iter().map(|code| Expression { code: code.clone(), ..Expression::default() });
+        let watches = self.watches.iter().map(|code| Expression {
+            code: code.clone(),
+            ..Expression::default()
+        });
         self.session.watch(watches.collect());
     }
 
     fn evaluate(&mut self, code: &str) {
-        let frame = self.session.stop.as_ref().filter(|stop| !stop.frames.is_empty()).map(|_| self.frame());
+        let frame = self
+            .session
+            .stop
+            .as_ref()
+            .filter(|stop| !stop.frames.is_empty())
+            .map(|_| self.frame());
         // A definition is answered by the report of its patch.
-        let tell = self.tell(|value: Variable| (value.ty != "definition").then(|| format!("=> {}", value.value)));
+        let tell = self.tell(|value: Variable| {
+            (value.ty != "definition").then(|| format!("=> {}", value.value))
+        });
         let open = std::sync::Arc::new(());
         let is_open = std::sync::Arc::downgrade(&open);
-        let expression = Expression { code: code.into(), frame, ..Expression::default() };
+        let expression = Expression {
+            code: code.into(),
+            frame,
+            ..Expression::default()
+        };
         let ticket = self.session.evaluate(expression, move |session, value| {
             drop(open);
             tell(session, value);
         });
-        self.evaluations.retain(|(_, is_open)| is_open.strong_count() > 0);
+        self.evaluations
+            .retain(|(_, is_open)| is_open.strong_count() > 0);
         self.evaluations.push((ticket, is_open));
     }
 
@@ -154,7 +244,9 @@ impl Driver {
     }
 
     /// For a request whose success the session announces by itself.
-    pub(super) fn complain<T>(&self) -> impl FnOnce(&mut Session, Result<T, String>) + Send + use<T> {
+    pub(super) fn complain<T>(
+        &self,
+    ) -> impl FnOnce(&mut Session, Result<T, String>) + Send + use<T> {
         self.tell(|_| None)
     }
 }

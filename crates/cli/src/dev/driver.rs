@@ -94,9 +94,15 @@ impl Driver {
     }
 
     fn next_event(&self, inbox: &Receiver<Event>) -> Option<Event> {
-        let own = if self.is_disconnected { Some(Instant::now() + EXIT_POLL) } else { self.prompt_at };
+        let own = if self.is_disconnected {
+            Some(Instant::now() + EXIT_POLL)
+        } else {
+            self.prompt_at
+        };
         match self.session.deadline().into_iter().chain(own).min() {
-            Some(deadline) => inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok(),
+            Some(deadline) => inbox
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .ok(),
             None => inbox.recv().ok(),
         }
     }
@@ -109,8 +115,14 @@ impl Driver {
             session if session.is_parked => Mode::Parked,
             _ => Mode::Running,
         };
-        self.terminal.iter().for_each(|terminal| terminal.set_mode(mode));
-        if self.prompt_at.take_if(|due| *due <= Instant::now()).is_some() {
+        self.terminal
+            .iter()
+            .for_each(|terminal| terminal.set_mode(mode));
+        if self
+            .prompt_at
+            .take_if(|due| *due <= Instant::now())
+            .is_some()
+        {
             self.show(Message::Prompt);
         }
     }
@@ -119,7 +131,9 @@ impl Driver {
         match (&self.terminal, message) {
             (Some(terminal), message) => terminal.show(message),
             // Stdout is the program's alone.
-            (None, Message::Text(text)) => _ = std::io::stderr().write_all((text + "\n").as_bytes()),
+            (None, Message::Text(text)) => {
+                _ = std::io::stderr().write_all((text + "\n").as_bytes())
+            }
             (None, _) => {}
         }
     }
@@ -130,21 +144,40 @@ impl Driver {
 
     /// The frame that the user has chosen, or else the innermost in their own code.
     pub(super) fn frame(&self) -> usize {
-        let (db, mut frames) = (&self.session.db, self.session.stop.iter().flat_map(|stop| &stop.frames));
-        self.chosen_frame.or_else(|| frames.position(|frame| !File::named(db, &frame.file).is_library(db))).unwrap_or(0)
+        let (db, mut frames) = (
+            &self.session.db,
+            self.session.stop.iter().flat_map(|stop| &stop.frames),
+        );
+        self.chosen_frame
+            .or_else(|| frames.position(|frame| !File::named(db, &frame.file).is_library(db)))
+            .unwrap_or(0)
     }
 
     fn report(&self, report: &Report) {
-        self.say(wording::report(&self.session, report, self.terminal.is_some()));
+        self.say(wording::report(
+            &self.session,
+            report,
+            self.terminal.is_some(),
+        ));
     }
 
     fn notice(&mut self, notice: Notice) {
         let has_repl = self.terminal.is_some();
         match notice {
             Notice::Attached(report) => {
-                let (file, millis) = (self.session.root.display(&self.session.db), self.started.elapsed().as_millis());
-                let advice = if has_repl { "; :help lists the commands" } else { "" };
-                self.say(format!("running {file} as process {}, started in {millis} ms{advice}", self.session.pid));
+                let (file, millis) = (
+                    self.session.root.display(&self.session.db),
+                    self.started.elapsed().as_millis(),
+                );
+                let advice = if has_repl {
+                    "; :help lists the commands"
+                } else {
+                    ""
+                };
+                self.say(format!(
+                    "running {file} as process {}, started in {millis} ms{advice}",
+                    self.session.pid
+                ));
                 if report.status != Status::Unchanged {
                     self.report(&report);
                 }
@@ -165,14 +198,24 @@ impl Driver {
             }
             Notice::Parked(status) => {
                 (self.returned, self.is_reading) = (status, false);
-                let how = status.map_or("`main` has been left".into(), |status| format!("`main` returned {status}"));
-                let advice = if has_repl { "; :rerun runs it again" } else { "" };
+                let how = status.map_or("`main` has been left".into(), |status| {
+                    format!("`main` returned {status}")
+                });
+                let advice = if has_repl {
+                    "; :rerun runs it again"
+                } else {
+                    ""
+                };
                 self.say(format!("parked: {how}{advice}"));
             }
-            Notice::Watched(values) => self.show(Message::Watches(values.iter().map(wording::watched).collect())),
+            Notice::Watched(values) => self.show(Message::Watches(
+                values.iter().map(wording::watched).collect(),
+            )),
             Notice::AwaitsInput(is_reading) => {
                 self.is_reading = is_reading;
-                self.prompt_at = self.prompt_at.map(|due| if is_reading { Instant::now() } else { due });
+                self.prompt_at = self
+                    .prompt_at
+                    .map(|due| if is_reading { Instant::now() } else { due });
             }
             Notice::Ended(_) => self.is_disconnected = true,
         }
@@ -184,7 +227,9 @@ impl Driver {
                 self.session.receive(incoming);
                 self.session.count_writes_as_saves();
             }
-            Event::Signal(number) => self.signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM)),
+            Event::Signal(number) => {
+                self.signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM))
+            }
             Event::Line(line) => self.entered(Some(&line)),
             Event::EndOfInput => self.entered(None),
             Event::Interrupt => {
@@ -193,7 +238,9 @@ impl Driver {
                 self.interrupt();
             }
             Event::Answer(is_rename) => self.session.answer(is_rename, self.complain()),
-            Event::Complete(typed, reply) => _ = reply.send(completion::names(&self.session, self.frame(), &typed)),
+            Event::Complete(typed, reply) => {
+                _ = reply.send(completion::names(&self.session, self.frame(), &typed))
+            }
             Event::Say(text) => self.say(text),
         }
     }
@@ -209,9 +256,15 @@ impl Driver {
 
     /// A line, or with `None` Ctrl-D.
     fn entered(&mut self, line: Option<&str>) {
-        let Some(terminal) = &self.terminal else { return };
+        let Some(terminal) = &self.terminal else {
+            return;
+        };
         let mode = terminal.mode();
-        terminal.show(Message::Entered(format!("{}{}", mode.prompt(), line.unwrap_or_default())));
+        terminal.show(Message::Entered(format!(
+            "{}{}",
+            mode.prompt(),
+            line.unwrap_or_default()
+        )));
         if mode == Mode::Reading && !line.is_some_and(commands::is_command) {
             line.map_or_else(|| terminal.end_input(), |line| terminal.send_line(line));
             self.prompt_at = Some(Instant::now() + TIME_TO_READ_AGAIN);
@@ -221,8 +274,12 @@ impl Driver {
         match line {
             None => self.quit(),
             // A terminal that is too dumb to edit on gives no single keys.
-            Some(key @ ("y" | "n")) if mode == Mode::Asking => self.event(Event::Answer(key == "y")),
-            Some(line) => self.command(line).unwrap_or_else(|why| self.say(format!("error: {why}"))),
+            Some(key @ ("y" | "n")) if mode == Mode::Asking => {
+                self.event(Event::Answer(key == "y"))
+            }
+            Some(line) => self
+                .command(line)
+                .unwrap_or_else(|why| self.say(format!("error: {why}"))),
         }
     }
 
@@ -230,7 +287,8 @@ impl Driver {
         let mut open = std::mem::take(&mut self.evaluations);
         open.retain(|(_, is_open)| is_open.strong_count() > 0);
         if !open.is_empty() {
-            open.into_iter().for_each(|(ticket, _)| self.session.cancel(ticket));
+            open.into_iter()
+                .for_each(|(ticket, _)| self.session.cancel(ticket));
         } else if std::mem::replace(&mut self.is_interrupted, true) {
             self.quit();
         } else {

@@ -13,8 +13,8 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{
-    Cmd, CompletionType, ConditionalEventHandler, Config, Context, Editor, EventContext, EventHandler, ExternalPrinter,
-    KeyEvent, Movement, RepeatCount,
+    Cmd, CompletionType, ConditionalEventHandler, Config, Context, Editor, EventContext,
+    EventHandler, ExternalPrinter, KeyEvent, Movement, RepeatCount,
 };
 
 use super::Event;
@@ -59,7 +59,10 @@ impl SharedMode {
     }
 
     pub fn replace(&self, mode: Mode) -> Mode {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), mode)
+        std::mem::replace(
+            &mut self.0.lock().unwrap_or_else(PoisonError::into_inner),
+            mode,
+        )
     }
 }
 
@@ -101,16 +104,31 @@ impl rustyline::hint::Hinter for Helper {
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let goes_on = self.mode.get() != Mode::Reading && is_unfinished(context.input());
-        Ok(if goes_on { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+        Ok(if goes_on {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
     }
 }
 
 impl Completer for Helper {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let is_delimiter = |c: char| c.is_whitespace() || "()[]{}'`~\",".contains(c);
-        let (word, (reply, names)) = (line[..cursor].rsplit(is_delimiter).next().unwrap_or_default(), channel());
+        let (word, (reply, names)) = (
+            line[..cursor]
+                .rsplit(is_delimiter)
+                .next()
+                .unwrap_or_default(),
+            channel(),
+        );
         self.events.send(Event::Complete(word.into(), reply)).ok();
         Ok((cursor - word.len(), names.recv().unwrap_or_default()))
     }
@@ -118,11 +136,19 @@ impl Completer for Helper {
 
 /// The keys whose meaning depends on the line and the mode.
 impl ConditionalEventHandler for Helper {
-    fn handle(&self, event: &rustyline::Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+    fn handle(
+        &self,
+        event: &rustyline::Event,
+        _: RepeatCount,
+        _: bool,
+        context: &EventContext,
+    ) -> Option<Cmd> {
         let (key, is_empty) = (*event.get(0)?, context.line().is_empty());
         if key == KeyEvent::ctrl('C') && is_empty {
             // To end the read would drop the keys that came with this one, such as a second Ctrl-C.
-            self.events.send(Event::Signal(signal_hook::consts::SIGINT)).ok();
+            self.events
+                .send(Event::Signal(signal_hook::consts::SIGINT))
+                .ok();
             Some(Cmd::Noop)
         } else if key == KeyEvent::ctrl('C') {
             Some(Cmd::Kill(Movement::WholeBuffer))
@@ -130,7 +156,9 @@ impl ConditionalEventHandler for Helper {
             suspend(&self.original).ok();
             Some(Cmd::Repaint)
         } else if is_empty && self.mode.get() == Mode::Asking {
-            self.events.send(Event::Answer(key == KeyEvent::from('y'))).ok();
+            self.events
+                .send(Event::Answer(key == KeyEvent::from('y')))
+                .ok();
             Some(Cmd::Noop)
         } else {
             None
@@ -139,8 +167,12 @@ impl ConditionalEventHandler for Helper {
 }
 
 fn history_file() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let folder = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("flan");
+    let state = std::env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    let folder = state
+        .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
+        .join("flan");
     std::fs::create_dir_all(&folder).ok()?;
     Some(folder.join("history"))
 }
@@ -164,19 +196,45 @@ pub struct LineEditor {
 }
 
 impl LineEditor {
-    pub fn new(mode: SharedMode, events: Sender<Event>, original: Termios) -> rustyline::Result<LineEditor> {
-        let config = Config::builder().completion_type(CompletionType::List).max_history_size(HISTORY_LINES)?.build();
-        let (mut editor, helper) = (Editor::with_config(config)?, Helper { mode, events, original });
+    pub fn new(
+        mode: SharedMode,
+        events: Sender<Event>,
+        original: Termios,
+    ) -> rustyline::Result<LineEditor> {
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .max_history_size(HISTORY_LINES)?
+            .build();
+        let (mut editor, helper) = (
+            Editor::with_config(config)?,
+            Helper {
+                mode,
+                events,
+                original,
+            },
+        );
         editor.set_helper(Some(helper.clone()));
-        for key in [KeyEvent::ctrl('C'), KeyEvent::ctrl('Z'), KeyEvent::from('y'), KeyEvent::from('n')] {
+        for key in [
+            KeyEvent::ctrl('C'),
+            KeyEvent::ctrl('Z'),
+            KeyEvent::from('y'),
+            KeyEvent::from('n'),
+        ] {
             editor.bind_sequence(key, EventHandler::Conditional(Box::new(helper.clone())));
         }
-        Ok(LineEditor { editor, helper, is_printing: Arc::default() })
+        Ok(LineEditor {
+            editor,
+            helper,
+            is_printing: Arc::default(),
+        })
     }
 
     /// What prints above the line, if the terminal can do that.
     pub fn printer(&mut self) -> Option<Printer> {
-        Some(Box::new(WatchedPrinter(self.editor.create_external_printer().ok()?, self.is_printing.clone())))
+        Some(Box::new(WatchedPrinter(
+            self.editor.create_external_printer().ok()?,
+            self.is_printing.clone(),
+        )))
     }
 
     /// Says whether there is another turn. A print that began during the last read may be waiting for the next, on the
@@ -194,20 +252,31 @@ impl LineEditor {
     pub fn run(mut self, turns: &Receiver<()>) {
         // The REPL is still of use where its history cannot be kept.
         let history = history_file();
-        history.iter().for_each(|file| _ = self.editor.load_history(file));
+        history
+            .iter()
+            .for_each(|file| _ = self.editor.load_history(file));
         while self.await_turn(turns) {
             let event = match self.editor.readline(&self.helper.mode) {
                 Ok(line) => {
                     // What the program reads is not code, and may be a secret.
-                    if self.helper.mode.get() != Mode::Reading && self.editor.add_history_entry(&line).is_ok() {
-                        history.iter().for_each(|file| _ = self.editor.append_history(file));
+                    if self.helper.mode.get() != Mode::Reading
+                        && self.editor.add_history_entry(&line).is_ok()
+                    {
+                        history
+                            .iter()
+                            .for_each(|file| _ = self.editor.append_history(file));
                     }
                     Event::Line(line)
                 }
                 // The terminal's interrupt key is not Ctrl-C.
                 Err(ReadlineError::Interrupted) => Event::Interrupt,
-                Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-                    self.helper.events.send(Event::Say("error: that line is not UTF-8".into())).ok();
+                Err(ReadlineError::Io(error))
+                    if error.kind() == std::io::ErrorKind::InvalidData =>
+                {
+                    self.helper
+                        .events
+                        .send(Event::Say("error: that line is not UTF-8".into()))
+                        .ok();
                     Event::Line(String::new())
                 }
                 Err(_) => Event::EndOfInput,

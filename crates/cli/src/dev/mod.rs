@@ -53,12 +53,25 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     }
     // From here on there is something to clear up, so a signal must not end the process by itself.
     let (events, inbox) = channel();
-    let (mut signals, sender) = (Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?, events.clone());
-    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(Event::Signal(signal)).ok()));
+    let (mut signals, sender) = (
+        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?,
+        events.clone(),
+    );
+    std::thread::spawn(move || {
+        signals
+            .forever()
+            .try_for_each(|signal| sender.send(Event::Signal(signal)).ok())
+    });
 
     let folder = tempfile::tempdir()?;
     let executable = folder.path().join("program");
-    if !project.build(&BuildOptions { dev: true, ..BuildOptions::default() }, &executable)? {
+    if !project.build(
+        &BuildOptions {
+            dev: true,
+            ..BuildOptions::default()
+        },
+        &executable,
+    )? {
         return status(false);
     }
     let has_repl = !no_repl && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
@@ -66,11 +79,17 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     let mut program = Program::start(&executable, path, arguments, pty.as_ref())?;
     folder.close()?;
 
-    let terminal = pty.map(|pty| Terminal::start(pty, events.clone())).transpose()?;
+    let terminal = pty
+        .map(|pty| Terminal::start(pty, events.clone()))
+        .transpose()?;
     program.await_socket()?;
     let (db, sender) = (ManuallyDrop::into_inner(project.db), events.clone());
-    let session = Session::attach(program.pid(), Some(db), move |incoming| _ = sender.send(Event::Session(incoming)))
-        .map_err(|why| anyhow!(why))?;
+    let session = Session::attach(program.pid(), Some(db), move |incoming| {
+        _ = sender.send(Event::Session(incoming))
+    })
+    .map_err(|why| anyhow!(why))?;
     session.follow_disk();
-    Ok(ExitCode::from(Driver::new(session, program, terminal, events, started).run(&inbox)))
+    Ok(ExitCode::from(
+        Driver::new(session, program, terminal, events, started).run(&inbox),
+    ))
 }

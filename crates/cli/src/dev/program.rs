@@ -37,11 +37,22 @@ fn wait_for(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 
 impl Program {
     /// Starts it, to wait for a client before its `main`. Without a `pty` it shares this process's streams.
-    pub fn start(executable: &Path, name: &Path, arguments: &[OsString], pty: Option<&Pty>) -> anyhow::Result<Program> {
+    pub fn start(
+        executable: &Path,
+        name: &Path,
+        arguments: &[OsString],
+        pty: Option<&Pty>,
+    ) -> anyhow::Result<Program> {
         let (mut command, has_group) = (Command::new(executable), pty.is_some());
-        command.arg0(name).args(arguments).env("FLAN_AWAIT_CLIENT", "1");
+        command
+            .arg0(name)
+            .args(arguments)
+            .env("FLAN_AWAIT_CLIENT", "1");
         if let Some(pty) = pty {
-            command.env("FLAN_PARK", "1").stdin(pty.program_end.try_clone()?).stdout(pty.program_end.try_clone()?);
+            command
+                .env("FLAN_PARK", "1")
+                .stdin(pty.program_end.try_clone()?)
+                .stdout(pty.program_end.try_clone()?);
             if std::io::stderr().is_terminal() {
                 command.stderr(pty.program_end.try_clone()?);
             }
@@ -53,11 +64,16 @@ impl Program {
                 process::ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
             // Unlike SIGKILL, this lets the agent remove its socket.
-            Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
+            Ok(process::set_parent_process_death_signal(Some(
+                Signal::TERM,
+            ))?)
         };
         // SAFETY: `prepare` only makes system calls, which is safe between `fork` and `exec`.
         unsafe { command.pre_exec(prepare) };
-        Ok(Program { child: command.spawn().context("cannot start the program")?, has_group })
+        Ok(Program {
+            child: command.spawn().context("cannot start the program")?,
+            has_group,
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -65,7 +81,9 @@ impl Program {
     }
 
     pub fn await_socket(&mut self) -> anyhow::Result<()> {
-        wait_for(STARTUP, || self.status().is_some() || wire::sockets(self.pid()).any(|socket| socket.exists()));
+        wait_for(STARTUP, || {
+            self.status().is_some() || wire::sockets(self.pid()).any(|socket| socket.exists())
+        });
         match self.status() {
             Some(status) => bail!("the program ended with status {status} before its `main` began"),
             None => Ok(()),
@@ -75,7 +93,10 @@ impl Program {
     /// Its exit status as a shell gives it, once it has ended.
     pub fn status(&mut self) -> Option<u8> {
         let status = self.child.try_wait().ok()??;
-        status.code().or(status.signal().map(|signal| 128 + signal)).map(|status| status as u8)
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .map(|status| status as u8)
     }
 
     /// Ends it with `signal`, or failing that by force, and gives its status.

@@ -11,7 +11,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustyline::ExternalPrinter;
 
 /// A frame may come in several writes, and is shown in one if they are this close together.
-const QUIET: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+const QUIET: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 2_000_000,
+};
 const LONGEST_GATHERING: Duration = Duration::from_millis(20);
 const REMEMBERED_LINES: usize = 100;
 /// With one of these a program starts to draw the screen again.
@@ -44,14 +47,23 @@ pub struct Screen {
 impl Screen {
     /// `output` is the program's. Without a `printer` the cursor is never moved.
     pub fn start(output: File, printer: Option<Printer>, go_on: Sender<()>) -> io::Result<Screen> {
-        let ((bell, rung), (messages, inbox), (alive, end)) = (UnixStream::pair()?, channel(), channel());
+        let ((bell, rung), (messages, inbox), (alive, end)) =
+            (UnixStream::pair()?, channel(), channel());
         bell.set_nonblocking(true)?;
         rung.set_nonblocking(true)?;
         std::thread::spawn(move || {
-            Painter { printer, ..Painter::default() }.run(&output, &rung, &inbox, &go_on);
+            Painter {
+                printer,
+                ..Painter::default()
+            }
+            .run(&output, &rung, &inbox, &go_on);
             drop((go_on, alive));
         });
-        Ok(Screen { messages, bell, end })
+        Ok(Screen {
+            messages,
+            bell,
+            end,
+        })
     }
 
     pub fn send(&self, message: Message) {
@@ -77,7 +89,11 @@ impl Screen {
 
 /// Appends what the program has written.
 fn gather(mut output: &File, bytes: &mut Vec<u8>) {
-    let (deadline, mut buffer, mut wait) = (Instant::now() + LONGEST_GATHERING, [0; 4096], Timespec::default());
+    let (deadline, mut buffer, mut wait) = (
+        Instant::now() + LONGEST_GATHERING,
+        [0; 4096],
+        Timespec::default(),
+    );
     while poll(&mut [PollFd::new(output, PollFlags::IN)], Some(&wait)) == Ok(1)
         && let Ok(count @ 1..) = output.read(&mut buffer)
     {
@@ -91,7 +107,9 @@ fn gather(mut output: &File, bytes: &mut Vec<u8>) {
 
 /// The terminal's rows and columns.
 fn size() -> (usize, usize) {
-    let size = rustix::termios::tcgetwinsize(rustix::stdio::stdout()).ok().filter(|size| size.ws_col > 0);
+    let size = rustix::termios::tcgetwinsize(rustix::stdio::stdout())
+        .ok()
+        .filter(|size| size.ws_col > 0);
     size.map_or((24, 80), |size| (size.ws_row.into(), size.ws_col.into()))
 }
 
@@ -108,13 +126,29 @@ struct Painter {
 }
 
 impl Painter {
-    fn run(&mut self, output: &File, mut rung: &UnixStream, inbox: &Receiver<Message>, go_on: &Sender<()>) {
+    fn run(
+        &mut self,
+        output: &File,
+        mut rung: &UnixStream,
+        inbox: &Receiver<Message>,
+        go_on: &Sender<()>,
+    ) {
         loop {
-            poll(&mut [PollFd::new(output, PollFlags::IN), PollFd::new(rung, PollFlags::IN)], None).ok();
+            poll(
+                &mut [
+                    PollFd::new(output, PollFlags::IN),
+                    PollFd::new(rung, PollFlags::IN),
+                ],
+                None,
+            )
+            .ok();
             while rung.read(&mut [0; 256]).is_ok_and(|count| count > 0) {}
             // Taken before the output, so that what the program wrote before a stop is shown before the stop.
             let messages: Vec<Message> = inbox.try_iter().collect();
-            if messages.iter().any(|message| matches!(message, Message::Entered(_))) {
+            if messages
+                .iter()
+                .any(|message| matches!(message, Message::Entered(_)))
+            {
                 (self.pinned_rows, self.unfinished) = (0, Vec::new());
             }
             let before = self.unfinished.len();
@@ -148,28 +182,43 @@ impl Painter {
 
     fn remember(&mut self, text: &str) {
         self.recent.extend(text.lines().map(String::from));
-        self.recent.drain(..self.recent.len().saturating_sub(REMEMBERED_LINES));
+        self.recent
+            .drain(..self.recent.len().saturating_sub(REMEMBERED_LINES));
     }
 
     /// The output that will not be added to: whole lines, and one that is too long to write over.
     fn take_output(&mut self) -> String {
         let (rows, columns) = size();
-        let mut end = self.unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
+        let mut end = self
+            .unfinished
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+            .map_or(0, |newline| newline + 1);
         if self.printer.is_none() || self.unfinished.len() - end >= columns {
             // A character may have been split between two reads.
-            let cut_short = self.unfinished[end..].utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+            let cut_short = self.unfinished[end..]
+                .utf8_chunks()
+                .last()
+                .map_or(0, |chunk| chunk.invalid().len());
             end = self.unfinished.len() - cut_short;
         }
-        let mut text = String::from_utf8_lossy(self.unfinished.drain(..end).as_slice()).into_owned();
+        let mut text =
+            String::from_utf8_lossy(self.unfinished.drain(..end).as_slice()).into_owned();
         if self.printer.is_none() {
             return text;
         } else if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
         if let Some(home) = HOME.iter().filter_map(|home| text.rfind(home)).max() {
-            let room = rows.saturating_sub(text[home..].lines().count() + self.watches.len() + 1).max(1);
+            let room = rows
+                .saturating_sub(text[home..].lines().count() + self.watches.len() + 1)
+                .max(1);
             text += "\x1b[J";
-            text.extend(self.recent.range(self.recent.len().saturating_sub(room)..).map(|line| format!("{line}\n")));
+            text.extend(
+                self.recent
+                    .range(self.recent.len().saturating_sub(room)..)
+                    .map(|line| format!("{line}\n")),
+            );
             if self.recent.is_empty() {
                 text += NOTHING;
             }
@@ -180,11 +229,22 @@ impl Painter {
     fn paint(&mut self, mut text: String) {
         if self.printer.is_none() {
             text.extend(self.watches.drain(..).map(|watch| watch + "\n"));
-            return drop(io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()));
+            return drop(
+                io::stdout()
+                    .write_all(text.as_bytes())
+                    .and_then(|()| io::stdout().flush()),
+            );
         }
         let width = size().1 - 1;
-        let mut pinned: Vec<String> = self.watches.iter().map(|watch| watch.chars().take(width).collect()).collect();
-        pinned.extend((!self.unfinished.is_empty()).then(|| String::from_utf8_lossy(&self.unfinished).into_owned()));
+        let mut pinned: Vec<String> = self
+            .watches
+            .iter()
+            .map(|watch| watch.chars().take(width).collect())
+            .collect();
+        pinned.extend(
+            (!self.unfinished.is_empty())
+                .then(|| String::from_utf8_lossy(&self.unfinished).into_owned()),
+        );
         text.extend(pinned.iter().map(|line| format!("{line}\n")));
         if text.is_empty() {
             text += NOTHING;

@@ -42,13 +42,18 @@ impl Pty {
         modes.local_modes.remove(LocalModes::ECHO);
         modes.output_modes.remove(OutputModes::OPOST);
         termios::tcsetattr(&program_end, OptionalActions::Now, &modes)?;
-        let pty = Pty { own_end: own_end.into(), program_end };
+        let pty = Pty {
+            own_end: own_end.into(),
+            program_end,
+        };
         pty.copy_size();
         Ok(pty)
     }
 
     fn copy_size(&self) {
-        termios::tcgetwinsize(stdout()).and_then(|size| termios::tcsetwinsize(&self.own_end, size)).ok();
+        termios::tcgetwinsize(stdout())
+            .and_then(|size| termios::tcsetwinsize(&self.own_end, size))
+            .ok();
     }
 }
 
@@ -79,7 +84,8 @@ impl Terminal {
     pub fn start(pty: Pty, events: Sender<Event>) -> anyhow::Result<Terminal> {
         let (original, mode) = (termios::tcgetattr(stdout())?, SharedMode::default());
         let mut editor = LineEditor::new(mode.clone(), events, original.clone())?;
-        let (printer, (go_on, turns), (alive, editor_end)) = (editor.printer(), channel(), channel());
+        let (printer, (go_on, turns), (alive, editor_end)) =
+            (editor.printer(), channel(), channel());
         let editor_end = printer.is_some().then_some(editor_end);
         let screen = Screen::start(pty.own_end.try_clone()?, printer, go_on)?;
         flan_live::vendor::report_builds_to(screen.speaker()?);
@@ -89,8 +95,19 @@ impl Terminal {
         });
         // A write blocks for as long as the program does not read.
         let (mut own_end, (input, lines)) = (pty.own_end.try_clone()?, channel::<String>());
-        std::thread::spawn(move || lines.iter().try_for_each(|line| own_end.write_all(line.as_bytes())));
-        Ok(Terminal { pty, screen, mode, input, original, editor_end })
+        std::thread::spawn(move || {
+            lines
+                .iter()
+                .try_for_each(|line| own_end.write_all(line.as_bytes()))
+        });
+        Ok(Terminal {
+            pty,
+            screen,
+            mode,
+            input,
+            original,
+            editor_end,
+        })
     }
 
     pub fn show(&self, message: Message) {

@@ -12,12 +12,22 @@ const FRAMES_SHOWN: usize = 5;
 
 /// What a save did, how long it took, and what can be done about it if there is a REPL to do it in.
 pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
-    let is_coloured = has_repl && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-    let renderer = if is_coloured { Renderer::styled() } else { Renderer::plain() };
+    let is_coloured = has_repl
+        && anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
+    let renderer = if is_coloured {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    };
     let errors = report.errors.iter().take(ERRORS_SHOWN);
-    let mut lines: Vec<String> = errors.map(|error| crate::report::render(&session.db, error, &renderer)).collect();
+    let mut lines: Vec<String> = errors
+        .map(|error| crate::report::render(&session.db, error, &renderer))
+        .collect();
     if report.errors.len() > ERRORS_SHOWN {
-        lines.push(format!("and {} more; `flan check` shows them all", report.errors.len() - ERRORS_SHOWN));
+        lines.push(format!(
+            "and {} more; `flan check` shows them all",
+            report.errors.len() - ERRORS_SHOWN
+        ));
     }
     lines.push(match report.status.is_failure() {
         true => format!("{report} ({:.1} ms)", report.took.as_secs_f64() * 1e3),
@@ -26,8 +36,13 @@ pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
     if report.question.is_some() && has_repl {
         lines.push("press y for a rename, or n for a replacement".into());
     } else if report.question.is_some() {
-        lines.push(format!("answer with `flan reload {} --rename` or `--replace`", session.pid));
-    } else if has_repl && (report.status == Status::Refused || !report.stale.is_empty() && session.stop.is_none()) {
+        lines.push(format!(
+            "answer with `flan reload {} --rename` or `--replace`",
+            session.pid
+        ));
+    } else if has_repl
+        && (report.status == Status::Refused || !report.stale.is_empty() && session.stop.is_none())
+    {
         lines.push(":rerun starts `main` again, and :reset does so with fresh globals".into());
     } else if has_repl && let Some(global) = report.kept.first() {
         lines.push(format!(":reset {global} gives it the new one"));
@@ -37,18 +52,43 @@ pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
 
 /// The first `limit` frames, with a mark on the one that is `selected`.
 pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> String {
-    let shown = stop.frames.iter().enumerate().take(limit).map(|(index, frame)| {
-        let (mark, file) = (if index == selected { '*' } else { ' ' }, File::named(&session.db, &frame.file));
-        format!("{mark} #{index} {} at {}:{}:{}", frame.name, file.display(&session.db), frame.line, frame.column)
-    });
+    let shown = stop
+        .frames
+        .iter()
+        .enumerate()
+        .take(limit)
+        .map(|(index, frame)| {
+            let (mark, file) = (
+                if index == selected { '*' } else { ' ' },
+                File::named(&session.db, &frame.file),
+            );
+            format!(
+                "{mark} #{index} {} at {}:{}:{}",
+                frame.name,
+                file.display(&session.db),
+                frame.line,
+                frame.column
+            )
+        });
     let more = stop.frames.len().saturating_sub(limit);
-    shown.chain((more > 0).then(|| format!("  and {more} more"))).collect::<Vec<_>>().join("\n")
+    shown
+        .chain((more > 0).then(|| format!("  and {more} more")))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn restarts(stop: &Stop) -> String {
     let rows = stop.restarts.iter().enumerate().map(|(index, restart)| {
-        let parameters: Vec<String> = restart.parameters.iter().map(|(name, ty, _)| format!("{name} {ty}")).collect();
-        let parameters = if parameters.is_empty() { String::new() } else { format!(" [{}]", parameters.join(" ")) };
+        let parameters: Vec<String> = restart
+            .parameters
+            .iter()
+            .map(|(name, ty, _)| format!("{name} {ty}"))
+            .collect();
+        let parameters = if parameters.is_empty() {
+            String::new()
+        } else {
+            format!(" [{}]", parameters.join(" "))
+        };
         let row = format!(
             "  {index}: {:<20} {}",
             restart.name.clone() + &parameters,
@@ -56,24 +96,42 @@ pub fn restarts(stop: &Stop) -> String {
         );
         row.trim_end().to_string()
     });
-    std::iter::once("restarts:".into()).chain(rows).collect::<Vec<_>>().join("\n")
+    std::iter::once("restarts:".into())
+        .chain(rows)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn stop(session: &Session, stop: &Stop, selected: usize, has_repl: bool) -> String {
-    let heading = if stop.reason == "pause" { "paused".into() } else { format!("stopped: {}", stop.condition) };
+    let heading = if stop.reason == "pause" {
+        "paused".into()
+    } else {
+        format!("stopped: {}", stop.condition)
+    };
     let advice = match has_repl {
         true => "enter a restart's number, or an expression to evaluate in the marked frame; :help has more".into(),
         false => format!("process {} waits for an editor to choose one, and still takes saves", session.pid),
     };
-    let mut parts = vec![heading, frames(session, stop, selected, FRAMES_SHOWN), restarts(stop), advice];
+    let mut parts = vec![
+        heading,
+        frames(session, stop, selected, FRAMES_SHOWN),
+        restarts(stop),
+        advice,
+    ];
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
 }
 
 pub fn locals(locals: &[Variable]) -> String {
-    let rows: Vec<String> =
-        locals.iter().map(|local| format!("  {} {} = {}", local.name, local.ty, local.value)).collect();
-    if rows.is_empty() { "this frame has no locals".into() } else { rows.join("\n") }
+    let rows: Vec<String> = locals
+        .iter()
+        .map(|local| format!("  {} {} = {}", local.name, local.ty, local.value))
+        .collect();
+    if rows.is_empty() {
+        "this frame has no locals".into()
+    } else {
+        rows.join("\n")
+    }
 }
 
 /// Always one line.

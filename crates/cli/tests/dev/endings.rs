@@ -47,10 +47,21 @@ fn the_program_exits_under_a_half_typed_line() {
 
 #[test]
 fn either_process_is_sent_a_signal() {
-    for (is_for_program, sent) in [(true, Signal::KILL), (false, Signal::TERM), (false, Signal::HUP)] {
+    for (is_for_program, sent) in [
+        (true, Signal::KILL),
+        (false, Signal::TERM),
+        (false, Signal::HUP),
+    ] {
         let mut dev = Dev::start(GREETER);
         dev.expect("flan> ");
-        signal(if is_for_program { dev.program } else { dev.child.id() }, sent);
+        signal(
+            if is_for_program {
+                dev.program
+            } else {
+                dev.child.id()
+            },
+            sent,
+        );
         assert_eq!(dev.finish().code(), Some(128 + sent.as_raw()));
     }
 }

@@ -32,7 +32,10 @@ fn c_code_is_sent_its_input_by_command() {
 #[test]
 fn the_sand_is_drawn_with_the_conversation_under_it() {
     let folder = crate::folder(include_str!("../../../../examples/sand/main.flan"));
-    folder.write("sim.flan", include_str!("../../../../examples/sand/sim.flan"));
+    folder.write(
+        "sim.flan",
+        include_str!("../../../../examples/sand/sim.flan"),
+    );
     let mut dev = Dev::start_in(folder, &[], "xterm");
     dev.expect("\x1b[Hframe ");
     dev.edit(":sand \"o\"", ":sand \"@\"");

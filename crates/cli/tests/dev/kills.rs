@@ -38,16 +38,25 @@ fn source(version: u64) -> String {
 /// Starts a save, an evaluation or a stop, and returns at a seeded moment in it. Gives the requests that are open.
 fn disturb(client: &mut Client, folder: &Folder, round: u64) -> Vec<u64> {
     let (mut random, mut open) = (fastrand::Rng::with_seed(round), Vec::new());
-    let mut begin = |client: &mut Client, method: &str, params: Value| open.push(client.begin(method, params));
+    let mut begin =
+        |client: &mut Client, method: &str, params: Value| open.push(client.begin(method, params));
     match round % 4 {
         0 => {}
-        1 => begin(client, "flan/eval", json!({"code": "(dotimes [i 3000000] (inc (at cells 1))) frames"})),
+        1 => begin(
+            client,
+            "flan/eval",
+            json!({"code": "(dotimes [i 3000000] (inc (at cells 1))) frames"}),
+        ),
         2 => begin(client, "flan/pause", json!({})),
         _ => {
             client.request("flan/eval", json!({"code": "(set index 2)"}));
             client.wait("flan/didStop");
             begin(client, "flan/locals", json!({"frame": 0}));
-            begin(client, "flan/eval", json!({"code": "(+ frames index)", "frame": 0}));
+            begin(
+                client,
+                "flan/eval",
+                json!({"code": "(+ frames index)", "frame": 0}),
+            );
         }
     }
     client.save(&folder.path("main.flan"), &source(random.u64(0..1000)));
@@ -62,13 +71,20 @@ fn assert_healthy(rig: &mut Rig, round: u64) {
     crate::eventually("the program ran on", || {
         // A pause that was asked for before the kill may land at any time.
         for name in ["continue", "skip-frame"] {
-            rig.client.try_request("flan/invokeRestart", json!({"name": name})).ok();
+            rig.client
+                .try_request("flan/invokeRestart", json!({"name": name}))
+                .ok();
         }
         rig.eval("frames").parse::<u64>().unwrap() > frames + 2
     });
-    rig.client.save(&rig.folder.path("main.flan"), &source(1000 + round));
+    rig.client
+        .save(&rig.folder.path("main.flan"), &source(1000 + round));
     rig.await_value("(left)", &(1000 + round).to_string());
-    assert_eq!([rig.eval("torn"), rig.eval("(.mark world)")], ["false", "77"], "in round {round}");
+    assert_eq!(
+        [rig.eval("torn"), rig.eval("(.mark world)")],
+        ["false", "77"],
+        "in round {round}"
+    );
     rig.client.unread.clear();
 }
 
@@ -77,7 +93,11 @@ fn the_program_outlives_its_server() {
     let mut rig = Rig::start(folder(&source(0)), &[]);
     for round in 0..ROUNDS * 2 {
         disturb(&mut rig.client, &rig.folder, round);
-        let Rig { client, mut program, folder } = rig;
+        let Rig {
+            client,
+            mut program,
+            folder,
+        } = rig;
         drop(client);
         assert_eq!(program.child.try_wait().unwrap(), None, "in round {round}");
         rig = Rig::attach(folder, program);
@@ -94,11 +114,15 @@ fn the_server_outlives_its_program() {
         // Each is answered, with its result or with an error.
         open.into_iter().for_each(|id| drop(rig.client.finish(id)));
         rig.client.wait("flan/didExit");
-        assert!(rig.try_eval(json!({"code": "frames"})).is_err(), "in round {round}");
+        assert!(
+            rig.try_eval(json!({"code": "frames"})).is_err(),
+            "in round {round}"
+        );
 
         let mut command = rig.folder.command(rig.folder.path("program"));
         rig.program = flan_harness::Running::start(command.env("FLAN_AWAIT_CLIENT", "1"));
-        rig.client.request("flan/attach", json!({"pid": rig.program.pid()}));
+        rig.client
+            .request("flan/attach", json!({"pid": rig.program.pid()}));
         assert_healthy(&mut rig, round);
     }
 }

@@ -31,7 +31,10 @@ const GREETER: &str = r#"(import time "core:time")
 "#;
 
 fn folder(source: &str) -> Folder {
-    Folder::new(Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap(), &[("main.flan", source)])
+    Folder::new(
+        Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap(),
+        &[("main.flan", source)],
+    )
 }
 
 fn edit(folder: &Folder, from: &str, to: &str) {
@@ -40,9 +43,12 @@ fn edit(folder: &Folder, from: &str, to: &str) {
 
 /// One that has ended counts as gone even if nobody has waited for it yet.
 fn is_gone(pid: u32) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).ok().is_none_or(|stat| stat.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .ok()
+        .is_none_or(|stat| stat.contains(") Z "))
 }
 
 fn signal(pid: u32, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), signal)
+        .unwrap();
 }

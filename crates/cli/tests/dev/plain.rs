@@ -21,14 +21,23 @@ const ECHO: &str = r#"(import os "core:os")
 fn it_follows_saves_passes_stdin_on_and_ends_with_the_programs_status() {
     let folder = folder(ECHO);
     let log = std::fs::File::create(folder.path("log")).unwrap();
-    let mut dev = Running::start(folder.command("flan").args(["dev", "main.flan", "--", "a", "b"]).stderr(log));
+    let mut dev = Running::start(
+        folder
+            .command("flan")
+            .args(["dev", "main.flan", "--", "a", "b"])
+            .stderr(log),
+    );
     let mut input = dev.child.stdin.take().unwrap();
     writeln!(input, "one").unwrap();
     assert_eq!([dev.line(), dev.line()], ["2 arguments", "heard one"]);
     // An earlier edit would be part of attaching, and no save.
-    eventually("it had attached", || folder.read("log").contains("started in"));
+    eventually("it had attached", || {
+        folder.read("log").contains("started in")
+    });
     edit(&folder, "heard", "got");
-    eventually("the save was reported", || folder.read("log").contains("installed `answer` in "));
+    eventually("the save was reported", || {
+        folder.read("log").contains("installed `answer` in ")
+    });
     writeln!(input, "two").unwrap();
     assert_eq!(dev.line(), "got two");
     drop(input);
@@ -39,9 +48,21 @@ fn it_follows_saves_passes_stdin_on_and_ends_with_the_programs_status() {
 fn a_program_that_ends_at_once_is_no_error() {
     let folder = folder("(defn main [] i32 (println \"done\") 4)");
     for _ in 0..10 {
-        let output = folder.command("flan").args(["dev", "main.flan"]).stdin(Stdio::null()).output().unwrap();
-        assert_eq!((output.status.code(), &*output.stdout), (Some(4), &b"done\n"[..]), "{output:?}");
-        assert!(!String::from_utf8_lossy(&output.stderr).contains("error"), "{output:?}");
+        let output = folder
+            .command("flan")
+            .args(["dev", "main.flan"])
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        assert_eq!(
+            (output.status.code(), &*output.stdout),
+            (Some(4), &b"done\n"[..]),
+            "{output:?}"
+        );
+        assert!(
+            !String::from_utf8_lossy(&output.stderr).contains("error"),
+            "{output:?}"
+        );
     }
 }
 

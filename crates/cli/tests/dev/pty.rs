@@ -37,8 +37,18 @@ fn modes(terminal: &OwnedFd) -> String {
 }
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let paths = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 impl Dev {
@@ -51,14 +61,30 @@ impl Dev {
         let keyboard = File::from(pty::openpt(flags).unwrap());
         pty::unlockpt(&keyboard).unwrap();
         let terminal = pty::ioctl_tiocgptpeer(&keyboard, flags).unwrap();
-        termios::tcsetwinsize(&terminal, Winsize { ws_row: 40, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        termios::tcsetwinsize(
+            &terminal,
+            Winsize {
+                ws_row: 40,
+                ws_col: 200,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+        )
+        .unwrap();
         let original_modes = modes(&terminal);
 
         std::fs::create_dir_all(folder.path("tmp")).unwrap();
         let (mut command, stream) = (folder.command("flan"), || terminal.try_clone().unwrap());
-        command.args(["dev", "main.flan"]).args(arguments).stdin(stream()).stdout(stream()).stderr(stream());
+        command
+            .args(["dev", "main.flan"])
+            .args(arguments)
+            .stdin(stream())
+            .stdout(stream())
+            .stderr(stream());
         command.env("TERM", term).env("NO_COLOR", "1");
-        command.env("TMPDIR", folder.path("tmp")).env("XDG_STATE_HOME", folder.path("state"));
+        command
+            .env("TMPDIR", folder.path("tmp"))
+            .env("XDG_STATE_HOME", folder.path("state"));
         let take_terminal = || {
             rustix::process::setsid()?;
             Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
@@ -73,11 +99,24 @@ impl Dev {
                 sender.send(buffer[..count].to_vec()).ok();
             }
         });
-        let mut dev =
-            Dev { child, program: 0, keyboard, terminal, original_modes, output, unread: String::new(), folder };
+        let mut dev = Dev {
+            child,
+            program: 0,
+            keyboard,
+            terminal,
+            original_modes,
+            output,
+            unread: String::new(),
+            folder,
+        };
         // The program may be quicker to speak than `flan dev` is, so nothing is skipped.
         let end = dev.find(", started in");
-        dev.program = dev.unread[..end].rsplit(' ').next().unwrap().parse().unwrap();
+        dev.program = dev.unread[..end]
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
         dev
     }
 
@@ -88,11 +127,17 @@ impl Dev {
             if let Some(start) = self.unread.find(wanted) {
                 return start;
             }
-            match self.output.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match self
+                .output
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            {
                 Ok(bytes) if Instant::now() < deadline => {
                     self.unread += &String::from_utf8_lossy(&bytes).replace('\r', "")
                 }
-                _ => panic!("{wanted:?} was never shown, only:\n{}", self.unread.replace('\x1b', "^")),
+                _ => panic!(
+                    "{wanted:?} was never shown, only:\n{}",
+                    self.unread.replace('\x1b', "^")
+                ),
             }
         }
     }
@@ -106,7 +151,12 @@ impl Dev {
 
     /// Types once the editor is reading, so that the terminal itself does not act on the keys.
     pub fn press(&mut self, keys: &str) {
-        let is_raw = || !termios::tcgetattr(&self.terminal).unwrap().local_modes.contains(LocalModes::ICANON);
+        let is_raw = || {
+            !termios::tcgetattr(&self.terminal)
+                .unwrap()
+                .local_modes
+                .contains(LocalModes::ICANON)
+        };
         eventually("the editor read", is_raw);
         self.type_ahead(keys);
     }
@@ -129,7 +179,9 @@ impl Dev {
     /// Waits for it to end, and checks that it has left nothing behind.
     #[track_caller]
     pub fn finish(&mut self) -> ExitStatus {
-        eventually("flan dev ended", || self.child.try_wait().unwrap().is_some());
+        eventually("flan dev ended", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         assert!(is_gone(self.program));
         assert_eq!(modes(&self.terminal), self.original_modes);
         assert_eq!(self.leftovers(), Vec::<PathBuf>::new());
@@ -139,8 +191,15 @@ impl Dev {
     /// Sockets and temporary files.
     pub fn leftovers(&self) -> Vec<PathBuf> {
         let mut found = files_under(&self.folder.path(""));
-        found.retain(|path| path.extension().is_some_and(|extension| extension == "sock"));
-        found.extend(std::fs::read_dir(self.folder.path("tmp")).unwrap().map(|entry| entry.unwrap().path()));
+        found.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "sock")
+        });
+        found.extend(
+            std::fs::read_dir(self.folder.path("tmp"))
+                .unwrap()
+                .map(|entry| entry.unwrap().path()),
+        );
         found
     }
 }

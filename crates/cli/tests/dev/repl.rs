@@ -32,7 +32,10 @@ fn history_outlives_the_command() {
 #[test]
 fn ctrl_c_cancels_an_evaluation_that_never_ends() {
     let mut dev = Dev::start(GREETER);
-    dev.ask("(println (* 111 3)) (time/sleep 0) (while true (inc frames))", "333\n");
+    dev.ask(
+        "(println (* 111 3)) (time/sleep 0) (while true (inc frames))",
+        "333\n",
+    );
     dev.press(CTRL_C);
     dev.expect("error: ");
     dev.edit("hello", "still here");
@@ -46,7 +49,10 @@ fn a_watch_follows_its_value() {
     dev.ask("(set (.health player) 3)", "watch (.health player) = 3");
     dev.ask(":reset player", "watch (.health player) = 7");
     dev.ask(":unwatch frames", "error: `frames` is not being watched");
-    dev.ask(":unwatch\r:unwatch (.health player)", "is not being watched");
+    dev.ask(
+        ":unwatch\r:unwatch (.health player)",
+        "is not being watched",
+    );
 }
 
 #[test]
@@ -78,10 +84,14 @@ fn a_dumb_terminal_has_the_repl_without_escape_codes() {
 
 #[test]
 fn a_line_is_answered_though_prints_were_waiting_when_it_ended() {
-    let mut dev =
-        Dev::start("(import time \"core:time\") (defn main [] Unit (while true (println \"tick\") (time/sleep 4)))");
+    let mut dev = Dev::start(
+        "(import time \"core:time\") (defn main [] Unit (while true (println \"tick\") (time/sleep 4)))",
+    );
     for n in 0..3 {
         // The editor takes no print while it has keys, and typing at the start of a line keeps it busy.
-        dev.ask(&format!("(+ 1000 {n})\x01{}", " ".repeat(1000)), &format!("=> {}", 1000 + n));
+        dev.ask(
+            &format!("(+ 1000 {n})\x01{}", " ".repeat(1000)),
+            &format!("=> {}", 1000 + n),
+        );
     }
 }

@@ -12,7 +12,10 @@ fn every_kind_of_save_is_applied_and_timed() {
     assert!(dev.expect(" ms").parse::<f64>().unwrap() > 0.0);
     dev.ask("(greeting)", "=> \"in place\"");
 
-    dev.folder.write("new", &dev.folder.edited("main.flan", "in place", "renamed over"));
+    dev.folder.write(
+        "new",
+        &dev.folder.edited("main.flan", "in place", "renamed over"),
+    );
     std::fs::rename(dev.folder.path("new"), dev.folder.path("main.flan")).unwrap();
     dev.expect("says renamed over");
 
@@ -45,7 +48,10 @@ fn a_save_with_errors_is_drawn_and_the_program_runs_on() {
 #[test]
 fn one_key_says_whether_a_field_was_renamed() {
     let mut dev = Dev::start(GREETER);
-    dev.ask("(set (.health player) 40) player", "=> (Player {:health 40})");
+    dev.ask(
+        "(set (.health player) 40) player",
+        "=> (Player {:health 40})",
+    );
     for (from, to, key, value) in [("health", "lives", "y", 40), ("lives", "score", "n", 0)] {
         dev.edit(from, to);
         dev.expect("is that a rename");

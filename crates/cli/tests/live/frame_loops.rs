@@ -24,13 +24,17 @@ fn its_body_handlers_defers_and_ending_change_with_its_locals_kept() {
     rig.program.await_line("old handler 3 ");
     let report = rig.install(&[
         ("old ", "new "),
-        ("(inc count)", "(update count + 1000) (set (at history 0) 9)"),
+        (
+            "(inc count)",
+            "(update count + 1000) (set (at history 0) 9)",
+        ),
         ("\"one\"", "\"two\""),
     ]);
     assert!(names(&report["stale"]).is_empty(), "{report}");
     let line = rig.program.await_line("new handler");
     assert!(
-        line.ends_with("[9 2 3] [7 8] two") && line.split(' ').nth(2).unwrap().parse::<i64>().unwrap() > 1003,
+        line.ends_with("[9 2 3] [7 8] two")
+            && line.split(' ').nth(2).unwrap().parse::<i64>().unwrap() > 1003,
         "{line}"
     );
     rig.eval("(set playing false)");
@@ -44,12 +48,21 @@ fn its_body_handlers_defers_and_ending_change_with_its_locals_kept() {
 fn code_before_it_is_stale_until_a_rerun() {
     let mut rig = running(LOOP);
     rig.program.await_line("old handler");
-    assert_eq!(names(&rig.install(&[("starting", "again"), ("old handler", "new handler")])["stale"]), ["main"]);
+    assert_eq!(
+        names(&rig.install(&[("starting", "again"), ("old handler", "new handler")])["stale"]),
+        ["main"]
+    );
     rig.program.await_line("new handler");
-    rig.client.wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "stale");
+    rig.client
+        .wait_until("textDocument/publishDiagnostics", |params| {
+            params["diagnostics"][0]["code"] == "stale"
+        });
     rig.client.request("flan/rerun", serde_json::json!({}));
     rig.program.await_line("old defer");
-    assert_eq!([rig.program.line(), rig.program.line()], ["again", "new handler 1 [1 2 3] [7 8] one"]);
+    assert_eq!(
+        [rig.program.line(), rig.program.line()],
+        ["again", "new handler 1 [1 2 3] [7 8] one"]
+    );
 }
 
 #[test]
@@ -63,8 +76,15 @@ fn a_new_local_around_it_leaves_the_old_code_running() {
         ("\"one\"", "\"two\""),
     ]);
     assert_eq!(names(&report["stale"]), ["main"]);
-    assert!(rig.program.line_where(|line| line.ends_with("two")).starts_with("old handler"));
-    assert!(names(&rig.install(&[("[step 2 count 0", "[count 0"), ("+ step", "+ 2")])["stale"]).is_empty());
+    assert!(
+        rig.program
+            .line_where(|line| line.ends_with("two"))
+            .starts_with("old handler")
+    );
+    assert!(
+        names(&rig.install(&[("[step 2 count 0", "[count 0"), ("+ step", "+ 2")])["stale"])
+            .is_empty()
+    );
     rig.program.await_line("new handler");
 }
 
@@ -96,7 +116,10 @@ fn a_loop_with_a_boundary_in_any_function_is_resumed() {
 fn many_saves_of_it_hold_neither_stack_nor_modules() {
     let mut rig = running(&LOOP.replace("(inc count)", "(set count 0)"));
     for n in 0..50 {
-        rig.install(&[(&format!("(set count {n})"), &format!("(set count {})", n + 1))]);
+        rig.install(&[(
+            &format!("(set count {n})"),
+            &format!("(set count {})", n + 1),
+        )]);
         rig.program.await_line(&format!("old handler {} ", n + 1));
     }
     assert!(rig.modules() <= 8, "{} modules", rig.modules());

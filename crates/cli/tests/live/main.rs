@@ -17,7 +17,8 @@ use flan_harness::{Folder, Rig};
 use serde_json::Value;
 
 /// A `main` that only waits, so that a test sees the program's state by evaluating.
-const IDLE: &str = "\n(import agent \"core:agent\")\n(defn main [] Unit (while true (agent/wait 10000)))\n";
+const IDLE: &str =
+    "\n(import agent \"core:agent\")\n(defn main [] Unit (while true (agent/wait 10000)))\n";
 
 fn binaries() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap()
@@ -40,10 +41,17 @@ fn idle(definitions: &str) -> Rig {
 
 /// The `name` of each item of a JSON array, or the items themselves if they are strings.
 fn names(items: &Value) -> Vec<&str> {
-    items.as_array().unwrap().iter().map(|item| item.as_str().or(item["name"].as_str()).unwrap()).collect()
+    items
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item.as_str().or(item["name"].as_str()).unwrap())
+        .collect()
 }
 
 #[track_caller]
 fn assert_mentions(text: &str, pieces: &[&str]) {
-    pieces.iter().for_each(|piece| assert!(text.contains(piece), "`{text}` does not mention `{piece}`"));
+    pieces
+        .iter()
+        .for_each(|piece| assert!(text.contains(piece), "`{text}` does not mention `{piece}`"));
 }

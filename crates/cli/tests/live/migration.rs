@@ -19,18 +19,24 @@ fn fields_are_matched_by_name_wherever_values_are_kept() {
          (set in-arena (mem/new-in arena (e 6))) (mem/use-arena arena-list arena) (push arena-list (e 7)) (set maybe (Some (e 8)))",
     );
     let report = rig.install(&[
-        ("[hp i32 name string old u8])", "[name string speed f64 hp i64 tag string] {:speed 1.5 :tag \"t\"})"),
+        (
+            "[hp i32 name string old u8])",
+            "[name string speed f64 hp i64 tag string] {:speed 1.5 :tag \"t\"})",
+        ),
         ("[hp i32] E", "[hp i64] E"),
     ]);
     assert_mentions(report["reason"].as_str().unwrap(), &["E.old"]);
     let all = "[one (at grid 1 0) (at list 0) (deref (entry by-name \"k\")) (deref cell) (deref in-arena) (at arena-list 0) (or-else maybe one)]";
-    let expected: Vec<String> =
-        (1..=8).map(|hp| format!("(E {{:name \"n\" :speed 1.5 :hp {hp} :tag \"t\"}})")).collect();
+    let expected: Vec<String> = (1..=8)
+        .map(|hp| format!("(E {{:name \"n\" :speed 1.5 :hp {hp} :tag \"t\"}})"))
+        .collect();
     assert_eq!(rig.eval(all), format!("[{}]", expected.join(" ")));
     rig.install(&[("speed f64 hp", "hp"), (":speed 1.5 ", "")]);
     rig.eval("(dotimes [i 100] (push list (e i)) (push arena-list (e i))) (mem/delete cell)");
     assert_eq!(
-        rig.eval("[(.hp (at list 0)) (.hp (at arena-list 0)) (.hp in-arena) (.hp (at arena-list 100))]"),
+        rig.eval(
+            "[(.hp (at list 0)) (.hp (at arena-list 0)) (.hp in-arena) (.hp (at arena-list 100))]"
+        ),
         "[3 7 6 99]"
     );
     rig.eval("(free list) (free by-name) (mem/free-arena arena)");
@@ -72,11 +78,17 @@ fn cases_and_members_are_matched_by_name_and_maps_hashed_again() {
     rig.eval("(dotimes [x (i32 50)] (put seen (Spot x :right) x))");
     rig.install(&[
         ("[left right]", "[up right down left]"),
-        ("[Empty (Circle [r f32]) Unused]", "[(Circle [at i64 r f64]) (Line [n u8]) Empty]"),
+        (
+            "[Empty (Circle [r f32]) Unused]",
+            "[(Circle [at i64 r f64]) (Line [n u8]) Empty]",
+        ),
         ("[x i32 key", "[z i64 x i32 key"),
     ]);
     assert_eq!(rig.eval("shapes"), "[Shape.Empty (Shape.Circle 0 2.0)]");
-    assert_eq!(rig.eval("[(get seen (Spot 0 37 :right)) (get seen (Spot 0 37 :left))]"), "[(Some 37) None]");
+    assert_eq!(
+        rig.eval("[(get seen (Spot 0 37 :right)) (get seen (Spot 0 37 :left))]"),
+        "[(Some 37) None]"
+    );
 }
 
 #[test]
@@ -85,7 +97,11 @@ fn a_global_s_type_changes() {
         "(defconst size 3) (defvar n i32 7) (defvar xs [size i32]) (defvar list (Vec u8)) (defn sum [] i64 (+ (i64 n) (len xs)))",
     );
     rig.eval("(dotimes [i 3] (set (at xs i) (i32 i)) (push list 200))");
-    rig.install(&[("n i32", "n f64"), ("size 3", "size 5"), ("(Vec u8)", "(Vec i64)")]);
+    rig.install(&[
+        ("n i32", "n f64"),
+        ("size 3", "size 5"),
+        ("(Vec u8)", "(Vec i64)"),
+    ]);
     assert_eq!(
         rig.eval("(push list -1) (format \"{} {} {} {}\" n xs list (sum))"),
         "\"7.0 [0 1 2 0 0] [200 200 200 -1] 12\""
@@ -112,8 +128,19 @@ fn the_locals_that_a_frame_loop_carries_are_migrated() {
     );
     rig.program.await_line("[(P {:x -1})] (P {:x 5})");
     assert!(names(&rig.install(&[("[x i64])", "[y f32 x i64] {:y 0.5})")])["stale"]).is_empty());
-    let line = rig.program.await_line("[(P {:y 0.5 :x -1})] (P {:y 0.5 :x ");
-    assert!(line.rsplit(' ').next().unwrap().trim_end_matches("})").parse::<i64>().unwrap() > 5, "{line}");
+    let line = rig
+        .program
+        .await_line("[(P {:y 0.5 :x -1})] (P {:y 0.5 :x ");
+    assert!(
+        line.rsplit(' ')
+            .next()
+            .unwrap()
+            .trim_end_matches("})")
+            .parse::<i64>()
+            .unwrap()
+            > 5,
+        "{line}"
+    );
 }
 
 #[test]
@@ -126,20 +153,30 @@ fn state_that_main_lends_to_the_loop_s_function_is_migrated() {
     );
     rig.program.await_line("(Game {:score 103");
     rig.install(&[("[score i64]", "[lives i64 score i64]")]);
-    assert!(!rig.program.await_line("(Game {:lives 0 :score ").ends_with(" 1})"));
+    assert!(
+        !rig.program
+            .await_line("(Game {:lives 0 :score ")
+            .ends_with(" 1})")
+    );
 }
 
 #[test]
 fn what_is_viewed_past_a_vec_s_length_is_kept() {
-    let mut rig = idle("(defstruct A [x i64]) (defvar v (Vec A)) (defvar s [A]) (defvar p (Ptr i64))");
+    let mut rig =
+        idle("(defstruct A [x i64]) (defvar v (Vec A)) (defvar s [A]) (defvar p (Ptr i64))");
     rig.eval("(dotimes [i 3] (push v (A (+ i 4)))) (set s (slice v 0 2)) (set p (addr (.x (at v 2)))) (clear v)");
     rig.install(&[("[x i64]", "[w i8 x i64]")]);
-    assert_eq!(rig.eval("(format \"{} {}\" s (deref p))"), "\"[(A {:w 0 :x 4}) (A {:w 0 :x 5})] 6\"");
+    assert_eq!(
+        rig.eval("(format \"{} {}\" s (deref p))"),
+        "\"[(A {:w 0 :x 4}) (A {:w 0 :x 5})] 6\""
+    );
 }
 
 #[test]
 fn a_million_element_list_does_not_overflow_the_stack() {
-    let mut rig = idle("(import mem \"core:mem\") (defstruct Node [n i64 next (Ptr Node)]) (defvar head (Ptr Node))");
+    let mut rig = idle(
+        "(import mem \"core:mem\") (defstruct Node [n i64 next (Ptr Node)]) (defvar head (Ptr Node))",
+    );
     rig.eval("(dotimes [i 1000000] (set head (mem/new (Node {:n i :next head}))))");
     rig.install(&[("[n i64 next", "[extra u8 n i64 next")]);
     assert_eq!(
@@ -151,12 +188,16 @@ fn a_million_element_list_does_not_overflow_the_stack() {
 #[test]
 fn a_rename_by_hand_is_a_question() {
     for (rename, expected) in [(true, "[5 6 7]"), (false, "[0 0 1]")] {
-        let mut rig =
-            idle("(defstruct P [hp i64]) (defstruct Old [n i64]) (defvar p P) (defvar q Old) (defvar score i64 1)");
+        let mut rig = idle(
+            "(defstruct P [hp i64]) (defstruct Old [n i64]) (defvar p P) (defvar q Old) (defvar score i64 1)",
+        );
         rig.eval("(set (.hp p) 5) (set (.n q) 6) (set score 7)");
         let report = rig.edit_all(&[("hp", "health"), ("Old", "New"), ("score", "points")]);
         assert_eq!(report["status"], "refused");
-        assert_mentions(report["question"]["from"].as_str().unwrap(), &["P.hp", "Old", "score"]);
+        assert_mentions(
+            report["question"]["from"].as_str().unwrap(),
+            &["P.hp", "Old", "score"],
+        );
         assert_eq!(rig.eval("[(.hp p) (.n q) score]"), "[5 6 7]");
         rig.client.request("flan/answer", json!({"rename": rename}));
         assert_eq!(rig.report()["status"], "installed");
@@ -166,11 +207,18 @@ fn a_rename_by_hand_is_a_question() {
 
 #[test]
 fn a_rename_by_the_editor_keeps_its_values() {
-    let mut rig = idle("(defstruct Old [hp i64]) (defenum Key [left right]) (defvar all (Vec Old)) (defvar key Key)");
+    let mut rig = idle(
+        "(defstruct Old [hp i64]) (defenum Key [left right]) (defvar all (Vec Old)) (defvar key Key)",
+    );
     rig.eval("(push all (Old 5)) (set key :right)");
     let path = rig.folder.path("main.flan");
     rig.client.open(&path, &rig.folder.read("main.flan"));
-    for (old, new) in [("hp", "health"), ("Old", "New"), ("all", "everyone"), ("right", "east")] {
+    for (old, new) in [
+        ("hp", "health"),
+        ("Old", "New"),
+        ("all", "everyone"),
+        ("right", "east"),
+    ] {
         let text = rig.folder.read("main.flan");
         let params = json!({"textDocument": {"uri": uri(&path)}, "position": position_of(&text, text.find(old).unwrap()), "newName": new});
         rig.client.request("textDocument/rename", params);
@@ -187,31 +235,59 @@ fn a_rename_by_the_editor_keeps_its_values() {
 fn a_move_to_another_file_keeps_its_values_whichever_is_saved_first() {
     let moved = "(defstruct P [hp i64]) (defvar all (Vec P)) (defvar score i64 1)";
     for pastes_first in [true, false] {
-        let main = format!("(use \"other.flan\") {moved} (defn total [] i64 (+ score (.hp (at all 0)) (zero))){IDLE}");
-        let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", "(defn zero [] i64 0)")]), &[]);
+        let main = format!(
+            "(use \"other.flan\") {moved} (defn total [] i64 (+ score (.hp (at all 0)) (zero))){IDLE}"
+        );
+        let mut rig = Rig::start(
+            folder(&[("main.flan", &main), ("other.flan", "(defn zero [] i64 0)")]),
+            &[],
+        );
         rig.eval("(push all (P 5)) (set score 70)");
-        let mut saves =
-            [("other.flan", format!("(defn zero [] i64 0) {moved}")), ("main.flan", main.replace(moved, ""))];
+        let mut saves = [
+            ("other.flan", format!("(defn zero [] i64 0) {moved}")),
+            ("main.flan", main.replace(moved, "")),
+        ];
         (!pastes_first).then(|| saves.reverse());
-        assert_eq!(saves.map(|(name, text)| rig.save(name, &text))[1]["status"], "installed");
+        assert_eq!(
+            saves.map(|(name, text)| rig.save(name, &text))[1]["status"],
+            "installed"
+        );
         assert_eq!(rig.eval("(push all (P 6)) (total)"), "75");
     }
 }
 
 #[test]
 fn a_global_that_returns_to_a_file_is_still_migrated() {
-    let (moved, other) = ("(defstruct P [hp i32]) (defvar p P)", "(defn zero [] i32 0)");
+    let (moved, other) = (
+        "(defstruct P [hp i32]) (defvar p P)",
+        "(defn zero [] i32 0)",
+    );
     let main = format!("(use \"other.flan\") (defn hp [] i32 (+ (.hp p) (zero))){IDLE}");
     let files = |is_in_main: bool| match is_in_main {
-        true => [("main.flan", format!("{main}{moved}")), ("other.flan", other.into())],
-        false => [("main.flan", main.clone()), ("other.flan", format!("{other}{moved}"))],
+        true => [
+            ("main.flan", format!("{main}{moved}")),
+            ("other.flan", other.into()),
+        ],
+        false => [
+            ("main.flan", main.clone()),
+            ("other.flan", format!("{other}{moved}")),
+        ],
     };
-    let mut rig = Rig::start(folder(&[("main.flan", &main), ("other.flan", &files(false)[1].1)]), &[]);
+    let mut rig = Rig::start(
+        folder(&[("main.flan", &main), ("other.flan", &files(false)[1].1)]),
+        &[],
+    );
     rig.eval("(set (.hp p) 5)");
     for (name, text) in [true, false].into_iter().flat_map(files) {
         rig.save(name, &text);
     }
-    assert_eq!(rig.save("other.flan", &rig.folder.edited("other.flan", "[hp", "[mp i64 hp"))["status"], "installed");
+    assert_eq!(
+        rig.save(
+            "other.flan",
+            &rig.folder.edited("other.flan", "[hp", "[mp i64 hp")
+        )["status"],
+        "installed"
+    );
     assert_eq!(rig.eval("p"), "(P {:mp 0 :hp 5})");
 }
 
@@ -221,10 +297,19 @@ fn a_stored_function_follows_a_change_to_its_type_or_is_trapped() {
         "(defstruct P [x i64]) (defn step [n i64] i64 n) (defvar action (Fn [i64] i64) step)
          (defn gone [] i64 (.x (P {:x 3}))) (defvar held (Fn [] i64) gone)",
     );
-    rig.install(&[("[n i64] i64 n", "[n i64 m i64] i64 (+ n m)"), ("(Fn [i64] i64)", "(Fn [i64 i64] i64)")]);
+    rig.install(&[
+        ("[n i64] i64 n", "[n i64 m i64] i64 (+ n m)"),
+        ("(Fn [i64] i64)", "(Fn [i64 i64] i64)"),
+    ]);
     assert_eq!(rig.eval("(action 1 2)"), "3");
     rig.install(&[("(defn gone [] i64 (.x (P {:x 3})))", ""), (" gone)", ")")]);
     assert_eq!(rig.eval("(held)"), "3");
-    assert_eq!(rig.install(&[("[x i64]", "[w i64 x i64]")])["stale"], json!(["gone"]));
-    assert_mentions(&rig.try_eval(json!({"code": "(held)"})).unwrap_err(), &["StaleFunction", "gone"]);
+    assert_eq!(
+        rig.install(&[("[x i64]", "[w i64 x i64]")])["stale"],
+        json!(["gone"])
+    );
+    assert_mentions(
+        &rig.try_eval(json!({"code": "(held)"})).unwrap_err(),
+        &["StaleFunction", "gone"],
+    );
 }

@@ -43,7 +43,10 @@ fn a_type_that_c_or_a_cast_may_hold() {
            (extern clock "clock_gettime" [id i32 out (Ptr Time)] i32)
            (defn peek [] u8 (clock 1 (addr time)) (deref (cast (Ptr u8) (addr raw))))"#,
     );
-    assert_mentions(&rig.refuse(&[("[seconds", "[day u8 seconds")]), &["Time", "extern"]);
+    assert_mentions(
+        &rig.refuse(&[("[seconds", "[day u8 seconds")]),
+        &["Time", "extern"],
+    );
     assert_mentions(&rig.refuse(&[("[n i64", "[m u8 n i64")]), &["Raw", "cast"]);
 }
 
@@ -62,8 +65,13 @@ fn a_function_in_progress_that_still_uses_the_layout_until_a_rerun() {
     assert_mentions(report["reason"].as_str().unwrap(), &["`P`", "`outer`"]);
     let shown = rig
         .client
-        .wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "refused");
-    assert_eq!(shown["diagnostics"][0]["range"]["start"], json!({"line": 1, "character": 22}));
+        .wait_until("textDocument/publishDiagnostics", |params| {
+            params["diagnostics"][0]["code"] == "refused"
+        });
+    assert_eq!(
+        shown["diagnostics"][0]["range"]["start"],
+        json!({"line": 1, "character": 22})
+    );
     rig.client.request("flan/rerun", json!({}));
     assert_eq!(rig.program.line(), "in (P {:w 0 :x 9})");
 }
@@ -84,5 +92,8 @@ fn a_type_whose_bytes_may_be_viewed() {
     let mut rig = idle(
         r#"(import mem "core:mem") (defstruct A [x i64]) (defvar all [2 A]) (defvar bytes [u8] (mem/bytes-of all))"#,
     );
-    assert_mentions(&rig.refuse(&[("[x i64]", "[w i64 x i64]")]), &["`A`", "bytes-of"]);
+    assert_mentions(
+        &rig.refuse(&[("[x i64]", "[w i64 x i64]")]),
+        &["`A`", "bytes-of"],
+    );
 }

@@ -29,19 +29,41 @@ fn an_error_is_mended_and_the_call_retried() {
     let mut rig = running(GAME);
     let stop = rig.client.wait("flan/didStop");
     assert_eq!(stop["condition"], "(IndexOutOfBounds {:index 4 :length 4})");
-    assert_eq!(stop["location"]["range"]["start"], json!({"line": 6, "character": 4}));
+    assert_eq!(
+        stop["location"]["range"]["start"],
+        json!({"line": 6, "character": 4})
+    );
     assert_eq!(names(&stop["frames"]), ["cell", "update-world", "main"]);
-    assert_eq!(names(&stop["restarts"]), ["use-value", "retry-call", "skip-frame", "abort"]);
-    assert_eq!(rig.locals(0), ["index=4", "origin=(Point {:x 0 :y 1})", "shifted=4"]);
+    assert_eq!(
+        names(&stop["restarts"]),
+        ["use-value", "retry-call", "skip-frame", "abort"]
+    );
+    assert_eq!(
+        rig.locals(0),
+        ["index=4", "origin=(Point {:x 0 :y 1})", "shifted=4"]
+    );
     assert_eq!(rig.locals(2), ["total=39"]);
-    assert_eq!(rig.try_eval(json!({"code": "(set total (* total 2)) (+ total frames)", "frame": 2})).unwrap(), "118");
+    assert_eq!(
+        rig.try_eval(json!({"code": "(set total (* total 2)) (+ total frames)", "frame": 2}))
+            .unwrap(),
+        "118"
+    );
     rig.install(&[("(at cells shifted)", "(at cells (% shifted 4))")]);
     rig.restart("retry-call", &[]);
     rig.program.await_line("left 39");
-    assert_eq!([rig.program.line(), rig.program.line()], ["cell 5", "left 40"]);
+    assert_eq!(
+        [rig.program.line(), rig.program.line()],
+        ["cell 5", "left 40"]
+    );
     rig.client.request("flan/pause", json!({}));
-    let main = rig.client.wait("flan/didStop")["frames"].as_array().unwrap().len() - 1;
-    let ahead = rig.try_eval(json!({"code": "(- total frames)", "frame": main})).unwrap();
+    let main = rig.client.wait("flan/didStop")["frames"]
+        .as_array()
+        .unwrap()
+        .len()
+        - 1;
+    let ahead = rig
+        .try_eval(json!({"code": "(- total frames)", "frame": main}))
+        .unwrap();
     assert!(ahead == "38" || ahead == "39", "{ahead}");
 }
 
@@ -50,18 +72,33 @@ fn each_restart_goes_where_it_says() {
     let mut rig = running(GAME);
     rig.client.wait("flan/didStop");
     rig.program.await_line("left 39");
-    let wrong = rig.client.try_request("flan/invokeRestart", json!({"name": "use-value", "args": ["\"text\""]}));
-    assert_mentions(wrong.unwrap_err()["message"].as_str().unwrap(), &["expected `i64`"]);
+    let wrong = rig.client.try_request(
+        "flan/invokeRestart",
+        json!({"name": "use-value", "args": ["\"text\""]}),
+    );
+    assert_mentions(
+        wrong.unwrap_err()["message"].as_str().unwrap(),
+        &["expected `i64`"],
+    );
     rig.restart("use-value", &["(+ index 100)"]);
-    assert_eq!([rig.program.line(), rig.program.line()], ["cell 104", "left 40"]);
+    assert_eq!(
+        [rig.program.line(), rig.program.line()],
+        ["cell 104", "left 40"]
+    );
     rig.client.wait("flan/didStop");
     rig.restart("skip-frame", &[]);
     assert_eq!(rig.program.line(), "left 41");
     rig.client.wait("flan/didStop");
     assert_eq!(rig.locals(2), ["total=40"]);
-    rig.client.request("flan/invokeRestart", json!({"name": "retry-call", "frame": 1}));
+    rig.client.request(
+        "flan/invokeRestart",
+        json!({"name": "retry-call", "frame": 1}),
+    );
     assert_eq!(rig.program.line(), "left 42");
-    assert_eq!(names(&rig.client.wait("flan/didStop")["frames"]), ["cell", "update-world", "main"]);
+    assert_eq!(
+        names(&rig.client.wait("flan/didStop")["frames"]),
+        ["cell", "update-world", "main"]
+    );
     rig.restart("abort", &[]);
     rig.client.wait("flan/didPark");
     assert_eq!(rig.eval("frames"), "42");
@@ -71,13 +108,19 @@ fn each_restart_goes_where_it_says() {
 fn a_stop_outlives_its_client_and_is_a_diagnostic_with_actions() {
     let mut rig = running(GAME);
     rig.client.wait("flan/didStop");
-    let Rig { client, program, folder } = rig;
+    let Rig {
+        client,
+        program,
+        folder,
+    } = rig;
     drop(client);
     let mut rig = Rig::attach(folder, program);
     rig.client.wait("flan/didStop");
     let published = rig
         .client
-        .wait_until("textDocument/publishDiagnostics", |params| params["diagnostics"][0]["code"] == "stopped");
+        .wait_until("textDocument/publishDiagnostics", |params| {
+            params["diagnostics"][0]["code"] == "stopped"
+        });
     let diagnostic = &published["diagnostics"][0];
     let params = json!({"textDocument": {"uri": published["uri"]}, "range": diagnostic["range"], "context": {"diagnostics": [diagnostic]}});
     let actions = rig.client.request("textDocument/codeAction", params);
@@ -89,7 +132,11 @@ fn a_stop_outlives_its_client_and_is_a_diagnostic_with_actions() {
         .unwrap();
     rig.client.request(
         "workspace/executeCommand",
-        if skip["command"].is_object() { skip["command"].clone() } else { skip.clone() },
+        if skip["command"].is_object() {
+            skip["command"].clone()
+        } else {
+            skip.clone()
+        },
     );
     rig.client.wait("flan/didResume");
 }
@@ -99,13 +146,24 @@ fn with_nobody_attached_an_error_ends_the_program_as_in_a_release_build() {
     let folder = folder(&[("main.flan", GAME)]);
     let output = folder.flan(&["run", "main.flan", "--dev"]);
     assert_eq!(output.status.code(), Some(70));
-    assert_eq!(output.stderr, folder.flan(&["run", "main.flan", "-O0"]).stderr);
-    assert_eq!(std::fs::read_dir(folder.path("flan")).unwrap().count(), 0, "its socket is gone");
+    assert_eq!(
+        output.stderr,
+        folder.flan(&["run", "main.flan", "-O0"]).stderr
+    );
+    assert_eq!(
+        std::fs::read_dir(folder.path("flan")).unwrap().count(),
+        0,
+        "its socket is gone"
+    );
 }
 
 #[test]
 fn a_pause_reaches_a_runaway_loop_or_recursion() {
-    for runaway in ["(while true)", "(dotimes [_ 0x7fffffffffffffff])", "(fib 90)"] {
+    for runaway in [
+        "(while true)",
+        "(dotimes [_ 0x7fffffffffffffff])",
+        "(fib 90)",
+    ] {
         let mut rig = running(&format!(
             "(import agent \"core:agent\") (defn fib [n i64] i64 (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))
              (defn spin [] Unit {runaway}) (defn main [] Unit (println \"spinning\") (agent/poll) (spin))"
@@ -131,9 +189,16 @@ fn a_stack_overflow_is_a_stop_like_any_other() {
         assert_eq!(rig.eval("(> deepest 100000)"), "true");
         rig.client.request("flan/rerun", json!({"reset": true}));
     }
-    let main = rig.client.wait("flan/didStop")["frames"].as_array().unwrap().len() - 1;
+    let main = rig.client.wait("flan/didStop")["frames"]
+        .as_array()
+        .unwrap()
+        .len()
+        - 1;
     rig.install(&[("(+ 1 (down (+ n 1)))", "7")]);
-    rig.client.request("flan/invokeRestart", json!({"name": "retry-call", "frame": main - 1}));
+    rig.client.request(
+        "flan/invokeRestart",
+        json!({"name": "retry-call", "frame": main - 1}),
+    );
     assert_eq!(rig.program.line(), "gave 7");
 }
 
@@ -145,7 +210,10 @@ fn a_fault_in_c_stops_with_the_globals_readable() {
     );
     for expected in ["5", "10"] {
         let stop = rig.client.wait("flan/didStop");
-        assert_eq!((stop["reason"].as_str(), names(&stop["frames"])), (Some("fault"), vec!["crash", "main"]));
+        assert_eq!(
+            (stop["reason"].as_str(), names(&stop["frames"])),
+            (Some("fault"), vec!["crash", "main"])
+        );
         assert_eq!(rig.eval("score"), expected);
         (expected == "10").then(|| rig.install(&[("(strlen nil)", "()")]));
         rig.client.request("flan/rerun", json!({}));
@@ -162,21 +230,34 @@ fn no_restart_leaves_a_defer_or_crosses_c() {
            (defn tidy [] Unit (defer (agent/breakpoint)))
            (defn main [] Unit (while true (let [xs (the [2 i32] [1 2])] (restart-case (tidy) (outer [] ())) (qsort (addr (at xs 0)) 2 4 order))))"#,
     );
-    assert_eq!(names(&rig.client.wait("flan/didStop")["restarts"]), ["continue"]);
+    assert_eq!(
+        names(&rig.client.wait("flan/didStop")["restarts"]),
+        ["continue"]
+    );
     rig.restart("continue", &[]);
     let stop = rig.client.wait("flan/didStop");
     assert_eq!(
         (names(&stop["restarts"]), names(&stop["frames"])),
         (vec!["continue", "retry-call"], vec!["order", "main"])
     );
-    assert!(rig.client.try_request("flan/invokeRestart", json!({"name": "retry-call", "frame": 1})).is_err());
+    assert!(
+        rig.client
+            .try_request(
+                "flan/invokeRestart",
+                json!({"name": "retry-call", "frame": 1})
+            )
+            .is_err()
+    );
 }
 
 #[test]
 fn a_new_global_s_error_stops_and_can_be_retried() {
     let mut rig = crate::idle("(defn share [n i64] i64 (/ 12 n)) #_more");
     rig.install(&[("#_more", "(defvar part i64 (share 0))")]);
-    assert_eq!(names(&rig.client.wait("flan/didStop")["frames"])[..2], ["share", "part"]);
+    assert_eq!(
+        names(&rig.client.wait("flan/didStop")["frames"])[..2],
+        ["share", "part"]
+    );
     rig.install(&[("(/ 12 n)", "(/ 12 (+ n 1))")]);
     rig.restart("retry-call", &[]);
     assert_eq!(rig.eval("part"), "12");
@@ -189,7 +270,10 @@ fn a_breakpoint_is_set_in_a_running_program() {
     let mut rig = Rig::attach(folder, program);
     let main = uri(&rig.folder.path("main.flan"));
     assert_eq!(
-        rig.client.request("flan/setBreakpoints", json!({"uri": main, "lines": [1, 6, 15]})),
+        rig.client.request(
+            "flan/setBreakpoints",
+            json!({"uri": main, "lines": [1, 6, 15]})
+        ),
         json!({"lines": [null, 6, 15]})
     );
     let mut lines = [0, 1].map(|_| {

@@ -19,9 +19,15 @@ fn either_backend_s_patch_runs_in_either_s_host() {
         let program = Running::start(&mut folder.command(folder.build(&["--dev", host])));
         let mut rig = Rig::attach(folder, program);
         rig.install(&[("(Large [1 ", "(Large [9 ")]);
-        assert_eq!(rig.eval("(caller)"), "(Large {:a [9 2 4 8 30000] :b \"one\"})");
+        assert_eq!(
+            rig.eval("(caller)"),
+            "(Large {:a [9 2 4 8 30000] :b \"one\"})"
+        );
         rig.install(&[("\"one\"", "\"two\"")]);
-        assert_eq!(rig.eval("(caller)"), "(Large {:a [9 2 4 8 30000] :b \"two\"})");
+        assert_eq!(
+            rig.eval("(caller)"),
+            "(Large {:a [9 2 4 8 30000] :b \"two\"})"
+        );
     }
 }
 
@@ -57,10 +63,14 @@ fn a_call_after_a_patch_reaches_the_new_code_even_where_the_old_was_inlined() {
     for weight in 1..=3 {
         await_tier_up(&rig, if weight == 1 { 1 } else { 2 });
         rig.program.unread();
-        rig.install(&[(&format!("i64 {weight})\n(defn shrink"), &format!("i64 {})\n(defn shrink", weight + 1))]);
+        rig.install(&[(
+            &format!("i64 {weight})\n(defn shrink"),
+            &format!("i64 {})\n(defn shrink", weight + 1),
+        )]);
         // The patch goes in half way through a frame.
         assert_eq!(
-            rig.program.line_where(|line| line != format!("sum {}", weight * 100000)),
+            rig.program
+                .line_where(|line| line != format!("sum {}", weight * 100000)),
             format!("sum {}", weight * 100000 + 50000)
         );
     }
@@ -71,23 +81,37 @@ fn frames_and_locals_are_right_in_optimised_code() {
     let mut rig = running(HOT);
     await_tier_up(&rig, 1);
     rig.eval("(set divisor 0)");
-    assert_eq!(names(&rig.client.wait("flan/didStop")["frames"]), ["shrink", "main"]);
+    assert_eq!(
+        names(&rig.client.wait("flan/didStop")["frames"]),
+        ["shrink", "main"]
+    );
     assert_eq!(rig.locals(0), ["v=(V {:x 7 :y 50000})"]);
     assert_eq!(rig.locals(1)[1..], ["v=(V {:x 7 :y 50000})", "i=50000"]);
-    rig.try_eval(json!({"code": "(set divisor 1) (set i 99990)", "frame": 1})).unwrap();
+    rig.try_eval(json!({"code": "(set divisor 1) (set i 99990)", "frame": 1}))
+        .unwrap();
     rig.program.unread();
     rig.restart("retry-call", &[]);
-    assert_eq!(rig.program.line_where(|line| line != "sum 100000"), "sum 50010");
+    assert_eq!(
+        rig.program.line_where(|line| line != "sum 100000"),
+        "sum 50010"
+    );
 }
 
 #[test]
 fn a_layout_changes_under_optimised_code() {
     let mut rig = running(
-        &HOT.replace("(when (= i 49999) (agent/poll))", "").replace("(inc frames)", "(inc frames) (agent/poll)"),
+        &HOT.replace("(when (= i 49999) (agent/poll))", "")
+            .replace("(inc frames)", "(inc frames) (agent/poll)"),
     );
     await_tier_up(&rig, 1);
-    rig.install(&[("[x i64 y i64]", "[z f64 y i64 x i64]"), ("\"sum\" (.y v)", "v (> frames 1)")]);
-    assert_eq!(rig.program.await_line("(V"), "(V {:z 0.0 :y 100000 :x 7}) true");
+    rig.install(&[
+        ("[x i64 y i64]", "[z f64 y i64 x i64]"),
+        ("\"sum\" (.y v)", "v (> frames 1)"),
+    ]);
+    assert_eq!(
+        rig.program.await_line("(V"),
+        "(V {:z 0.0 :y 100000 :x 7}) true"
+    );
 }
 
 #[test]
@@ -101,7 +125,10 @@ fn a_pause_and_a_patch_reach_a_tight_optimised_loop() {
     );
     await_tier_up(&rig, 1);
     rig.client.request("flan/pause", json!({}));
-    assert_eq!(names(&rig.client.wait("flan/didStop")["frames"]).last(), Some(&"main"));
+    assert_eq!(
+        names(&rig.client.wait("flan/didStop")["frames"]).last(),
+        Some(&"main")
+    );
     rig.restart("continue", &[]);
     rig.install(&[("bool false", "bool true")]);
     assert_eq!(rig.program.line(), "true");

@@ -21,7 +21,9 @@ fn complaint(path: &Path, output: &Output) -> Option<String> {
 }
 
 fn programs() -> impl Iterator<Item = PathBuf> {
-    ["tests/programs/run", "tests/programs/apps", "bench/kernels"].into_iter().flat_map(flan_files)
+    ["tests/programs/run", "tests/programs/apps", "bench/kernels"]
+        .into_iter()
+        .flat_map(flan_files)
 }
 
 fn portable() -> impl Iterator<Item = PathBuf> {
@@ -29,7 +31,9 @@ fn portable() -> impl Iterator<Item = PathBuf> {
 }
 
 fn check(paths: impl Iterator<Item = PathBuf>, run: impl Fn(&Path) -> Output) {
-    let complaints: Vec<String> = paths.filter_map(|path| complaint(&path, &run(&path))).collect();
+    let complaints: Vec<String> = paths
+        .filter_map(|path| complaint(&path, &run(&path)))
+        .collect();
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
@@ -81,7 +85,8 @@ fn with_every_function_redefined() {
 #[test]
 fn in_the_interpreter() {
     // These would take minutes.
-    let quick =
-        portable().filter(|path| !path.starts_with(in_project("bench")) && !path.ends_with("lib-float-random.flan"));
+    let quick = portable().filter(|path| {
+        !path.starts_with(in_project("bench")) && !path.ends_with("lib-float-random.flan")
+    });
     flan_analysis::on_large_stack(|| check(quick, interpreted::run));
 }

@@ -31,13 +31,21 @@ const GAME: &str = r#"(defenum Mood [calm angry])
 #[track_caller]
 fn gdb(folder: &Folder, target: &[&str], commands: &[&str], pieces: &[&str]) {
     let mut gdb = Command::new("gdb");
-    gdb.args(["--batch", "--nx"]).args(commands.iter().flat_map(|command| ["-ex", command])).args(target);
-    let output = gdb.current_dir(folder.path("")).env_remove("DEBUGINFOD_URLS").output().expect("gdb is installed");
+    gdb.args(["--batch", "--nx"])
+        .args(commands.iter().flat_map(|command| ["-ex", command]))
+        .args(target);
+    let output = gdb
+        .current_dir(folder.path(""))
+        .env_remove("DEBUGINFOD_URLS")
+        .output()
+        .expect("gdb is installed");
     let all = text(&output.stdout);
-    pieces.iter().fold(&*all, |rest, piece| match rest.split_once(piece) {
-        Some((_, after)) => after,
-        None => panic!("`{piece}` is missing:\n{all}{}", text(&output.stderr)),
-    });
+    pieces
+        .iter()
+        .fold(&*all, |rest, piece| match rest.split_once(piece) {
+            Some((_, after)) => after,
+            None => panic!("`{piece}` is missing:\n{all}{}", text(&output.stderr)),
+        });
 }
 
 #[test]
@@ -47,7 +55,10 @@ fn gdb_steps_through_lines_and_reads_variables() {
     let script = [
         ("break wound", "main.flan, line 7"),
         ("run", "wound (enemy=..., by=2)"),
-        ("print enemy", "hit-points = 9, mood = angry, shape = {case = Circle, Circle = {radius = 1.5}}"),
+        (
+            "print enemy",
+            "hit-points = 9, mood = angry, shape = {case = Circle, Circle = {radius = 1.5}}",
+        ),
         ("print enemy.next->next->path", "{0.5, 2}"),
         ("whatis enemy", "Enemy"),
         ("next", "8\t    (let [by (* by 10)]"),
@@ -61,16 +72,28 @@ fn gdb_steps_through_lines_and_reads_variables() {
         ("print scores.data[0]", "= 77"),
         ("whatis scores", "(Vec i64)"),
     ];
-    gdb(&folder, &["program"], &script.map(|step| step.0), &script.map(|step| step.1));
+    gdb(
+        &folder,
+        &["program"],
+        &script.map(|step| step.0),
+        &script.map(|step| step.1),
+    );
     folder.build(&["--debug", "-O2"]);
-    gdb(&folder, &["program"], &["break main.flan:10", "run", "backtrace"], &["wound", "main.flan:10", "main.flan:19"]);
+    gdb(
+        &folder,
+        &["program"],
+        &["break main.flan:10", "run", "backtrace"],
+        &["wound", "main.flan:10", "main.flan:19"],
+    );
 }
 
 const WAITING: &str = r#"(import agent "core:agent")
     (defn idle [] Unit (agent/wait 10))
     (defn main [] Unit (while true (idle)))"#;
-const PATCHED: (&str, &str) =
-    ("(agent/wait 10))", "(rest-well)) (defn rest-well [] Unit (println 1) (agent/poll) (while true))");
+const PATCHED: (&str, &str) = (
+    "(agent/wait 10))",
+    "(rest-well)) (defn rest-well [] Unit (println 1) (agent/poll) (while true))",
+);
 
 #[test]
 fn gdb_names_the_functions_of_a_patch_that_was_loaded_before_it_came() {
@@ -88,10 +111,17 @@ fn gdb_names_the_functions_of_a_patch_that_was_loaded_before_it_came() {
 #[test]
 fn patches_are_kept_as_files_for_a_profiler() {
     let folder = folder(&[("main.flan", WAITING)]);
-    let program = Running::start(folder.command(folder.build(&["--dev"])).env("FLAN_KEEP_PATCHES", "kept"));
+    let program = Running::start(
+        folder
+            .command(folder.build(&["--dev"]))
+            .env("FLAN_KEEP_PATCHES", "kept"),
+    );
     let mut rig = Rig::attach(folder, program);
     rig.install(&[PATCHED]);
     let maps = std::fs::read_to_string(format!("/proc/{}/maps", rig.program.pid())).unwrap();
-    let files = maps.lines().filter_map(|line| line.split(' ').next_back()).filter(|path| path.contains("/kept/"));
+    let files = maps
+        .lines()
+        .filter_map(|line| line.split(' ').next_back())
+        .filter(|path| path.contains("/kept/"));
     assert!(stdout(Command::new("nm").args(files).output().unwrap()).contains("flan::rest-well"));
 }

@@ -5,7 +5,9 @@ use flan_harness::seeds;
 
 use crate::{MODES, folder, interpreted, redefined, run, stdout, wasm};
 
-const TYPES: [&str; 10] = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64"];
+const TYPES: [&str; 10] = [
+    "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f32", "f64",
+];
 const FUNCTIONS: usize = 12;
 
 struct Generator {
@@ -27,11 +29,21 @@ impl Generator {
 
     fn leaf(&mut self, ty: &str) -> String {
         let (bits, small) = (self.rng.i64(..) >> self.rng.u8(..64), self.rng.u8(..100));
-        let literal = if self.rng.bool() { format!("({ty} (opaque {bits}))") } else { format!("({ty} {small})") };
-        self.local(ty).filter(|_| self.rng.u8(..4) > 0).unwrap_or(literal)
+        let literal = if self.rng.bool() {
+            format!("({ty} (opaque {bits}))")
+        } else {
+            format!("({ty} {small})")
+        };
+        self.local(ty)
+            .filter(|_| self.rng.u8(..4) > 0)
+            .unwrap_or(literal)
     }
 
-    fn with_local(&mut self, ty: &'static str, body: impl FnOnce(&mut Self, &str) -> String) -> String {
+    fn with_local(
+        &mut self,
+        ty: &'static str,
+        body: impl FnOnce(&mut Self, &str) -> String,
+    ) -> String {
         let name = format!("v{}", self.locals.len());
         self.locals.push((name.clone(), ty));
         let text = body(self, &name);
@@ -40,12 +52,19 @@ impl Generator {
     }
 
     fn expression(&mut self, ty: &'static str, depth: u32) -> String {
-        let Some(depth) = depth.checked_sub(1) else { return self.leaf(ty) };
+        let Some(depth) = depth.checked_sub(1) else {
+            return self.leaf(ty);
+        };
         let (other, is_integer) = (self.one_of(&TYPES), !ty.starts_with('f'));
         let own = |this: &mut Self| this.expression(ty, depth);
         let another = |this: &mut Self| this.expression(other, depth);
         match self.rng.u8(..21) {
-            0 | 1 => format!("({} {} {})", self.one_of(&["+", "-", "*", "/"]), own(self), own(self)),
+            0 | 1 => format!(
+                "({} {} {})",
+                self.one_of(&["+", "-", "*", "/"]),
+                own(self),
+                own(self)
+            ),
             2 if is_integer => {
                 format!(
                     "({} {} {})",
@@ -57,19 +76,36 @@ impl Generator {
             3 => format!("({ty} {})", another(self)),
             4 => {
                 let comparison = self.one_of(&["<", "<=", "=", "!=", ">", ">="]);
-                format!("(if ({comparison} {} {}) {} {})", another(self), another(self), own(self), own(self))
+                format!(
+                    "(if ({comparison} {} {}) {} {})",
+                    another(self),
+                    another(self),
+                    own(self),
+                    own(self)
+                )
             }
             5 => {
                 let value = another(self);
-                self.with_local(other, |this, name| format!("(let [{name} {value}] {})", own(this)))
+                self.with_local(other, |this, name| {
+                    format!("(let [{name} {value}] {})", own(this))
+                })
             }
             6 => {
                 let first = own(self);
                 self.with_local(ty, |this, name| {
-                    format!("(let [{name} {first}] (dotimes [_ 3] (set {name} {})) {name})", own(this))
+                    format!(
+                        "(let [{name} {first}] (dotimes [_ 3] (set {name} {})) {name})",
+                        own(this)
+                    )
                 })
             }
-            7 => format!("(at [{} {} {}] (bit-and (i64 {}) 3))", own(self), own(self), own(self), another(self)),
+            7 => format!(
+                "(at [{} {} {}] (bit-and (i64 {}) 3))",
+                own(self),
+                own(self),
+                own(self),
+                another(self)
+            ),
             8 => format!("(.b (Pair {} {}))", another(self), own(self)),
             9 => format!("(handler-case {} (Error [_] {}))", own(self), own(self)),
             10 => format!(
@@ -77,15 +113,31 @@ impl Generator {
                 another(self),
                 own(self)
             ),
-            11 => format!("(do (defer (update trail * 3)) (update trail + (i64 {})) {})", another(self), own(self)),
+            11 => format!(
+                "(do (defer (update trail * 3)) (update trail + (i64 {})) {})",
+                another(self),
+                own(self)
+            ),
             12 | 13 if !self.functions.is_empty() => {
                 let index = self.rng.usize(..self.functions.len());
-                format!("({ty} (f{index} {}))", self.expression(self.functions[index].0, depth))
+                format!(
+                    "({ty} (f{index} {}))",
+                    self.expression(self.functions[index].0, depth)
+                )
             }
             14 => {
-                let subject = format!("(if (< {} {}) (Some {}) None)", own(self), own(self), another(self));
-                let found = self.with_local(other, |this, name| format!("(Some {name}) {}", own(this)));
-                format!("(match (the (Option {other}) {subject}) {found} None {})", own(self))
+                let subject = format!(
+                    "(if (< {} {}) (Some {}) None)",
+                    own(self),
+                    own(self),
+                    another(self)
+                );
+                let found =
+                    self.with_local(other, |this, name| format!("(Some {name}) {}", own(this)));
+                format!(
+                    "(match (the (Option {other}) {subject}) {found} None {})",
+                    own(self)
+                )
             }
             15 => format!(
                 "(let [items (zeroed (Vec {ty}))] (defer (free items)) (push items {}) (push items {}) (at items (% (u8 {}) 3)))",
@@ -116,7 +168,11 @@ impl Generator {
 }
 
 fn program(seed: u64) -> String {
-    let mut generator = Generator { rng: Rng::with_seed(seed), locals: Vec::new(), functions: Vec::new() };
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        locals: Vec::new(),
+        functions: Vec::new(),
+    };
     let mut text =
         "(defstruct (Pair $A $B) [a $A b $B]) (defstruct Note [n i64]) (defvar trail i64) (defn opaque [n i64] i64 n)
          (defn swapped [p (Pair $A $B)] (Pair $B $A) (Pair (.b p) (.a p)))\n"
@@ -124,13 +180,16 @@ fn program(seed: u64) -> String {
     let mut calls = String::new();
     for index in 0..FUNCTIONS {
         let (parameter, result) = (generator.one_of(&TYPES), generator.one_of(&TYPES));
-        let body =
-            generator.with_local(parameter, |this, name| format!("(let [{name} p] {})", this.expression(result, 5)));
+        let body = generator.with_local(parameter, |this, name| {
+            format!("(let [{name} p] {})", this.expression(result, 5))
+        });
         text += &format!("(defn f{index} [p {parameter}] {result} {body})\n");
         generator.functions.push((parameter, result));
         for _ in 0..4 {
             let argument = generator.leaf(parameter);
-            calls += &format!("(handler-case (println (f{index} {argument}) trail) (Error [c] (println c trail)))\n");
+            calls += &format!(
+                "(handler-case (println (f{index} {argument}) trail) (Error [c] (println c trail)))\n"
+            );
         }
     }
     let handler = "(Note [c] (when (= 0 (bit-and (.n c) 1)) (invoke-restart 'give (.n c))))";
@@ -141,10 +200,21 @@ fn program(seed: u64) -> String {
 fn every_mode_prints_the_same() {
     for seed in seeds(8) {
         let folder = folder(&[("main.flan", &program(seed))]);
-        let mut outputs: Vec<String> = MODES.iter().chain([&wasm::TARGET]).map(|mode| run(&folder, mode)).collect();
+        let mut outputs: Vec<String> = MODES
+            .iter()
+            .chain([&wasm::TARGET])
+            .map(|mode| run(&folder, mode))
+            .collect();
         let relative = |text: String| text.replace(folder.path("").to_str().unwrap(), "");
-        outputs.extend([interpreted::run, redefined::run].map(|run| relative(stdout(run(&folder.path("main.flan"))))));
+        outputs.extend(
+            [interpreted::run, redefined::run]
+                .map(|run| relative(stdout(run(&folder.path("main.flan"))))),
+        );
         assert_eq!(outputs[0].lines().count(), FUNCTIONS * 4);
-        assert!(outputs.iter().all(|output| *output == outputs[0]), "seed {seed}: {outputs:#?}\n{}", program(seed));
+        assert!(
+            outputs.iter().all(|output| *output == outputs[0]),
+            "seed {seed}: {outputs:#?}\n{}",
+            program(seed)
+        );
     }
 }

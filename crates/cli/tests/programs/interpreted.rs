@@ -27,7 +27,12 @@ fn c_string(memory: &Memory, start: u64) -> Result<&[u8], Fault> {
 
 impl<'p> Host<'p> for System<'p> {
     fn unit(&mut self, key: &Key) -> Result<&'p Unit, Fault> {
-        Ok(self.program.units.iter().find(|unit| unit.key == *key).unwrap())
+        Ok(self
+            .program
+            .units
+            .iter()
+            .find(|unit| unit.key == *key)
+            .unwrap())
     }
 
     fn global(&mut self, key: &Key) -> Result<usize, Fault> {
@@ -42,9 +47,11 @@ impl<'p> Host<'p> for System<'p> {
                 count
             }
             ("strlen", &[text]) => c_string(memory, text)?.len() as u64,
-            ("strtod", &[text, 0]) => {
-                str::from_utf8(c_string(memory, text)?).unwrap().parse::<f64>().unwrap().to_bits()
-            }
+            ("strtod", &[text, 0]) => str::from_utf8(c_string(memory, text)?)
+                .unwrap()
+                .parse::<f64>()
+                .unwrap()
+                .to_bits(),
             ("getentropy", &[buffer, size]) => {
                 fastrand::fill(memory.bytes_mut(buffer, size as usize)?);
                 0
@@ -64,21 +71,37 @@ pub fn run(path: &Path) -> Output {
     let db = Database::new(Disk);
     let root = File::at(&db, path);
     let start = Start::Main(program::main(&db, root).unwrap());
-    let mut program = flan_live::build::release_program(&db, root, &start, Release::default()).unwrap();
+    let mut program =
+        flan_live::build::release_program(&db, root, &start, Release::default()).unwrap();
     for symbol in program.units.iter_mut().flat_map(|unit| &mut unit.symbols) {
-        if let Some(index) = ["stdout", "stderr"].iter().position(|&name| *symbol == Symbol::C(name.into())) {
+        if let Some(index) = ["stdout", "stderr"]
+            .iter()
+            .position(|&name| *symbol == Symbol::C(name.into()))
+        {
             *symbol = Data::of((index as u64 + 1).to_le_bytes()).into();
         }
     }
-    let mut system = System { program: &program, streams: Default::default(), status: None };
+    let mut system = System {
+        program: &program,
+        streams: Default::default(),
+        status: None,
+    };
     let mut machine = Machine::new(u64::MAX, 1 << 30).unwrap();
     let initialisers = program::initialised_globals(&db, root).into_iter();
     let keys = initialisers.map(|def| instance_key(&db, Instance::plain(&db, def)).clone());
-    let outcome = keys.chain([flan_protocol::abi::ENTRY.into()]).try_fold(0, |_, key| {
-        let unit = system.unit(&key)?;
-        machine.run(&mut system, unit, &[machine.context, 1, 0])
-    });
-    let status = system.status.unwrap_or_else(|| outcome.unwrap_or_else(|fault| panic!("{path:?}: {fault:?}")));
+    let outcome = keys
+        .chain([flan_protocol::abi::ENTRY.into()])
+        .try_fold(0, |_, key| {
+            let unit = system.unit(&key)?;
+            machine.run(&mut system, unit, &[machine.context, 1, 0])
+        });
+    let status = system
+        .status
+        .unwrap_or_else(|| outcome.unwrap_or_else(|fault| panic!("{path:?}: {fault:?}")));
     let [stdout, stderr] = system.streams;
-    Output { status: ExitStatus::from_raw((status as i32 & 0xff) << 8), stdout, stderr }
+    Output {
+        status: ExitStatus::from_raw((status as i32 & 0xff) << 8),
+        stdout,
+        stderr,
+    }
 }

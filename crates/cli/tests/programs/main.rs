@@ -21,16 +21,27 @@ use flan_harness::{Folder, stdout};
 const MODES: [&[&str]; 4] = [&["-O0"], &["-O2"], &["--x86"], &["--dev"]];
 
 fn folder(files: &[(&str, &str)]) -> Folder {
-    Folder::new(Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap(), files)
+    Folder::new(
+        Path::new(env!("CARGO_BIN_EXE_flan")).parent().unwrap(),
+        files,
+    )
 }
 
 fn in_project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path).canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
+        .canonicalize()
+        .unwrap()
 }
 
 fn flan_files(folder: &str) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(in_project(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|end| end == "flan")).collect();
+    let paths = std::fs::read_dir(in_project(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut paths: Vec<PathBuf> = paths
+        .filter(|path| path.extension().is_some_and(|end| end == "flan"))
+        .collect();
     paths.sort();
     assert!(!paths.is_empty(), "{folder} has no programs");
     paths

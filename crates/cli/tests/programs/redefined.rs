@@ -12,9 +12,17 @@ use crate::{folder, stdout};
 fn with_other_bodies(source: &str) -> String {
     let (tree, mut changed) = (Tree::read(source.into()), source.to_string());
     for (start, form) in forms(tree.green()).collect::<Vec<_>>().into_iter().rev() {
-        let Some(list) = form.as_node().filter(|_| source[start as usize..].starts_with("(defn")) else { continue };
-        let body = forms(list).skip_while(|part| kind_of(part.1) != Kind::Vector).nth(2);
-        body.into_iter().for_each(|(at, _)| changed.insert_str((start + at) as usize, "(let [_before 1] ()) "));
+        let Some(list) = form
+            .as_node()
+            .filter(|_| source[start as usize..].starts_with("(defn"))
+        else {
+            continue;
+        };
+        let body = forms(list)
+            .skip_while(|part| kind_of(part.1) != Kind::Vector)
+            .nth(2);
+        body.into_iter()
+            .for_each(|(at, _)| changed.insert_str((start + at) as usize, "(let [_before 1] ()) "));
     }
     changed
 }
@@ -22,8 +30,15 @@ fn with_other_bodies(source: &str) -> String {
 /// Makes the program wait at a frame boundary, until its input ends. No line or column moves.
 fn gated(source: &str) -> String {
     let header = source.split_once("(defn main ").unwrap().1;
-    let (parameters, arguments) = if header.starts_with("[]") { ("[]", "") } else { ("[args [string]]", "args") };
-    let result = header[parameters.len()..].split_whitespace().next().unwrap();
+    let (parameters, arguments) = if header.starts_with("[]") {
+        ("[]", "")
+    } else {
+        ("[args [string]]", "args")
+    };
+    let result = header[parameters.len()..]
+        .split_whitespace()
+        .next()
+        .unwrap();
     format!(
         "{}\n(import gate \"core:os\")\n(defn main {parameters} {result} (gate/read-line) (mane {arguments}))",
         source.replace("(defn main ", "(defn mane ")
@@ -34,20 +49,44 @@ fn gated(source: &str) -> String {
 pub fn run(path: &Path) -> Output {
     let read = |path: &Path| std::fs::read_to_string(path).unwrap();
     let name = path.file_name().unwrap().to_str().unwrap();
-    let support = std::fs::read_dir(path.with_file_name("support")).into_iter().flatten().flatten();
+    let support = std::fs::read_dir(path.with_file_name("support"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let files: Vec<(String, String)> = support
-        .map(|file| (format!("support/{}", file.file_name().display()), read(&file.path())))
+        .map(|file| {
+            (
+                format!("support/{}", file.file_name().display()),
+                read(&file.path()),
+            )
+        })
         .chain([(name.into(), gated(&read(path)))])
         .collect();
     let folder = folder(&[]);
     for (name, text) in &files {
-        folder.write(name, &if name.ends_with(".flan") { with_other_bodies(text) } else { text.clone() });
+        folder.write(
+            name,
+            &if name.ends_with(".flan") {
+                with_other_bodies(text)
+            } else {
+                text.clone()
+            },
+        );
     }
     stdout(folder.flan(&["build", "--dev", name, "-o", "program"]));
     let mut command = folder.command(folder.path("program"));
-    let program = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually("the program listened", || folder.path(&format!("flan/{}.sock", program.id())).exists());
-    files.iter().for_each(|(name, text)| folder.write(name, text));
+    let program = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    eventually("the program listened", || {
+        folder.path(&format!("flan/{}.sock", program.id())).exists()
+    });
+    files
+        .iter()
+        .for_each(|(name, text)| folder.write(name, text));
     let report = stdout(folder.flan(&["reload", &program.id().to_string()]));
     assert!(report.starts_with("installed"), "{name}: {report}");
     // An error stops the program, and does not end it, until the agent has seen its client go.
@@ -55,6 +94,8 @@ pub fn run(path: &Path) -> Output {
     let serves = |thread: std::fs::DirEntry| {
         std::fs::read(thread.path().join("comm")).is_ok_and(|name| name == b"flan-client\n")
     };
-    eventually("its client had gone", || !threads.read_dir().unwrap().flatten().any(serves));
+    eventually("its client had gone", || {
+        !threads.read_dir().unwrap().flatten().any(serves)
+    });
     program.wait_with_output().unwrap()
 }

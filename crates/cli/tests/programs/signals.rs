@@ -44,7 +44,11 @@ fn a_storm_of_signals_corrupts_nothing() {
         let (pid, is_over) = (program.pid(), AtomicBool::new(false));
         let odd_line = std::thread::scope(|scope| {
             scope.spawn(|| {
-                for signal in [libc::SIGUSR1, libc::SIGUSR2].into_iter().cycle().take(3_000_000) {
+                for signal in [libc::SIGUSR1, libc::SIGUSR2]
+                    .into_iter()
+                    .cycle()
+                    .take(3_000_000)
+                {
                     if is_over.load(Ordering::Relaxed) {
                         break;
                     }

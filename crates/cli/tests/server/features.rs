@@ -27,17 +27,43 @@ fn project(params: Value) -> Project {
 fn navigation_reaches_closed_files_and_the_library() {
     let mut project = project(json!({}));
     let grain = json!([{"uri": uri(&project.path("sim.flan")), "range": range(0, 11, 16)}]);
-    assert_eq!(project.ask("definition", "main.flan", "Grain", json!({})), grain);
-    assert_eq!(project.ask("typeDefinition", "main.flan", "grain", json!({})), grain);
-    let references = project.ask("references", "main.flan", "Grain", json!({"context": {"includeDeclaration": false}}));
+    assert_eq!(
+        project.ask("definition", "main.flan", "Grain", json!({})),
+        grain
+    );
+    assert_eq!(
+        project.ask("typeDefinition", "main.flan", "grain", json!({})),
+        grain
+    );
+    let references = project.ask(
+        "references",
+        "main.flan",
+        "Grain",
+        json!({"context": {"includeDeclaration": false}}),
+    );
     assert_eq!(references.as_array().unwrap().len(), 2);
-    assert_eq!(project.ask("documentHighlight", "main.flan", "grain", json!({}))[1]["range"], range(3, 24, 29));
-    assert_eq!(project.request("workspace/symbol", json!({"query": "fal"}))[0]["name"], "falls?");
-    assert_eq!(project.ask("documentSymbol", "main.flan", "", json!({}))[1]["name"], "lands");
+    assert_eq!(
+        project.ask("documentHighlight", "main.flan", "grain", json!({}))[1]["range"],
+        range(3, 24, 29)
+    );
+    assert_eq!(
+        project.request("workspace/symbol", json!({"query": "fal"}))[0]["name"],
+        "falls?"
+    );
+    assert_eq!(
+        project.ask("documentSymbol", "main.flan", "", json!({}))[1]["name"],
+        "lands"
+    );
 
     let item = project.ask("prepareCallHierarchy", "main.flan", "main", json!({}))[0].take();
-    assert_eq!(project.request("callHierarchy/incomingCalls", json!({"item": item}))[0]["from"]["name"], "lands");
-    assert_eq!(project.request("callHierarchy/outgoingCalls", json!({"item": item}))[1]["to"]["name"], "falls?");
+    assert_eq!(
+        project.request("callHierarchy/incomingCalls", json!({"item": item}))[0]["from"]["name"],
+        "lands"
+    );
+    assert_eq!(
+        project.request("callHierarchy/outgoingCalls", json!({"item": item}))[1]["to"]["name"],
+        "falls?"
+    );
 
     let found = project.ask("definition", "main.flan", "println", json!({}))[0].take();
     let path = path_of(found["uri"].as_str().unwrap());
@@ -53,7 +79,9 @@ fn navigation_reaches_closed_files_and_the_library() {
 
 #[test]
 fn a_docstring_in_a_hover_stays_text() {
-    let mut project = project(json!({"capabilities": {"textDocument": {"hover": {"contentFormat": ["markdown"]}}}}));
+    let mut project = project(
+        json!({"capabilities": {"textDocument": {"hover": {"contentFormat": ["markdown"]}}}}),
+    );
     let wanted = "```flan\n(defn falls? [g Grain] bool)\n```\n\nSee \\<b\\>\\[this\\](x)\\</b\\> \\*now\\*, `a*b`.\n\nfrom sim.flan";
     assert_eq!(
         project.ask("hover", "main.flan", "falls?", json!({}))["contents"],
@@ -65,36 +93,71 @@ fn a_docstring_in_a_hover_stays_text() {
 fn completion_signatures_hints_and_tokens_are_placed() {
     let mut project = project(json!({}));
     let first = project.ask("completion", "main.flan", "lls?", json!({}))["items"][0].take();
-    assert_eq!(first["textEdit"], json!({"range": range(3, 13, 19), "newText": "sim/falls?"}));
+    assert_eq!(
+        first["textEdit"],
+        json!({"range": range(3, 13, 19), "newText": "sim/falls?"})
+    );
     assert_eq!(
         project.ask("signatureHelp", "main.flan", "1)", json!({}))["signatures"][0]["label"],
         "(sim/Grain y i32)"
     );
-    let hints = project.ask("inlayHint", "main.flan", "", json!({"range": range(2, 0, 99)}));
-    assert_eq!(hints, json!([{"position": {"line": 2, "character": 13}, "label": ": Grain", "kind": 1}]));
+    let hints = project.ask(
+        "inlayHint",
+        "main.flan",
+        "",
+        json!({"range": range(2, 0, 99)}),
+    );
+    assert_eq!(
+        hints,
+        json!([{"position": {"line": 2, "character": 13}, "label": ": Grain", "kind": 1}])
+    );
     let types = project.capabilities["semanticTokensProvider"]["legend"]["tokenTypes"].take();
     let data = project.ask("semanticTokens/full", "main.flan", "", json!({}))["data"].take();
     assert_eq!(
-        json!([data[5], data[6], data[7], types[data[8].as_u64().unwrap() as usize]]),
+        json!([
+            data[5],
+            data[6],
+            data[7],
+            types[data[8].as_u64().unwrap() as usize]
+        ]),
         json!([0, 7, 3, "namespace"])
     );
-    assert_eq!(project.ask("foldingRange", "main.flan", "", json!({}))[0], json!({"startLine": 1, "endLine": 3}));
-    let selections =
-        project.ask("selectionRange", "main.flan", "", json!({"positions": [{"line": 2, "character": 9}]}));
+    assert_eq!(
+        project.ask("foldingRange", "main.flan", "", json!({}))[0],
+        json!({"startLine": 1, "endLine": 3})
+    );
+    let selections = project.ask(
+        "selectionRange",
+        "main.flan",
+        "",
+        json!({"positions": [{"line": 2, "character": 9}]}),
+    );
     assert_eq!(selections[0]["parent"]["range"], range(2, 7, 28));
 }
 
 #[test]
 fn rename_edits_every_file_or_says_why_not() {
     let mut project = project(json!({}));
-    assert_eq!(project.ask("prepareRename", "main.flan", ".y", json!({})), range(3, 42, 43));
-    let changes = project.ask("rename", "main.flan", ".y", json!({"newName": "height"}))["changes"].take();
-    assert_eq!(changes[uri(&project.path("main.flan"))], json!([{"range": range(3, 42, 43), "newText": "height"}]));
-    assert_eq!(changes[uri(&project.path("sim.flan"))][0]["range"], range(0, 18, 19));
+    assert_eq!(
+        project.ask("prepareRename", "main.flan", ".y", json!({})),
+        range(3, 42, 43)
+    );
+    let changes =
+        project.ask("rename", "main.flan", ".y", json!({"newName": "height"}))["changes"].take();
+    assert_eq!(
+        changes[uri(&project.path("main.flan"))],
+        json!([{"range": range(3, 42, 43), "newText": "height"}])
+    );
+    assert_eq!(
+        changes[uri(&project.path("sim.flan"))][0]["range"],
+        range(0, 18, 19)
+    );
     let mut params = project.at("main.flan", "falls?");
     params["newName"] = "Grain".into();
     assert_eq!(
-        project.try_request("textDocument/rename", params).unwrap_err()["message"],
+        project
+            .try_request("textDocument/rename", params)
+            .unwrap_err()["message"],
         "`Grain` is already defined in sim.flan"
     );
 }
@@ -105,38 +168,68 @@ fn formatting_indents() {
     let options = json!({"options": {"tabSize": 8, "insertSpaces": false}, "ch": "\n"});
     let edits = project.ask("onTypeFormatting", "main.flan", "(g", options.clone());
     assert_eq!(edits, json!([{"range": range(1, 0, 1), "newText": "  "}]));
-    assert_eq!(project.ask("formatting", "main.flan", "", options)[1]["newText"], "\n     ");
+    assert_eq!(
+        project.ask("formatting", "main.flan", "", options)[1]["newText"],
+        "\n     "
+    );
 }
 
 #[test]
 fn a_quick_fix_comes_with_its_diagnostic() {
     let mut project = Project::new(&[("main.flan", "(defn f [speed i32] i32 sped)")]);
-    let actions =
-        project.ask("codeAction", "main.flan", "", json!({"range": range(0, 25, 25), "context": {"diagnostics": []}}));
+    let actions = project.ask(
+        "codeAction",
+        "main.flan",
+        "",
+        json!({"range": range(0, 25, 25), "context": {"diagnostics": []}}),
+    );
     assert_eq!(actions[0]["diagnostics"][0]["code"], "unknown-name");
     let edits = &actions[0]["edit"]["changes"][uri(&project.path("main.flan"))];
-    assert_eq!(*edits, json!([{"range": range(0, 24, 28), "newText": "speed"}]));
+    assert_eq!(
+        *edits,
+        json!([{"range": range(0, 24, 28), "newText": "speed"}])
+    );
 }
 
 #[test]
 fn a_client_with_no_plug_in_is_shown_expansions() {
-    let mut project = project(json!({"capabilities": {"window": {"showDocument": {"support": true}}}}));
-    let (at, elsewhere) = (project.at("main.flan", "unless"), project.at("main.flan", "let"));
+    let mut project =
+        project(json!({"capabilities": {"window": {"showDocument": {"support": true}}}}));
+    let (at, elsewhere) = (
+        project.at("main.flan", "unless"),
+        project.at("main.flan", "let"),
+    );
     let text = project.request("flan/expand", at)["text"].take();
     assert_eq!(project.request("flan/expand", elsewhere), Value::Null);
-    let actions =
-        project.ask("codeAction", "main.flan", "", json!({"range": range(3, 6, 6), "context": {"diagnostics": []}}));
+    let actions = project.ask(
+        "codeAction",
+        "main.flan",
+        "",
+        json!({"range": range(3, 6, 6), "context": {"diagnostics": []}}),
+    );
     project.request("workspace/executeCommand", actions[0]["command"].clone());
     let shown = project.wait("window/showDocument");
-    assert_eq!(text, std::fs::read_to_string(path_of(shown["uri"].as_str().unwrap())).unwrap());
-    assert_eq!(project.ask("codeLens", "main.flan", "", json!({})), Value::Null);
+    assert_eq!(
+        text,
+        std::fs::read_to_string(path_of(shown["uri"].as_str().unwrap())).unwrap()
+    );
+    assert_eq!(
+        project.ask("codeLens", "main.flan", "", json!({})),
+        Value::Null
+    );
 }
 
 #[test]
 fn a_plug_in_gets_lenses() {
     let mut project = project(json!({"initializationOptions": {"plugin": true}}));
-    let (lenses, main) = (project.ask("codeLens", "main.flan", "", json!({})), uri(&project.path("main.flan")));
-    assert_eq!(lenses[0]["command"], json!({"title": "Run in dev mode", "command": "flan.run", "arguments": [main]}));
+    let (lenses, main) = (
+        project.ask("codeLens", "main.flan", "", json!({})),
+        uri(&project.path("main.flan")),
+    );
+    assert_eq!(
+        lenses[0]["command"],
+        json!({"title": "Run in dev mode", "command": "flan.run", "arguments": [main]})
+    );
     assert_eq!(
         lenses[1]["command"],
         json!({"title": "Run test", "command": "flan.test", "arguments": [main, "lands"]})

@@ -15,7 +15,10 @@ pub fn server() -> Command {
 }
 
 pub fn codes(diagnostics: &[Value]) -> Vec<&str> {
-    diagnostics.iter().map(|diagnostic| diagnostic["code"].as_str().unwrap()).collect()
+    diagnostics
+        .iter()
+        .map(|diagnostic| diagnostic["code"].as_str().unwrap())
+        .collect()
 }
 
 pub fn range(line: u32, from: u32, to: u32) -> Value {
@@ -37,10 +40,18 @@ impl Project {
     /// `params` are added to those of `initialize`.
     pub fn with(files: &[(&str, &str)], params: Value) -> Project {
         let (client, folder) = (Client::spawn(&mut server()), TempDir::new().unwrap());
-        let mut project = Project { client, folder, capabilities: Value::Null };
-        files.iter().for_each(|(name, text)| project.write(name, text));
+        let mut project = Project {
+            client,
+            folder,
+            capabilities: Value::Null,
+        };
+        files
+            .iter()
+            .for_each(|(name, text)| project.write(name, text));
         let mut all = json!({"rootUri": uri(&project.path("")), "capabilities": {}});
-        all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
+        all.as_object_mut()
+            .unwrap()
+            .extend(params.as_object().unwrap().clone());
         project.capabilities = project.initialize(all);
         project
     }
@@ -71,7 +82,10 @@ impl Project {
     #[track_caller]
     pub fn ask(&mut self, method: &str, name: &str, needle: &str, more: Value) -> Value {
         let mut params = self.at(name, needle);
-        params.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        params
+            .as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         self.request(&format!("textDocument/{method}"), params)
     }
 
@@ -80,7 +94,9 @@ impl Project {
     pub fn shows(&mut self, name: &str, wanted: &[&str]) -> Value {
         let uri = uri(&self.path(name));
         loop {
-            let mut params = self.wait_until("textDocument/publishDiagnostics", |params| params["uri"] == uri);
+            let mut params = self.wait_until("textDocument/publishDiagnostics", |params| {
+                params["uri"] == uri
+            });
             if codes(params["diagnostics"].as_array().unwrap()) == wanted {
                 return params["diagnostics"].take();
             }

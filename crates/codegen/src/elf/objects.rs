@@ -3,9 +3,12 @@
 use anyhow::{Context, Result, bail};
 use flan_mir::{Symbol, Unit};
 use flan_protocol::abi::module;
-use object::write::{self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection};
+use object::write::{
+    self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection,
+};
 use object::{
-    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind, SymbolScope, elf,
+    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind,
+    SymbolScope, elf,
 };
 use rustc_hash::FxHashMap;
 
@@ -15,8 +18,22 @@ use crate::{Image, Program};
 /// A symbol and what to add to it.
 type Target = (SymbolId, i64);
 
-fn symbol(name: &str, kind: SymbolKind, scope: SymbolScope, section: SymbolSection) -> write::Symbol {
-    write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None }
+fn symbol(
+    name: &str,
+    kind: SymbolKind,
+    scope: SymbolScope,
+    section: SymbolSection,
+) -> write::Symbol {
+    write::Symbol {
+        name: name.into(),
+        value: 0,
+        size: 0,
+        kind,
+        scope,
+        weak: false,
+        section,
+        flags: SymbolFlags::None,
+    }
 }
 
 struct Writer(Object<'static>);
@@ -33,25 +50,59 @@ impl Writer {
         (section, self.0.append_section_data(section, bytes, 16))
     }
 
-    fn define(&mut self, name: &str, scope: SymbolScope, (section, value): (SectionId, u64), size: u64) {
-        let kind =
-            if section == self.0.section_id(StandardSection::Text) { SymbolKind::Text } else { SymbolKind::Data };
-        self.0.add_symbol(write::Symbol { value, size, ..symbol(name, kind, scope, SymbolSection::Section(section)) });
+    fn define(
+        &mut self,
+        name: &str,
+        scope: SymbolScope,
+        (section, value): (SectionId, u64),
+        size: u64,
+    ) {
+        let kind = if section == self.0.section_id(StandardSection::Text) {
+            SymbolKind::Text
+        } else {
+            SymbolKind::Data
+        };
+        self.0.add_symbol(write::Symbol {
+            value,
+            size,
+            ..symbol(name, kind, scope, SymbolSection::Section(section))
+        });
     }
 
     fn external(&mut self, name: &str) -> Target {
-        let symbol = symbol(name, SymbolKind::Unknown, SymbolScope::Dynamic, SymbolSection::Undefined);
-        (self.0.symbol_id(name.as_bytes()).unwrap_or_else(|| self.0.add_symbol(symbol)), 0)
+        let symbol = symbol(
+            name,
+            SymbolKind::Unknown,
+            SymbolScope::Dynamic,
+            SymbolSection::Undefined,
+        );
+        (
+            self.0
+                .symbol_id(name.as_bytes())
+                .unwrap_or_else(|| self.0.add_symbol(symbol)),
+            0,
+        )
     }
 
     fn within(&mut self, (section, offset): (SectionId, u64)) -> Target {
         (self.0.section_symbol(section), offset as i64)
     }
 
-    fn relocate(&mut self, (section, offset): (SectionId, u64), r_type: u32, (symbol, addend): Target) -> Result<()> {
-        Ok(self
-            .0
-            .add_relocation(section, Relocation { offset, symbol, addend, flags: RelocationFlags::Elf { r_type } })?)
+    fn relocate(
+        &mut self,
+        (section, offset): (SectionId, u64),
+        r_type: u32,
+        (symbol, addend): Target,
+    ) -> Result<()> {
+        Ok(self.0.add_relocation(
+            section,
+            Relocation {
+                offset,
+                symbol,
+                addend,
+                flags: RelocationFlags::Elf { r_type },
+            },
+        )?)
     }
 }
 
@@ -63,11 +114,29 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     writer.relocate((main.0, main.1 + 1), elf::R_X86_64_PLT32, (agent.0, -4))?;
     writer.define("main", SymbolScope::Dynamic, main, 5);
     let patch = writer.append(StandardSection::ReadOnlyData, &[first_patch, &[0]].concat());
-    writer.define(module::FIRST_PATCH, SymbolScope::Dynamic, patch, first_patch.len() as u64);
-    let names: Vec<_> =
-        imports.iter().filter_map(|symbol| if let Symbol::C(name) = symbol { Some(name) } else { None }).collect();
+    writer.define(
+        module::FIRST_PATCH,
+        SymbolScope::Dynamic,
+        patch,
+        first_patch.len() as u64,
+    );
+    let names: Vec<_> = imports
+        .iter()
+        .filter_map(|symbol| {
+            if let Symbol::C(name) = symbol {
+                Some(name)
+            } else {
+                None
+            }
+        })
+        .collect();
     let table = writer.append(StandardSection::Data, &vec![0; 8 * names.len() + 8]);
-    writer.define(module::C_FUNCTIONS, SymbolScope::Dynamic, table, 8 * names.len() as u64);
+    writer.define(
+        module::C_FUNCTIONS,
+        SymbolScope::Dynamic,
+        table,
+        8 * names.len() as u64,
+    );
     for (index, name) in (0..).zip(names) {
         let target = writer.external(name);
         writer.relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
@@ -76,31 +145,56 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
 }
 
 /// The x86 backend's code for these units of a program. The linker and loader fill in its table.
-pub(crate) fn program_object(program: &Program, units: &[Unit], rare: &Rare, image: &Image) -> Result<Vec<u8>> {
-    let mut statics =
-        Statics { writer: Writer::new(), program, rare, starts: FxHashMap::default(), placed: FxHashMap::default() };
+pub(crate) fn program_object(
+    program: &Program,
+    units: &[Unit],
+    rare: &Rare,
+    image: &Image,
+) -> Result<Vec<u8>> {
+    let mut statics = Statics {
+        writer: Writer::new(),
+        program,
+        rare,
+        starts: FxHashMap::default(),
+        placed: FxHashMap::default(),
+    };
     let code = statics.writer.append(StandardSection::Text, &image.code);
     let mut functions = image.functions.iter();
-    for (unit, part) in units.iter().flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part))) {
+    for (unit, part) in units
+        .iter()
+        .flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part)))
+    {
         let (name, start, size) = functions.next().context("a part has no code")?;
         let symbol = match rare.entry_name(unit, part) {
             Some(entry) => Some((entry, SymbolScope::Linkage)),
             None if &*unit.key == "main" => Some(("main".into(), SymbolScope::Dynamic)),
             // The names of what no profile shows would be a tenth of a small executable.
-            None => (units.len() == program.units.len()).then(|| (name.clone(), SymbolScope::Compilation)),
+            None => (units.len() == program.units.len())
+                .then(|| (name.clone(), SymbolScope::Compilation)),
         };
         let start = (code.0, code.1 + u64::from(*start));
-        symbol.into_iter().for_each(|(name, scope)| statics.writer.define(&name, scope, start, (*size).into()));
+        symbol
+            .into_iter()
+            .for_each(|(name, scope)| statics.writer.define(&name, scope, start, (*size).into()));
         statics.starts.insert((&unit.key, part as u32), start);
     }
-    let table = statics.writer.append(StandardSection::ReadOnlyDataWithRel, &vec![0; 8 * image.imports.len()]);
+    let table = statics.writer.append(
+        StandardSection::ReadOnlyDataWithRel,
+        &vec![0; 8 * image.imports.len()],
+    );
     for (index, symbol) in (0..).zip(&image.imports) {
         let target = statics.target(symbol)?;
-        statics.writer.relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
+        statics
+            .writer
+            .relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
     }
     let (symbol, start) = statics.writer.within(table);
     for &(at, addend) in &image.table_references {
-        statics.writer.relocate((code.0, code.1 + u64::from(at)), elf::R_X86_64_PC32, (symbol, start + addend))?;
+        statics.writer.relocate(
+            (code.0, code.1 + u64::from(at)),
+            elf::R_X86_64_PC32,
+            (symbol, start + addend),
+        )?;
     }
     Ok(statics.writer.0.write()?)
 }
@@ -122,7 +216,12 @@ impl<'a> Statics<'a> {
         }
         let mut zeros = |size: u32| {
             let section = self.writer.0.section_id(StandardSection::UninitializedData);
-            (section, self.writer.0.append_section_bss(section, size.max(1).into(), 16))
+            (
+                section,
+                self.writer
+                    .0
+                    .append_section_bss(section, size.max(1).into(), 16),
+            )
         };
         let place = match symbol {
             Symbol::C(name) => return Ok(self.writer.external(name)),
@@ -131,11 +230,26 @@ impl<'a> Statics<'a> {
             Symbol::Global(key) => zeros(self.program.globals[key]),
             Symbol::Type(_) | Symbol::Attention => zeros(4),
             Symbol::Data(data) => {
-                let section = if data.writable { StandardSection::Data } else { StandardSection::ReadOnlyDataWithRel };
-                let place = self.writer.append(section, if data.bytes.is_empty() { &[0] } else { &data.bytes });
+                let section = if data.writable {
+                    StandardSection::Data
+                } else {
+                    StandardSection::ReadOnlyDataWithRel
+                };
+                let place = self.writer.append(
+                    section,
+                    if data.bytes.is_empty() {
+                        &[0]
+                    } else {
+                        &data.bytes
+                    },
+                );
                 for (at, pointee) in &data.pointers {
                     let target = self.target(pointee)?;
-                    self.writer.relocate((place.0, place.1 + u64::from(*at)), elf::R_X86_64_64, target)?;
+                    self.writer.relocate(
+                        (place.0, place.1 + u64::from(*at)),
+                        elf::R_X86_64_64,
+                        target,
+                    )?;
                 }
                 place
             }

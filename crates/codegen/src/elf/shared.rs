@@ -29,15 +29,22 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     out.reserve_strtab_section_index();
     out.reserve_shstrtab_section_index();
     out.reserve_null_dynamic_symbol_index();
-    let [marker_name, imports_name, exports_name] = [marker, exported[0], exported[1]].map(|name| {
-        out.reserve_dynamic_symbol_index();
-        out.add_dynamic_string(name.as_bytes())
-    });
+    let [marker_name, imports_name, exports_name] =
+        [marker, exported[0], exported[1]].map(|name| {
+            out.reserve_dynamic_symbol_index();
+            out.add_dynamic_string(name.as_bytes())
+        });
     out.reserve_null_symbol_index();
     let names: Vec<_> = image
         .functions
         .iter()
-        .map(|function| (out.reserve_symbol_index(Some(text)), out.add_string(function.0.as_bytes())).1)
+        .map(|function| {
+            (
+                out.reserve_symbol_index(Some(text)),
+                out.add_string(function.0.as_bytes()),
+            )
+                .1
+        })
         .collect();
 
     let hash_at = out.reserve_hash(1, 4) as u64;
@@ -48,7 +55,10 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     let dynamic_at = out.reserve_dynamic(dynamic_count) as u64;
     let data_size = 8 * (relocation_count + image.imports.len());
     let exports_at = out.reserve(data_size, 8) as u64;
-    let (imports_at, end) = (exports_at + 8 * relocation_count as u64, exports_at + data_size as u64);
+    let (imports_at, end) = (
+        exports_at + 8 * relocation_count as u64,
+        exports_at + data_size as u64,
+    );
     out.reserve_symtab();
     out.reserve_strtab();
     out.reserve_shstrtab();
@@ -71,7 +81,11 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         // Without this the loader makes the stack executable.
         (elf::PT_GNU_STACK, read_write, 0, 0, 0),
     ] {
-        let (address, size, p_align) = (start + shift, end - start, if p_type == elf::PT_LOAD { PAGE } else { 8 });
+        let (address, size, p_align) = (
+            start + shift,
+            end - start,
+            if p_type == elf::PT_LOAD { PAGE } else { 8 },
+        );
         out.write_program_header(&ProgramHeader {
             p_type,
             p_flags,
@@ -96,23 +110,51 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     let global = elf::STB_GLOBAL << 4 | elf::STT_OBJECT;
     out.write_null_dynamic_symbol();
     out.write_dynamic_symbol(&symbol(marker_name, None, global, 0, 0));
-    out.write_dynamic_symbol(&symbol(imports_name, Some(data), global, imports_at + PAGE, end - imports_at));
-    out.write_dynamic_symbol(&symbol(exports_name, Some(data), global, exports_at + PAGE, imports_at - exports_at));
+    out.write_dynamic_symbol(&symbol(
+        imports_name,
+        Some(data),
+        global,
+        imports_at + PAGE,
+        end - imports_at,
+    ));
+    out.write_dynamic_symbol(&symbol(
+        exports_name,
+        Some(data),
+        global,
+        exports_at + PAGE,
+        imports_at - exports_at,
+    ));
     out.write_dynstr();
     out.write_align_relocation();
-    out.write_relocation(true, &Rel { r_offset: exports_at + PAGE, r_sym: 1, r_type: elf::R_X86_64_64, r_addend: 0 });
+    out.write_relocation(
+        true,
+        &Rel {
+            r_offset: exports_at + PAGE,
+            r_sym: 1,
+            r_type: elf::R_X86_64_64,
+            r_addend: 0,
+        },
+    );
     for (index, function) in (1..).zip(&image.functions) {
         let r_addend = (code_at + u64::from(function.1)) as i64;
         out.write_relocation(
             true,
-            &Rel { r_offset: exports_at + PAGE + 8 * index, r_sym: 0, r_type: elf::R_X86_64_RELATIVE, r_addend },
+            &Rel {
+                r_offset: exports_at + PAGE + 8 * index,
+                r_sym: 0,
+                r_type: elf::R_X86_64_RELATIVE,
+                r_addend,
+            },
         );
     }
     let mut code = image.code.clone();
     for &(at, addend) in &image.table_references {
         let distance = (imports_at + PAGE - code_at) as i64 - i64::from(at) + addend;
-        code[at as usize..][..4]
-            .copy_from_slice(&i32::try_from(distance).context("a patch has over 2 GB of code")?.to_le_bytes());
+        code[at as usize..][..4].copy_from_slice(
+            &i32::try_from(distance)
+                .context("a patch has over 2 GB of code")?
+                .to_le_bytes(),
+        );
     }
     out.write_align(64);
     out.write(&code);
@@ -133,14 +175,21 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     out.pad_until(end as usize);
     out.write_null_symbol();
     for (name, function) in names.into_iter().zip(&image.functions) {
-        out.write_symbol(&symbol(name, Some(text), elf::STT_FUNC, code_at + u64::from(function.1), function.2.into()));
+        out.write_symbol(&symbol(
+            name,
+            Some(text),
+            elf::STT_FUNC,
+            code_at + u64::from(function.1),
+            function.2.into(),
+        ));
     }
     out.write_strtab();
     out.write_shstrtab();
     out.write_null_section_header();
-    for (name, flags, start, end, shift) in
-        [(text_name, elf::SHF_EXECINSTR, code_at, code_end, 0), (data_name, elf::SHF_WRITE, exports_at, end, PAGE)]
-    {
+    for (name, flags, start, end, shift) in [
+        (text_name, elf::SHF_EXECINSTR, code_at, code_end, 0),
+        (data_name, elf::SHF_WRITE, exports_at, end, PAGE),
+    ] {
         out.write_section_header(&SectionHeader {
             name: Some(name),
             sh_type: elf::SHT_PROGBITS,

@@ -8,8 +8,8 @@ use inkwell::AddressSpace;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
 use inkwell::debug_info::{
-    AsDIScope, DIFile, DIFlags, DIFlagsConstants, DILocation, DIScope, DIType, DWARFEmissionKind, DWARFSourceLanguage,
-    DebugInfoBuilder,
+    AsDIScope, DIFile, DIFlags, DIFlagsConstants, DILocation, DIScope, DIType, DWARFEmissionKind,
+    DWARFSourceLanguage, DebugInfoBuilder,
 };
 use inkwell::llvm_sys::debuginfo::LLVMDIBuilderInsertDeclareRecordAtEnd;
 use inkwell::module::{FlagBehavior, Module};
@@ -45,7 +45,11 @@ fn bits(bytes: u32) -> u64 {
 impl<'a, 'ctx> Dwarf<'a, 'ctx> {
     pub fn new(context: &'ctx Context, module: &Module<'ctx>, tables: &'a Tables) -> Self {
         for (flag, version) in [("Debug Info Version", 3), ("Dwarf Version", 4)] {
-            module.add_basic_value_flag(flag, FlagBehavior::Warning, context.i32_type().const_int(version, false));
+            module.add_basic_value_flag(
+                flag,
+                FlagBehavior::Warning,
+                context.i32_type().const_int(version, false),
+            );
         }
         // No debugger knows Flan, and C's rules for expressions suit its data.
         let (language, kind) = (DWARFSourceLanguage::C99, DWARFEmissionKind::Full);
@@ -53,7 +57,14 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             true, language, "flan", "/", "flan", false, "", 0, "", kind, 0, false, false, "", "",
         );
         let (file, scope) = (unit.get_file(), unit.as_debug_info_scope());
-        Dwarf { context, builder, tables, file, scope, types: FxHashMap::default() }
+        Dwarf {
+            context,
+            builder,
+            tables,
+            file,
+            scope,
+            types: FxHashMap::default(),
+        }
     }
 
     pub fn finish(&self) {
@@ -61,15 +72,33 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
     }
 
     pub fn location(&self, scopes: &[DIScope<'ctx>], at: Line) -> DILocation<'ctx> {
-        self.builder.create_debug_location(self.context, at.line, at.column, scopes[at.scope as usize], None)
+        self.builder.create_debug_location(
+            self.context,
+            at.line,
+            at.column,
+            scopes[at.scope as usize],
+            None,
+        )
     }
 
     pub fn global(&mut self, key: &Key, global: GlobalValue<'ctx>) -> Result<()> {
-        let Some(Definition { name, file, line, ty }) = self.tables.globals.get(key) else { return Ok(()) };
+        let Some(Definition {
+            name,
+            file,
+            line,
+            ty,
+        }) = self.tables.globals.get(key)
+        else {
+            return Ok(());
+        };
         let (file, ty) = (self.builder.create_file(file, ""), self.ty(ty)?);
-        let variable =
-            self.builder.create_global_variable_expression(self.scope, name, "", file, *line, ty, true, None, None, 0);
-        global.set_metadata(variable.as_metadata_value(self.context), self.context.get_kind_id("dbg"));
+        let variable = self.builder.create_global_variable_expression(
+            self.scope, name, "", file, *line, ty, true, None, None, 0,
+        );
+        global.set_metadata(
+            variable.as_metadata_value(self.context),
+            self.context.get_kind_id("dbg"),
+        );
         Ok(())
     }
 
@@ -81,35 +110,67 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         slots: &[PointerValue<'ctx>],
         entry: BasicBlock<'ctx>,
     ) -> Result<Vec<DIScope<'ctx>>> {
-        let Definition { name, file, line, ty } = &origin.definition;
+        let Definition {
+            name,
+            file,
+            line,
+            ty,
+        } = &origin.definition;
         let (file, flags) = (self.builder.create_file(file, ""), DIFlags::ZERO);
         // Only a scalar comes back where C would put it.
         let is_scalar = self.tables.types.get(ty).is_some_and(|ty| {
             matches!(
                 ty.shape,
-                Shape::Bool | Shape::Signed | Shape::Unsigned | Shape::Float | Shape::Pointer(_) | Shape::Enum(_)
+                Shape::Bool
+                    | Shape::Signed
+                    | Shape::Unsigned
+                    | Shape::Float
+                    | Shape::Pointer(_)
+                    | Shape::Enum(_)
             )
         });
         let result = is_scalar.then(|| self.ty(ty)).transpose()?;
-        let signature = self.builder.create_subroutine_type(file, result, &[], flags);
-        let subprogram = self
+        let signature = self
             .builder
-            .create_function(self.scope, name, None, file, *line, signature, true, true, *line, flags, false);
+            .create_subroutine_type(file, result, &[], flags);
+        let subprogram = self.builder.create_function(
+            self.scope, name, None, file, *line, signature, true, true, *line, flags, false,
+        );
         function.set_subprogram(subprogram);
         let mut scopes = vec![subprogram.as_debug_info_scope()];
         for (number, local) in (1..).zip(&origin.locals) {
-            let (ty, Line { line, column, scope }) = (self.ty(&local.ty)?, local.at);
+            let (
+                ty,
+                Line {
+                    line,
+                    column,
+                    scope,
+                },
+            ) = (self.ty(&local.ty)?, local.at);
             let (name, mut scope) = (&local.name, scopes[scope as usize]);
             let variable = if local.is_parameter {
-                self.builder.create_parameter_variable(scope, name, number, file, line, ty, true, flags)
+                self.builder
+                    .create_parameter_variable(scope, name, number, file, line, ty, true, flags)
             } else {
                 // A block for each local makes it visible from its binding on, in front of any that it shadows.
-                scope = self.builder.create_lexical_block(scope, file, line, column).as_debug_info_scope();
-                self.builder.create_auto_variable(scope, name, file, line, ty, true, flags, 0)
+                scope = self
+                    .builder
+                    .create_lexical_block(scope, file, line, column)
+                    .as_debug_info_scope();
+                self.builder
+                    .create_auto_variable(scope, name, file, line, ty, true, flags, 0)
             };
             scopes.push(scope);
-            let access = self.builder.create_expression(local.is_indirect.then_some(DEREF).into_iter().collect());
-            let location = self.location(&scopes, Line { scope: number, ..local.at });
+            let access = self
+                .builder
+                .create_expression(local.is_indirect.then_some(DEREF).into_iter().collect());
+            let location = self.location(
+                &scopes,
+                Line {
+                    scope: number,
+                    ..local.at
+                },
+            );
             // SAFETY: all of these are of this module. inkwell's wrapper mistakes the result for an instruction.
             unsafe {
                 LLVMDIBuilderInsertDeclareRecordAtEnd(
@@ -126,14 +187,19 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
     }
 
     fn ty(&mut self, key: &'a Key) -> Result<DIType<'ctx>> {
-        let Some(description) = self.tables.types.get(key) else { return self.basic("u8", 1, UNSIGNED) };
+        let Some(description) = self.tables.types.get(key) else {
+            return self.basic("u8", 1, UNSIGNED);
+        };
         match self.types.get(key) {
             Some(&Some(known)) => return Ok(known),
             // The debugger completes a declaration by its name, which closes the cycle.
             Some(None) => return Ok(self.structure(&description.name, 0, &[], DIFlags::FWD_DECL)),
             None => {}
         }
-        if matches!(description.shape, Shape::Struct(_) | Shape::Vec(..) | Shape::Map(..) | Shape::Union(_)) {
+        if matches!(
+            description.shape,
+            Shape::Struct(_) | Shape::Vec(..) | Shape::Map(..) | Shape::Union(_)
+        ) {
             self.types.insert(key, None);
         }
         let ty = self.describe(description)?;
@@ -141,7 +207,12 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         Ok(ty)
     }
 
-    fn describe(&mut self, TypeDescription { name, size, shape, .. }: &'a TypeDescription) -> Result<DIType<'ctx>> {
+    fn describe(
+        &mut self,
+        TypeDescription {
+            name, size, shape, ..
+        }: &'a TypeDescription,
+    ) -> Result<DIType<'ctx>> {
         let (size, character) = (*size, self.basic("char", 1, UNSIGNED_CHAR)?);
         Ok(match shape {
             Shape::Bool => self.basic(name, size, BOOLEAN)?,
@@ -162,10 +233,16 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             }
             Shape::Array(element, length) => {
                 let (element, range) = (self.ty(element)?, 0..i64::from(*length));
-                self.builder.create_array_type(element, bits(size), 0, &[range]).as_type()
+                self.builder
+                    .create_array_type(element, bits(size), 0, &[range])
+                    .as_type()
             }
-            Shape::Struct(fields) | Shape::Vec(_, fields) | Shape::Map(fields, _) => self.record(name, size, fields)?,
-            Shape::Enum(members) => self.enumeration(name, members.iter().map(|member| (&*member.0, member.1)))?,
+            Shape::Struct(fields) | Shape::Vec(_, fields) | Shape::Map(fields, _) => {
+                self.record(name, size, fields)?
+            }
+            Shape::Enum(members) => {
+                self.enumeration(name, members.iter().map(|member| (&*member.0, member.1)))?
+            }
             // A struct whose members overlap: which case it is, and the fields as each case would have them.
             Shape::Union(cases) => {
                 let tag = self.enumeration("", cases.iter().map(|case| &*case.name).zip(0..))?;
@@ -179,23 +256,39 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
     }
 
     fn basic(&self, name: &str, size: u32, encoding: u32) -> Result<DIType<'ctx>> {
-        Ok(self.builder.create_basic_type(name, bits(size), encoding, DIFlags::ZERO)?.as_type())
+        Ok(self
+            .builder
+            .create_basic_type(name, bits(size), encoding, DIFlags::ZERO)?
+            .as_type())
     }
 
     fn pointer(&self, target: DIType<'ctx>) -> DIType<'ctx> {
-        self.builder.create_pointer_type("", target, 64, 0, AddressSpace::default()).as_type()
+        self.builder
+            .create_pointer_type("", target, 64, 0, AddressSpace::default())
+            .as_type()
     }
 
     fn view(&self, name: &str, element: DIType<'ctx>) -> Result<DIType<'ctx>> {
-        let members = [("data", self.pointer(element), 0, 8), ("length", self.basic("i64", 8, SIGNED)?, 8, 8)];
+        let members = [
+            ("data", self.pointer(element), 0, 8),
+            ("length", self.basic("i64", 8, SIGNED)?, 8, 8),
+        ];
         Ok(self.structure(name, 16, &members, DIFlags::ZERO))
     }
 
-    fn enumeration<'n>(&self, name: &str, members: impl Iterator<Item = (&'n str, i32)>) -> Result<DIType<'ctx>> {
-        let members: Vec<_> =
-            members.map(|(name, value)| self.builder.create_enumerator(name, value.into(), false)).collect();
+    fn enumeration<'n>(
+        &self,
+        name: &str,
+        members: impl Iterator<Item = (&'n str, i32)>,
+    ) -> Result<DIType<'ctx>> {
+        let members: Vec<_> = members
+            .map(|(name, value)| self.builder.create_enumerator(name, value.into(), false))
+            .collect();
         let number = self.basic("i32", 4, SIGNED)?;
-        Ok(self.builder.create_enumeration_type(self.scope, name, self.file, 0, 32, 0, &members, number).as_type())
+        Ok(self
+            .builder
+            .create_enumeration_type(self.scope, name, self.file, 0, 32, 0, &members, number)
+            .as_type())
     }
 
     fn record(&mut self, name: &str, size: u32, fields: &'a [Field]) -> Result<DIType<'ctx>> {
@@ -207,12 +300,45 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         Ok(self.structure(name, size, &members, DIFlags::ZERO))
     }
 
-    fn structure(&self, name: &str, size: u32, members: &[Member<'_, 'ctx>], flags: DIFlags) -> DIType<'ctx> {
+    fn structure(
+        &self,
+        name: &str,
+        size: u32,
+        members: &[Member<'_, 'ctx>],
+        flags: DIFlags,
+    ) -> DIType<'ctx> {
         let (builder, scope, file) = (&self.builder, self.scope, self.file);
         let member = |&(name, ty, offset, size): &Member<'_, 'ctx>| {
-            builder.create_member_type(scope, name, file, 0, bits(size), 0, bits(offset), DIFlags::ZERO, ty).as_type()
+            builder
+                .create_member_type(
+                    scope,
+                    name,
+                    file,
+                    0,
+                    bits(size),
+                    0,
+                    bits(offset),
+                    DIFlags::ZERO,
+                    ty,
+                )
+                .as_type()
         };
         let members: Vec<_> = members.iter().map(member).collect();
-        builder.create_struct_type(scope, name, file, 0, bits(size), 0, flags, None, &members, 0, None, "").as_type()
+        builder
+            .create_struct_type(
+                scope,
+                name,
+                file,
+                0,
+                bits(size),
+                0,
+                flags,
+                None,
+                &members,
+                0,
+                None,
+                "",
+            )
+            .as_type()
     }
 }

@@ -1,7 +1,9 @@
 //! Translates one part: its storage, blocks, calls and terminators.
 
 use anyhow::{Context, Result};
-use flan_mir::{Address, Base, BlockId, Call, Callee, Function, Operand, Scalar, Symbol, Terminator, Var};
+use flan_mir::{
+    Address, Base, BlockId, Call, Callee, Function, Operand, Scalar, Symbol, Terminator, Var,
+};
 use flan_protocol::offset;
 use inkwell::IntPredicate;
 use inkwell::attributes::AttributeLoc;
@@ -9,7 +11,9 @@ use inkwell::basic_block::BasicBlock;
 use inkwell::builder::Builder;
 use inkwell::debug_info::DIScope;
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue};
+use inkwell::values::{
+    BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue,
+};
 
 use super::symbols::Symbols;
 
@@ -37,7 +41,10 @@ pub(super) struct Translator<'s, 'a, 'ctx> {
 
 pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Result<()> {
     let (context, source) = (symbols.context, &symbols.units[unit].parts[part]);
-    let (plain, twin) = (symbols.parts[unit][part], symbols.twins[unit].filter(|_| part == 0));
+    let (plain, twin) = (
+        symbols.parts[unit][part],
+        symbols.twins[unit].filter(|_| part == 0),
+    );
     let (builder, function) = (context.create_builder(), twin.unwrap_or(plain));
     let (vars, slots, blocks, scopes) = Default::default();
     let mut this = Translator {
@@ -65,17 +72,28 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         this.scopes = dwarf.function(origin, function, &this.slots, entry)?;
     }
     for (index, block) in source.blocks.iter().enumerate() {
-        let Some(start) = this.blocks[index] else { continue };
+        let Some(start) = this.blocks[index] else {
+            continue;
+        };
         this.builder.position_at_end(start);
         this.is_cold = block.cold;
-        block.instructions.iter().try_for_each(|instruction| this.instruction(instruction))?;
+        block
+            .instructions
+            .iter()
+            .try_for_each(|instruction| this.instruction(instruction))?;
         this.terminator(&block.end)?;
         this.builder.unset_current_debug_location();
     }
     if let Some(twin) = twin {
-        this.builder.position_at_end(context.append_basic_block(plain, ""));
-        let arguments: Vec<BasicMetadataValueEnum> = plain.get_param_iter().map(Into::into).collect();
-        let result = this.builder.build_call(twin, &arguments, "")?.try_as_basic_value().basic();
+        this.builder
+            .position_at_end(context.append_basic_block(plain, ""));
+        let arguments: Vec<BasicMetadataValueEnum> =
+            plain.get_param_iter().map(Into::into).collect();
+        let result = this
+            .builder
+            .build_call(twin, &arguments, "")?
+            .try_as_basic_value()
+            .basic();
         let results = this.unpack(result, source.results.len() + 1)?;
         this.give_back(&results[..source.results.len()])?;
     }
@@ -91,8 +109,12 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             });
         }
         for &size in &self.source.slots {
-            let slot = self.builder.build_alloca(self.symbols.context.i8_type().array_type(size), "")?;
-            slot.as_instruction().context("an alloca is an instruction")?.set_alignment(8)?;
+            let slot = self
+                .builder
+                .build_alloca(self.symbols.context.i8_type().array_type(size), "")?;
+            slot.as_instruction()
+                .context("an alloca is an instruction")?
+                .set_alignment(8)?;
             self.slots.push(slot);
         }
         self.source
@@ -129,9 +151,14 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 _ => {
                     let integer = self
                         .symbols
-                        .scalar(if scalar == Scalar::F32 { Scalar::I32 } else { Scalar::I64 })
+                        .scalar(if scalar == Scalar::F32 {
+                            Scalar::I32
+                        } else {
+                            Scalar::I64
+                        })
                         .into_int_type();
-                    self.builder.build_bit_cast(integer.const_int(bits, false), ty, "")?
+                    self.builder
+                        .build_bit_cast(integer.const_int(bits, false), ty, "")?
                 }
             },
         })
@@ -142,7 +169,12 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
     }
 
     /// The address of element `index` of an array at `base` whose elements take `stride` bytes.
-    pub fn element(&self, base: PointerValue<'ctx>, index: IntValue<'ctx>, stride: u32) -> Result<PointerValue<'ctx>> {
+    pub fn element(
+        &self,
+        base: PointerValue<'ctx>,
+        index: IntValue<'ctx>,
+        stride: u32,
+    ) -> Result<PointerValue<'ctx>> {
         let ty = self.symbols.context.i8_type().array_type(stride);
         // SAFETY: building the instruction is sound for any array type and one index. MIR keeps the result in bounds.
         Ok(unsafe { self.builder.build_in_bounds_gep(ty, base, &[index], "") }?)
@@ -152,24 +184,39 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         let base = match address.base {
             Base::Var(var) => self.value(var.into())?.into_pointer_value(),
             Base::Slot(slot) => self.slots[slot.index()],
-            Base::Part(part) => self.symbols.parts[self.unit][part as usize].as_global_value().as_pointer_value(),
+            Base::Part(part) => self.symbols.parts[self.unit][part as usize]
+                .as_global_value()
+                .as_pointer_value(),
             Base::Symbol(id) => match self.symbols.find(self.unit, id)? {
                 Ok(address) => address,
-                Err((table, offset)) => self.load_pointer(self.element(table, self.word(offset.into()), 1)?)?,
+                Err((table, offset)) => {
+                    self.load_pointer(self.element(table, self.word(offset.into()), 1)?)?
+                }
             },
         };
-        if address.offset == 0 { Ok(base) } else { self.element(base, self.word(address.offset.into()), 1) }
+        if address.offset == 0 {
+            Ok(base)
+        } else {
+            self.element(base, self.word(address.offset.into()), 1)
+        }
     }
 
     fn load_pointer(&self, from: PointerValue<'ctx>) -> Result<PointerValue<'ctx>> {
-        Ok(self.builder.build_load(self.symbols.scalar(Scalar::Ptr), from, "")?.into_pointer_value())
+        Ok(self
+            .builder
+            .build_load(self.symbols.scalar(Scalar::Ptr), from, "")?
+            .into_pointer_value())
     }
 
-    fn unpack(&self, result: Option<BasicValueEnum<'ctx>>, count: usize) -> Result<Vec<BasicValueEnum<'ctx>>> {
+    fn unpack(
+        &self,
+        result: Option<BasicValueEnum<'ctx>>,
+        count: usize,
+    ) -> Result<Vec<BasicValueEnum<'ctx>>> {
         match result {
-            Some(BasicValueEnum::StructValue(all)) => {
-                (0..count as u32).map(|index| Ok(self.builder.build_extract_value(all, index, "")?)).collect()
-            }
+            Some(BasicValueEnum::StructValue(all)) => (0..count as u32)
+                .map(|index| Ok(self.builder.build_extract_value(all, index, "")?))
+                .collect(),
             other => Ok(other.into_iter().collect()),
         }
     }
@@ -190,9 +237,11 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             .map(|argument| Ok(self.value(argument.0)?.into()))
             .collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
         let twin = match call.symbol(&self.symbols.units[self.unit].symbols) {
-            Some(Symbol::Function(key)) => {
-                self.symbols.unit_indices.get(&**key).and_then(|&unit| self.symbols.twins[unit])
-            }
+            Some(Symbol::Function(key)) => self
+                .symbols
+                .unit_indices
+                .get(&**key)
+                .and_then(|&unit| self.symbols.twins[unit]),
             _ => None,
         };
         let code = match (twin, call.callee) {
@@ -216,24 +265,37 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 .for_each(|attribute| site.add_attribute(AttributeLoc::Param(position), attribute));
         }
         if self.is_cold {
-            ["cold", "noinline"]
-                .into_iter()
-                .for_each(|name| site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0)));
+            ["cold", "noinline"].into_iter().for_each(|name| {
+                site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0))
+            });
             // A function's checks must not keep it from being inlined, which is often what lets them be removed.
-            let free = self.symbols.context.create_string_attribute("call-inline-cost", "-10");
+            let free = self
+                .symbols
+                .context
+                .create_string_attribute("call-inline-cost", "-10");
             site.add_attribute(AttributeLoc::Function, free);
         }
-        let mut results =
-            self.unpack(site.try_as_basic_value().basic(), call.results.len() + usize::from(twin.is_some()))?;
+        let mut results = self.unpack(
+            site.try_as_basic_value().basic(),
+            call.results.len() + usize::from(twin.is_some()),
+        )?;
         let flag = twin.and_then(|_| results.pop());
-        call.results.iter().zip(results).try_for_each(|(&var, value)| self.assign(var, value))?;
-        let Some(landing) = call.landing else { return Ok(()) };
+        call.results
+            .iter()
+            .zip(results)
+            .try_for_each(|(&var, value)| self.assign(var, value))?;
+        let Some(landing) = call.landing else {
+            return Ok(());
+        };
         let transferring = match flag {
             Some(flag) => flag.into_int_value(),
             None => {
                 let context = arguments[0].into_pointer_value();
-                let target =
-                    self.load_pointer(self.element(context, self.word(offset!(Context.target).into()), 1)?)?;
+                let target = self.load_pointer(self.element(
+                    context,
+                    self.word(offset!(Context.target).into()),
+                    1,
+                )?)?;
                 self.builder.build_is_not_null(target, "")?
             }
         };
@@ -250,38 +312,70 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         yes: (BasicBlock<'ctx>, bool),
         no: (BasicBlock<'ctx>, bool),
     ) -> Result<()> {
-        let (context, branch) = (self.symbols.context, self.builder.build_conditional_branch(condition, yes.0, no.0)?);
+        let (context, branch) = (
+            self.symbols.context,
+            self.builder
+                .build_conditional_branch(condition, yes.0, no.0)?,
+        );
         if yes.1 != no.1 {
-            let weight = |cold: bool| context.i32_type().const_int(if cold { 1 } else { 1 << 20 }, false).into();
-            let weights =
-                context.metadata_node(&[context.metadata_string("branch_weights").into(), weight(yes.1), weight(no.1)]);
+            let weight = |cold: bool| {
+                context
+                    .i32_type()
+                    .const_int(if cold { 1 } else { 1 << 20 }, false)
+                    .into()
+            };
+            let weights = context.metadata_node(&[
+                context.metadata_string("branch_weights").into(),
+                weight(yes.1),
+                weight(no.1),
+            ]);
             branch.set_metadata(weights, context.get_kind_id("prof"))?;
         }
         Ok(())
     }
 
     fn terminator(&mut self, end: &Terminator) -> Result<()> {
-        let mut values = end.operands().iter().map(|&operand| self.value(operand)).collect::<Result<Vec<_>>>()?;
+        let mut values = end
+            .operands()
+            .iter()
+            .map(|&operand| self.value(operand))
+            .collect::<Result<Vec<_>>>()?;
         match end {
-            Terminator::Jump(to) => _ = self.builder.build_unconditional_branch(self.block(*to)?)?,
+            Terminator::Jump(to) => {
+                _ = self.builder.build_unconditional_branch(self.block(*to)?)?
+            }
             Terminator::Branch(_, yes, no) => {
                 let value = values[0].into_int_value();
-                let holds =
-                    self.builder.build_int_compare(IntPredicate::NE, value, value.get_type().const_zero(), "")?;
-                let side = |id: BlockId| anyhow::Ok((self.block(id)?, self.source.blocks[id.index()].cold));
+                let holds = self.builder.build_int_compare(
+                    IntPredicate::NE,
+                    value,
+                    value.get_type().const_zero(),
+                    "",
+                )?;
+                let side = |id: BlockId| {
+                    anyhow::Ok((self.block(id)?, self.source.blocks[id.index()].cold))
+                };
                 self.branch(holds, side(*yes)?, side(*no)?)?;
             }
             Terminator::Switch(_, cases, other) => {
                 let value = values[0].into_int_value();
                 let cases = cases
                     .iter()
-                    .map(|&(bits, to)| Ok((value.get_type().const_int(bits, false), self.block(to)?)))
+                    .map(|&(bits, to)| {
+                        Ok((value.get_type().const_int(bits, false), self.block(to)?))
+                    })
                     .collect::<Result<Vec<_>>>()?;
-                self.builder.build_switch(value, self.block(*other)?, &cases)?;
+                self.builder
+                    .build_switch(value, self.block(*other)?, &cases)?;
             }
             Terminator::Return(_) | Terminator::Transfer => {
                 if *end == Terminator::Transfer {
-                    values.extend(self.source.results.iter().map(|&scalar| self.symbols.scalar(scalar).const_zero()));
+                    values.extend(
+                        self.source
+                            .results
+                            .iter()
+                            .map(|&scalar| self.symbols.scalar(scalar).const_zero()),
+                    );
                 }
                 values.extend(self.is_twin.then(|| {
                     self.symbols

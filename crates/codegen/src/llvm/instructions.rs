@@ -19,7 +19,11 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
             Instruction::Binary(to, op, a, b) => {
                 let (a, b) = (self.value(a)?, self.value(b)?);
-                (to, self.builder.build_binop(opcode(op, a.is_float_value()), a, b, "")?)
+                (
+                    to,
+                    self.builder
+                        .build_binop(opcode(op, a.is_float_value()), a, b, "")?,
+                )
             }
             Instruction::Compare(to, op, a, b) => {
                 let (a, b) = (self.value(a)?, self.value(b)?);
@@ -27,13 +31,25 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
             Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => {
                 let from = self.address(from)?;
-                let value = self.builder.build_load(self.symbols.scalar(self.source.vars[to.index()]), from, "")?;
+                let value = self.builder.build_load(
+                    self.symbols.scalar(self.source.vars[to.index()]),
+                    from,
+                    "",
+                )?;
                 if let Instruction::LoadVolatile(..) = instruction {
-                    value.as_instruction_value().context("a load is an instruction")?.set_volatile(true)?;
+                    value
+                        .as_instruction_value()
+                        .context("a load is an instruction")?
+                        .set_volatile(true)?;
                 }
                 (to, value)
             }
-            Instruction::Index { to, base, index, stride } => {
+            Instruction::Index {
+                to,
+                base,
+                index,
+                stride,
+            } => {
                 let (base, index) = (self.address(base)?, self.value(index)?.into_int_value());
                 (to, self.element(base, index, stride)?.into())
             }
@@ -43,7 +59,9 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
             Instruction::Copy { to, from, size } => {
                 let (to, from) = (self.address(to)?, self.address(from)?);
-                return Ok(_ = self.builder.build_memcpy(to, 1, from, 1, self.word(size.into()))?);
+                return Ok(_ =
+                    self.builder
+                        .build_memcpy(to, 1, from, 1, self.word(size.into()))?);
             }
             Instruction::Zero { to, size } => {
                 let to = self.address(to)?;
@@ -56,8 +74,13 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
             Instruction::Call(ref call) => return self.call(call),
             Instruction::Line(at) => {
-                let dwarf = self.symbols.dwarf.as_ref().context("a program with lines has debugging tables")?;
-                self.builder.set_current_debug_location(dwarf.location(&self.scopes, at));
+                let dwarf = self
+                    .symbols
+                    .dwarf
+                    .as_ref()
+                    .context("a program with lines has debugging tables")?;
+                self.builder
+                    .set_current_debug_location(dwarf.location(&self.scopes, at));
                 return Ok(());
             }
         };
@@ -80,23 +103,39 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             .context("an intrinsic has no result")
     }
 
-    fn unary(&self, op: Unary, value: BasicValueEnum<'ctx>, to: Scalar) -> Result<BasicValueEnum<'ctx>> {
+    fn unary(
+        &self,
+        op: Unary,
+        value: BasicValueEnum<'ctx>,
+        to: Scalar,
+    ) -> Result<BasicValueEnum<'ctx>> {
         let (builder, ty) = (&self.builder, self.symbols.scalar(to));
         let cast = |opcode| Ok(builder.build_cast(opcode, value, ty, "")?);
         match op {
-            Unary::Negate => Ok(builder.build_float_neg(value.into_float_value(), "")?.into()),
+            Unary::Negate => Ok(builder
+                .build_float_neg(value.into_float_value(), "")?
+                .into()),
             Unary::Sqrt => self.intrinsic("llvm.sqrt", &[ty], value),
             Unary::Abs => self.intrinsic("llvm.fabs", &[ty], value),
             Unary::SignExtend | Unary::ZeroExtend => Ok(builder
-                .build_int_cast_sign_flag(value.into_int_value(), ty.into_int_type(), op == Unary::SignExtend, "")?
+                .build_int_cast_sign_flag(
+                    value.into_int_value(),
+                    ty.into_int_type(),
+                    op == Unary::SignExtend,
+                    "",
+                )?
                 .into()),
             Unary::SignedToFloat => cast(InstructionOpcode::SIToFP),
             Unary::UnsignedToFloat => cast(InstructionOpcode::UIToFP),
-            Unary::FloatToSigned => self.intrinsic("llvm.fptosi.sat", &[ty, value.get_type()], value),
-            Unary::FloatToUnsigned => self.intrinsic("llvm.fptoui.sat", &[ty, value.get_type()], value),
-            Unary::FloatToFloat => {
-                Ok(builder.build_float_cast(value.into_float_value(), ty.into_float_type(), "")?.into())
+            Unary::FloatToSigned => {
+                self.intrinsic("llvm.fptosi.sat", &[ty, value.get_type()], value)
             }
+            Unary::FloatToUnsigned => {
+                self.intrinsic("llvm.fptoui.sat", &[ty, value.get_type()], value)
+            }
+            Unary::FloatToFloat => Ok(builder
+                .build_float_cast(value.into_float_value(), ty.into_float_type(), "")?
+                .into()),
             Unary::Reinterpret if value.is_pointer_value() => cast(InstructionOpcode::PtrToInt),
             Unary::Reinterpret if to == Scalar::Ptr => cast(InstructionOpcode::IntToPtr),
             Unary::Reinterpret => cast(InstructionOpcode::BitCast),
@@ -124,9 +163,15 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             (BasicValueEnum::PointerValue(a), BasicValueEnum::PointerValue(b)) => {
                 self.builder.build_int_compare(integers, a, b, "")
             }
-            _ => self.builder.build_int_compare(integers, a.into_int_value(), b.into_int_value(), ""),
+            _ => {
+                self.builder
+                    .build_int_compare(integers, a.into_int_value(), b.into_int_value(), "")
+            }
         }?;
-        Ok(self.builder.build_int_z_extend(holds, self.symbols.context.i8_type(), "")?.into())
+        Ok(self
+            .builder
+            .build_int_z_extend(holds, self.symbols.context.i8_type(), "")?
+            .into())
     }
 }
 

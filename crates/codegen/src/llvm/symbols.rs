@@ -17,8 +17,10 @@ use crate::image::part_name;
 use crate::rare::Rare;
 
 /// The functions of libm whose only effect is their result. Flan has no `errno` or floating-point flags to watch.
-const PURE: &[&str] =
-    &["sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round", "trunc", "fmod"];
+const PURE: &[&str] = &[
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "exp", "log", "floor", "ceil", "round",
+    "trunc", "fmod",
+];
 
 /// What the library declares as functions, only for their addresses. In wasm, code and data are told apart.
 const VARIABLES: &[&str] = &["stdout", "stderr", "errno"];
@@ -44,9 +46,22 @@ pub(super) struct Symbols<'a, 'ctx> {
 }
 
 impl<'a, 'ctx> Symbols<'a, 'ctx> {
-    pub fn new(context: &'ctx Context, module: &'a Module<'ctx>, units: &'a [Unit], linkage: Linkage<'a>) -> Self {
-        let unit_indices = units.iter().enumerate().map(|(index, unit)| (&*unit.key, index)).collect();
-        let tables = if let Linkage::Static(program, _) = linkage { program.debug.as_ref() } else { None };
+    pub fn new(
+        context: &'ctx Context,
+        module: &'a Module<'ctx>,
+        units: &'a [Unit],
+        linkage: Linkage<'a>,
+    ) -> Self {
+        let unit_indices = units
+            .iter()
+            .enumerate()
+            .map(|(index, unit)| (&*unit.key, index))
+            .collect();
+        let tables = if let Linkage::Static(program, _) = linkage {
+            program.debug.as_ref()
+        } else {
+            None
+        };
         let mut symbols = Symbols {
             dwarf: tables.map(|tables| Dwarf::new(context, module, tables)),
             context,
@@ -60,8 +75,12 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         };
         let is_static = matches!(symbols.linkage, Linkage::Static(..));
         for unit in units {
-            let parts =
-                unit.parts.iter().enumerate().map(|(index, part)| symbols.declare(unit, index, part, false)).collect();
+            let parts = unit
+                .parts
+                .iter()
+                .enumerate()
+                .map(|(index, part)| symbols.declare(unit, index, part, false))
+                .collect();
             let entry = &unit.parts[0];
             let transfers = is_static
                 && symbols.elsewhere(unit, 0).is_none()
@@ -70,12 +89,15 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
                     .iter()
                     .zip(entry.reachable())
                     .any(|(block, reached)| reached && block.end == Terminator::Transfer);
-            symbols.twins.push(transfers.then(|| symbols.declare(unit, 0, entry, true)));
+            symbols
+                .twins
+                .push(transfers.then(|| symbols.declare(unit, 0, entry, true)));
             symbols.parts.push(parts);
             if is_static {
-                unit.parts
-                    .iter()
-                    .for_each(|part| part.calls().for_each(|call| symbols.declare_c_function(unit, part, call)));
+                unit.parts.iter().for_each(|part| {
+                    part.calls()
+                        .for_each(|call| symbols.declare_c_function(unit, part, call))
+                });
             }
         }
         symbols
@@ -83,13 +105,20 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
 
     /// The name of a part that another object defines.
     pub fn elsewhere(&self, unit: &Unit, part: usize) -> Option<String> {
-        if let Linkage::Static(_, rare) = self.linkage { rare.entry_name(unit, part) } else { None }
+        if let Linkage::Static(_, rare) = self.linkage {
+            rare.entry_name(unit, part)
+        } else {
+            None
+        }
     }
 
     /// Defines what the other object needs, even if only code that cannot be reached names it here.
     pub fn define_shared(&mut self) -> Result<()> {
-        let Linkage::Static(_, rare) = self.linkage else { return Ok(()) };
-        rare.shared().try_for_each(|symbol| self.address(symbol).map(drop))
+        let Linkage::Static(_, rare) = self.linkage else {
+            return Ok(());
+        };
+        rare.shared()
+            .try_for_each(|symbol| self.address(symbol).map(drop))
     }
 
     pub fn is_wasm(&self) -> bool {
@@ -116,19 +145,27 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         flag: bool,
         variadic: bool,
     ) -> FunctionType<'ctx> {
-        let parameters: Vec<BasicMetadataTypeEnum> = parameters.map(|scalar| self.scalar(scalar).into()).collect();
-        let results: Vec<_> =
-            results.map(|scalar| self.scalar(scalar)).chain(flag.then(|| self.context.bool_type().into())).collect();
+        let parameters: Vec<BasicMetadataTypeEnum> = parameters
+            .map(|scalar| self.scalar(scalar).into())
+            .collect();
+        let results: Vec<_> = results
+            .map(|scalar| self.scalar(scalar))
+            .chain(flag.then(|| self.context.bool_type().into()))
+            .collect();
         match results[..] {
             [] => self.context.void_type().fn_type(&parameters, variadic),
             [only] => only.fn_type(&parameters, variadic),
-            _ => self.context.struct_type(&results, false).fn_type(&parameters, variadic),
+            _ => self
+                .context
+                .struct_type(&results, false)
+                .fn_type(&parameters, variadic),
         }
     }
 
     pub fn call_type(&self, caller: &Function, call: &Call, flag: bool) -> FunctionType<'ctx> {
         self.function_type(
-            call.fixed_arguments().map(|argument| caller.scalar(argument)),
+            call.fixed_arguments()
+                .map(|argument| caller.scalar(argument)),
             call.results.iter().map(|&var| caller.scalar(var.into())),
             flag,
             call.fixed.is_some(),
@@ -136,7 +173,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     pub fn attribute(&self, name: &str, value: u64) -> Attribute {
-        self.context.create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
+        self.context
+            .create_enum_attribute(Attribute::get_named_enum_kind_id(name), value)
     }
 
     pub fn passing_attributes(&self, passing: Passing) -> Vec<Attribute> {
@@ -150,56 +188,98 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         match passing {
             Passing::Plain | Passing::Borrowed(0) | Passing::Result(0) => Vec::new(),
             // In a dev program the agent can reach any frame's memory.
-            Passing::Borrowed(_) | Passing::Result(_) if matches!(self.linkage, Linkage::Table(_)) => Vec::new(),
+            Passing::Borrowed(_) | Passing::Result(_)
+                if matches!(self.linkage, Linkage::Table(_)) =>
+            {
+                Vec::new()
+            }
             Passing::SignExtended => vec![self.attribute("signext", 0)],
             Passing::ZeroExtended => vec![self.attribute("zeroext", 0)],
             Passing::Result(size) => exclusive(size),
-            Passing::Borrowed(size) => [exclusive(size), vec![self.attribute("readonly", 0)]].concat(),
+            Passing::Borrowed(size) => {
+                [exclusive(size), vec![self.attribute("readonly", 0)]].concat()
+            }
             Passing::OnStack(size) => {
                 let bytes = self.context.i8_type().array_type(size).as_any_type_enum();
                 vec![
-                    self.context.create_type_attribute(Attribute::get_named_enum_kind_id("byval"), bytes),
+                    self.context
+                        .create_type_attribute(Attribute::get_named_enum_kind_id("byval"), bytes),
                     self.attribute("align", 8),
                 ]
             }
         }
     }
 
-    fn declare(&self, unit: &Unit, index: usize, part: &Function, flag: bool) -> FunctionValue<'ctx> {
+    fn declare(
+        &self,
+        unit: &Unit,
+        index: usize,
+        part: &Function,
+        flag: bool,
+    ) -> FunctionValue<'ctx> {
         let ty = self.function_type(
-            part.parameters.iter().map(|parameter| part.scalar(parameter.0.into())),
+            part.parameters
+                .iter()
+                .map(|parameter| part.scalar(parameter.0.into())),
             part.results.iter().copied(),
             flag,
             false,
         );
         let function = match self.linkage {
-            Linkage::Static(program, _) if &*unit.key == "main" => {
-                self.module.add_function(if program.wasm { "__main_argc_argv" } else { "main" }, ty, None)
-            }
+            Linkage::Static(program, _) if &*unit.key == "main" => self.module.add_function(
+                if program.wasm {
+                    "__main_argc_argv"
+                } else {
+                    "main"
+                },
+                ty,
+                None,
+            ),
             Linkage::Static(..) if let Some(name) = self.elsewhere(unit, index) => {
                 let function = self.module.add_function(&name, ty, None);
-                function.as_global_value().set_visibility(GlobalVisibility::Hidden);
+                function
+                    .as_global_value()
+                    .set_visibility(GlobalVisibility::Hidden);
                 function
             }
-            Linkage::Static(..) => self.module.add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal)),
-            Linkage::Table(_) if part.is_private => self.module.add_function("", ty, Some(LlvmLinkage::Internal)),
+            Linkage::Static(..) => {
+                self.module
+                    .add_function(&part_name(unit, index), ty, Some(LlvmLinkage::Internal))
+            }
+            Linkage::Table(_) if part.is_private => {
+                self.module
+                    .add_function("", ty, Some(LlvmLinkage::Internal))
+            }
             Linkage::Table(_) => {
-                let function = self.module.add_function(&format!("part{}.{index}", self.parts.len()), ty, None);
-                function.as_global_value().set_visibility(GlobalVisibility::Hidden);
+                let function = self.module.add_function(
+                    &format!("part{}.{index}", self.parts.len()),
+                    ty,
+                    None,
+                );
+                function
+                    .as_global_value()
+                    .set_visibility(GlobalVisibility::Hidden);
                 // A patch has no unwind tables, so debuggers and profilers follow the frame pointer.
                 function.add_attribute(
                     AttributeLoc::Function,
-                    self.context.create_string_attribute("frame-pointer", "non-leaf"),
+                    self.context
+                        .create_string_attribute("frame-pointer", "non-leaf"),
                 );
                 function
             }
         };
         function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
         // LLVM would make `malloc` and zeroing into `calloc`, which glibc serves without its per-thread cache.
-        function.add_attribute(AttributeLoc::Function, self.context.create_string_attribute("no-builtin-calloc", ""));
+        function.add_attribute(
+            AttributeLoc::Function,
+            self.context
+                .create_string_attribute("no-builtin-calloc", ""),
+        );
         if self.dwarf.is_some() {
-            function
-                .add_attribute(AttributeLoc::Function, self.context.create_string_attribute("frame-pointer", "all"));
+            function.add_attribute(
+                AttributeLoc::Function,
+                self.context.create_string_attribute("frame-pointer", "all"),
+            );
         }
         if part.is_rare {
             function.add_attribute(AttributeLoc::Function, self.attribute("optnone", 0));
@@ -213,22 +293,29 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             // A large frame must not step over the guard page.
             function.add_attribute(
                 AttributeLoc::Function,
-                self.context.create_string_attribute("probe-stack", "inline-asm"),
+                self.context
+                    .create_string_attribute("probe-stack", "inline-asm"),
             );
         }
         for (position, &(_, passing)) in (0..).zip(&part.parameters) {
             self.passing_attributes(passing)
                 .into_iter()
-                .for_each(|attribute| function.add_attribute(AttributeLoc::Param(position), attribute));
+                .for_each(|attribute| {
+                    function.add_attribute(AttributeLoc::Param(position), attribute)
+                });
         }
         function
     }
 
     /// Declaring it with the type of its first call lets LLVM recognise the C library's functions.
     fn declare_c_function(&self, unit: &'a Unit, caller: &Function, call: &Call) {
-        let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else { return };
+        let Some(Symbol::C(name)) = call.symbol(&unit.symbols) else {
+            return;
+        };
         if self.module.get_function(name).is_none() {
-            let function = self.module.add_function(name, self.call_type(caller, call, false), None);
+            let function =
+                self.module
+                    .add_function(name, self.call_type(caller, call, false), None);
             function.add_attribute(AttributeLoc::Function, self.attribute("nounwind", 0));
             if PURE.contains(&name.strip_suffix('f').unwrap_or(name)) {
                 function.add_attribute(AttributeLoc::Function, self.attribute("memory", 0));
@@ -237,18 +324,29 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     /// A symbol's address, or else the place in the import table that holds it.
-    pub fn find(&mut self, unit: usize, id: SymbolId) -> Result<Result<PointerValue<'ctx>, (PointerValue<'ctx>, u32)>> {
+    pub fn find(
+        &mut self,
+        unit: usize,
+        id: SymbolId,
+    ) -> Result<Result<PointerValue<'ctx>, (PointerValue<'ctx>, u32)>> {
         let Linkage::Table(entries) = &self.linkage else {
             return self.address(&self.units[unit].symbols[id.index()]).map(Ok);
         };
         let table = self.module.get_global(module::IMPORTS).unwrap_or_else(|| {
             let length = entries.iter().flatten().max().map_or(0, |last| last + 1);
-            let table = self.module.add_global(self.scalar(Scalar::Ptr).array_type(length), None, module::IMPORTS);
+            let table = self.module.add_global(
+                self.scalar(Scalar::Ptr).array_type(length),
+                None,
+                module::IMPORTS,
+            );
             table.set_visibility(GlobalVisibility::Hidden);
             table.set_constant(true);
             table
         });
-        Ok(Err((table.as_pointer_value(), 8 * entries[unit][id.index()])))
+        Ok(Err((
+            table.as_pointer_value(),
+            8 * entries[unit][id.index()],
+        )))
     }
 
     fn address(&mut self, symbol: &'a Symbol) -> Result<PointerValue<'ctx>> {
@@ -256,22 +354,36 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             return Ok(address);
         }
         let zeros = |name: &str, size: u32| {
-            self.define(name, self.context.i8_type().array_type(size.max(1)).const_zero().into())
+            self.define(
+                name,
+                self.context
+                    .i8_type()
+                    .array_type(size.max(1))
+                    .const_zero()
+                    .into(),
+            )
         };
         let global = match (symbol, &self.linkage) {
-            (Symbol::Function(key), _) => self.parts[self.unit_indices[&**key]][0].as_global_value(),
+            (Symbol::Function(key), _) => {
+                self.parts[self.unit_indices[&**key]][0].as_global_value()
+            }
             (Symbol::Anonymous(key, part), _) => {
                 self.parts[self.unit_indices[&**key]][*part as usize].as_global_value()
             }
             (Symbol::C(name), _) => match self.module.get_function(name) {
                 Some(function) => function.as_global_value(),
-                None if self.is_wasm() && !VARIABLES.contains(&&**name) => {
-                    self.module.add_function(name, self.context.void_type().fn_type(&[], false), None).as_global_value()
-                }
+                None if self.is_wasm() && !VARIABLES.contains(&&**name) => self
+                    .module
+                    .add_function(name, self.context.void_type().fn_type(&[], false), None)
+                    .as_global_value(),
                 None => self.module.add_global(self.context.i8_type(), None, name),
             },
             (Symbol::Global(key), Linkage::Static(program, _)) => zeros(
-                &key.split('@').next().unwrap_or_default().replace("global ", "flan::").replace('\0', ""),
+                &key.split('@')
+                    .next()
+                    .unwrap_or_default()
+                    .replace("global ", "flan::")
+                    .replace('\0', ""),
                 program.globals[key],
             ),
             (Symbol::Type(_) | Symbol::Attention, _) => zeros("", 4),
@@ -294,7 +406,10 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         if let (Symbol::Global(key), Some(dwarf)) = (symbol, &mut self.dwarf) {
             dwarf.global(key, global)?;
         }
-        Ok(*self.addresses.entry(symbol).or_insert(global.as_pointer_value()))
+        Ok(*self
+            .addresses
+            .entry(symbol)
+            .or_insert(global.as_pointer_value()))
     }
 
     fn define(&self, name: &str, value: BasicValueEnum<'ctx>) -> GlobalValue<'ctx> {
@@ -308,12 +423,20 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     fn data(&mut self, data: &'a Data) -> Result<BasicValueEnum<'ctx>> {
         let (mut pieces, mut done) = (Vec::new(), 0);
         for (at, pointee) in &data.pointers {
-            pieces.push(self.context.const_string(&data.bytes[done..*at as usize], false).into());
+            pieces.push(
+                self.context
+                    .const_string(&data.bytes[done..*at as usize], false)
+                    .into(),
+            );
             pieces.push(self.address(pointee)?.into());
             done = *at as usize + if self.is_wasm() { 4 } else { 8 };
         }
         // Even empty data has an address of its own.
-        pieces.push(self.context.const_string(&data.bytes[done..], data.bytes.is_empty()).into());
+        pieces.push(
+            self.context
+                .const_string(&data.bytes[done..], data.bytes.is_empty())
+                .into(),
+        );
         Ok(self.context.const_struct(&pieces, true).into())
     }
 }

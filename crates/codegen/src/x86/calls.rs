@@ -18,7 +18,8 @@ enum Passed {
 }
 
 fn assign(arguments: impl Iterator<Item = (Scalar, Passing)>) -> Vec<Passed> {
-    let (mut integers, mut floats, mut stack) = (ARGUMENT_REGISTERS.into_iter(), 0..FLOAT_ARGUMENTS, 0);
+    let (mut integers, mut floats, mut stack) =
+        (ARGUMENT_REGISTERS.into_iter(), 0..FLOAT_ARGUMENTS, 0);
     let place = |(scalar, passing): (Scalar, Passing)| {
         let (register, size) = match passing {
             Passing::OnStack(size) => (None, size.next_multiple_of(8)),
@@ -37,7 +38,11 @@ fn assign(arguments: impl Iterator<Item = (Scalar, Passing)>) -> Vec<Passed> {
 fn assign_results(results: impl Iterator<Item = Scalar>) -> impl Iterator<Item = Passed> {
     let (mut integers, mut floats) = ([RAX, RDX].into_iter(), 0..2);
     results.filter_map(move |scalar| {
-        if scalar.is_float() { floats.next().map(Passed::Float) } else { integers.next().map(Passed::Integer) }
+        if scalar.is_float() {
+            floats.next().map(Passed::Float)
+        } else {
+            integers.next().map(Passed::Integer)
+        }
     })
 }
 
@@ -45,13 +50,21 @@ impl Emitter<'_> {
     pub fn prologue(&mut self) {
         asm!(self; push rbp; mov rbp, rsp);
         // A large frame is touched a page at a time, so that it cannot step over the guard page.
-        let (pages, rest) = ((self.frame.size / PAGE) as i32, (self.frame.size % PAGE) as i32);
+        let (pages, rest) = (
+            (self.frame.size / PAGE) as i32,
+            (self.frame.size % PAGE) as i32,
+        );
         if pages > 0 {
             asm!(self; mov eax, pages; probe:; sub rsp, PAGE as i32; mov [rsp], eax; dec eax; jnz <probe);
         }
         asm!(self; sub rsp, rest);
         let source = self.source;
-        let places = assign(source.parameters.iter().map(|&(var, passing)| (source.vars[var.index()], passing)));
+        let places = assign(
+            source
+                .parameters
+                .iter()
+                .map(|&(var, passing)| (source.vars[var.index()], passing)),
+        );
         for (&(var, passing), place) in source.parameters.iter().zip(places) {
             match place {
                 Passed::Integer(register) => self.set(var, register),
@@ -71,14 +84,25 @@ impl Emitter<'_> {
 
     pub fn epilogue(&mut self, values: &[Operand]) {
         let source = self.source;
-        let results: Vec<_> =
-            values.iter().zip(assign_results(values.iter().map(|&value| source.scalar(value)))).collect();
-        self.pass_in_registers(results.into_iter().map(|(&value, place)| (value, Passing::Plain, place)));
+        let results: Vec<_> = values
+            .iter()
+            .zip(assign_results(
+                values.iter().map(|&value| source.scalar(value)),
+            ))
+            .collect();
+        self.pass_in_registers(
+            results
+                .into_iter()
+                .map(|(&value, place)| (value, Passing::Plain, place)),
+        );
         asm!(self; leave; ret);
     }
 
     /// No value is in a register that another is passed in. Floats go first, since a constant one needs `rax`.
-    fn pass_in_registers(&mut self, values: impl Iterator<Item = (Operand, Passing, Passed)> + Clone) {
+    fn pass_in_registers(
+        &mut self,
+        values: impl Iterator<Item = (Operand, Passing, Passed)> + Clone,
+    ) {
         for (value, _, place) in values.clone() {
             if let Passed::Float(register) = place {
                 self.float_into(value, register);
@@ -102,15 +126,25 @@ impl Emitter<'_> {
 
     pub fn call(&mut self, call: &Call) {
         let source = self.source;
-        let places = assign(call.arguments.iter().map(|&(value, passing)| (source.scalar(value), passing)));
-        let arguments = call.arguments.iter().zip(&places).map(|(&(value, passing), &place)| (value, passing, place));
+        let places = assign(
+            call.arguments
+                .iter()
+                .map(|&(value, passing)| (source.scalar(value), passing)),
+        );
+        let arguments = call
+            .arguments
+            .iter()
+            .zip(&places)
+            .map(|(&(value, passing), &place)| (value, passing, place));
         for (value, passing, place) in arguments.clone() {
             match (place, passing) {
                 (Passed::Stack(at), Passing::OnStack(size)) => {
                     let from = self.integer(value, RDX);
                     self.copy((RSP, at), Some((from, 0)), size);
                 }
-                (Passed::Stack(at), _) if source.scalar(value).is_float() => self.store_at((RSP, at), value),
+                (Passed::Stack(at), _) if source.scalar(value).is_float() => {
+                    self.store_at((RSP, at), value)
+                }
                 (Passed::Stack(at), _) => {
                     self.pass_integer(value, passing, RAX);
                     asm!(self; mov [rsp + at], rax);
@@ -131,9 +165,9 @@ impl Emitter<'_> {
             asm!(self; mov eax, places.iter().filter(|place| matches!(place, Passed::Float(_))).count() as i32);
         }
         asm!(self; call Rq(code));
-        for (&var, place) in
-            call.results.iter().zip(assign_results(call.results.iter().map(|var| source.vars[var.index()])))
-        {
+        for (&var, place) in call.results.iter().zip(assign_results(
+            call.results.iter().map(|var| source.vars[var.index()]),
+        )) {
             match place {
                 Passed::Float(register) => self.set_float(var, register),
                 Passed::Integer(register) => self.set(var, register),
@@ -141,7 +175,10 @@ impl Emitter<'_> {
             }
         }
         if let Some(landing) = call.landing {
-            let (context, landing) = (self.integer(call.arguments[0].0, RCX), self.blocks[landing.index()]);
+            let (context, landing) = (
+                self.integer(call.arguments[0].0, RCX),
+                self.blocks[landing.index()],
+            );
             asm!(self; cmp QWORD [Rq(context) + offset!(Context.target) as i32], 0; jne =>landing);
         }
     }

@@ -43,12 +43,18 @@ impl Frame {
         for block in &function.blocks {
             let mut next_clobber = vec![usize::MAX; block.instructions.len() + 1];
             for (index, instruction) in block.instructions.iter().enumerate().rev() {
-                next_clobber[index] = if clobbers_registers(instruction) { index } else { next_clobber[index + 1] };
+                next_clobber[index] = if clobbers_registers(instruction) {
+                    index
+                } else {
+                    next_clobber[index + 1]
+                };
             }
             let (mut busy_until, mut words) = ([[None::<usize>; 6]; 2], 0);
             for (index, instruction) in block.instructions.iter().enumerate() {
                 for var in instruction.results() {
-                    let Some(last) = last_uses[var.index()].map(|last| last as usize) else { continue };
+                    let Some(last) = last_uses[var.index()].map(|last| last as usize) else {
+                        continue;
+                    };
                     let is_float = function.vars[var.index()].is_float();
                     let first = match last.cmp(&next_clobber[index + 1]) {
                         std::cmp::Ordering::Less => 0,
@@ -57,8 +63,10 @@ impl Frame {
                     };
                     // A register is not reused by the instruction that last reads it, so a result never overwrites an operand.
                     let busy_until = &mut busy_until[usize::from(is_float)];
-                    vars[var.index()] =
-                        Some(match (first..6).find(|&choice| busy_until[choice].is_none_or(|until| until < index)) {
+                    vars[var.index()] = Some(
+                        match (first..6)
+                            .find(|&choice| busy_until[choice].is_none_or(|until| until < index))
+                        {
                             Some(choice) => {
                                 busy_until[choice] = Some(last);
                                 Location::Register(if is_float {
@@ -71,7 +79,8 @@ impl Frame {
                                 words += 1;
                                 Location::Frame(-8 * words)
                             }
-                        });
+                        },
+                    );
                 }
             }
             shared_words = shared_words.max(words);
@@ -86,18 +95,40 @@ impl Frame {
         };
         let vars = vars.into_iter().zip(&last_uses).map(unplaced).collect();
         // The record, which the stack limit is checked against, goes lowest.
-        let mut slots: Vec<i32> = function.slots.iter().rev().map(|&bytes| take(bytes)).collect();
+        let mut slots: Vec<i32> = function
+            .slots
+            .iter()
+            .rev()
+            .map(|&bytes| take(bytes))
+            .collect();
         slots.reverse();
         let on_stack = |argument: &(_, Passing)| {
-            if let Passing::OnStack(bytes) = argument.1 { u64::from(bytes.next_multiple_of(8)) } else { 8 }
+            if let Passing::OnStack(bytes) = argument.1 {
+                u64::from(bytes.next_multiple_of(8))
+            } else {
+                8
+            }
         };
         let may_spill = |call: &&flan_mir::Call| {
-            call.arguments.len() > 6 || call.arguments.iter().any(|argument| matches!(argument.1, Passing::OnStack(_)))
+            call.arguments.len() > 6
+                || call
+                    .arguments
+                    .iter()
+                    .any(|argument| matches!(argument.1, Passing::OnStack(_)))
         };
-        let outgoing =
-            function.calls().filter(may_spill).map(|call| call.arguments.iter().map(on_stack).sum()).max().unwrap_or(0);
+        let outgoing = function
+            .calls()
+            .filter(may_spill)
+            .map(|call| call.arguments.iter().map(on_stack).sum())
+            .max()
+            .unwrap_or(0);
         let size = (size + outgoing).next_multiple_of(16);
-        (size <= MAX_BYTES).then_some(Frame { vars, slots, size: size as u32, last_uses })
+        (size <= MAX_BYTES).then_some(Frame {
+            vars,
+            slots,
+            size: size as u32,
+            last_uses,
+        })
     }
 
     pub fn is_block_local(&self, var: Var) -> bool {

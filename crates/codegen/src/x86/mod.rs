@@ -66,8 +66,18 @@ pub(crate) fn compile(units: &[Unit]) -> Result<Image> {
     for piece in pieces? {
         let start = image.code.len() as u32;
         image.code.extend(piece.code);
-        image.table_references.extend(piece.table_references.into_iter().map(|(at, addend)| (start + at, addend)));
-        image.functions.extend(piece.functions.into_iter().map(|(name, at, size)| (name, start + at, size)));
+        image.table_references.extend(
+            piece
+                .table_references
+                .into_iter()
+                .map(|(at, addend)| (start + at, addend)),
+        );
+        image.functions.extend(
+            piece
+                .functions
+                .into_iter()
+                .map(|(name, at, size)| (name, start + at, size)),
+        );
     }
     Ok(image)
 }
@@ -87,10 +97,16 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
     let mut functions = Vec::new();
     for (index, part) in unit.parts.iter().enumerate() {
         let start = emitter.out.offset().0 as u32;
-        (emitter.source, emitter.frame) =
-            (part, Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?);
+        (emitter.source, emitter.frame) = (
+            part,
+            Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?,
+        );
         emitter.function(index);
-        functions.push((part_name(unit, index), start, emitter.out.offset().0 as u32 - start));
+        functions.push((
+            part_name(unit, index),
+            start,
+            emitter.out.offset().0 as u32 - start,
+        ));
         emitter.out.align(16, 0xcc);
     }
     Ok(Image {
@@ -104,7 +120,11 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
 impl Emitter<'_> {
     fn function(&mut self, part: usize) {
         let (source, label) = (self.source, self.parts[part]);
-        self.blocks = source.blocks.iter().map(|_| self.out.new_dynamic_label()).collect();
+        self.blocks = source
+            .blocks
+            .iter()
+            .map(|_| self.out.new_dynamic_label())
+            .collect();
         asm!(self; =>label);
         self.prologue();
         let order = block_order(source);
@@ -113,14 +133,15 @@ impl Emitter<'_> {
             asm!(self; =>label);
             let (instructions, condition) = match (block.instructions.split_last(), &block.end) {
                 // The flags can be branched on directly.
-                (Some((&Instruction::Compare(to, op, a, b), rest)), &Terminator::Branch(Operand::Var(tested), ..))
-                    if to == tested && self.frame.is_block_local(to) =>
-                {
-                    (rest, Some((op, a, b)))
-                }
+                (
+                    Some((&Instruction::Compare(to, op, a, b), rest)),
+                    &Terminator::Branch(Operand::Var(tested), ..),
+                ) if to == tested && self.frame.is_block_local(to) => (rest, Some((op, a, b))),
                 _ => (&block.instructions[..], None),
             };
-            instructions.iter().for_each(|instruction| self.instruction(instruction));
+            instructions
+                .iter()
+                .for_each(|instruction| self.instruction(instruction));
             let condition = condition.map(|(op, a, b)| self.compare(op, a, b));
             self.terminator(&block.end, condition, order.get(position + 1).copied());
         }
@@ -143,9 +164,16 @@ impl Emitter<'_> {
                 self.set_condition(condition);
                 self.set(to, RAX);
             }
-            Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => self.load(to, from),
+            Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => {
+                self.load(to, from)
+            }
             Instruction::Store(to, value) => self.store(to, value),
-            Instruction::Index { to, base, index, stride } => {
+            Instruction::Index {
+                to,
+                base,
+                index,
+                stride,
+            } => {
                 let (index, target) = (self.integer(index, RCX), self.target(to));
                 let (base, offset) = self.memory(base, RAX);
                 match stride {
@@ -178,15 +206,27 @@ impl Emitter<'_> {
         }
     }
 
-    fn terminator(&mut self, end: &Terminator, condition: Option<Condition>, next: Option<BlockId>) {
+    fn terminator(
+        &mut self,
+        end: &Terminator,
+        condition: Option<Condition>,
+        next: Option<BlockId>,
+    ) {
         match *end {
             Terminator::Jump(to) => self.jump(to, next),
             Terminator::Branch(value, yes, no) => {
                 let condition = condition.unwrap_or_else(|| {
-                    self.compare(flan_mir::Comparison::NotEqual, value, Operand::Const(Scalar::I8, 0))
+                    self.compare(
+                        flan_mir::Comparison::NotEqual,
+                        value,
+                        Operand::Const(Scalar::I8, 0),
+                    )
                 });
-                let (condition, taken, other) =
-                    if Some(yes) == next { (condition.negated(), no, yes) } else { (condition, yes, no) };
+                let (condition, taken, other) = if Some(yes) == next {
+                    (condition.negated(), no, yes)
+                } else {
+                    (condition, yes, no)
+                };
                 self.jump_if(condition, self.blocks[taken.index()]);
                 self.jump(other, next);
             }
@@ -216,8 +256,13 @@ fn block_order(function: &Function) -> Vec<BlockId> {
         if !std::mem::replace(&mut seen[id.index()], true) {
             order.push(id);
             let first = hot.len();
-            function.blocks[id.index()]
-                .successors(|next| if function.blocks[next.index()].cold { cold.push(next) } else { hot.push(next) });
+            function.blocks[id.index()].successors(|next| {
+                if function.blocks[next.index()].cold {
+                    cold.push(next)
+                } else {
+                    hot.push(next)
+                }
+            });
             hot[first..].reverse();
         }
     }

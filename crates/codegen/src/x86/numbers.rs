@@ -23,14 +23,28 @@ pub(super) enum Condition {
 impl Condition {
     pub fn negated(self) -> Condition {
         use Condition::*;
-        [NotEqual, Equal, GreaterOrEqual, Less, Greater, LessOrEqual, AboveOrEqual, Below, Above, BelowOrEqual]
-            [self as usize]
+        [
+            NotEqual,
+            Equal,
+            GreaterOrEqual,
+            Less,
+            Greater,
+            LessOrEqual,
+            AboveOrEqual,
+            Below,
+            Above,
+            BelowOrEqual,
+        ][self as usize]
     }
 }
 
 /// An operand that fits an instruction's immediate.
 fn immediate(operand: Operand) -> Option<i32> {
-    if let Operand::Const(scalar, bits) = operand { scalar.sign_extend(bits).try_into().ok() } else { None }
+    if let Operand::Const(scalar, bits) = operand {
+        scalar.sign_extend(bits).try_into().ok()
+    } else {
+        None
+    }
 }
 
 impl Emitter<'_> {
@@ -92,7 +106,13 @@ impl Emitter<'_> {
         }
     }
 
-    fn compare_floats(&mut self, op: Comparison, scalar: Scalar, a: Operand, b: Operand) -> Condition {
+    fn compare_floats(
+        &mut self,
+        op: Comparison,
+        scalar: Scalar,
+        a: Operand,
+        b: Operand,
+    ) -> Condition {
         let (a, b) = (self.float(a, 0), self.float(b, 1));
         // With the operands swapped, a NaN makes "above" false as it should.
         if scalar == Scalar::F32 {
@@ -105,7 +125,11 @@ impl Emitter<'_> {
             Comparison::LessOrEqual | Comparison::BelowOrEqual => Condition::AboveOrEqual,
             Comparison::Equal | Comparison::NotEqual => {
                 asm!(self; setne al; setp cl; or al, cl);
-                if op == Comparison::Equal { Condition::Equal } else { Condition::NotEqual }
+                if op == Comparison::Equal {
+                    Condition::Equal
+                } else {
+                    Condition::NotEqual
+                }
             }
         }
     }
@@ -116,7 +140,10 @@ impl Emitter<'_> {
             return self.float_binary(to, op, a, b);
         }
         match op {
-            Binary::Divide | Binary::Remainder | Binary::DivideUnsigned | Binary::RemainderUnsigned => {
+            Binary::Divide
+            | Binary::Remainder
+            | Binary::DivideUnsigned
+            | Binary::RemainderUnsigned => {
                 let signed = matches!(op, Binary::Divide | Binary::Remainder);
                 self.extended(a, signed, RAX);
                 self.extended(b, signed, RCX);
@@ -126,7 +153,14 @@ impl Emitter<'_> {
                     (false, true) => asm!(self; xor edx, edx; div rcx),
                     (false, false) => asm!(self; xor edx, edx; div ecx),
                 }
-                return self.set(to, if matches!(op, Binary::Divide | Binary::DivideUnsigned) { RAX } else { RDX });
+                return self.set(
+                    to,
+                    if matches!(op, Binary::Divide | Binary::DivideUnsigned) {
+                        RAX
+                    } else {
+                        RDX
+                    },
+                );
             }
             Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightUnsigned => {
                 self.extended(a, op == Binary::ShiftRight, target);
@@ -178,7 +212,11 @@ impl Emitter<'_> {
         let (from, scalar) = (self.source.scalar(value), self.source.vars[to.index()]);
         match op {
             _ if from.is_float() => self.float_into(value, 0),
-            _ => self.extended(value, matches!(op, Unary::SignExtend | Unary::SignedToFloat), RAX),
+            _ => self.extended(
+                value,
+                matches!(op, Unary::SignExtend | Unary::SignedToFloat),
+                RAX,
+            ),
         }
         let (is_single, sign) = (scalar == Scalar::F32, (scalar.bits() - 1) as i8);
         match op {
@@ -204,14 +242,24 @@ impl Emitter<'_> {
                 asm!(self; done:);
             }
             Unary::SignedToFloat | Unary::UnsignedToFloat => self.signed_to_float(is_single),
-            Unary::FloatToSigned | Unary::FloatToUnsigned => self.saturate(from, scalar, op == Unary::FloatToSigned),
+            Unary::FloatToSigned | Unary::FloatToUnsigned => {
+                self.saturate(from, scalar, op == Unary::FloatToSigned)
+            }
         }
-        if scalar.is_float() { self.set_float(to, 0) } else { self.set(to, RAX) }
+        if scalar.is_float() {
+            self.set_float(to, 0)
+        } else {
+            self.set(to, RAX)
+        }
     }
 
     fn signed_to_float(&mut self, is_single: bool) {
         asm!(self; xorps xmm0, xmm0);
-        if is_single { asm!(self; cvtsi2ss xmm0, rax) } else { asm!(self; cvtsi2sd xmm0, rax) }
+        if is_single {
+            asm!(self; cvtsi2ss xmm0, rax)
+        } else {
+            asm!(self; cvtsi2sd xmm0, rax)
+        }
     }
 
     /// From `xmm0` to `rax`.

@@ -12,7 +12,11 @@ pub(super) type Memory = (u8, i32);
 impl Emitter<'_> {
     /// The register in which to compute a variable's value.
     pub fn target(&self, var: Var) -> u8 {
-        if let Location::Register(register) = self.frame.vars[var.index()] { register } else { RAX }
+        if let Location::Register(register) = self.frame.vars[var.index()] {
+            register
+        } else {
+            RAX
+        }
     }
 
     /// `xmm0` has the same number as `rax`.
@@ -38,7 +42,10 @@ impl Emitter<'_> {
 
     pub fn load_import(&mut self, to: u8, symbol: SymbolId) {
         asm!(self; mov Rq(to), [rip + 0]);
-        self.table_references.push((self.out.offset().0 as u32 - 4, 8 * i64::from(self.entries[symbol.index()]) - 4));
+        self.table_references.push((
+            self.out.offset().0 as u32 - 4,
+            8 * i64::from(self.entries[symbol.index()]) - 4,
+        ));
     }
 
     /// An address as a memory operand, using `scratch` if its base is in no register.
@@ -63,7 +70,9 @@ impl Emitter<'_> {
                 Location::Register(register) => return register,
                 Location::Frame(at) => asm!(self; mov Rq(scratch), [rbp + at]),
             },
-            Operand::Const(_, bits) if bits <= u32::MAX.into() => asm!(self; mov Rd(scratch), bits as i32),
+            Operand::Const(_, bits) if bits <= u32::MAX.into() => {
+                asm!(self; mov Rd(scratch), bits as i32)
+            }
             Operand::Const(_, bits) => asm!(self; mov Rq(scratch), QWORD bits as i64),
             Operand::Address(address) => match self.memory(address, scratch) {
                 (base, 0) if base == scratch => {}
@@ -125,7 +134,11 @@ impl Emitter<'_> {
             Scalar::F64 => asm!(self; movsd Rx(register), QWORD [Rq(base) + offset]),
             _ => self.load_bytes(scalar.size(), register, (base, offset)),
         }
-        if scalar.is_float() { self.set_float(to, register) } else { self.set(to, register) }
+        if scalar.is_float() {
+            self.set_float(to, register)
+        } else {
+            self.set(to, register)
+        }
     }
 
     fn load_bytes(&mut self, size: u32, to: u8, (base, offset): Memory) {
@@ -154,7 +167,9 @@ impl Emitter<'_> {
     pub fn store_at(&mut self, (base, offset): Memory, value: Operand) {
         match (self.source.scalar(value), value) {
             (scalar @ (Scalar::F32 | Scalar::F64), Operand::Var(_)) => match self.float(value, 0) {
-                from if scalar == Scalar::F32 => asm!(self; movss DWORD [Rq(base) + offset], Rx(from)),
+                from if scalar == Scalar::F32 => {
+                    asm!(self; movss DWORD [Rq(base) + offset], Rx(from))
+                }
                 from => asm!(self; movsd QWORD [Rq(base) + offset], Rx(from)),
             },
             (scalar, _) => {
@@ -180,7 +195,8 @@ impl Emitter<'_> {
         let mut done = 0;
         while done < size {
             let piece = 1 << (size - done).min(8).ilog2();
-            from.into_iter().for_each(|from| self.load_bytes(piece, RCX, (from.0, from.1 + done as i32)));
+            from.into_iter()
+                .for_each(|from| self.load_bytes(piece, RCX, (from.0, from.1 + done as i32)));
             self.store_bytes(piece, (to.0, to.1 + done as i32), RCX);
             done += piece;
         }

@@ -28,20 +28,47 @@ impl<'db> Context<'db> {
     /// `None` where nothing can be completed, as in a comment.
     pub fn new(db: &'db dyn Db, file: File, offset: u32) -> Option<Context<'db>> {
         let (tree, cursor) = (file.tree(db)?, TextSize::from(offset));
-        let before = tree.syntax().token_at_offset(cursor).left_biased().filter(|_| offset > 0);
+        let before = tree
+            .syntax()
+            .token_at_offset(cursor)
+            .left_biased()
+            .filter(|_| offset > 0);
         let (token, start) = match before.map(|token| (token.kind(), token.text_range())) {
             Some((Kind::Symbol | Kind::Keyword, range)) => (range, range.start()),
             Some((Kind::UnclosedString, range)) => (range, range.start() + TextSize::of('"')),
-            Some((Kind::String, range)) if cursor < range.end() => (range, range.start() + TextSize::of('"')),
-            Some((Kind::Comment | Kind::Number | Kind::Character | Kind::String | Kind::Close, _)) => return None,
+            Some((Kind::String, range)) if cursor < range.end() => {
+                (range, range.start() + TextSize::of('"'))
+            }
+            Some((
+                Kind::Comment | Kind::Number | Kind::Character | Kind::String | Kind::Close,
+                _,
+            )) => return None,
             _ => (TextRange::empty(cursor), cursor),
         };
         let (text, is_in_string) = (tree.text(), start != token.start());
         let is_closed = is_in_string && token.len() > 1.into() && text[token].ends_with('"');
-        let end = if is_closed { (token.end() - TextSize::of('"')).max(cursor) } else { cursor };
-        let (typed, range) = (&text[TextRange::new(start, cursor)], TextRange::new(start, end));
-        let mut context = Context { db, file, typed, range, is_in_string, def: None, around: Vec::new(), probe: None };
-        let Some(top) = Top::at(db, file, offset).filter(|top| top.range(0).start() < token.start()) else {
+        let end = if is_closed {
+            (token.end() - TextSize::of('"')).max(cursor)
+        } else {
+            cursor
+        };
+        let (typed, range) = (
+            &text[TextRange::new(start, cursor)],
+            TextRange::new(start, end),
+        );
+        let mut context = Context {
+            db,
+            file,
+            typed,
+            range,
+            is_in_string,
+            def: None,
+            around: Vec::new(),
+            probe: None,
+        };
+        let Some(top) =
+            Top::at(db, file, offset).filter(|top| top.range(0).start() < token.start())
+        else {
             return Some(context);
         };
         let (before, after) = (
@@ -63,11 +90,17 @@ impl<'db> Context<'db> {
         let FormKind::Group { kind, items, .. } = &form.kind else {
             return form.is_named(CURSOR).then(|| form.clone());
         };
-        let (index, part) = items.iter().enumerate().find_map(|(index, part)| Some((index, self.mend(part)?)))?;
+        let (index, part) = items
+            .iter()
+            .enumerate()
+            .find_map(|(index, part)| Some((index, self.mend(part)?)))?;
         self.around.push((form.clone(), index));
         let mut items = items.to_vec();
         items[index] = part;
-        let filler = Form { kind: FormKind::Error, at: form.at };
+        let filler = Form {
+            kind: FormKind::Error,
+            at: form.at,
+        };
         let head = form.call().map_or("", |call| call.0.name.as_str());
         match (head, items.get(1).and_then(Form::vector)) {
             ("let", Some(bindings)) if bindings.len() % 2 == 1 => {
@@ -76,7 +109,9 @@ impl<'db> Context<'db> {
             ("match", _) if items.len() % 2 == 1 => items.insert(index + 1, filler),
             ("cond", _) if items.len() % 2 == 0 => items.insert(index + 1, filler),
             _ if *kind == Group::Map && items.len() % 2 == 1 => items.insert(index + 1, filler),
-            _ if items.get(1).is_some_and(|only| only.items_of(Group::Map).is_some()) => {}
+            _ if items
+                .get(1)
+                .is_some_and(|only| only.items_of(Group::Map).is_some()) => {}
             _ => items.resize(items.len().max(1 + self.arity(form).unwrap_or(0)), filler),
         }
         Some(Form::group(*kind, items, form.at))
@@ -85,8 +120,16 @@ impl<'db> Context<'db> {
     /// How many arguments the head of a call needs.
     fn arity(&self, call: &Form) -> Option<usize> {
         match self.callee(call)? {
-            Symbol::Builtin(name) => matches!(name.as_str(), "=" | "!=" | "set" | "if").then_some(2),
-            symbol => Some(describe::parameters(self.db, symbol)?.0.iter().filter(|own| !own.starts_with('&')).count()),
+            Symbol::Builtin(name) => {
+                matches!(name.as_str(), "=" | "!=" | "set" | "if").then_some(2)
+            }
+            symbol => Some(
+                describe::parameters(self.db, symbol)?
+                    .0
+                    .iter()
+                    .filter(|own| !own.starts_with('&'))
+                    .count(),
+            ),
         }
     }
 
@@ -102,6 +145,8 @@ impl<'db> Context<'db> {
     }
 
     pub fn is_head(&self) -> bool {
-        self.around.first().is_some_and(|(form, index)| form.list().is_some() && *index == 0)
+        self.around
+            .first()
+            .is_some_and(|(form, index)| form.list().is_some() && *index == 0)
     }
 }

@@ -12,69 +12,142 @@ const TYPES: &str = "
 ";
 
 fn offered(source: &str) -> Vec<String> {
-    let Fixture { db, files, file, offset } = Fixture::new(&format!("{TYPES}{source}"));
-    complete(&db, || files, file, offset).into_iter().flat_map(|found| found.items).map(|item| item.text).collect()
+    let Fixture {
+        db,
+        files,
+        file,
+        offset,
+    } = Fixture::new(&format!("{TYPES}{source}"));
+    complete(&db, || files, file, offset)
+        .into_iter()
+        .flat_map(|found| found.items)
+        .map(|item| item.text)
+        .collect()
 }
 
 #[test]
 fn locals_in_scope_come_first() {
     assert_eq!(
-        offered("(defn f [speed i32] Unit (let [spent 1] spent) (let [spare 2] (println sp|)))")[..2],
+        offered("(defn f [speed i32] Unit (let [spent 1] spent) (let [spare 2] (println sp|)))")
+            [..2],
         ["spare", "speed"]
     );
-    assert_eq!(offered("(defn f [a i32] Unit (let [b 1 c |] c))")[..2], ["b", "a"]);
-    assert_eq!(offered("(defn f [a i32] Unit (for [b [1]] (when (< |")[..2], ["b", "a"]);
-    assert_eq!(offered("(defn f [a i32] Unit\n  (let [b 1]\n    (set |\n(defn g [] Unit)")[..2], ["b", "a"]);
-    assert_eq!(offered("(defn f [a Shape] Unit (match a (Circle r) | Empty 0))")[..2], ["r", "a"]);
+    assert_eq!(
+        offered("(defn f [a i32] Unit (let [b 1 c |] c))")[..2],
+        ["b", "a"]
+    );
+    assert_eq!(
+        offered("(defn f [a i32] Unit (for [b [1]] (when (< |")[..2],
+        ["b", "a"]
+    );
+    assert_eq!(
+        offered("(defn f [a i32] Unit\n  (let [b 1]\n    (set |\n(defn g [] Unit)")[..2],
+        ["b", "a"]
+    );
+    assert_eq!(
+        offered("(defn f [a Shape] Unit (match a (Circle r) | Empty 0))")[..2],
+        ["r", "a"]
+    );
 }
 
 #[test]
 fn fields_follow_the_type_in_hand() {
-    assert_eq!(offered("(defn f [e (Ptr Enemy) v Vec2] Unit (.| e))"), [".pos", ".hp"]);
-    assert_eq!(offered("(defn f [e Enemy] Unit (println (.| (.pos e))))"), [".x", ".y"]);
-    assert_eq!(offered("(defn f [e Enemy] Unit (-> e .pos .|))"), [".x", ".y"]);
+    assert_eq!(
+        offered("(defn f [e (Ptr Enemy) v Vec2] Unit (.| e))"),
+        [".pos", ".hp"]
+    );
+    assert_eq!(
+        offered("(defn f [e Enemy] Unit (println (.| (.pos e))))"),
+        [".x", ".y"]
+    );
+    assert_eq!(
+        offered("(defn f [e Enemy] Unit (-> e .pos .|))"),
+        [".x", ".y"]
+    );
     assert_eq!(offered("(defn f [e Enemy] Unit (set (.h| e"), [".hp"]);
-    assert_eq!(offered("(defn f [e Enemy v Vec2] Unit (.|"), [".x", ".y", ".pos", ".hp"]);
+    assert_eq!(
+        offered("(defn f [e Enemy v Vec2] Unit (.|"),
+        [".x", ".y", ".pos", ".hp"]
+    );
     assert_eq!(offered("(defn f [v (Vec i32)] Unit (.| v))"), [""; 0]);
     assert_eq!(offered("(defn f [] Enemy (Enemy {:hp 1 :|}))"), [":pos"]);
 }
 
 #[test]
 fn keywords_follow_the_enum_that_is_wanted() {
-    for body in ["(press 1 :|)", "(= k :|)", "(= :| k)", "(match k :|)", "(set g :|", "(when-let [:| k] 1)"] {
-        assert_eq!(offered(&format!("(defvar g Key) (defn f [k Key] Unit {body})")), [":left", ":right"], "{body}");
+    for body in [
+        "(press 1 :|)",
+        "(= k :|)",
+        "(= :| k)",
+        "(match k :|)",
+        "(set g :|",
+        "(when-let [:| k] 1)",
+    ] {
+        assert_eq!(
+            offered(&format!("(defvar g Key) (defn f [k Key] Unit {body})")),
+            [":left", ":right"],
+            "{body}"
+        );
     }
     assert_eq!(offered("(defn f [] Unit (cond false 1 :|))"), [":else"]);
 }
 
 #[test]
 fn cases_follow_their_type() {
-    assert_eq!(offered("(defn f [] Shape Shape.|)"), ["Shape.Empty", "Shape.Circle"]);
-    assert_eq!(offered("(defn f [s Shape] Unit (match s (|)))"), ["Empty", "Circle"]);
-    assert_eq!(offered("(defn f [s (Option Key)] Unit (match s None 0 (Some |) 1))"), [":left", ":right"]);
+    assert_eq!(
+        offered("(defn f [] Shape Shape.|)"),
+        ["Shape.Empty", "Shape.Circle"]
+    );
+    assert_eq!(
+        offered("(defn f [s Shape] Unit (match s (|)))"),
+        ["Empty", "Circle"]
+    );
+    assert_eq!(
+        offered("(defn f [s (Option Key)] Unit (match s None 0 (Some |) 1))"),
+        [":left", ":right"]
+    );
 }
 
 #[test]
 fn a_package_offers_its_public_names() {
-    let source =
-        "(import sim \"sim.flan\") (defn f [] Unit (sim/|))\n;;; sim.flan\n(defn step [] Unit) (defn- hidden [] Unit)";
+    let source = "(import sim \"sim.flan\") (defn f [] Unit (sim/|))\n;;; sim.flan\n(defn step [] Unit) (defn- hidden [] Unit)";
     assert_eq!(offered(source), ["sim/step"]);
-    assert_eq!(offered("(import m \"core:math\") (defn f [] Unit (m/sqr|))")[0], "m/sqrt");
-    assert_eq!(offered("(import maths \"core:math\") (defn f [] Unit (math|))")[0], "maths/");
+    assert_eq!(
+        offered("(import m \"core:math\") (defn f [] Unit (m/sqr|))")[0],
+        "m/sqrt"
+    );
+    assert_eq!(
+        offered("(import maths \"core:math\") (defn f [] Unit (math|))")[0],
+        "maths/"
+    );
 }
 
 #[test]
 fn restarts_come_from_the_whole_program() {
     let other = ";;; load.flan\n(defn load [] i32 (restart-case 1 (use-placeholder [] 0)))";
-    assert_eq!(offered(&format!("(defn f [] Unit (invoke-restart 'use-|))\n{other}")), ["use-placeholder", "use-path"]);
-    assert_eq!(offered(&format!("(defn f [] Unit (find-restart |))\n{other}"))[0], "'use-placeholder");
+    assert_eq!(
+        offered(&format!(
+            "(defn f [] Unit (invoke-restart 'use-|))\n{other}"
+        )),
+        ["use-placeholder", "use-path"]
+    );
+    assert_eq!(
+        offered(&format!("(defn f [] Unit (find-restart |))\n{other}"))[0],
+        "'use-placeholder"
+    );
 }
 
 #[test]
 fn import_paths_are_relative() {
     assert_eq!(offered("(import m \"core:ma|\")"), ["core:math"]);
-    assert_eq!(offered("\n;;; physics/sim.flan\n(use \"../|"), ["../main.flan"]);
-    assert_eq!(offered("(use \"ph|\")\n;;; physics/sim.flan\n"), ["physics/sim.flan"]);
+    assert_eq!(
+        offered("\n;;; physics/sim.flan\n(use \"../|"),
+        ["../main.flan"]
+    );
+    assert_eq!(
+        offered("(use \"ph|\")\n;;; physics/sim.flan\n"),
+        ["physics/sim.flan"]
+    );
 }
 
 #[test]

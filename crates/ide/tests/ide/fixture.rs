@@ -24,7 +24,12 @@ impl Fixture {
             files.push(file);
         }
         let (file, offset) = cursor.unwrap_or((files[0], 0));
-        Fixture { db, files, file, offset }
+        Fixture {
+            db,
+            files,
+            file,
+            offset,
+        }
     }
 
     pub fn text(&self, file: File) -> &str {
@@ -37,14 +42,19 @@ impl Fixture {
 
     pub fn errors(&self) -> Vec<String> {
         let all = self.diagnostics().into_iter();
-        all.filter(Diagnostic::is_error).map(|diagnostic| diagnostic.message).collect()
+        all.filter(Diagnostic::is_error)
+            .map(|diagnostic| diagnostic.message)
+            .collect()
     }
 
     /// The line of each span, with the span between `«` and `»`.
     pub fn draw(&self, spans: impl IntoIterator<Item = Span>) -> Vec<String> {
         let draw = |span: Span| {
             let text = self.text(span.file);
-            let before = text[..span.range.start().into()].rsplit('\n').next().unwrap();
+            let before = text[..span.range.start().into()]
+                .rsplit('\n')
+                .next()
+                .unwrap();
             let after = text[span.range.end().into()..].split('\n').next().unwrap();
             format!("{}«{}»{after}", before.trim_start(), &text[span.range])
         };
@@ -54,7 +64,9 @@ impl Fixture {
     pub fn apply(&mut self, file: File, mut edits: Vec<Edit>) {
         let mut text = self.text(file).to_string();
         edits.sort_by_key(|edit| edit.range.start());
-        edits.iter().rev().for_each(|edit| text.replace_range(std::ops::Range::<usize>::from(edit.range), &edit.text));
+        edits.iter().rev().for_each(|edit| {
+            text.replace_range(std::ops::Range::<usize>::from(edit.range), &edit.text)
+        });
         self.db.set_text(file, Ok(text));
     }
 }

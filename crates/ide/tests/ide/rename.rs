@@ -10,7 +10,15 @@ fn renamed(source: &str, name: &str) -> Result<String, String> {
     let found = rename(&own.db, &own.files, own.file, own.offset, name)?;
     for file in own.files.clone() {
         let places = found.places.iter().filter(|place| place.file == file);
-        own.apply(file, places.map(|place| Edit { range: place.range, text: found.name.clone() }).collect());
+        own.apply(
+            file,
+            places
+                .map(|place| Edit {
+                    range: place.range,
+                    text: found.name.clone(),
+                })
+                .collect(),
+        );
     }
     assert_eq!(own.errors(), [""; 0], "{source}");
     Ok(own.files.iter().map(|&file| own.text(file)).collect())
@@ -20,8 +28,15 @@ fn renamed(source: &str, name: &str) -> Result<String, String> {
 /// that name.
 #[track_caller]
 fn renames(source: &str) {
-    let wanted: Vec<&str> = source.split_inclusive('\n').filter(|line| !line.starts_with(";;; ")).collect();
-    let wanted = wanted.concat().replace('|', "").replace("old", "new").replace("OLD", "old");
+    let wanted: Vec<&str> = source
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with(";;; "))
+        .collect();
+    let wanted = wanted
+        .concat()
+        .replace('|', "")
+        .replace("old", "new")
+        .replace("OLD", "old");
     assert_eq!(renamed(&source.replace("OLD", "old"), "new"), Ok(wanted));
 }
 
@@ -50,7 +65,11 @@ fn a_field_is_followed_into_templates_and_generics_if_it_alone_has_its_name() {
     renames(
         "(defstruct A [|old i32]) (defmacro m [a] `(.old ~a)) (defn g [a $T] i32 (.old a)) (defn f [a A] i32 (g a) (m a))",
     );
-    refuses("(defstruct A [|x i32]) (defstruct B [x i32]) (defn g [a $T] i32 (.x a))", "y", "or to another type");
+    refuses(
+        "(defstruct A [|x i32]) (defstruct B [x i32]) (defn g [a $T] i32 (.x a))",
+        "y",
+        "or to another type",
+    );
 }
 
 #[test]
@@ -58,15 +77,35 @@ fn refuses_to_collide() {
     refuses("(defn |a [] Unit) (defvar b i32)", "b", "already defined");
     refuses("(defstruct A [|x i32 y i32])", "y", "already has");
     refuses("(defn f [|a i32 b i32] Unit)", "b", "already bound");
-    refuses("(use \"a.flan\") (defn b [] Unit (a))\n;;; a.flan\n(defn |a [] Unit)", "b", "already means");
+    refuses(
+        "(use \"a.flan\") (defn b [] Unit (a))\n;;; a.flan\n(defn |a [] Unit)",
+        "b",
+        "already means",
+    );
 }
 
 #[test]
 fn refuses_to_capture() {
-    refuses("(defvar |a i32) (defn f [b i32] i32 (+ a b))", "b", "already means");
-    refuses("(defn f [a i32] i32 (let [|b 1] (+ a 1)))", "a", "would capture");
-    refuses("(defn f [|a i32] i32 (let [b 1] (+ a 1)))", "b", "already means");
-    refuses("(defn g [] Unit) (defn f [|a i32] Unit (g))", "g", "would capture");
+    refuses(
+        "(defvar |a i32) (defn f [b i32] i32 (+ a b))",
+        "b",
+        "already means",
+    );
+    refuses(
+        "(defn f [a i32] i32 (let [|b 1] (+ a 1)))",
+        "a",
+        "would capture",
+    );
+    refuses(
+        "(defn f [|a i32] i32 (let [b 1] (+ a 1)))",
+        "b",
+        "already means",
+    );
+    refuses(
+        "(defn g [] Unit) (defn f [|a i32] Unit (g))",
+        "g",
+        "would capture",
+    );
     refuses("(defn |a [] i32 (min 1 2))", "min", "would capture");
     assert!(renamed("(defn f [a i32] i32 (let [|b a] b))", "a").is_ok());
 }
@@ -77,5 +116,9 @@ fn refuses_what_is_no_name_or_not_the_users() {
         refuses("(defn |a [] Unit)", name, "not a name");
     }
     refuses("(defn |a [] Unit)", "let", "part of the language");
-    refuses("(defn a [] Unit (print|ln))", "say", "belongs to the library");
+    refuses(
+        "(defn a [] Unit (print|ln))",
+        "say",
+        "belongs to the library",
+    );
 }

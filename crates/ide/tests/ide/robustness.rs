@@ -23,16 +23,36 @@ const PROGRAM: &str = r#"(import m "core:math")
 "#;
 
 fn ask_everything(own: &Fixture, offset: u32) -> usize {
-    let Fixture { db, files, file, .. } = own;
+    let Fixture {
+        db, files, file, ..
+    } = own;
     let (file, all, tree) = (*file, || files.clone(), file.tree(db).unwrap());
     let mut ranges: Vec<TextRange> = structure::selections(tree, offset);
     ranges.extend(completion::complete(db, all, file, offset).map(|found| found.range));
     ranges.extend(hover::hover(db, all, file, offset).map(|found| found.range));
-    let places = [navigation::definitions(db, all, file, offset), navigation::type_definitions(db, file, offset)];
-    let renamed = rename::rename(db, files, file, offset, "other").map(|found| found.places).unwrap_or_default();
-    ranges.extend(places.concat().iter().chain(&renamed).filter(|span| span.file == file).map(|span| span.range));
-    let calls = calls::incoming(db, files, file, offset).into_iter().chain(calls::outgoing(db, file, offset));
-    ranges.extend(calls.filter(|call| call.0.file == file).map(|call| call.0.selection));
+    let places = [
+        navigation::definitions(db, all, file, offset),
+        navigation::type_definitions(db, file, offset),
+    ];
+    let renamed = rename::rename(db, files, file, offset, "other")
+        .map(|found| found.places)
+        .unwrap_or_default();
+    ranges.extend(
+        places
+            .concat()
+            .iter()
+            .chain(&renamed)
+            .filter(|span| span.file == file)
+            .map(|span| span.range),
+    );
+    let calls = calls::incoming(db, files, file, offset)
+        .into_iter()
+        .chain(calls::outgoing(db, file, offset));
+    ranges.extend(
+        calls
+            .filter(|call| call.0.file == file)
+            .map(|call| call.0.selection),
+    );
     signature::signature_help(db, file, offset);
     expansion::expand(db, file, offset);
     ranges.iter().map(|&range| tree.text()[range].len()).sum()
@@ -41,11 +61,23 @@ fn ask_everything(own: &Fixture, offset: u32) -> usize {
 fn ask_of_the_file(own: &Fixture) {
     let (db, file, text) = (&own.db, own.file, own.text(own.file));
     let tokens = highlighting::tokens(db, file, TextRange::up_to(TextSize::of(text)));
-    assert!(tokens.iter().all(|token| !text[token.range].contains([' ', '\n', '('])), "{text}");
-    assert!(outline::outline(db, file).iter().all(|entry| entry.range.contains_range(entry.selection)), "{text}");
+    assert!(
+        tokens
+            .iter()
+            .all(|token| !text[token.range].contains([' ', '\n', '('])),
+        "{text}"
+    );
+    assert!(
+        outline::outline(db, file)
+            .iter()
+            .all(|entry| entry.range.contains_range(entry.selection)),
+        "{text}"
+    );
     hints::type_hints(db, file, TextRange::up_to(TextSize::of(text)));
     structure::folds(file.tree(db).unwrap());
-    own.diagnostics().iter().for_each(|diagnostic| drop(fixes::quick_fixes(db, || own.files.clone(), diagnostic)));
+    own.diagnostics()
+        .iter()
+        .for_each(|diagnostic| drop(fixes::quick_fixes(db, || own.files.clone(), diagnostic)));
 }
 
 #[test]
@@ -56,7 +88,12 @@ fn every_prefix_and_every_deletion_is_answered() {
         for (at, character) in PROGRAM.char_indices() {
             let (before, after) = (&PROGRAM[..at], &PROGRAM[at + character.len_utf8()..]);
             let without_word = after.trim_start_matches(|own: char| !" ()[]{}".contains(own));
-            for text in [PROGRAM.into(), before.into(), format!("{before}{after}"), format!("{before}{without_word}")] {
+            for text in [
+                PROGRAM.into(),
+                before.into(),
+                format!("{before}{after}"),
+                format!("{before}{without_word}"),
+            ] {
                 own.db.set_text(own.file, Ok(text));
                 assert!(ask_everything(&own, at as u32) > 0 || at == 0);
                 ask_of_the_file(&own);

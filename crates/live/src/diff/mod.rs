@@ -30,7 +30,11 @@ pub(crate) struct Differ<'a> {
 }
 
 /// Compiles units whose records have been spelled out.
-pub(crate) fn assemble(units: &[Unit], described: Vec<patch::Unit>, backend: Backend) -> Result<Code, Failure> {
+pub(crate) fn assemble(
+    units: &[Unit],
+    described: Vec<patch::Unit>,
+    backend: Backend,
+) -> Result<Code, Failure> {
     if units.is_empty() {
         return Ok(Code::default());
     }
@@ -43,13 +47,40 @@ pub(crate) fn assemble(units: &[Unit], described: Vec<patch::Unit>, backend: Bac
 }
 
 /// Writes a dev executable of a program that has no errors: the agent, and the whole program as its first patch.
-pub fn dev_executable(db: &Database, root: File, backend: Backend, out: &Path) -> Result<(), Failure> {
-    let folder = std::env::current_dir().unwrap_or_default().display().to_string();
-    let origin = Origin { root: root.name(db).to_string(), folder, library: library::fingerprint() };
-    let mut patch = Differ { db, root, manifest: &Manifest { origin, ..Manifest::default() }, backend }.whole()?;
+pub fn dev_executable(
+    db: &Database,
+    root: File,
+    backend: Backend,
+    out: &Path,
+) -> Result<(), Failure> {
+    let folder = std::env::current_dir()
+        .unwrap_or_default()
+        .display()
+        .to_string();
+    let origin = Origin {
+        root: root.name(db).to_string(),
+        folder,
+        library: library::fingerprint(),
+    };
+    let mut patch = Differ {
+        db,
+        root,
+        manifest: &Manifest {
+            origin,
+            ..Manifest::default()
+        },
+        backend,
+    }
+    .whole()?;
     patch.names.clear();
     let text = serde_json::to_vec(&patch).map_err(|error| Failure::Other(error.to_string()))?;
-    build::link(db, root, &[flan_codegen::dev_host_object(&text, &patch.code.imports)?], Kind::Dev, out)
+    build::link(
+        db,
+        root,
+        &[flan_codegen::dev_host_object(&text, &patch.code.imports)?],
+        Kind::Dev,
+        out,
+    )
 }
 
 /// Whether a key names nothing of the user's, so that what it stands for can never change.
@@ -71,7 +102,11 @@ impl<'a> Differ<'a> {
         format!(
             "{}/{}",
             alias.map_or_else(
-                || file.path(db).file_stem().unwrap_or_default().to_string_lossy(),
+                || file
+                    .path(db)
+                    .file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy(),
                 |alias| alias.as_str().into()
             ),
             def.name(db)
@@ -81,13 +116,25 @@ impl<'a> Differ<'a> {
     /// Looks at the whole program.
     pub fn whole(self) -> Result<Patch, Failure> {
         let (db, root) = (self.db, self.root);
-        let entry = build::glue(lower::entry_unit(db, &Start::Main(program::main(db, root)?), Mode::Dev))?;
+        let entry = build::glue(lower::entry_unit(
+            db,
+            &Start::Main(program::main(db, root)?),
+            Mode::Dev,
+        ))?;
         let initialised = program::initialised_globals(db, root);
         let mut needs = Needs::new(self, false);
-        let mut roots: Vec<Def> = initialised.iter().copied().chain([known(db).stale_function]).collect();
+        let mut roots: Vec<Def> = initialised
+            .iter()
+            .copied()
+            .chain([known(db).stale_function])
+            .collect();
         for item in program::user_items(db, root) {
             match item.kind {
-                kind if kind.is_function() && flan_analysis::types::signature(db, item.def).generics.is_empty() => {
+                kind if kind.is_function()
+                    && flan_analysis::types::signature(db, item.def)
+                        .generics
+                        .is_empty() =>
+                {
                     roots.push(item.def)
                 }
                 ItemKind::Global => needs.add_global(item.def),
@@ -99,7 +146,11 @@ impl<'a> Differ<'a> {
                 _ => {}
             }
         }
-        needs.add_roots(roots.into_iter().map(|def| Source::Body(Instance::plain(db, def))));
+        needs.add_roots(
+            roots
+                .into_iter()
+                .map(|def| Source::Body(Instance::plain(db, def))),
+        );
         needs.add_unit(None, &entry);
         needs.close()?;
         let mut patch = self.patch(&needs, program::user_files(db, root))?;
@@ -110,46 +161,87 @@ impl<'a> Differ<'a> {
             .chain(needs.types.iter().map(|ty| &ty.key))
             .chain(needs.globals.iter().map(|global| &global.0))
             .collect();
-        let running = self.manifest.units.keys().chain(self.manifest.types.keys()).chain(self.manifest.globals.keys());
-        patch.removed = running.filter(|key| !present.contains(key) && !is_fixed(key)).cloned().collect();
+        let running = self
+            .manifest
+            .units
+            .keys()
+            .chain(self.manifest.types.keys())
+            .chain(self.manifest.globals.keys());
+        patch.removed = running
+            .filter(|key| !present.contains(key) && !is_fixed(key))
+            .cloned()
+            .collect();
         patch.removed.sort();
-        let order: Vec<Key> = initialised.into_iter().map(|def| global_key(db, def).clone()).collect();
+        let order: Vec<Key> = initialised
+            .into_iter()
+            .map(|def| global_key(db, def).clone())
+            .collect();
         patch.initialised = (order != self.manifest.initialised).then_some(order);
         patch.links = self.links()?;
         Ok(patch)
     }
 
     /// Looks only at these functions of these files, whose bodies are all that can have changed.
-    pub fn bodies(self, functions: &[Def], files: impl Iterator<Item = File>) -> Result<Patch, Failure> {
+    pub fn bodies(
+        self,
+        functions: &[Def],
+        files: impl Iterator<Item = File>,
+    ) -> Result<Patch, Failure> {
         let mut needs = Needs::new(self, true);
-        needs.add_roots(functions.iter().map(|&def| Source::Body(Instance::plain(self.db, def))));
+        needs.add_roots(
+            functions
+                .iter()
+                .map(|&def| Source::Body(Instance::plain(self.db, def))),
+        );
         needs.close()?;
         self.patch(&needs, files)
     }
 
     fn patch(self, needs: &Needs, files: impl Iterator<Item = File>) -> Result<Patch, Failure> {
         let (db, manifest) = (self.db, self.manifest);
-        let mut patch = Patch { id: fastrand::u64(1..1 << 53), generation: manifest.generation, ..Patch::default() };
+        let mut patch = Patch {
+            id: fastrand::u64(1..1 << 53),
+            generation: manifest.generation,
+            ..Patch::default()
+        };
         patch.origin = Origin {
             library: library::fingerprint(),
-            ..if manifest.generation == 0 { manifest.origin.clone() } else { Origin::default() }
+            ..if manifest.generation == 0 {
+                manifest.origin.clone()
+            } else {
+                Origin::default()
+            }
         };
-        patch.types =
-            needs.types.iter().filter(|ty| manifest.types.get(&ty.key) != Some(ty)).map(|&ty| ty.clone()).collect();
-        patch.globals =
-            needs.globals.iter().filter(|(key, global)| manifest.globals.get(key) != Some(global)).cloned().collect();
+        patch.types = needs
+            .types
+            .iter()
+            .filter(|ty| manifest.types.get(&ty.key) != Some(ty))
+            .map(|&ty| ty.clone())
+            .collect();
+        patch.globals = needs
+            .globals
+            .iter()
+            .filter(|(key, global)| manifest.globals.get(key) != Some(global))
+            .cloned()
+            .collect();
         let (mut changed, mut names) = (Vec::new(), IndexSet::new());
         for &(source, lowered) in &needs.units {
             let (running, key) = (manifest.units.get(&lowered.unit.key), &lowered.unit.key);
             if running.is_none_or(|running| running.0 != lowered.description.fingerprint) {
                 changed.push((source, lowered));
-                match source.map(|source| source.instance().def(db)).filter(|def| !def.is_library(db)) {
+                match source
+                    .map(|source| source.instance().def(db))
+                    .filter(|def| !def.is_library(db))
+                {
                     Some(def) if def.kind(db).is_function() => _ = names.insert(self.name(def)),
                     // Its code also changes with any layout that it uses, which is no news.
                     Some(def)
                         if def.kind(db) == ItemKind::Global
                             && manifest.globals.contains_key(global_key(db, def))
-                            && patch.types.iter().all(|ty| !lowered.description.uses.contains(&ty.key)) =>
+                            && patch
+                                .types
+                                .iter()
+                                .all(|ty| !lowered.description.uses.contains(&ty.key)) =>
                     {
                         patch.kept.push(self.name(def));
                     }
@@ -164,15 +256,18 @@ impl<'a> Differ<'a> {
         }
         for (key, global) in patch.globals.iter().filter(|global| !is_fixed(&global.0)) {
             match manifest.globals.get(key) {
-                Some(old) if old.ty == global.ty => patch
-                    .kept
-                    .extend((old.initialiser.is_some() && global.initialiser.is_none()).then(|| global.name.clone())),
+                Some(old) if old.ty == global.ty => patch.kept.extend(
+                    (old.initialiser.is_some() && global.initialiser.is_none())
+                        .then(|| global.name.clone()),
+                ),
                 _ => _ = names.insert(global.name.clone()),
             }
         }
         // A new instance of a generic type is no news, but a changed one is.
-        for ty in
-            patch.types.iter().filter(|ty| !ty.key.starts_with(['(', '[']) || manifest.types.contains_key(&ty.key))
+        for ty in patch
+            .types
+            .iter()
+            .filter(|ty| !ty.key.starts_with(['(', '[']) || manifest.types.contains_key(&ty.key))
         {
             if let Some(Keyed::Type(ty)) = keyed(db, &ty.key) {
                 names.extend(
@@ -193,15 +288,23 @@ impl<'a> Differ<'a> {
     /// Compiles units for the quick tier.
     pub fn code(self, units: &[(Option<Source>, &Lowered)]) -> Result<Code, Failure> {
         let db = self.db;
-        program::prefetch(db, units.iter().filter_map(|unit| unit.0).collect(), |db, source| {
-            _ = lower::places(db, source)
-        });
+        program::prefetch(
+            db,
+            units.iter().filter_map(|unit| unit.0).collect(),
+            |db, source| _ = lower::places(db, source),
+        );
         let describe = |&(source, lowered): &(Option<Source>, &Lowered)| {
             let description = lowered.description.clone();
-            let Some((source, def)) = source.map(|source| (source, source.instance().def(db))) else {
-                return patch::Unit { description, name: lowered.unit.name.clone(), ..patch::Unit::default() };
+            let Some((source, def)) = source.map(|source| (source, source.instance().def(db)))
+            else {
+                return patch::Unit {
+                    description,
+                    name: lowered.unit.name.clone(),
+                    ..patch::Unit::default()
+                };
             };
-            let ((places, places_hash), origin) = (lower::places(db, source).clone(), def.origin(db));
+            let ((places, places_hash), origin) =
+                (lower::places(db, source).clone(), def.origin(db));
             let form = form_name(&origin.name(db), origin.duplicate(db)).into();
             patch::Unit {
                 description,
@@ -217,27 +320,47 @@ impl<'a> Differ<'a> {
             flan_mir::frames::link_records(&mut unit);
             unit
         };
-        assemble(&units.iter().map(spell_out).collect::<Vec<_>>(), units.iter().map(describe).collect(), self.backend)
+        assemble(
+            &units.iter().map(spell_out).collect::<Vec<_>>(),
+            units.iter().map(describe).collect(),
+            self.backend,
+        )
     }
 
     /// The top-level forms of a file that start on other lines than the program thinks.
     fn lines(self, file: File) -> Option<(Key, Vec<(Key, u32)>)> {
         let (db, tree) = (self.db, file.tree(self.db)?);
-        let (known, items) = (self.manifest.lines.get(file.name(db).as_str()), &written(db, file).items);
+        let (known, items) = (
+            self.manifest.lines.get(file.name(db).as_str()),
+            &written(db, file).items,
+        );
         let now = || {
-            items
-                .iter()
-                .map(|(header, offset, _)| (form_name(header.name.as_str(), header.duplicate), tree.line(*offset)))
+            items.iter().map(|(header, offset, _)| {
+                (
+                    form_name(header.name.as_str(), header.duplicate),
+                    tree.line(*offset),
+                )
+            })
         };
         let mut lines: Vec<(Key, u32)> = now()
             .filter(|(name, line)| known.and_then(|known| known.get(&**name)) != Some(line))
             .map(|(name, line)| (name.into(), line))
             .collect();
         if let Some(known) = known.filter(|known| {
-            known.len() + lines.iter().filter(|line| !known.contains_key(&line.0)).count() > items.len()
+            known.len()
+                + lines
+                    .iter()
+                    .filter(|line| !known.contains_key(&line.0))
+                    .count()
+                > items.len()
         }) {
             let present: FxHashSet<_> = now().map(|entry| entry.0).collect();
-            lines.extend(known.keys().filter(|name| !present.contains(&***name)).map(|name| (name.clone(), 0)));
+            lines.extend(
+                known
+                    .keys()
+                    .filter(|name| !present.contains(&***name))
+                    .map(|name| (name.clone(), 0)),
+            );
         }
         (!lines.is_empty()).then(|| (file.name(db).as_str().into(), lines))
     }
@@ -262,10 +385,21 @@ impl<'a> Differ<'a> {
                         ),
                     ));
                 }
-                None if self.manifest.generation == 0 => links.push(Link { name, hash, object: Vec::new() }),
+                None if self.manifest.generation == 0 => links.push(Link {
+                    name,
+                    hash,
+                    object: Vec::new(),
+                }),
                 None => {
-                    let object = link::loadable(&crate::vendor::provide(library)?)
-                        .map_err(|error| build::link_failure(self.db, self.root, std::slice::from_ref(entry), error))?;
+                    let object =
+                        link::loadable(&crate::vendor::provide(library)?).map_err(|error| {
+                            build::link_failure(
+                                self.db,
+                                self.root,
+                                std::slice::from_ref(entry),
+                                error,
+                            )
+                        })?;
                     links.push(Link { name, hash, object });
                 }
             }
@@ -275,10 +409,16 @@ impl<'a> Differ<'a> {
 
     pub fn global(self, def: Def) -> patch::Global {
         let (db, instance) = (self.db as &dyn Db, Instance::plain(self.db, def));
-        let has_value = !def.is_library(db) && !flan_analysis::check::body(db, instance).parts.is_empty();
-        let ty = flan_analysis::keys::type_key(db, flan_analysis::types::signature(db, def).result());
+        let has_value =
+            !def.is_library(db) && !flan_analysis::check::body(db, instance).parts.is_empty();
+        let ty =
+            flan_analysis::keys::type_key(db, flan_analysis::types::signature(db, def).result());
         patch::Global {
-            name: if def.is_library(db) { String::new() } else { self.name(def) },
+            name: if def.is_library(db) {
+                String::new()
+            } else {
+                self.name(def)
+            },
             ty,
             initialiser: has_value.then(|| instance_key(db, instance).clone()),
         }

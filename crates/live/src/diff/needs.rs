@@ -29,7 +29,16 @@ pub(crate) struct Needs<'a> {
 impl<'a> Needs<'a> {
     pub fn new(differ: Differ<'a>, trusts_manifest: bool) -> Needs<'a> {
         let (units, types, globals, roots, seen_keys, seen_types) = Default::default();
-        Needs { differ, trusts_manifest, units, types, globals, roots, seen_keys, seen_types }
+        Needs {
+            differ,
+            trusts_manifest,
+            units,
+            types,
+            globals,
+            roots,
+            seen_keys,
+            seen_types,
+        }
     }
 
     pub fn add_roots(&mut self, roots: impl IntoIterator<Item = Source>) {
@@ -37,20 +46,27 @@ impl<'a> Needs<'a> {
     }
 
     fn has_unit(&self, key: &Key) -> bool {
-        self.seen_keys.contains(key) || self.trusts_manifest && self.differ.manifest.units.contains_key(key)
+        self.seen_keys.contains(key)
+            || self.trusts_manifest && self.differ.manifest.units.contains_key(key)
     }
 
     pub fn add_unit(&mut self, source: Option<Source>, lowered: &'a Lowered) {
         self.units.push((source, lowered));
         lowered.types.iter().for_each(|&ty| self.add_type(ty));
         // What a unit with a source calls has been reached along with it.
-        let wanted =
-            lowered.unit.symbols.iter().filter(|symbol| source.is_none() || matches!(symbol, Symbol::Global(_)));
+        let wanted = lowered
+            .unit
+            .symbols
+            .iter()
+            .filter(|symbol| source.is_none() || matches!(symbol, Symbol::Global(_)));
         wanted.for_each(|symbol| symbol.walk(&mut |symbol| self.add_symbol(symbol)));
     }
 
     fn add_symbol(&mut self, symbol: &Symbol) {
-        let (Symbol::Function(key) | Symbol::Cell(key) | Symbol::Anonymous(key, _) | Symbol::Global(key)) = symbol
+        let (Symbol::Function(key)
+        | Symbol::Cell(key)
+        | Symbol::Anonymous(key, _)
+        | Symbol::Global(key)) = symbol
         else {
             return;
         };
@@ -78,13 +94,16 @@ impl<'a> Needs<'a> {
             }
             let description = describe(db, ty);
             self.types.push(description);
+            waiting.extend(description.shape.mentions().filter_map(|key| {
+                if let Keyed::Type(ty) = keyed(db, key)? {
+                    Some(ty)
+                } else {
+                    None
+                }
+            }));
             waiting.extend(
-                description
-                    .shape
-                    .mentions()
-                    .filter_map(|key| if let Keyed::Type(ty) = keyed(db, key)? { Some(ty) } else { None }),
+                matches!(description.shape, Shape::String | Shape::CString).then_some(Ty::U8),
             );
-            waiting.extend(matches!(description.shape, Shape::String | Shape::CString).then_some(Ty::U8));
             description
                 .shape
                 .fields()
@@ -107,8 +126,11 @@ impl<'a> Needs<'a> {
             let mut roots = std::mem::take(&mut self.roots);
             roots.retain(|&root| !self.seen_keys.contains(&source_key(db, root)));
             let reached = program::reachable(db, roots, Mode::Dev, |key| self.has_unit(key))?;
-            self.seen_keys.extend(reached.iter().map(|unit| unit.1.unit.key.clone()));
-            reached.into_iter().for_each(|(source, lowered)| self.add_unit(Some(source), lowered));
+            self.seen_keys
+                .extend(reached.iter().map(|unit| unit.1.unit.key.clone()));
+            reached
+                .into_iter()
+                .for_each(|(source, lowered)| self.add_unit(Some(source), lowered));
         }
         Ok(())
     }

@@ -26,7 +26,11 @@ impl Session {
     }
 
     /// Answers the last save's question, and applies that save.
-    pub fn answer(&mut self, rename: bool, then: impl FnOnce(&mut Session, Result<Report, String>) + Send + 'static) {
+    pub fn answer(
+        &mut self,
+        rename: bool,
+        then: impl FnOnce(&mut Session, Result<Report, String>) + Send + 'static,
+    ) {
         if !std::mem::take(&mut self.has_question) {
             return then(self, Err("the last save asked no question".into()));
         }
@@ -44,16 +48,25 @@ impl Session {
 
     pub fn has_file(&self, path: &Path) -> bool {
         self.manifest.lines.contains_key(&*path.to_string_lossy())
-            || self.db.is_loaded(File::named(&self.db, &path.to_string_lossy()))
+            || self
+                .db
+                .is_loaded(File::named(&self.db, &path.to_string_lossy()))
     }
 
     fn edit_overlay(&mut self, file: File, edit: impl FnOnce(&mut Overlay)) {
         self.sources.refresh(&mut self.db);
         let name = file.name(&self.db).to_string();
-        let mut overlay =
-            self.sources.wanted_overlays(&self.db, &self.manifest.overlays).remove(&name).unwrap_or_default();
+        let mut overlay = self
+            .sources
+            .wanted_overlays(&self.db, &self.manifest.overlays)
+            .remove(&name)
+            .unwrap_or_default();
         edit(&mut overlay);
-        overlay.saved = if overlay.forms.is_empty() { 0 } else { text_hash(&self.db, file) };
+        overlay.saved = if overlay.forms.is_empty() {
+            0
+        } else {
+            text_hash(&self.db, file)
+        };
         self.sources.overlay_edits.insert(name, overlay);
     }
 
@@ -64,17 +77,26 @@ impl Session {
         forms: Vec<String>,
         then: impl FnOnce(&mut Session, Report) + Send + 'static,
     ) {
-        if !self.manifest.lines.contains_key(file.name(&self.db).as_str()) {
+        if !self
+            .manifest
+            .lines
+            .contains_key(file.name(&self.db).as_str())
+        {
             return then(
                 self,
-                Report::refused(format!("{} is not part of the running program", file.display(&self.db))),
+                Report::refused(format!(
+                    "{} is not part of the running program",
+                    file.display(&self.db)
+                )),
             );
         }
         let mut before = Vec::new();
         self.edit_overlay(file, |overlay| {
             before.clone_from(&overlay.forms);
             let replaced: Vec<_> = forms.iter().map(|form| identity(form)).collect();
-            overlay.forms.retain(|form| !replaced.contains(&identity(form)));
+            overlay
+                .forms
+                .retain(|form| !replaced.contains(&identity(form)));
             overlay.forms.extend(forms);
         });
         self.reload(move |session, report| {
@@ -96,7 +118,11 @@ impl Session {
         lines: Vec<u32>,
         then: impl FnOnce(&mut Session, Vec<Option<u32>>) + Send + 'static,
     ) {
-        if !self.manifest.lines.contains_key(file.name(&self.db).as_str()) {
+        if !self
+            .manifest
+            .lines
+            .contains_key(file.name(&self.db).as_str())
+        {
             return then(self, vec![None; lines.len()]);
         }
         self.edit_overlay(file, |overlay| overlay.breakpoints.clone_from(&lines));
@@ -128,8 +154,18 @@ impl Session {
 
     /// The index of the innermost restart of this name.
     pub fn find_restart(&self, name: &str) -> Result<usize, String> {
-        let restarts = &self.stop.as_ref().ok_or("the program is not stopped")?.restarts;
-        let offered = || restarts.iter().map(|restart| &*restart.name).collect::<Vec<_>>().join(", ");
+        let restarts = &self
+            .stop
+            .as_ref()
+            .ok_or("the program is not stopped")?
+            .restarts;
+        let offered = || {
+            restarts
+                .iter()
+                .map(|restart| &*restart.name)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         restarts
             .iter()
             .position(|restart| restart.name == name)
@@ -145,22 +181,33 @@ impl Session {
         then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
     ) {
         // After any save that was made before this was asked.
-        self.deferred.push(Box::new(move |session, ()| match session.restart_job(index, &arguments, frame) {
-            Err(why) => then(session, Err(why)),
-            Ok(None) => _ = session.request(&Request::InvokeRestart { index, frame }, then),
-            Ok(Some(job)) => {
-                let ticket = session.open_ticket(|session, values| then(session, values.map(drop)));
-                session.run(ticket, job);
+        self.deferred.push(Box::new(move |session, ()| {
+            match session.restart_job(index, &arguments, frame) {
+                Err(why) => then(session, Err(why)),
+                Ok(None) => _ = session.request(&Request::InvokeRestart { index, frame }, then),
+                Ok(Some(job)) => {
+                    let ticket =
+                        session.open_ticket(|session, values| then(session, values.map(drop)));
+                    session.run(ticket, job);
+                }
             }
         }));
     }
 
-    fn restart_job(&self, index: usize, arguments: &[String], frame: Option<usize>) -> Result<Option<Job>, String> {
+    fn restart_job(
+        &self,
+        index: usize,
+        arguments: &[String],
+        frame: Option<usize>,
+    ) -> Result<Option<Job>, String> {
         let stop = self.stop.as_ref().ok_or("the program is not stopped")?;
         let restart = stop.restarts.get(index).ok_or("there is no such restart")?;
         if restart.parameters.len() != arguments.len() {
-            let parameters: Vec<String> =
-                restart.parameters.iter().map(|(name, ty, _)| format!("{name} {ty}")).collect();
+            let parameters: Vec<String> = restart
+                .parameters
+                .iter()
+                .map(|(name, ty, _)| format!("{name} {ty}"))
+                .collect();
             return Err(format!(
                 "`{}` takes [{}], but is given {} arguments",
                 restart.name,
@@ -172,7 +219,10 @@ impl Session {
             .iter()
             .zip(&restart.parameters)
             .map(|(code, parameter)| Ok((interactive::split(code)?, Some(parameter.2.clone()))));
-        let (expressions, index_of_frame) = (typed.collect::<Result<Vec<_>, String>>()?, frame.unwrap_or(0));
+        let (expressions, index_of_frame) = (
+            typed.collect::<Result<Vec<_>, String>>()?,
+            frame.unwrap_or(0),
+        );
         let within = stop.frames.get(index_of_frame);
         let file = within.map_or(self.root, |within| File::named(&self.db, &within.file));
         let job = Job {
@@ -186,21 +236,34 @@ impl Session {
     }
 
     /// Leaves `main`, applies what could not be applied while it ran, and runs it again.
-    pub fn rerun(&mut self, reset: bool, then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static) {
-        self.request(&Request::Park {}, move |session, parked: Result<(), String>| {
-            if parked.is_err() {
-                return then(session, parked);
-            }
-            session.resets = reset;
-            session.reload(move |session, report| {
-                session.notices.extend((report.status != Status::Unchanged).then_some(Notice::Reloaded(report)));
-                session.request(&Request::Rerun { reset }, then);
-            });
-        });
+    pub fn rerun(
+        &mut self,
+        reset: bool,
+        then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
+    ) {
+        self.request(
+            &Request::Park {},
+            move |session, parked: Result<(), String>| {
+                if parked.is_err() {
+                    return then(session, parked);
+                }
+                session.resets = reset;
+                session.reload(move |session, report| {
+                    session.notices.extend(
+                        (report.status != Status::Unchanged).then_some(Notice::Reloaded(report)),
+                    );
+                    session.request(&Request::Rerun { reset }, then);
+                });
+            },
+        );
     }
 
     /// Gives a global, named as in reports, its initial value again.
-    pub fn reset(&mut self, name: &str, then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static) {
+    pub fn reset(
+        &mut self,
+        name: &str,
+        then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
+    ) {
         match self
             .manifest
             .globals
@@ -218,7 +281,11 @@ impl Session {
         super::report::definition(
             &self.db,
             self.root,
-            self.manifest.globals.iter().find(|(_, global)| global.name == name)?.0,
+            self.manifest
+                .globals
+                .iter()
+                .find(|(_, global)| global.name == name)?
+                .0,
         )
     }
 }

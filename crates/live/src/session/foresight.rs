@@ -28,23 +28,33 @@ impl Session {
         if !self.is_settled() || !self.differs_only_in(file) {
             return;
         }
-        let Some(saved) = file.tree(&self.db).map(|saved| saved.text().to_string()) else { return };
+        let Some(saved) = file.tree(&self.db).map(|saved| saved.text().to_string()) else {
+            return;
+        };
         self.db.set_text(file, Ok(text.text().into()));
         // A crash will be met again, and reported, by the save.
         let patch = catch_unwind(AssertUnwindSafe(|| {
             let functions = self.sources.changed_bodies(&self.db, file)?;
-            let is_ready = functions.len() <= MAX_FUNCTIONS && !functions.iter().any(|&def| has_errors(&self.db, def));
+            let is_ready = functions.len() <= MAX_FUNCTIONS
+                && !functions.iter().any(|&def| has_errors(&self.db, def));
             is_ready.then(|| self.differ().bodies(&functions, [file].into_iter()).ok())?
         }));
         self.db.set_text(file, Ok(saved));
-        self.foreseen = patch.ok().flatten().map(|patch| Foreseen { file, text: text.clone(), patch });
+        self.foreseen = patch.ok().flatten().map(|patch| Foreseen {
+            file,
+            text: text.clone(),
+            patch,
+        });
     }
 
     /// The foreseen patch, if it is the one that the files as saved call for.
     pub(super) fn take_foreseen(&mut self) -> Option<Patch> {
         let Foreseen { file, text, patch } = self.foreseen.take()?;
-        let is_saved = file.tree(&self.db).is_some_and(|saved| saved.text() == text.text());
-        (is_saved && patch.generation == self.manifest.generation && self.differs_only_in(file)).then_some(patch)
+        let is_saved = file
+            .tree(&self.db)
+            .is_some_and(|saved| saved.text() == text.text());
+        (is_saved && patch.generation == self.manifest.generation && self.differs_only_in(file))
+            .then_some(patch)
     }
 
     fn differs_only_in(&self, file: File) -> bool {

@@ -162,12 +162,17 @@ impl Session {
     pub fn receive(&mut self, incoming: Incoming) {
         match incoming {
             Incoming::Event(event) => self.event(event),
-            Incoming::Reply(id, result) => {
-                self.replies.remove(&id).into_iter().zip([result]).for_each(|(then, result)| then(self, result))
-            }
-            Incoming::Disk(is_written) => {
-                self.changed_on_disk(if is_written { Duration::ZERO } else { GRACE_FOR_MISSING_FILES })
-            }
+            Incoming::Reply(id, result) => self
+                .replies
+                .remove(&id)
+                .into_iter()
+                .zip([result])
+                .for_each(|(then, result)| then(self, result)),
+            Incoming::Disk(is_written) => self.changed_on_disk(if is_written {
+                Duration::ZERO
+            } else {
+                GRACE_FOR_MISSING_FILES
+            }),
             Incoming::Closed => {
                 self.abandon("the program has ended");
                 self.notices.push(Notice::Ended(self.exit_status));
@@ -178,7 +183,12 @@ impl Session {
     /// When [`Session::advance`] must next be called, if nothing arrives before.
     pub fn deadline(&self) -> Option<Instant> {
         let sync = self.sync_at.filter(|_| !self.is_fetching);
-        self.flights.iter().filter_map(Flight::deadline).chain(sync).chain(self.watches.due).min()
+        self.flights
+            .iter()
+            .filter_map(Flight::deadline)
+            .chain(sync)
+            .chain(self.watches.due)
+            .min()
     }
 
     /// Does what is due, and gives what there is to tell. To be called after any number of the other methods.
@@ -190,7 +200,9 @@ impl Session {
         self.report_pending(now);
         self.refresh_watches(now);
         if self.is_settled() {
-            std::mem::take(&mut self.deferred).into_iter().for_each(|then| then(self, ()));
+            std::mem::take(&mut self.deferred)
+                .into_iter()
+                .for_each(|then| then(self, ()));
         }
         std::mem::take(&mut self.notices)
     }
@@ -198,12 +210,20 @@ impl Session {
     /// Whether no change to the program is expected at any moment.
     fn is_settled(&self) -> bool {
         !self.is_fetching
-            && self.flights.iter().all(|flight| flight.deadline().is_none())
+            && self
+                .flights
+                .iter()
+                .all(|flight| flight.deadline().is_none())
             && !self.waiters.iter().any(Waiter::is_prompt)
     }
 
     fn differ(&self) -> Differ<'_> {
-        Differ { db: &self.db, root: self.root, manifest: &self.manifest, backend: self.backend }
+        Differ {
+            db: &self.db,
+            root: self.root,
+            manifest: &self.manifest,
+            backend: self.backend,
+        }
     }
 
     fn event(&mut self, event: Event) {
@@ -211,9 +231,13 @@ impl Session {
             Event::Redefined(outcome) => return self.redefined(outcome),
             Event::Exited { status } => return self.exit_status = status,
             Event::Sampled { hot } => {
-                return hot.iter().for_each(|key| self.optimiser.request(&self.db, &self.manifest, key));
+                return hot
+                    .iter()
+                    .for_each(|key| self.optimiser.request(&self.db, &self.manifest, key));
             }
-            Event::AwaitsInput { waiting } => return self.notices.push(Notice::AwaitsInput(waiting)),
+            Event::AwaitsInput { waiting } => {
+                return self.notices.push(Notice::AwaitsInput(waiting));
+            }
             Event::Stopped(stop) => Notice::Stopped(stop),
             Event::Resumed {} => Notice::Resumed,
             Event::Parked { status } => {
@@ -221,7 +245,11 @@ impl Session {
                 Notice::Parked(status)
             }
         };
-        self.stop = if let Notice::Stopped(stop) = &notice { Some(stop.clone()) } else { None };
+        self.stop = if let Notice::Stopped(stop) = &notice {
+            Some(stop.clone())
+        } else {
+            None
+        };
         self.is_parked = matches!(notice, Notice::Parked(_));
         self.notices.extend(self.is_announced.then_some(notice));
     }
@@ -233,8 +261,12 @@ impl Session {
         then: impl FnOnce(&mut Session, Result<T, String>) + Send + 'static,
     ) -> u64 {
         self.last_request += 1;
-        let parse = |raw: Box<RawValue>| serde_json::from_str(raw.get()).map_err(|error| error.to_string());
-        self.replies.insert(self.last_request, Box::new(move |session, result| then(session, result.and_then(parse))));
+        let parse =
+            |raw: Box<RawValue>| serde_json::from_str(raw.get()).map_err(|error| error.to_string());
+        self.replies.insert(
+            self.last_request,
+            Box::new(move |session, result| then(session, result.and_then(parse))),
+        );
         self.connection.send(Some(self.last_request), request);
         self.last_request
     }
@@ -246,8 +278,12 @@ impl Session {
             || !self.flights.is_empty()
             || !self.waiters.is_empty()
         {
-            std::mem::take(&mut self.deferred).into_iter().for_each(|then| then(self, ()));
-            std::mem::take(&mut self.replies).into_values().for_each(|then| then(self, Err(why.into())));
+            std::mem::take(&mut self.deferred)
+                .into_iter()
+                .for_each(|then| then(self, ()));
+            std::mem::take(&mut self.replies)
+                .into_values()
+                .for_each(|then| then(self, Err(why.into())));
             self.refuse_all(why);
         }
     }

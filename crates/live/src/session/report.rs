@@ -63,15 +63,24 @@ pub(super) fn definition(db: &dyn Db, root: File, key: &str) -> Option<Span> {
     };
     let by_name = || {
         let name = flan_protocol::patch::split_key(key)?.0;
-        program::user_items(db, root).map(|item| item.def).find(|def| def.name(db) == name)
+        program::user_items(db, root)
+            .map(|item| item.def)
+            .find(|def| def.name(db) == name)
     };
-    let def = def.filter(|def| def.kind(db).defines_name()).or_else(by_name);
-    def.map(|def| locate(db, def, def.name_pos(db))).or_else(|| Some(program::missing_c_function(db, root, key)?.span))
+    let def = def
+        .filter(|def| def.kind(db).defines_name())
+        .or_else(by_name);
+    def.map(|def| locate(db, def, def.name_pos(db)))
+        .or_else(|| Some(program::missing_c_function(db, root, key)?.span))
 }
 
 fn quoted(names: &[String]) -> String {
     const SHOWN: usize = 8;
-    let list: Vec<String> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    let list: Vec<String> = names
+        .iter()
+        .take(SHOWN)
+        .map(|name| format!("`{name}`"))
+        .collect();
     list.join(", ")
         + &names
             .len()
@@ -83,56 +92,94 @@ fn quoted(names: &[String]) -> String {
 
 impl Report {
     pub(super) fn refused(reason: String) -> Report {
-        Report { status: Status::Refused, reason: Some(reason), ..Report::default() }
+        Report {
+            status: Status::Refused,
+            reason: Some(reason),
+            ..Report::default()
+        }
     }
 
     pub(super) fn of_failure(db: &dyn Db, failure: Failure) -> Report {
         match failure {
             Failure::Other(reason) => Report::refused(reason),
-            Failure::Refused(def, reason) => {
-                Report { subject: Some(locate(db, def, Default::default())), ..Report::refused(reason) }
-            }
+            Failure::Refused(def, reason) => Report {
+                subject: Some(locate(db, def, Default::default())),
+                ..Report::refused(reason)
+            },
             Failure::Diagnostics(errors) => {
                 let first = errors.first();
-                let place =
-                    first.and_then(|error| Some((error.span.file.display(db), error.span.line_column(db)?.line)));
+                let place = first.and_then(|error| {
+                    Some((
+                        error.span.file.display(db),
+                        error.span.line_column(db)?.line,
+                    ))
+                });
                 let reason = first.map(|error| {
                     format!(
                         "{}{}",
-                        place.map(|(file, line)| format!("{file}:{line}: ")).unwrap_or_default(),
+                        place
+                            .map(|(file, line)| format!("{file}:{line}: "))
+                            .unwrap_or_default(),
                         error.message
                     )
                 });
                 // Checking alone does not find these, so the editor has no diagnostic of its own for them.
-                let is_from_build =
-                    first.is_some_and(|error| matches!(error.code, Code::LinkError | Code::MissingCFunction));
+                let is_from_build = first.is_some_and(|error| {
+                    matches!(error.code, Code::LinkError | Code::MissingCFunction)
+                });
                 let (status, subject) = if is_from_build {
                     (Status::Refused, first.map(|error| error.span))
                 } else {
                     (Status::Errors, None)
                 };
-                Report { status, reason, subject, errors, ..Report::default() }
+                Report {
+                    status,
+                    reason,
+                    subject,
+                    errors,
+                    ..Report::default()
+                }
             }
         }
     }
 
     /// `changes_program` is false for a patch that only moves locations.
-    pub(super) fn of_outcome(db: &dyn Db, root: File, outcome: Outcome, changes_program: bool) -> Report {
+    pub(super) fn of_outcome(
+        db: &dyn Db,
+        root: File,
+        outcome: Outcome,
+        changes_program: bool,
+    ) -> Report {
         if let Verdict::Refused(refusal) = outcome.verdict {
             let subject = refusal.subject.and_then(|key| definition(db, root, &key));
-            return Report { subject, question: refusal.question, ..Report::refused(refusal.reason) };
+            return Report {
+                subject,
+                question: refusal.question,
+                ..Report::refused(refusal.reason)
+            };
         }
         let mut notes = Vec::new();
+        notes.extend((!outcome.kept.is_empty()).then(|| {
+            format!(
+                "kept the running value of {}, not the new initial one",
+                quoted(&outcome.kept)
+            )
+        }));
         notes.extend(
-            (!outcome.kept.is_empty())
-                .then(|| format!("kept the running value of {}, not the new initial one", quoted(&outcome.kept))),
-        );
-        notes.extend(
-            (!outcome.dropped.is_empty()).then(|| format!("dropped the values of {}", quoted(&outcome.dropped))),
+            (!outcome.dropped.is_empty())
+                .then(|| format!("dropped the values of {}", quoted(&outcome.dropped))),
         );
         Report {
-            status: if changes_program { Status::Installed } else { Status::Unchanged },
-            stale: outcome.stale.into_iter().map(|(name, key)| (name, definition(db, root, &key))).collect(),
+            status: if changes_program {
+                Status::Installed
+            } else {
+                Status::Unchanged
+            },
+            stale: outcome
+                .stale
+                .into_iter()
+                .map(|(name, key)| (name, definition(db, root, &key)))
+                .collect(),
             reason: Some(notes.join("; ")).filter(|notes| !notes.is_empty()),
             names: outcome.names,
             kept: outcome.kept,
@@ -145,13 +192,20 @@ impl Report {
 /// One line for a person.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (reason, millis) = (self.reason.as_deref().unwrap_or_default(), self.took.as_secs_f64() * 1e3);
+        let (reason, millis) = (
+            self.reason.as_deref().unwrap_or_default(),
+            self.took.as_secs_f64() * 1e3,
+        );
         match self.status {
             Status::Errors => return write!(f, "not applied, because of errors: {reason}"),
             Status::Refused => return write!(f, "refused: {reason}"),
             Status::Pending => return write!(f, "pending: {reason}"),
             Status::Unchanged => write!(f, "unchanged ({millis:.1} ms)")?,
-            Status::Installed => write!(f, "{}", format!("installed {}", quoted(&self.names)).trim_end())?,
+            Status::Installed => write!(
+                f,
+                "{}",
+                format!("installed {}", quoted(&self.names)).trim_end()
+            )?,
         }
         // Only the client that sent a patch knows how long it took.
         if self.status == Status::Installed && !self.took.is_zero() {
@@ -161,9 +215,19 @@ impl fmt::Display for Report {
             write!(
                 f,
                 "; stale, still running old code: {}",
-                quoted(&self.stale.iter().map(|stale| stale.0.clone()).collect::<Vec<_>>())
+                quoted(
+                    &self
+                        .stale
+                        .iter()
+                        .map(|stale| stale.0.clone())
+                        .collect::<Vec<_>>()
+                )
             )?;
         }
-        if reason.is_empty() { Ok(()) } else { write!(f, "; {reason}") }
+        if reason.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "; {reason}")
+        }
     }
 }

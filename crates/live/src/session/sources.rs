@@ -47,7 +47,15 @@ impl Sources {
             db.set_unsaved(file, &[]);
             db.set_breakpoints(file, &[]);
         }
-        Sources { watcher: Watcher::new(), running, changed, linked, has_linked_change: false, overlay_edits, applied }
+        Sources {
+            watcher: Watcher::new(),
+            running,
+            changed,
+            linked,
+            has_linked_change: false,
+            overlay_edits,
+            applied,
+        }
     }
 
     /// Reads the files that may have been written, and says whether any has changed.
@@ -73,7 +81,11 @@ impl Sources {
                 self.linked.insert(path);
             }
         }
-        let new: Vec<File> = db.loaded_files().into_iter().filter(|file| self.watcher.add(file.path(db))).collect();
+        let new: Vec<File> = db
+            .loaded_files()
+            .into_iter()
+            .filter(|file| self.watcher.add(file.path(db)))
+            .collect();
         let changed: Vec<File> = new.into_iter().filter(|&file| db.reload(file)).collect();
         self.changed.extend(&changed);
         !changed.is_empty()
@@ -97,7 +109,10 @@ impl Sources {
 
     pub fn apply_overlays(&mut self, db: &mut Database, overlays: &Overlays) {
         for name in self.applied.keys().chain(overlays.keys()) {
-            let (file, overlay) = (File::named(db, name), overlays.get(name).cloned().unwrap_or_default());
+            let (file, overlay) = (
+                File::named(db, name),
+                overlays.get(name).cloned().unwrap_or_default(),
+            );
             db.set_unsaved(file, &overlay.forms);
             db.set_breakpoints(file, &overlay.breakpoints);
         }
@@ -105,24 +120,38 @@ impl Sources {
     }
 
     /// The functions whose bodies are all that differs from the running program, and their files, if that is so.
-    pub fn only_bodies(&self, db: &Database, installed: &Overlays) -> Option<(Vec<Def>, Vec<File>)> {
+    pub fn only_bodies(
+        &self,
+        db: &Database,
+        installed: &Overlays,
+    ) -> Option<(Vec<Def>, Vec<File>)> {
         if self.running.is_none() || self.has_linked_change || self.applied != *installed {
             return None;
         }
-        let functions = self.changed.iter().map(|&file| self.changed_bodies(db, file)).collect::<Option<Vec<_>>>()?;
+        let functions = self
+            .changed
+            .iter()
+            .map(|&file| self.changed_bodies(db, file))
+            .collect::<Option<Vec<_>>>()?;
         Some((functions.concat(), self.changed.iter().copied().collect()))
     }
 
     /// The same for one file, whatever has happened to the others.
     pub fn changed_bodies(&self, db: &Database, file: File) -> Option<Vec<Def>> {
         // A breakpoint is a line, which any edit above it moves to other code.
-        let old = self.running.as_ref()?.get(&file).filter(|_| !self.applied.contains_key(file.name(db).as_str()))?;
+        let old = self
+            .running
+            .as_ref()?
+            .get(&file)
+            .filter(|_| !self.applied.contains_key(file.name(db).as_str()))?;
         changed_bodies(db, file, old)
     }
 
     /// Whether the program runs all its other files just as they are saved.
     pub fn differs_only_in(&self, file: File) -> bool {
-        self.running.as_ref().is_some_and(|running| running.contains_key(&file))
+        self.running
+            .as_ref()
+            .is_some_and(|running| running.contains_key(&file))
             && self.changed.iter().all(|&other| other == file)
             && self.applied.is_empty()
             && self.overlay_edits.is_empty()
@@ -131,25 +160,39 @@ impl Sources {
 
     /// The texts of the changed files, or with a root those of the whole program.
     pub fn snapshot(&self, db: &Database, root: Option<File>) -> Snapshot {
-        let files: Vec<File> =
-            root.map_or_else(|| self.changed.iter().copied().collect(), |root| program::user_files(db, root).collect());
+        let files: Vec<File> = root.map_or_else(
+            || self.changed.iter().copied().collect(),
+            |root| program::user_files(db, root).collect(),
+        );
         Snapshot {
-            texts: files.into_iter().filter_map(|file| Some((file, file.tree(db)?.clone()))).collect(),
+            texts: files
+                .into_iter()
+                .filter_map(|file| Some((file, file.tree(db)?.clone())))
+                .collect(),
             is_whole: root.is_some(),
         }
     }
 
     /// The program now runs what a snapshot holds.
     pub fn installed(&mut self, db: &Database, snapshot: Snapshot) {
-        let touched: Vec<File> = snapshot.texts.iter().map(|text| text.0).chain(self.changed.drain()).collect();
+        let touched: Vec<File> = snapshot
+            .texts
+            .iter()
+            .map(|text| text.0)
+            .chain(self.changed.drain())
+            .collect();
         if snapshot.is_whole {
             (self.running, self.has_linked_change) = (Some(FxHashMap::default()), false);
         }
-        let Some(running) = &mut self.running else { return };
+        let Some(running) = &mut self.running else {
+            return;
+        };
         running.extend(snapshot.texts);
-        self.changed.extend(
-            touched.into_iter().filter(|file| running.get(file).is_some_and(|text| Some(text) != file.tree(db))),
-        );
+        self.changed.extend(touched.into_iter().filter(|file| {
+            running
+                .get(file)
+                .is_some_and(|text| Some(text) != file.tree(db))
+        }));
     }
 
     /// Another client has changed the program, so the next diff must look at all of it.
@@ -159,7 +202,11 @@ impl Sources {
 
     /// Puts the text that the program is running back in the database, until the next refresh.
     pub fn restore_running(&mut self, db: &mut Database, installed: &Overlays) {
-        for (file, text) in self.changed.iter().filter_map(|file| self.running.as_ref()?.get_key_value(file)) {
+        for (file, text) in self
+            .changed
+            .iter()
+            .filter_map(|file| self.running.as_ref()?.get_key_value(file))
+        {
             db.set_text(*file, Ok(text.text().into()));
             self.watcher.mark(file.path(db).into());
         }

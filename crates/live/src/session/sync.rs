@@ -58,18 +58,30 @@ fn is_news(patch: &Patch) -> bool {
     !patch.names.is_empty()
         || !patch.kept.is_empty()
         || !patch.links.is_empty()
-        || patch.removed.iter().any(|key| !is_library(key) && !key.starts_with(['(', '[']))
+        || patch
+            .removed
+            .iter()
+            .any(|key| !is_library(key) && !key.starts_with(['(', '[']))
 }
 
 impl Session {
     /// A file has been saved. The sync waits for `delay`, in case others are being saved with it.
     pub fn saved(&mut self, path: PathBuf, delay: Duration) {
         let name = path.to_string_lossy();
-        if let Some(overlay) = self.sources.overlay_edits.get(&*name).or(self.manifest.overlays.get(&*name)) {
+        if let Some(overlay) = self
+            .sources
+            .overlay_edits
+            .get(&*name)
+            .or(self.manifest.overlays.get(&*name))
+        {
             let breakpoints = overlay.breakpoints.clone();
-            self.sources
-                .overlay_edits
-                .insert(name.to_string(), flan_protocol::patch::Overlay { breakpoints, ..Default::default() });
+            self.sources.overlay_edits.insert(
+                name.to_string(),
+                flan_protocol::patch::Overlay {
+                    breakpoints,
+                    ..Default::default()
+                },
+            );
         }
         self.sources.watcher.mark(path);
         self.schedule(Waiter::Save(Instant::now()), delay);
@@ -78,7 +90,11 @@ impl Session {
     /// Takes each file that has just been written as saved, so that it gets a report even if its text is the same. For
     /// an owner that has no editor to announce saves.
     pub fn count_writes_as_saves(&mut self) {
-        self.sources.watcher.take_written().into_iter().for_each(|path| self.saved(path, Duration::ZERO));
+        self.sources
+            .watcher
+            .take_written()
+            .into_iter()
+            .for_each(|path| self.saved(path, Duration::ZERO));
     }
 
     /// Files may have been changed by something other than the editor.
@@ -88,7 +104,10 @@ impl Session {
 
     /// Brings the program up to date now.
     pub fn reload(&mut self, then: impl FnOnce(&mut Session, Report) + Send + 'static) {
-        self.schedule(Waiter::Request(Instant::now(), Box::new(then)), Duration::ZERO);
+        self.schedule(
+            Waiter::Request(Instant::now(), Box::new(then)),
+            Duration::ZERO,
+        );
     }
 
     pub(super) fn schedule(&mut self, waiter: Waiter, delay: Duration) {
@@ -110,7 +129,9 @@ impl Session {
         // A bug in the compiler must not cost the user the program.
         let diffed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.diff()));
         match diffed.unwrap_or_else(|_| {
-            Err(Failure::Other("the compiler crashed on this source, which is a bug in Flan".into()))
+            Err(Failure::Other(
+                "the compiler crashed on this source, which is a bug in Flan".into(),
+            ))
         }) {
             Err(failure) => self.conclude(waiters, Report::of_failure(&self.db, failure)),
             // Even an empty patch must be sent if it is to replace one that is waiting.
@@ -121,7 +142,11 @@ impl Session {
                 self.conclude(waiters, Report::default());
             }
             Ok((patch, snapshot)) => {
-                let request = Request::Redefine(Box::new(Patch { rename, reset, ..patch }));
+                let request = Request::Redefine(Box::new(Patch {
+                    rename,
+                    reset,
+                    ..patch
+                }));
                 self.connection.send(None, &request);
                 if let Request::Redefine(patch) = request {
                     self.flights.push(Flight {
@@ -139,11 +164,18 @@ impl Session {
         if let Some(patch) = self.take_foreseen() {
             return Ok((patch, self.sources.snapshot(&self.db, None)));
         }
-        let overlays = self.sources.wanted_overlays(&self.db, &self.manifest.overlays);
+        let overlays = self
+            .sources
+            .wanted_overlays(&self.db, &self.manifest.overlays);
         self.sources.apply_overlays(&mut self.db, &overlays);
-        if let Some((functions, files)) = self.sources.only_bodies(&self.db, &self.manifest.overlays) {
+        if let Some((functions, files)) =
+            self.sources.only_bodies(&self.db, &self.manifest.overlays)
+        {
             self.check_bodies(&functions, &files)?;
-            return Ok((self.differ().bodies(&functions, files.into_iter())?, self.sources.snapshot(&self.db, None)));
+            return Ok((
+                self.differ().bodies(&functions, files.into_iter())?,
+                self.sources.snapshot(&self.db, None),
+            ));
         }
         let mut errors = program::diagnostics(&self.db, self.root);
         while self.sources.watch_all(&mut self.db, self.root) {
@@ -154,15 +186,24 @@ impl Session {
             return Err(Failure::Diagnostics(errors));
         }
         let overlays = (overlays != self.manifest.overlays).then_some(overlays);
-        Ok((Patch { overlays, ..self.differ().whole()? }, self.sources.snapshot(&self.db, Some(self.root))))
+        Ok((
+            Patch {
+                overlays,
+                ..self.differ().whole()?
+            },
+            self.sources.snapshot(&self.db, Some(self.root)),
+        ))
     }
 
     fn check_bodies(&self, functions: &[Def], files: &[File]) -> Result<(), Failure> {
         if !functions.iter().any(|&def| has_errors(&self.db, def)) {
             return Ok(());
         }
-        let mut errors: Vec<Diagnostic> =
-            files.iter().flat_map(|&file| file_diagnostics(&self.db, file)).cloned().collect();
+        let mut errors: Vec<Diagnostic> = files
+            .iter()
+            .flat_map(|&file| file_diagnostics(&self.db, file))
+            .cloned()
+            .collect();
         program::settle_consequences(&mut errors);
         errors.retain(|error| error.severity == Severity::Error);
         Err(Failure::Diagnostics(errors))
@@ -170,33 +211,55 @@ impl Session {
 
     /// Goes through the motions of a save, so that the first real one does not pay for loading the code that does it.
     fn rehearse(&self) {
-        let Some(source) =
-            program::main(&self.db, self.root).ok().map(|main| Source::Body(Instance::plain(&self.db, main)))
+        let Some(source) = program::main(&self.db, self.root)
+            .ok()
+            .map(|main| Source::Body(Instance::plain(&self.db, main)))
         else {
             return;
         };
-        let code =
-            lower(&self.db, source, Mode::Dev).and_then(|lowered| self.differ().code(&[(Some(source), lowered)]).ok());
+        let code = lower(&self.db, source, Mode::Dev)
+            .and_then(|lowered| self.differ().code(&[(Some(source), lowered)]).ok());
         std::hint::black_box(flan_protocol::wire::frame(
             None,
-            &Request::Redefine(Box::new(Patch { code: code.unwrap_or_default(), ..Patch::default() })),
+            &Request::Redefine(Box::new(Patch {
+                code: code.unwrap_or_default(),
+                ..Patch::default()
+            })),
         ));
     }
 
     pub(super) fn redefined(&mut self, outcome: Outcome) {
-        let own = self.flights.iter().position(|flight| flight.patch.id == outcome.id);
+        let own = self
+            .flights
+            .iter()
+            .position(|flight| flight.patch.id == outcome.id);
         match (own, &outcome.verdict) {
-            (Some(index), Verdict::Superseded) => (self.flights[index].patch.id, self.flights[index].due) = (0, None),
+            (Some(index), Verdict::Superseded) => {
+                (self.flights[index].patch.id, self.flights[index].due) = (0, None)
+            }
             (None, Verdict::Superseded | Verdict::Outdated) => {}
             (Some(index), Verdict::Outdated) => {
                 let mut waiters = self.flights.remove(index).waiters;
                 waiters.extend(self.take_superseded());
                 // The change on disk has been read already, and is still to be sent.
-                let persist = |waiter| if let Waiter::Disk(since) = waiter { Waiter::Save(since) } else { waiter };
-                waiters.into_iter().for_each(|waiter| self.schedule(persist(waiter), Duration::ZERO));
+                let persist = |waiter| {
+                    if let Waiter::Disk(since) = waiter {
+                        Waiter::Save(since)
+                    } else {
+                        waiter
+                    }
+                };
+                waiters
+                    .into_iter()
+                    .for_each(|waiter| self.schedule(persist(waiter), Duration::ZERO));
             }
             (Some(index), verdict) => {
-                let Flight { patch, snapshot, waiters, .. } = self.flights.remove(index);
+                let Flight {
+                    patch,
+                    snapshot,
+                    waiters,
+                    ..
+                } = self.flights.remove(index);
                 if *verdict == Verdict::Installed {
                     self.manifest.apply(&patch);
                     self.sources.installed(&self.db, snapshot);
@@ -209,13 +272,18 @@ impl Session {
                     self.foreign.take_if(|_| is_news(&patch));
                 }
                 let waiters = self.take_superseded().into_iter().chain(waiters).collect();
-                self.conclude(waiters, Report::of_outcome(&self.db, self.root, outcome, is_news(&patch)));
+                self.conclude(
+                    waiters,
+                    Report::of_outcome(&self.db, self.root, outcome, is_news(&patch)),
+                );
             }
             (None, verdict) => {
                 let is_installed = *verdict == Verdict::Installed;
                 let is_news = !outcome.names.is_empty() || !outcome.kept.is_empty();
-                let (waiters, report) =
-                    (self.take_superseded(), Report::of_outcome(&self.db, self.root, outcome, is_news));
+                let (waiters, report) = (
+                    self.take_superseded(),
+                    Report::of_outcome(&self.db, self.root, outcome, is_news),
+                );
                 if is_installed {
                     self.fetch_manifest();
                 }
@@ -233,7 +301,10 @@ impl Session {
     }
 
     fn take_superseded(&mut self) -> Vec<Waiter> {
-        self.flights.extract_if(.., |flight| flight.patch.id == 0).flat_map(|flight| flight.waiters).collect()
+        self.flights
+            .extract_if(.., |flight| flight.patch.id == 0)
+            .flat_map(|flight| flight.waiters)
+            .collect()
     }
 
     /// Asks the program what it is running, now that another client has changed that.
@@ -241,23 +312,36 @@ impl Session {
         self.sources.lose_track();
         self.schedule(Waiter::Quiet, Duration::ZERO);
         if !std::mem::replace(&mut self.is_fetching, true) {
-            self.request(&Request::Attach {}, |session, attached: Result<Attached, String>| {
-                session.is_fetching = false;
-                attached.into_iter().for_each(|attached| session.manifest = attached.manifest);
-            });
+            self.request(
+                &Request::Attach {},
+                |session, attached: Result<Attached, String>| {
+                    session.is_fetching = false;
+                    attached
+                        .into_iter()
+                        .for_each(|attached| session.manifest = attached.manifest);
+                },
+            );
         }
     }
 
     /// The first waiter gets the report. For later saves in the same patch there was nothing more to do.
     fn conclude(&mut self, waiters: Vec<Waiter>, mut report: Report) {
         (self.rename, self.resets) = (None, false);
-        if waiters.iter().any(|waiter| !matches!(waiter, Waiter::Quiet)) {
+        if waiters
+            .iter()
+            .any(|waiter| !matches!(waiter, Waiter::Quiet))
+        {
             self.has_question = report.question.is_some();
         }
-        let has_save = waiters.iter().any(|waiter| matches!(waiter, Waiter::Save(_)));
+        let has_save = waiters
+            .iter()
+            .any(|waiter| matches!(waiter, Waiter::Save(_)));
         if has_save
             && report.status == Status::Unchanged
-            && let Some((_, foreign)) = self.foreign.take().filter(|foreign| foreign.0.elapsed() < SAME_SAVE_WITHIN)
+            && let Some((_, foreign)) = self
+                .foreign
+                .take()
+                .filter(|foreign| foreign.0.elapsed() < SAME_SAVE_WITHIN)
         {
             report = foreign;
         }
@@ -270,7 +354,10 @@ impl Session {
                 Waiter::Attach => self.announce(report.clone()),
                 Waiter::Request(_, then) => then(self, report.clone()),
                 Waiter::Save(_) if is_told && !report.status.is_failure() => {
-                    self.notices.push(Notice::Reloaded(Report { took: report.took, ..Report::default() }))
+                    self.notices.push(Notice::Reloaded(Report {
+                        took: report.took,
+                        ..Report::default()
+                    }))
                 }
                 Waiter::Quiet if report.status != Status::Installed => {}
                 Waiter::Disk(_) | Waiter::Quiet if is_told || has_save => {}
@@ -289,11 +376,16 @@ impl Session {
         self.notices.push(Notice::Attached(report));
         self.is_announced = true;
         let parked = self.is_parked.then_some(Notice::Parked(self.park_status));
-        self.notices.extend(self.stop.clone().map(Notice::Stopped).or(parked));
+        self.notices
+            .extend(self.stop.clone().map(Notice::Stopped).or(parked));
     }
 
     pub(super) fn report_pending(&mut self, now: Instant) {
-        let Some(flight) = self.flights.iter_mut().find(|flight| flight.due.is_some_and(|due| due <= now)) else {
+        let Some(flight) = self
+            .flights
+            .iter_mut()
+            .find(|flight| flight.due.is_some_and(|due| due <= now))
+        else {
             return;
         };
         flight.due = None;
@@ -302,22 +394,40 @@ impl Session {
                 "the stopped code uses the old layout; `skip-frame` or `abort` lets the save in"
             }
             true => "the program has not reached a frame boundary",
-            false => "the program has not reached a frame boundary, or the next iteration of its frame loop",
+            false => {
+                "the program has not reached a frame boundary, or the next iteration of its frame loop"
+            }
         };
-        let report =
-            Report { status: Status::Pending, reason: Some(reason.into()), took: PENDING_AFTER, ..Report::default() };
+        let report = Report {
+            status: Status::Pending,
+            reason: Some(reason.into()),
+            took: PENDING_AFTER,
+            ..Report::default()
+        };
         // One that is stuck must still be attached, or it could not be paused.
-        if let Some(attach) = flight.waiters.iter_mut().find(|waiter| matches!(waiter, Waiter::Attach)) {
+        if let Some(attach) = flight
+            .waiters
+            .iter_mut()
+            .find(|waiter| matches!(waiter, Waiter::Attach))
+        {
             *attach = Waiter::Save(now - PENDING_AFTER);
             self.announce(report);
-        } else if flight.waiters.iter().any(|waiter| !matches!(waiter, Waiter::Quiet)) {
+        } else if flight
+            .waiters
+            .iter()
+            .any(|waiter| !matches!(waiter, Waiter::Quiet))
+        {
             self.notices.push(Notice::Reloaded(report));
         }
     }
 
     pub(super) fn refuse_all(&mut self, why: &str) {
-        let mut waiters: Vec<Waiter> =
-            self.flights.drain(..).flat_map(|flight| flight.waiters).chain(self.waiters.drain(..)).collect();
+        let mut waiters: Vec<Waiter> = self
+            .flights
+            .drain(..)
+            .flat_map(|flight| flight.waiters)
+            .chain(self.waiters.drain(..))
+            .collect();
         waiters.retain(|waiter| matches!(waiter, Waiter::Save(_) | Waiter::Request(..)));
         self.sync_at = None;
         self.conclude(waiters, Report::refused(why.into()));

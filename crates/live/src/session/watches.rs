@@ -32,7 +32,11 @@ impl Session {
             self.withdraw(ticket);
         }
         let due = self.watches.due.unwrap_or_else(Instant::now);
-        (self.watches.expressions, self.watches.shown, self.watches.due) = (expressions, None, Some(due));
+        (
+            self.watches.expressions,
+            self.watches.shown,
+            self.watches.due,
+        ) = (expressions, None, Some(due));
     }
 
     pub(super) fn refresh_watches(&mut self, now: Instant) {
@@ -43,17 +47,31 @@ impl Session {
         self.watches.tickets.clear();
         for (index, watch) in self.watches.expressions.clone().into_iter().enumerate() {
             let expression = watch.code.clone();
-            let ticket = self.evaluate(Expression { is_quiet: true, ..watch }, move |session, value| {
-                session.watches.gathered[index] = Some(Watched { expression, value });
-                session.finish_round();
-            });
+            let ticket = self.evaluate(
+                Expression {
+                    is_quiet: true,
+                    ..watch
+                },
+                move |session, value| {
+                    session.watches.gathered[index] = Some(Watched { expression, value });
+                    session.finish_round();
+                },
+            );
             self.watches.tickets.push(ticket);
         }
         self.finish_round();
     }
 
     fn finish_round(&mut self) {
-        let Some(values) = self.watches.gathered.iter().cloned().collect::<Option<Vec<Watched>>>() else { return };
+        let Some(values) = self
+            .watches
+            .gathered
+            .iter()
+            .cloned()
+            .collect::<Option<Vec<Watched>>>()
+        else {
+            return;
+        };
         self.watches.due = (!values.is_empty()).then(|| Instant::now() + WATCH_INTERVAL);
         if self.watches.shown.as_ref() != Some(&values) {
             self.watches.shown = Some(values.clone());

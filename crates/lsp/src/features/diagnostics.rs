@@ -28,18 +28,30 @@ pub fn to_lsp<'a>(
         message: note.clone(),
     };
     let convert = |diagnostic: &Diagnostic| lsp::Diagnostic {
-        range: lines.as_ref().map(|lines| lines.range(diagnostic.span.range)).unwrap_or_default(),
-        severity: Some(if diagnostic.is_error() { DiagnosticSeverity::ERROR } else { DiagnosticSeverity::WARNING }),
+        range: lines
+            .as_ref()
+            .map(|lines| lines.range(diagnostic.span.range))
+            .unwrap_or_default(),
+        severity: Some(if diagnostic.is_error() {
+            DiagnosticSeverity::ERROR
+        } else {
+            DiagnosticSeverity::WARNING
+        }),
         code: Some(NumberOrString::String(diagnostic.code.name().into())),
-        code_description: cache::explanation(diagnostic.code).map(|href| lsp::CodeDescription { href }),
+        code_description: cache::explanation(diagnostic.code)
+            .map(|href| lsp::CodeDescription { href }),
         source: Some("flan".into()),
         message: match &diagnostic.help {
             Some(help) => format!("{}\nhelp: {help}", diagnostic.message),
             None => diagnostic.message.clone(),
         },
-        related_information: (!diagnostic.notes.is_empty()).then(|| diagnostic.notes.iter().map(related).collect()),
-        tags: matches!(diagnostic.code, Code::UnusedLocal | Code::UnusedImport | Code::UnreachableCode)
-            .then(|| vec![DiagnosticTag::UNNECESSARY]),
+        related_information: (!diagnostic.notes.is_empty())
+            .then(|| diagnostic.notes.iter().map(related).collect()),
+        tags: matches!(
+            diagnostic.code,
+            Code::UnusedLocal | Code::UnusedImport | Code::UnreachableCode
+        )
+        .then(|| vec![DiagnosticTag::UNNECESSARY]),
         data: None,
     };
     diagnostics.into_iter().map(convert).collect()

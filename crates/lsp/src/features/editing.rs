@@ -11,9 +11,14 @@ use crate::snapshot::Snapshot;
 
 const UNREADABLE: &str = "this file cannot be read";
 
-pub fn prepare_rename(now: &Snapshot, at: &TextDocumentPositionParams) -> Result<PrepareRenameResponse, Refusal> {
+pub fn prepare_rename(
+    now: &Snapshot,
+    at: &TextDocumentPositionParams,
+) -> Result<PrepareRenameResponse, Refusal> {
     let (file, offset, lines) = now.place(at).ok_or(UNREADABLE)?;
-    Ok(PrepareRenameResponse::Range(lines.range(rename::prepare(&now.db, file, offset)?.range)))
+    Ok(PrepareRenameResponse::Range(
+        lines.range(rename::prepare(&now.db, file, offset)?.range),
+    ))
 }
 
 pub struct Renamed {
@@ -23,25 +28,48 @@ pub struct Renamed {
 }
 
 pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal> {
-    let (file, offset, _) = now.place(&params.text_document_position).ok_or(UNREADABLE)?;
+    let (file, offset, _) = now
+        .place(&params.text_document_position)
+        .ok_or(UNREADABLE)?;
     let found = rename::rename(&now.db, &now.files(), file, offset, &params.new_name)?;
     let mut changes: HashMap<Url, Vec<TextEdit>> = HashMap::new();
     for Location { uri, range } in now.locations(&found.places) {
-        changes.entry(uri).or_default().push(TextEdit::new(range, found.name.clone()));
+        changes
+            .entry(uri)
+            .or_default()
+            .push(TextEdit::new(range, found.name.clone()));
     }
     let hint = found.hint(&now.db);
-    Ok(Renamed { edit: WorkspaceEdit::new(changes), hint })
+    Ok(Renamed {
+        edit: WorkspaceEdit::new(changes),
+        hint,
+    })
 }
 
 pub fn format(now: &Snapshot, params: &DocumentFormattingParams) -> Option<Vec<TextEdit>> {
     let (file, lines) = now.document(&params.text_document)?;
-    Some(formatting::format(file.tree(&now.db)?)?.into_iter().map(|edit| text_edit(&lines, edit)).collect())
+    Some(
+        formatting::format(file.tree(&now.db)?)?
+            .into_iter()
+            .map(|edit| text_edit(&lines, edit))
+            .collect(),
+    )
 }
 
-pub fn indent_new_line(now: &Snapshot, params: &DocumentOnTypeFormattingParams) -> Option<Vec<TextEdit>> {
+pub fn indent_new_line(
+    now: &Snapshot,
+    params: &DocumentOnTypeFormattingParams,
+) -> Option<Vec<TextEdit>> {
     let at = &params.text_document_position;
-    let (file, lines) = now.document(&at.text_document).filter(|_| params.ch == "\n")?;
+    let (file, lines) = now
+        .document(&at.text_document)
+        .filter(|_| params.ch == "\n")?;
     let start = lines.offset(Position::new(at.position.line, 0));
-    let edit = formatting::indent_line(file.tree(&now.db)?, start).filter(|_| lines.position(start).character == 0);
-    Some(edit.into_iter().map(|edit| text_edit(&lines, edit)).collect())
+    let edit = formatting::indent_line(file.tree(&now.db)?, start)
+        .filter(|_| lines.position(start).character == 0);
+    Some(
+        edit.into_iter()
+            .map(|edit| text_edit(&lines, edit))
+            .collect(),
+    )
 }

@@ -18,9 +18,13 @@ pub struct HoverDraft {
 
 impl HoverDraft {
     pub fn finish(self, live_value: Option<String>) -> Hover {
-        let markup =
-            live_value.iter().fold(self.markup, |markup, value| markup.text("In the running program:").code(value));
-        Hover { contents: HoverContents::Markup(markup.finish()), range: Some(self.range) }
+        let markup = live_value.iter().fold(self.markup, |markup, value| {
+            markup.text("In the running program:").code(value)
+        });
+        Hover {
+            contents: HoverContents::Markup(markup.finish()),
+            range: Some(self.range),
+        }
     }
 }
 
@@ -28,9 +32,20 @@ pub fn hover(now: &Snapshot, params: &HoverParams) -> Option<HoverDraft> {
     let (file, offset, lines) = now.place(&params.text_document_position_params)?;
     let found = hover::hover(&now.db, || now.files(), file, offset)?;
     let markup = Markup::new(now.client.markdown_hovers).code(&found.code);
-    let markup = markup.text(&found.docs.unwrap_or_default()).text(&found.facts.join("; "));
-    let global = found.global.map(|def| (def.file(&now.db).path(&now.db).into(), def.name(&now.db).to_string()));
-    Some(HoverDraft { markup, range: lines.range(found.range), global })
+    let markup = markup
+        .text(&found.docs.unwrap_or_default())
+        .text(&found.facts.join("; "));
+    let global = found.global.map(|def| {
+        (
+            def.file(&now.db).path(&now.db).into(),
+            def.name(&now.db).to_string(),
+        )
+    });
+    Some(HoverDraft {
+        markup,
+        range: lines.range(found.range),
+        global,
+    })
 }
 
 fn documentation(is_markdown: bool, docs: String) -> Documentation {
@@ -44,16 +59,28 @@ pub fn completion(now: &Snapshot, params: &CompletionParams) -> Option<Completio
     let (file, offset, lines) = now.place(&params.text_document_position)?;
     let found = completion::complete(&now.db, || now.files(), file, offset)?;
     let range = lines.range(found.range);
-    let items = found.items.into_iter().enumerate().map(|(index, item)| CompletionItem {
-        kind: Some(completion_kind(item.kind)),
-        detail: item.detail,
-        documentation: item.docs.map(|docs| documentation(now.client.markdown_completions, docs)),
-        sort_text: Some(format!("{index:03}")),
-        text_edit: Some(TextEdit::new(range, item.text.clone()).into()),
-        label: item.text,
-        ..Default::default()
-    });
-    Some(CompletionList { is_incomplete: !found.is_complete, items: items.collect() }.into())
+    let items = found
+        .items
+        .into_iter()
+        .enumerate()
+        .map(|(index, item)| CompletionItem {
+            kind: Some(completion_kind(item.kind)),
+            detail: item.detail,
+            documentation: item
+                .docs
+                .map(|docs| documentation(now.client.markdown_completions, docs)),
+            sort_text: Some(format!("{index:03}")),
+            text_edit: Some(TextEdit::new(range, item.text.clone()).into()),
+            label: item.text,
+            ..Default::default()
+        });
+    Some(
+        CompletionList {
+            is_incomplete: !found.is_complete,
+            items: items.collect(),
+        }
+        .into(),
+    )
 }
 
 fn completion_kind(kind: Kind) -> CompletionItemKind {
@@ -92,13 +119,18 @@ pub fn signature_help(now: &Snapshot, params: &SignatureHelpParams) -> Option<Si
         label: help.label,
         active_parameter,
     };
-    Some(SignatureHelp { signatures: vec![signature], active_signature: Some(0), active_parameter })
+    Some(SignatureHelp {
+        signatures: vec![signature],
+        active_signature: Some(0),
+        active_parameter,
+    })
 }
 
 pub fn inlay_hints(now: &Snapshot, params: &InlayHintParams) -> Option<Vec<InlayHint>> {
     let (file, lines) = now.document(&params.text_document)?;
-    let hints =
-        hints::type_hints(&now.db, file, lines.offsets(params.range)).into_iter().map(|(offset, ty)| InlayHint {
+    let hints = hints::type_hints(&now.db, file, lines.offsets(params.range))
+        .into_iter()
+        .map(|(offset, ty)| InlayHint {
             position: lines.position(offset),
             label: format!(": {ty}").into(),
             kind: Some(InlayHintKind::TYPE),

@@ -49,8 +49,12 @@ impl Live {
         let (sender, tasks) = channel();
         let live = Live(sender);
         let (own, news) = (live.clone(), outbox.clone());
-        flan_live::vendor::report_builds_to(move |text| news.show(tower_lsp::lsp_types::MessageType::INFO, text));
-        crate::spawn("flan-live", move || Worker::new(own, outbox, attach).run(&tasks));
+        flan_live::vendor::report_builds_to(move |text| {
+            news.show(tower_lsp::lsp_types::MessageType::INFO, text)
+        });
+        crate::spawn("flan-live", move || {
+            Worker::new(own, outbox, attach).run(&tasks)
+        });
         live
     }
 
@@ -98,21 +102,43 @@ impl Live {
     }
 
     /// Answers `flan/NAME`.
-    pub fn request(&self, name: &str, params: Value) -> impl Future<Output = jsonrpc::Result<Value>> + Send + use<> {
+    pub fn request(
+        &self,
+        name: &str,
+        params: Value,
+    ) -> impl Future<Output = jsonrpc::Result<Value>> + Send + use<> {
         static REQUESTS: AtomicU64 = AtomicU64::new(0);
-        let ((reply, answer), name, number) =
-            (oneshot::channel(), name.to_string(), REQUESTS.fetch_add(1, Ordering::Relaxed));
+        let ((reply, answer), name, number) = (
+            oneshot::channel(),
+            name.to_string(),
+            REQUESTS.fetch_add(1, Ordering::Relaxed),
+        );
         self.queue(move |worker| worker.request(number, &name, params, reply));
         let cancellation = Cancellation(self.clone(), number);
         async move {
             let _cancellation = cancellation;
-            answer.await.unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
+            answer
+                .await
+                .unwrap_or_else(|_| Err(jsonrpc::Error::internal_error()))
         }
     }
 
     /// A global's value in the attached program, as printed.
-    pub fn global_value(&self, path: PathBuf, name: String) -> impl Future<Output = Option<String>> + Send + use<> {
+    pub fn global_value(
+        &self,
+        path: PathBuf,
+        name: String,
+    ) -> impl Future<Output = Option<String>> + Send + use<> {
         let value = self.request("hover", json!({"path": path, "code": name}));
-        async { Some(tokio::time::timeout(HOVER_PATIENCE, value).await.ok()?.ok()?["value"].as_str()?.into()) }
+        async {
+            Some(
+                tokio::time::timeout(HOVER_PATIENCE, value)
+                    .await
+                    .ok()?
+                    .ok()?["value"]
+                    .as_str()?
+                    .into(),
+            )
+        }
     }
 }

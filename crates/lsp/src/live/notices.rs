@@ -7,7 +7,9 @@ use flan_analysis::diagnostics::Span;
 use flan_live::{Notice, Report, Session, Status};
 use flan_protocol::messages::{Frame, Stop};
 use serde_json::{Value, json};
-use tower_lsp::lsp_types::{Command, Diagnostic, DiagnosticSeverity, Location, MessageType, NumberOrString, Range};
+use tower_lsp::lsp_types::{
+    Command, Diagnostic, DiagnosticSeverity, Location, MessageType, NumberOrString, Range,
+};
 
 use super::worker::Worker;
 
@@ -28,11 +30,20 @@ pub(super) struct Shown {
 
 /// The functions whose every call `retry-call` unwinds.
 pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String> {
-    let frame = frame.or_else(|| stop.frames.iter().position(|frame| Path::new(&*frame.file).is_absolute()));
-    let (inner, outer) =
-        frame.and_then(|frame| stop.frames.split_at_checked(frame.checked_add(1)?)).unwrap_or_default();
+    let frame = frame.or_else(|| {
+        stop.frames
+            .iter()
+            .position(|frame| Path::new(&*frame.file).is_absolute())
+    });
+    let (inner, outer) = frame
+        .and_then(|frame| stop.frames.split_at_checked(frame.checked_add(1)?))
+        .unwrap_or_default();
     let has_ended = |frame: &&Frame| outer.iter().all(|other| other.name != frame.name);
-    inner.iter().filter(has_ended).map(|frame| frame.name.to_string()).collect()
+    inner
+        .iter()
+        .filter(has_ended)
+        .map(|frame| frame.name.to_string())
+        .collect()
 }
 
 pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
@@ -46,19 +57,33 @@ pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
         "micros": report.took.as_micros() as u64,
         "pauseMicros": report.pause.as_secs_f64() * 1e6,
     });
-    report.reason.iter().for_each(|reason| params["reason"] = json!(reason));
-    report.question.iter().for_each(|question| params["question"] = json!(question));
+    report
+        .reason
+        .iter()
+        .for_each(|reason| params["reason"] = json!(reason));
+    report
+        .question
+        .iter()
+        .for_each(|question| params["question"] = json!(question));
     params
 }
 
 fn command(title: &str, request: &str, params: Value) -> Command {
-    Command { title: title.into(), command: format!("flan.server.{request}"), arguments: Some(vec![params]) }
+    Command {
+        title: title.into(),
+        command: format!("flan.server.{request}"),
+        arguments: Some(vec![params]),
+    }
 }
 
 fn rerun_commands() -> Vec<Command> {
     vec![
         command("Rerun main, keeping the globals", "rerun", json!({})),
-        command("Rerun main, resetting the globals", "rerun", json!({"reset": true})),
+        command(
+            "Rerun main, resetting the globals",
+            "rerun",
+            json!({"reset": true}),
+        ),
     ]
 }
 
@@ -69,7 +94,10 @@ fn diagnostic(
     message: String,
     commands: Vec<Command>,
 ) -> Diagnostic {
-    let (code, source) = (Some(NumberOrString::String(code.into())), Some("flan live".into()));
+    let (code, source) = (
+        Some(NumberOrString::String(code.into())),
+        Some("flan live".into()),
+    );
     Diagnostic {
         range,
         severity: Some(severity),
@@ -87,9 +115,16 @@ impl Worker {
         let (pid, root) = (session.pid, session.root.name(&session.db));
         let (method, params, message) = match notice {
             Notice::Attached(report) => {
-                self.outbox.notify("flan/didAttach", json!({"pid": pid, "root": root.as_str()}));
-                self.attaching.take().into_iter().for_each(|reply| reply.send(Ok(())));
-                self.say(MessageType::INFO, format!("Attached to {root} ({pid}): {report}"));
+                self.outbox
+                    .notify("flan/didAttach", json!({"pid": pid, "root": root.as_str()}));
+                self.attaching
+                    .take()
+                    .into_iter()
+                    .for_each(|reply| reply.send(Ok(())));
+                self.say(
+                    MessageType::INFO,
+                    format!("Attached to {root} ({pid}): {report}"),
+                );
                 // Catching up is no save, unless it could not be done.
                 return if matches!(report.status, Status::Installed | Status::Unchanged) {
                     self.mark(&report)
@@ -98,7 +133,8 @@ impl Worker {
                 };
             }
             Notice::Reloaded(report) => {
-                self.outbox.notify("flan/didReload", reload_params(pid, &report));
+                self.outbox
+                    .notify("flan/didReload", reload_params(pid, &report));
                 self.say_or_ask(&report);
                 return self.mark(&report);
             }
@@ -107,7 +143,11 @@ impl Worker {
             Notice::Stopped(stop) => {
                 let (params, shown) = self.stopped(session, &stop);
                 self.shown.stop = Some(shown);
-                ("flan/didStop", params, Some(format!("Stopped: {}", stop.condition)))
+                (
+                    "flan/didStop",
+                    params,
+                    Some(format!("Stopped: {}", stop.condition)),
+                )
             }
             Notice::Resumed => {
                 self.shown.stop = None;
@@ -124,9 +164,11 @@ impl Worker {
                     Some("The program has parked, with its globals.".into()),
                 )
             }
-            Notice::Ended(status) => {
-                ("flan/didExit", json!({"pid": pid, "status": status}), Some("The program has ended.".into()))
-            }
+            Notice::Ended(status) => (
+                "flan/didExit",
+                json!({"pid": pid, "status": status}),
+                Some("The program has ended.".into()),
+            ),
             Notice::Watched(values) => {
                 let row = |watched: &flan_live::session::Watched| match &watched.value {
                     Ok(variable) => {
@@ -134,12 +176,23 @@ impl Worker {
                     }
                     Err(why) => json!({"expression": watched.expression, "error": why}),
                 };
-                ("flan/didWatch", json!({"values": values.iter().map(row).collect::<Vec<_>>()}), None)
+                (
+                    "flan/didWatch",
+                    json!({"values": values.iter().map(row).collect::<Vec<_>>()}),
+                    None,
+                )
             }
         };
         self.outbox.notify(method, params);
         message.into_iter().for_each(|message| {
-            self.say(if self.shown.stop.is_some() { MessageType::ERROR } else { MessageType::INFO }, message)
+            self.say(
+                if self.shown.stop.is_some() {
+                    MessageType::ERROR
+                } else {
+                    MessageType::INFO
+                },
+                message,
+            )
         });
         self.publish();
     }
@@ -157,14 +210,25 @@ impl Worker {
             let answer = move |choice: Option<usize>| {
                 choice.into_iter().for_each(|choice| {
                     live.queue(move |worker| {
-                        worker.session.iter_mut().for_each(|session| session.answer(choice == 0, |_, _| {}))
+                        worker
+                            .session
+                            .iter_mut()
+                            .for_each(|session| session.answer(choice == 0, |_, _| {}))
                     })
                 });
             };
-            self.outbox.ask(report.reason.clone().unwrap_or_default(), vec!["Rename".into(), "Replace".into()], answer);
+            self.outbox.ask(
+                report.reason.clone().unwrap_or_default(),
+                vec!["Rename".into(), "Replace".into()],
+                answer,
+            );
         } else {
             self.say(
-                if report.status.is_failure() { MessageType::WARNING } else { MessageType::INFO },
+                if report.status.is_failure() {
+                    MessageType::WARNING
+                } else {
+                    MessageType::INFO
+                },
                 format!("Flan: {report}"),
             );
         }
@@ -172,36 +236,76 @@ impl Worker {
 
     /// Shows on the definitions concerned what a save left undone.
     fn mark(&mut self, report: &Report) {
-        let Some(session) = self.session.as_ref().filter(|_| report.status != Status::Pending) else { return };
+        let Some(session) = self
+            .session
+            .as_ref()
+            .filter(|_| report.status != Status::Pending)
+        else {
+            return;
+        };
         let place = |span: Option<Span>, severity, code, message, commands| {
-            let span = span.unwrap_or(Span { file: session.root, range: Default::default() });
+            let span = span.unwrap_or(Span {
+                file: session.root,
+                range: Default::default(),
+            });
             (
                 span.file.path(&session.db).into(),
-                diagnostic(self.settings.encoding.range(&session.db, span), severity, code, message, commands),
+                diagnostic(
+                    self.settings.encoding.range(&session.db, span),
+                    severity,
+                    code,
+                    message,
+                    commands,
+                ),
             )
         };
-        self.shown.refusal = report.reason.as_ref().filter(|_| report.status == Status::Refused).map(|reason| {
-            let answers = [("Rename: keep the values", true), ("Replace: drop the values", false)]
+        self.shown.refusal = report
+            .reason
+            .as_ref()
+            .filter(|_| report.status == Status::Refused)
+            .map(|reason| {
+                let answers = [
+                    ("Rename: keep the values", true),
+                    ("Replace: drop the values", false),
+                ]
                 .map(|(title, rename)| command(title, "answer", json!({"rename": rename})));
-            let commands = if report.question.is_some() { answers.into() } else { rerun_commands() };
-            place(
-                report.subject,
-                DiagnosticSeverity::ERROR,
-                "refused",
-                format!("The save was refused: {reason}"),
-                commands,
-            )
-        });
+                let commands = if report.question.is_some() {
+                    answers.into()
+                } else {
+                    rerun_commands()
+                };
+                place(
+                    report.subject,
+                    DiagnosticSeverity::ERROR,
+                    "refused",
+                    format!("The save was refused: {reason}"),
+                    commands,
+                )
+            });
         if report.status == Status::Installed {
             let stale = |(name, span): &(String, Option<Span>)| {
-                let message =
-                    format!("`{name}` is stale: a call in progress or a stored value still runs its old code");
-                (name.clone(), place(*span, DiagnosticSeverity::WARNING, "stale", message, rerun_commands()))
+                let message = format!(
+                    "`{name}` is stale: a call in progress or a stored value still runs its old code"
+                );
+                (
+                    name.clone(),
+                    place(
+                        *span,
+                        DiagnosticSeverity::WARNING,
+                        "stale",
+                        message,
+                        rerun_commands(),
+                    ),
+                )
             };
             let kept = |name: &String| {
                 let (message, reset) = (
                     format!("`{name}` kept its running value"),
-                    command(&format!("Reset `{name}` to its initial value"), "reset", json!({"name": name})),
+                    command(
+                        &format!("Reset `{name}` to its initial value"),
+                        "reset",
+                        json!({"name": name}),
+                    ),
                 );
                 (
                     name.clone(),
@@ -214,15 +318,19 @@ impl Worker {
                     ),
                 )
             };
-            (self.shown.stale, self.shown.kept) =
-                (report.stale.iter().map(stale).collect(), report.kept.iter().map(kept).collect());
+            (self.shown.stale, self.shown.kept) = (
+                report.stale.iter().map(stale).collect(),
+                report.kept.iter().map(kept).collect(),
+            );
         }
         self.publish();
     }
 
     /// One global, or else every one, has been reset.
     pub fn forget_kept(&mut self, name: Option<&str>) {
-        self.shown.kept.retain(|kept| name.is_some_and(|name| kept.0 != name));
+        self.shown
+            .kept
+            .retain(|kept| name.is_some_and(|name| kept.0 != name));
         self.publish();
     }
 
@@ -244,22 +352,42 @@ impl Worker {
 
     /// The parameters of `flan/didStop`, and the stop as a diagnostic whose code actions are its restarts.
     fn stopped(&self, session: &Session, stop: &Stop) -> (Value, Placed) {
-        let root =
-            Frame { file: session.root.name(&session.db).as_str().into(), line: 1, column: 1, ..Frame::default() };
+        let root = Frame {
+            file: session.root.name(&session.db).as_str().into(),
+            line: 1,
+            column: 1,
+            ..Frame::default()
+        };
         let locate = |frame: &Frame| {
             let frame = if frame.file.is_empty() { &root } else { frame };
             let tree = File::named(&session.db, &frame.file).tree(&session.db);
-            let range =
-                tree.map(|tree| self.settings.encoding.range_at(tree, frame.line, frame.column)).unwrap_or_default();
-            Location { uri: self.outbox.url(Path::new(&*frame.file)), range }
+            let range = tree
+                .map(|tree| {
+                    self.settings
+                        .encoding
+                        .range_at(tree, frame.line, frame.column)
+                })
+                .unwrap_or_default();
+            Location {
+                uri: self.outbox.url(Path::new(&*frame.file)),
+                range,
+            }
         };
         let (mut restarts, mut commands) = (Vec::new(), Vec::new());
         for (index, restart) in stop.restarts.iter().enumerate() {
-            let params: Vec<Value> =
-                restart.parameters.iter().map(|(name, ty, _)| json!({"name": name, "type": ty})).collect();
-            restarts.push(json!({"name": restart.name, "params": params, "report": restart.report}));
+            let params: Vec<Value> = restart
+                .parameters
+                .iter()
+                .map(|(name, ty, _)| json!({"name": name, "type": ty}))
+                .collect();
+            restarts
+                .push(json!({"name": restart.name, "params": params, "report": restart.report}));
             // A code action cannot ask for arguments, so it passes zeros, and says so.
-            let arguments: Vec<String> = restart.parameters.iter().map(|(_, ty, _)| format!("(zeroed {ty})")).collect();
+            let arguments: Vec<String> = restart
+                .parameters
+                .iter()
+                .map(|(_, ty, _)| format!("(zeroed {ty})"))
+                .collect();
             let title = [
                 Some(format!("Restart {}", restart.name)),
                 (!arguments.is_empty()).then(|| format!("with {}", arguments.join(" "))),
@@ -271,9 +399,16 @@ impl Worker {
                 json!({"name": restart.name, "index": index, "args": arguments}),
             ));
         }
-        let innermost = stop.frames.iter().find(|frame| !frame.file.is_empty()).unwrap_or(&root);
-        let frames: Vec<Value> =
-            stop.frames.iter().map(|frame| json!({"name": frame.name, "location": locate(frame)})).collect();
+        let innermost = stop
+            .frames
+            .iter()
+            .find(|frame| !frame.file.is_empty())
+            .unwrap_or(&root);
+        let frames: Vec<Value> = stop
+            .frames
+            .iter()
+            .map(|frame| json!({"name": frame.name, "location": locate(frame)}))
+            .collect();
         let params = json!({"pid": session.pid, "reason": stop.reason, "condition": stop.condition, "location": locate(innermost), "restarts": restarts, "frames": frames});
         let shown = diagnostic(
             locate(innermost).range,

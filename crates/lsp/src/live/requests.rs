@@ -19,7 +19,9 @@ pub(super) struct Reply(oneshot::Sender<jsonrpc::Result<Value>>);
 
 impl Reply {
     pub fn send(self, result: Result<impl Serialize, String>) {
-        self.0.send(result.map(|value| json!(value)).map_err(crate::refused)).ok();
+        self.0
+            .send(result.map(|value| json!(value)).map_err(crate::refused))
+            .ok();
     }
 
     pub fn fail(self, why: String) {
@@ -32,7 +34,12 @@ impl Reply {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "name", content = "params", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "name",
+    content = "params",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 enum Request {
     Programs {},
     Attach {
@@ -87,7 +94,13 @@ fn parse<T: DeserializeOwned>(value: Value) -> jsonrpc::Result<T> {
 }
 
 impl Worker {
-    pub fn request(&mut self, number: u64, name: &str, params: Value, reply: oneshot::Sender<jsonrpc::Result<Value>>) {
+    pub fn request(
+        &mut self,
+        number: u64,
+        name: &str,
+        params: Value,
+        reply: oneshot::Sender<jsonrpc::Result<Value>>,
+    ) {
         let (request, reply) = match parse(json!({"name": name, "params": params})) {
             Ok(request) => (request, Reply(reply)),
             Err(error) => return drop(reply.send(Err(error))),
@@ -114,28 +127,48 @@ impl Worker {
         match request {
             Request::Eval { code, uri, frame } => {
                 let (outbox, is_shown) = (self.outbox.clone(), !self.settings.plugin);
-                let ticket =
-                    session.evaluate(Expression { code, file: path(uri), frame, is_quiet: false }, move |_, result| {
-                        result
-                            .iter()
-                            .filter(|_| is_shown)
-                            .for_each(|variable| outbox.show(MessageType::INFO, variable.value.clone()));
+                let ticket = session.evaluate(
+                    Expression {
+                        code,
+                        file: path(uri),
+                        frame,
+                        is_quiet: false,
+                    },
+                    move |_, result| {
+                        result.iter().filter(|_| is_shown).for_each(|variable| {
+                            outbox.show(MessageType::INFO, variable.value.clone())
+                        });
                         reply.send(result.map(|variable| {
                             let mut result = json!(variable);
                             result.as_object_mut().map(|fields| fields.remove("name"));
                             result
                         }));
-                    });
+                    },
+                );
                 self.tickets.insert(number, ticket);
             }
             Request::Hover { code, path } if session.has_file(&path) => {
                 self.tickets.insert(
                     number,
-                    session.evaluate(Expression { code, file: Some(path), frame: None, is_quiet: true }, reply.then()),
+                    session.evaluate(
+                        Expression {
+                            code,
+                            file: Some(path),
+                            frame: None,
+                            is_quiet: true,
+                        },
+                        reply.then(),
+                    ),
                 );
             }
-            Request::RedefineForm { text_document, form: Some(form) } => {
-                let (file, live) = (File::at(&session.db, &self.outbox.path(&text_document.uri)), self.live.clone());
+            Request::RedefineForm {
+                text_document,
+                form: Some(form),
+            } => {
+                let (file, live) = (
+                    File::at(&session.db, &self.outbox.path(&text_document.uri)),
+                    self.live.clone(),
+                );
                 session.send_forms(file, vec![form], move |session, report| {
                     reply.send(Ok(reload_params(session.pid, &report)));
                     (report.status == Status::Errors)
@@ -143,11 +176,17 @@ impl Worker {
                 });
             }
             Request::RedefineForm { .. } => reply.fail("there is no top-level form here".into()),
-            Request::Answer { rename } => session
-                .answer(rename, |session, report| reply.send(report.map(|report| reload_params(session.pid, &report)))),
+            Request::Answer { rename } => session.answer(rename, |session, report| {
+                reply.send(report.map(|report| reload_params(session.pid, &report)))
+            }),
             Request::Pause {} => session.pause(reply.then()),
             Request::Locals { frame } => session.locals(frame, reply.then()),
-            Request::InvokeRestart { name, index, args, frame } => {
+            Request::InvokeRestart {
+                name,
+                index,
+                args,
+                frame,
+            } => {
                 let is_that = |index: &usize| {
                     name.as_ref().is_none_or(|name| {
                         session
@@ -157,22 +196,31 @@ impl Worker {
                             .is_some_and(|restart| restart.name == *name)
                     })
                 };
-                match index
-                    .filter(is_that)
-                    .map_or_else(|| session.find_restart(name.as_deref().unwrap_or_default()), Ok)
-                {
+                match index.filter(is_that).map_or_else(
+                    || session.find_restart(name.as_deref().unwrap_or_default()),
+                    Ok,
+                ) {
                     Ok(index) => {
                         let retried = session.stop.as_ref().filter(|stop| {
-                            stop.restarts.get(index).is_some_and(|restart| restart.name == "retry-call")
+                            stop.restarts
+                                .get(index)
+                                .is_some_and(|restart| restart.name == "retry-call")
                         });
-                        self.shown.unwinding = retried.map(|stop| unwound_by_retry(stop, frame)).unwrap_or_default();
+                        self.shown.unwinding = retried
+                            .map(|stop| unwound_by_retry(stop, frame))
+                            .unwrap_or_default();
                         let live = self.live.clone();
-                        session.invoke_restart(index, args.unwrap_or_default(), frame, move |_, result| {
-                            if result.is_err() {
-                                live.queue(|worker| worker.shown.unwinding.clear());
-                            }
-                            reply.send(result);
-                        });
+                        session.invoke_restart(
+                            index,
+                            args.unwrap_or_default(),
+                            frame,
+                            move |_, result| {
+                                if result.is_err() {
+                                    live.queue(|worker| worker.shown.unwinding.clear());
+                                }
+                                reply.send(result);
+                            },
+                        );
                     }
                     Err(why) => reply.fail(why),
                 }
@@ -195,7 +243,11 @@ impl Worker {
                 session.watch(
                     expressions
                         .into_iter()
-                        .map(|code| Expression { code, file: file.clone(), ..Expression::default() })
+                        .map(|code| Expression {
+                            code,
+                            file: file.clone(),
+                            ..Expression::default()
+                        })
                         .collect(),
                 );
                 reply.send(Ok(()));
@@ -211,9 +263,10 @@ impl Worker {
                     ))
                 });
             }
-            Request::Hover { .. } | Request::Programs {} | Request::Attach { .. } | Request::Detach {} => {
-                reply.send(Ok(()))
-            }
+            Request::Hover { .. }
+            | Request::Programs {}
+            | Request::Attach { .. }
+            | Request::Detach {} => reply.send(Ok(())),
         }
     }
 }

@@ -82,19 +82,30 @@ impl Worker {
 
     pub fn run(&mut self, tasks: &Receiver<Task>) {
         loop {
-            let deadline = self.session.as_ref().map_or(self.search_at, Session::deadline);
+            let deadline = self
+                .session
+                .as_ref()
+                .map_or(self.search_at, Session::deadline);
             match deadline.map_or_else(
                 || Ok(tasks.recv()?),
                 |deadline| tasks.recv_timeout(deadline.saturating_duration_since(Instant::now())),
             ) {
                 Err(RecvTimeoutError::Disconnected) => return,
                 // All that is queued goes first, so that saves which arrive together are one patch.
-                first => first.into_iter().chain(tasks.try_iter()).for_each(|task| task(self)),
+                first => first
+                    .into_iter()
+                    .chain(tasks.try_iter())
+                    .for_each(|task| task(self)),
             }
             if self.session.is_none() && self.search_at.is_some_and(|due| due <= Instant::now()) {
                 self.search();
             }
-            for notice in self.session.as_mut().map(Session::advance).unwrap_or_default() {
+            for notice in self
+                .session
+                .as_mut()
+                .map(Session::advance)
+                .unwrap_or_default()
+            {
                 let has_ended = matches!(notice, Notice::Ended(_));
                 self.tell(notice);
                 has_ended.then(|| self.leave());
@@ -110,9 +121,10 @@ impl Worker {
     pub fn initialized(&mut self, settings: Settings) {
         self.settings = settings;
         match self.named {
-            Some(pid) => self
-                .attach(pid)
-                .unwrap_or_else(|why| self.outbox.show(MessageType::ERROR, format!("Cannot attach: {why}"))),
+            Some(pid) => self.attach(pid).unwrap_or_else(|why| {
+                self.outbox
+                    .show(MessageType::ERROR, format!("Cannot attach: {why}"))
+            }),
             None => self.search_at = Some(Instant::now()),
         }
     }
@@ -126,12 +138,21 @@ impl Worker {
         self.unsaved.remove(&path);
         if let Some(session) = &mut self.session {
             let expects_more = self.unsaved.iter().any(|other| session.has_file(other));
-            session.saved(path, if expects_more { SAVE_ALL_WINDOW } else { Duration::ZERO });
+            session.saved(
+                path,
+                if expects_more {
+                    SAVE_ALL_WINDOW
+                } else {
+                    Duration::ZERO
+                },
+            );
         }
     }
 
     pub fn changed_on_disk(&mut self) {
-        self.session.iter_mut().for_each(|session| session.changed_on_disk(DISK_WINDOW));
+        self.session
+            .iter_mut()
+            .for_each(|session| session.changed_on_disk(DISK_WINDOW));
     }
 
     /// If it fails, the program that was attached stays so.
@@ -162,7 +183,10 @@ impl Worker {
     fn leave(&mut self) -> Option<u32> {
         let session = self.session.take()?;
         let pid = session.pid;
-        self.attaching.take().into_iter().for_each(|reply| reply.fail("the program has gone".into()));
+        self.attaching
+            .take()
+            .into_iter()
+            .for_each(|reply| reply.fail("the program has gone".into()));
         (self.spare, self.shown) = (Some(session.detach()), Shown::default());
         self.outbox.set_live_diagnostics(Vec::new());
         Some(pid)
@@ -172,10 +196,18 @@ impl Worker {
         let root = PathBuf::from(&program.root);
         let imports_open_file = || {
             let db = Database::new(Disk);
-            program::user_files(&db, File::at(&db, &root)).any(|file| self.open.contains(file.path(&db)))
+            program::user_files(&db, File::at(&db, &root))
+                .any(|file| self.open.contains(file.path(&db)))
         };
-        self.settings.roots.iter().any(|folder| root.starts_with(folder))
-            || !self.open.is_empty() && *self.related.entry(program.root.clone()).or_insert_with(imports_open_file)
+        self.settings
+            .roots
+            .iter()
+            .any(|folder| root.starts_with(folder))
+            || !self.open.is_empty()
+                && *self
+                    .related
+                    .entry(program.root.clone())
+                    .or_insert_with(imports_open_file)
     }
 
     /// Attaches to the one dev program of this project, or asks which if there are several.
@@ -189,12 +221,18 @@ impl Worker {
             [] => {}
             [pid] => self.attach_unasked(pid),
             _ if !is_new => {}
-            _ if self.settings.plugin => self.outbox.notify("flan/didFindPrograms", json!({"programs": found})),
+            _ if self.settings.plugin => self
+                .outbox
+                .notify("flan/didFindPrograms", json!({"programs": found})),
             _ => {
                 let (live, pids) = (self.live.clone(), pids.clone());
-                let choices = found.iter().map(|program| format!("{} ({})", program.root, program.pid)).collect();
+                let choices = found
+                    .iter()
+                    .map(|program| format!("{} ({})", program.root, program.pid))
+                    .collect();
                 self.outbox.ask(
-                    "Several programs of this project are running. Which should follow your saves?".into(),
+                    "Several programs of this project are running. Which should follow your saves?"
+                        .into(),
                     choices,
                     move |choice| {
                         choice
@@ -211,11 +249,15 @@ impl Worker {
     fn attach_unasked(&mut self, pid: u32) {
         if let Err(why) = self.attach(pid) {
             self.declined.insert(pid);
-            self.outbox.show(MessageType::WARNING, format!("Cannot attach: {why}"));
+            self.outbox
+                .show(MessageType::WARNING, format!("Cannot attach: {why}"));
         }
     }
 
     pub fn cancel(&mut self, number: u64) {
-        self.session.iter_mut().zip(self.tickets.remove(&number)).for_each(|(session, ticket)| session.cancel(ticket));
+        self.session
+            .iter_mut()
+            .zip(self.tickets.remove(&number))
+            .for_each(|(session, ticket)| session.cancel(ticket));
     }
 }

@@ -45,7 +45,12 @@ pub(super) struct Merged {
 }
 
 fn hot_size(function: &Function) -> usize {
-    function.blocks.iter().filter(|block| !block.cold).map(|block| block.instructions.len() + 1).sum()
+    function
+        .blocks
+        .iter()
+        .filter(|block| !block.cold)
+        .map(|block| block.instructions.len() + 1)
+        .sum()
 }
 
 impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
@@ -53,7 +58,9 @@ impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
     fn inlinable(&mut self, cell: &Symbol) -> Option<(&'u Unit, usize)> {
         let Symbol::Cell(key) = cell else { return None };
         let unit = (self.find)(key)?;
-        let [function] = &unit.parts[..] else { return None };
+        let [function] = &unit.parts[..] else {
+            return None;
+        };
         if function.out_of_line || function.slots.iter().any(|&slot| slot > 1024) {
             return None;
         }
@@ -61,12 +68,18 @@ impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
             // A recursive call stays a call.
             self.costs.insert(&unit.key, 0);
             let mut size = hot_size(function);
-            for instruction in function.blocks.iter().filter(|block| !block.cold).flat_map(|block| &block.instructions)
+            for instruction in function
+                .blocks
+                .iter()
+                .filter(|block| !block.cold)
+                .flat_map(|block| &block.instructions)
             {
                 if let Instruction::Call(call) = instruction
                     && let (Callee::Cell(cell), ..=MAX_CALLEE_SIZE) = (call.callee, size)
                 {
-                    size += self.inlinable(&unit.symbols[cell.index()]).map_or(0, |inner| inner.1);
+                    size += self
+                        .inlinable(&unit.symbols[cell.index()])
+                        .map_or(0, |inner| inner.1);
                 }
             }
             self.costs.insert(&unit.key, size);
@@ -105,14 +118,27 @@ impl Merged {
             size: 0,
         };
         let calls = merged.append(sources, unit, part, None);
-        let loops = loops(&merged.function, sources.symbols.get_index_of(&Symbol::Attention));
-        let depth = |block: BlockId| loops.iter().filter(|found| found.blocks.contains(&block)).count();
-        let mut calls: Vec<(usize, BlockId)> = calls.into_iter().map(|block| (depth(block), block)).collect();
+        let loops = loops(
+            &merged.function,
+            sources.symbols.get_index_of(&Symbol::Attention),
+        );
+        let depth = |block: BlockId| {
+            loops
+                .iter()
+                .filter(|found| found.blocks.contains(&block))
+                .count()
+        };
+        let mut calls: Vec<(usize, BlockId)> = calls
+            .into_iter()
+            .map(|block| (depth(block), block))
+            .collect();
         // The budget goes to the innermost loops first.
         calls.sort_by_key(|call| std::cmp::Reverse(call.0));
         let mut room = MAX_TOTAL_SIZE;
         for (depth, block) in calls {
-            let Some((callee, size)) = merged.callee(sources, block) else { continue };
+            let Some((callee, size)) = merged.callee(sources, block) else {
+                continue;
+            };
             let may_be_large = (depth > 0 || loops.is_empty()) && callee.key != unit.key;
             if size <= room && (size <= SMALL_SIZE || may_be_large) {
                 room -= size;
@@ -129,8 +155,12 @@ impl Merged {
         block: BlockId,
     ) -> Option<(&'u Unit, usize)> {
         let block = Some(&self.function.blocks[block.index()]).filter(|block| !block.cold)?;
-        let Instruction::Call(call) = block.instructions.last()? else { return None };
-        let Callee::Cell(cell) = call.callee else { return None };
+        let Instruction::Call(call) = block.instructions.last()? else {
+            return None;
+        };
+        let Callee::Cell(cell) = call.callee else {
+            return None;
+        };
         sources.inlinable(&sources.symbols[cell.index()].clone())
     }
 
@@ -142,16 +172,30 @@ impl Merged {
         callee: &'u Unit,
         path: &mut Vec<&'u Key>,
     ) {
-        let Block { instructions, end: Terminator::Jump(next), .. } = &self.function.blocks[block.index()] else {
+        let Block {
+            instructions,
+            end: Terminator::Jump(next),
+            ..
+        } = &self.function.blocks[block.index()]
+        else {
             return;
         };
-        let Some(Instruction::Call(call)) = instructions.last() else { return };
-        let caller = Caller { call: Call::clone(call), next: *next, position: self.positions.get(&block).copied() };
-        self.inlined.insert(block, BlockId(self.function.blocks.len() as u32));
+        let Some(Instruction::Call(call)) = instructions.last() else {
+            return;
+        };
+        let caller = Caller {
+            call: Call::clone(call),
+            next: *next,
+            position: self.positions.get(&block).copied(),
+        };
+        self.inlined
+            .insert(block, BlockId(self.function.blocks.len() as u32));
         path.push(&callee.key);
         for block in self.append(sources, callee, 0, Some(&caller)) {
             // Functions that call each other may be larger than they were counted as.
-            if let Some((inner, _)) = self.callee(sources, block).filter(|inner| !path.contains(&&inner.0.key))
+            if let Some((inner, _)) = self
+                .callee(sources, block)
+                .filter(|inner| !path.contains(&&inner.0.key))
                 && self.size < 2 * MAX_TOTAL_SIZE
             {
                 self.inline(sources, block, inner, path);
@@ -171,94 +215,143 @@ impl Merged {
         let (source, function) = (&unit.parts[part], &mut self.function);
         sources.used.insert(&unit.key);
         self.size += hot_size(source);
-        let symbols: Vec<SymbolId> =
-            unit.symbols.iter().map(|symbol| SymbolId(sources.symbols.insert_full(symbol.clone()).0 as u32)).collect();
-        let (first_var, first_slot, first_block) =
-            (function.vars.len() as u32, function.slots.len() as u32, function.blocks.len() as u32);
+        let symbols: Vec<SymbolId> = unit
+            .symbols
+            .iter()
+            .map(|symbol| SymbolId(sources.symbols.insert_full(symbol.clone()).0 as u32))
+            .collect();
+        let (first_var, first_slot, first_block) = (
+            function.vars.len() as u32,
+            function.slots.len() as u32,
+            function.blocks.len() as u32,
+        );
         function.vars.extend(&source.vars);
         function.slots.extend(&source.slots);
         // The context and the addresses of aggregates are written into the copy, so that it names the caller's slots.
         let (mut bound, mut moves) = (FxHashMap::default(), Vec::new());
-        for (index, (&(var, passing), &(argument, _))) in
-            source.parameters.iter().zip(caller.iter().flat_map(|caller| &caller.call.arguments)).enumerate()
+        for (index, (&(var, passing), &(argument, _))) in source
+            .parameters
+            .iter()
+            .zip(caller.iter().flat_map(|caller| &caller.call.arguments))
+            .enumerate()
         {
             match argument {
                 Operand::Var(pointer) if index == 0 || passing != Passing::Plain => {
                     _ = bound.insert(var, Base::Var(pointer).into())
                 }
-                Operand::Address(address) if index == 0 || passing != Passing::Plain => _ = bound.insert(var, address),
+                Operand::Address(address) if index == 0 || passing != Passing::Plain => {
+                    _ = bound.insert(var, address)
+                }
                 _ => moves.push(Instruction::Move(Var(first_var + var.0), argument)),
             }
         }
         let relocate = |address: Address| match address.base {
-            Base::Var(var) => {
-                bound.get(&var).copied().unwrap_or(Base::Var(Var(first_var + var.0)).into()).plus(address.offset)
-            }
-            Base::Slot(slot) => Address { base: Base::Slot(Slot(first_slot + slot.0)), ..address },
-            Base::Symbol(symbol) => Address { base: Base::Symbol(symbols[symbol.index()]), ..address },
+            Base::Var(var) => bound
+                .get(&var)
+                .copied()
+                .unwrap_or(Base::Var(Var(first_var + var.0)).into())
+                .plus(address.offset),
+            Base::Slot(slot) => Address {
+                base: Base::Slot(Slot(first_slot + slot.0)),
+                ..address
+            },
+            Base::Symbol(symbol) => Address {
+                base: Base::Symbol(symbols[symbol.index()]),
+                ..address
+            },
             Base::Part(_) => address,
         };
         let frame = source.record.clone().map(|mut record| {
-            (record.slot, record.sites) = (Slot(first_slot + record.slot.0), symbols[record.sites.index()]);
+            (record.slot, record.sites) = (
+                Slot(first_slot + record.slot.0),
+                symbols[record.sites.index()],
+            );
             for local in &mut record.locals {
                 if let Place::Own(slot, _) | Place::Borrowed(slot, _) = &mut local.place {
                     slot.0 += first_slot;
                 }
             }
-            self.frames.push(Frame { record, caller: caller.and_then(|caller| caller.position) });
+            self.frames.push(Frame {
+                record,
+                caller: caller.and_then(|caller| caller.position),
+            });
             self.frames.len() - 1
         });
-        function.blocks.extend(source.blocks.iter().map(|block| Block {
-            instructions: Vec::new(),
-            end: Terminator::Unreachable,
-            cold: block.cold,
-        }));
+        function
+            .blocks
+            .extend(source.blocks.iter().map(|block| Block {
+                instructions: Vec::new(),
+                end: Terminator::Unreachable,
+                cold: block.cold,
+            }));
         function.blocks[first_block as usize].instructions = moves;
         let (shift, mut calls) = (|block: BlockId| BlockId(first_block + block.0), Vec::new());
-        for (index, (block, _)) in source.blocks.iter().zip(source.reachable()).enumerate().filter(|block| block.1.1) {
+        for (index, (block, _)) in source
+            .blocks
+            .iter()
+            .zip(source.reachable())
+            .enumerate()
+            .filter(|block| block.1.1)
+        {
             let mut current = shift(BlockId(index as u32));
             for mut instruction in block.instructions.iter().cloned() {
                 instruction.rewrite_inputs(&relocate);
-                instruction.results_mut().iter_mut().for_each(|var| var.0 += first_var);
+                instruction
+                    .results_mut()
+                    .iter_mut()
+                    .for_each(|var| var.0 += first_var);
                 let Instruction::Call(call) = &mut instruction else {
-                    function.blocks[current.index()].instructions.push(instruction);
+                    function.blocks[current.index()]
+                        .instructions
+                        .push(instruction);
                     continue;
                 };
                 if let Callee::Cell(cell) = &mut call.callee {
                     *cell = symbols[cell.index()];
                 }
                 call.landing = call.landing.map(shift);
-                let position = frame
-                    .zip(call.site.take())
-                    .or(caller.and_then(|caller| caller.position).filter(|_| call.landing.is_some()));
-                self.positions.extend(position.map(|position| (current, position)));
+                let position = frame.zip(call.site.take()).or(caller
+                    .and_then(|caller| caller.position)
+                    .filter(|_| call.landing.is_some()));
+                self.positions
+                    .extend(position.map(|position| (current, position)));
                 let next = BlockId(function.blocks.len() as u32);
                 function.blocks.push(Block {
                     instructions: Vec::new(),
                     end: Terminator::Unreachable,
                     cold: block.cold,
                 });
-                function.blocks[current.index()].instructions.push(instruction);
+                function.blocks[current.index()]
+                    .instructions
+                    .push(instruction);
                 function.blocks[current.index()].end = Terminator::Jump(next);
                 calls.push(std::mem::replace(&mut current, next));
             }
             let (mut end, last) = (block.end.clone(), &mut function.blocks[current.index()]);
             end.retarget(shift);
-            end.operands_mut().iter_mut().for_each(|operand| operand.rewrite(&relocate));
+            end.operands_mut()
+                .iter_mut()
+                .for_each(|operand| operand.rewrite(&relocate));
             last.end = match (end, caller) {
                 (Terminator::Return(values), Some(caller)) => {
                     last.instructions.extend(
-                        caller.call.results.iter().zip(values).map(|(&to, value)| Instruction::Move(to, value)),
+                        caller
+                            .call
+                            .results
+                            .iter()
+                            .zip(values)
+                            .map(|(&to, value)| Instruction::Move(to, value)),
                     );
                     Terminator::Jump(caller.next)
                 }
-                (Terminator::Transfer, Some(caller)) => Terminator::Jump(caller.call.landing.unwrap_or(caller.next)),
+                (Terminator::Transfer, Some(caller)) => {
+                    Terminator::Jump(caller.call.landing.unwrap_or(caller.next))
+                }
                 // An inlined call takes no more stack.
                 (Terminator::Branch(_, _, fine), Some(_))
-                    if source
-                        .record
-                        .as_ref()
-                        .is_some_and(|record| record.stack_check == Some(BlockId(index as u32))) =>
+                    if source.record.as_ref().is_some_and(|record| {
+                        record.stack_check == Some(BlockId(index as u32))
+                    }) =>
                 {
                     Terminator::Jump(fine)
                 }

@@ -26,8 +26,16 @@ fn spread(starts: Vec<BlockId>, barrier: BlockId, next: &[Vec<BlockId>]) -> FxHa
 
 /// The loops outside cold code. `attention` is the symbol that polls read.
 pub(super) fn loops(function: &Function, attention: Option<usize>) -> Vec<Loop> {
-    let (mut after, mut before) = (vec![Vec::new(); function.blocks.len()], vec![Vec::new(); function.blocks.len()]);
-    for ((id, block), _) in (0..).map(BlockId).zip(&function.blocks).zip(function.reachable()).filter(|block| block.1) {
+    let (mut after, mut before) = (
+        vec![Vec::new(); function.blocks.len()],
+        vec![Vec::new(); function.blocks.len()],
+    );
+    for ((id, block), _) in (0..)
+        .map(BlockId)
+        .zip(&function.blocks)
+        .zip(function.reachable())
+        .filter(|block| block.1)
+    {
         block.successors(|next| {
             after[id.index()].push(next);
             before[next.index()].push(id);
@@ -37,26 +45,46 @@ pub(super) fn loops(function: &Function, attention: Option<usize>) -> Vec<Loop> 
     let heads = (0..).map(BlockId).zip(&function.blocks);
     let around = |(head, _): (BlockId, _)| {
         let outside = spread(vec![BlockId(0)], head, &after);
-        let latches = before[head.index()].iter().copied().filter(|block| !outside.contains(block)).collect();
-        Loop { head, blocks: spread(latches, head, &before) }
+        let latches = before[head.index()]
+            .iter()
+            .copied()
+            .filter(|block| !outside.contains(block))
+            .collect();
+        Loop {
+            head,
+            blocks: spread(latches, head, &before),
+        }
     };
-    heads.filter(|(_, block)| !block.cold && block.instructions.iter().any(is_poll)).map(around).collect()
+    heads
+        .filter(|(_, block)| !block.cold && block.instructions.iter().any(is_poll))
+        .map(around)
+        .collect()
 }
 
 impl Loop {
     /// Whether an iteration is sure to be short: it makes no call, and has no loop of its own.
     fn is_tight(&self, function: &Function) -> bool {
-        let mut left: Vec<BlockId> =
-            self.blocks.iter().copied().filter(|id| !function.blocks[id.index()].cold).collect();
-        let calls =
-            |id: &BlockId| matches!(function.blocks[id.index()].instructions.last(), Some(Instruction::Call(_)));
+        let mut left: Vec<BlockId> = self
+            .blocks
+            .iter()
+            .copied()
+            .filter(|id| !function.blocks[id.index()].cold)
+            .collect();
+        let calls = |id: &BlockId| {
+            matches!(
+                function.blocks[id.index()].instructions.last(),
+                Some(Instruction::Call(_))
+            )
+        };
         if left.iter().any(calls) {
             return false;
         }
         // Taking away the blocks that nothing left leads to leaves only cycles.
         loop {
             let (mut targets, count) = (FxHashSet::default(), left.len());
-            left.iter().for_each(|id| function.blocks[id.index()].successors(|next| _ = targets.insert(next)));
+            left.iter().for_each(|id| {
+                function.blocks[id.index()].successors(|next| _ = targets.insert(next))
+            });
             left.retain(|id| targets.contains(id));
             if left.len() == count {
                 return left.is_empty();
@@ -70,10 +98,14 @@ pub(super) fn thin_polls(function: &mut Function, attention: Option<usize>) {
     let mut tight = loops(function, attention);
     tight.retain(|found| found.is_tight(function));
     for Loop { head, blocks } in tight {
-        let Terminator::Branch(_, _, start) = function.blocks[head.index()].end else { continue };
+        let Terminator::Branch(_, _, start) = function.blocks[head.index()].end else {
+            continue;
+        };
         let (fuel, has_fuel) = (function.new_var(Scalar::I64), function.new_var(Scalar::I8));
         let number = |value| Operand::Const(Scalar::I64, value);
-        function.blocks[head.index()].instructions.insert(0, Instruction::Move(fuel, number(ITERATIONS_PER_POLL)));
+        function.blocks[head.index()]
+            .instructions
+            .insert(0, Instruction::Move(fuel, number(ITERATIONS_PER_POLL)));
         let latch = BlockId(function.blocks.len() as u32);
         function.blocks.push(Block {
             instructions: vec![
@@ -83,6 +115,10 @@ pub(super) fn thin_polls(function: &mut Function, attention: Option<usize>) {
             end: Terminator::Branch(has_fuel.into(), start, head),
             cold: false,
         });
-        blocks.iter().for_each(|id| function.blocks[id.index()].end.retarget(|to| if to == head { latch } else { to }));
+        blocks.iter().for_each(|id| {
+            function.blocks[id.index()]
+                .end
+                .retarget(|to| if to == head { latch } else { to })
+        });
     }
 }

@@ -66,7 +66,9 @@ impl Record {
 
     fn in_scope(&self, site: u32) -> impl Iterator<Item = usize> {
         let index = |scope: u32| (scope as usize).checked_sub(1);
-        std::iter::successors(index(self.scopes[site as usize]), move |&local| index(self.locals[local].outer))
+        std::iter::successors(index(self.scopes[site as usize]), move |&local| {
+            index(self.locals[local].outer)
+        })
     }
 
     /// The instruction that says where the frame has got to.

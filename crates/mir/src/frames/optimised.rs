@@ -20,29 +20,43 @@ const MAX_PRIVATE_PARTS: usize = 48;
 /// A unit with the same parts as `unit`, and the keys of all the units whose code is in it, its own first.
 ///
 /// `find` gives the unit that the program runs for a key.
-pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> (Unit, Vec<&'u Key>) {
-    let mut sources =
-        Sources { find, symbols: IndexSet::default(), used: IndexSet::default(), costs: Default::default() };
-    let invalidated = Base::Symbol(SymbolId(sources.symbols.insert_full(Symbol::Invalidated).0 as u32)).into();
+pub fn optimise<'u>(
+    unit: &'u Unit,
+    find: impl Fn(&Key) -> Option<&'u Unit>,
+) -> (Unit, Vec<&'u Key>) {
+    let mut sources = Sources {
+        find,
+        symbols: IndexSet::default(),
+        used: IndexSet::default(),
+        costs: Default::default(),
+    };
+    let invalidated = Base::Symbol(SymbolId(
+        sources.symbols.insert_full(Symbol::Invalidated).0 as u32,
+    ))
+    .into();
     let mut private: IndexSet<&Key, FxBuildHasher> = IndexSet::default();
     let mut parts = Vec::new();
     loop {
         let copied = parts.len().checked_sub(unit.parts.len());
-        let Some((source, part)) =
-            copied.map_or(Some((unit, parts.len())), |index| Some(((sources.find)(private.get_index(index)?)?, 0)))
-        else {
+        let Some((source, part)) = copied.map_or(Some((unit, parts.len())), |index| {
+            Some(((sources.find)(private.get_index(index)?)?, 0))
+        }) else {
             break;
         };
         let mut merged = Merged::new(&mut sources, source, part);
         // The library has no records for the agent to sample, so its callers bring it along.
         let mut copy_of = |cell: SymbolId| {
-            let Symbol::Cell(key) = &sources.symbols[cell.index()] else { return None };
-            let callee =
-                (sources.find)(key).filter(|callee| matches!(&callee.parts[..], [only] if only.record.is_none()))?;
-            let index = private
-                .get_index_of(&callee.key)
-                .or_else(|| (private.len() < MAX_PRIVATE_PARTS).then(|| private.insert_full(&callee.key).0))?;
-            Some(Callee::Direct(Address::from(Base::Part((unit.parts.len() + index) as u32)).into()))
+            let Symbol::Cell(key) = &sources.symbols[cell.index()] else {
+                return None;
+            };
+            let callee = (sources.find)(key)
+                .filter(|callee| matches!(&callee.parts[..], [only] if only.record.is_none()))?;
+            let index = private.get_index_of(&callee.key).or_else(|| {
+                (private.len() < MAX_PRIVATE_PARTS).then(|| private.insert_full(&callee.key).0)
+            })?;
+            Some(Callee::Direct(
+                Address::from(Base::Part((unit.parts.len() + index) as u32)).into(),
+            ))
         };
         let homes = Homes::choose(&mut merged);
         let mut function = Paths {
@@ -54,11 +68,21 @@ pub fn optimise<'u>(unit: &'u Unit, find: impl Fn(&Key) -> Option<&'u Unit>) -> 
             spare: Vec::new(),
         }
         .write(&mut copy_of);
-        super::loops::thin_polls(&mut function, sources.symbols.get_index_of(&Symbol::Attention));
-        parts.push(Function { is_private: copied.is_some(), ..function });
+        super::loops::thin_polls(
+            &mut function,
+            sources.symbols.get_index_of(&Symbol::Attention),
+        );
+        parts.push(Function {
+            is_private: copied.is_some(),
+            ..function
+        });
     }
-    let optimised =
-        Unit { key: unit.key.clone(), name: unit.name.clone(), parts, symbols: sources.symbols.into_iter().collect() };
+    let optimised = Unit {
+        key: unit.key.clone(),
+        name: unit.name.clone(),
+        parts,
+        symbols: sources.symbols.into_iter().collect(),
+    };
     (optimised, sources.used.into_iter().collect())
 }
 
@@ -83,28 +107,65 @@ impl Paths<'_> {
         BlockId(block.0 + self.merged.function.blocks.len() as u32)
     }
 
-    fn add_block(&mut self, instructions: Vec<Instruction>, end: Terminator, cold: bool) -> BlockId {
-        self.function.blocks.push(Block { instructions, end, cold });
+    fn add_block(
+        &mut self,
+        instructions: Vec<Instruction>,
+        end: Terminator,
+        cold: bool,
+    ) -> BlockId {
+        self.function.blocks.push(Block {
+            instructions,
+            end,
+            cold,
+        });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 
     fn write(mut self, copy_of: &mut impl FnMut(SymbolId) -> Option<Callee>) -> Function {
         let (merged, has_frames) = (self.merged, !self.merged.frames.is_empty());
         self.parent = self.function.new_var(Scalar::Ptr);
-        self.function.blocks.extend(merged.function.blocks.iter().filter(|_| has_frames).cloned());
+        self.function.blocks.extend(
+            merged
+                .function
+                .blocks
+                .iter()
+                .filter(|_| has_frames)
+                .cloned(),
+        );
         for (is_fast, (index, block)) in [true, false]
             .into_iter()
             .take(1 + usize::from(has_frames))
-            .flat_map(|path| merged.function.blocks.iter().enumerate().map(move |block| (path, block)))
+            .flat_map(|path| {
+                merged
+                    .function
+                    .blocks
+                    .iter()
+                    .enumerate()
+                    .map(move |block| (path, block))
+            })
         {
             let id = BlockId(index as u32);
-            let mut block = Block { cold: block.cold || !is_fast, ..block.clone() };
+            let mut block = Block {
+                cold: block.cold || !is_fast,
+                ..block.clone()
+            };
             let resolve = |address| self.homes.resolve(address, is_fast);
-            block.instructions.iter_mut().for_each(|instruction| instruction.rewrite_inputs(&resolve));
-            block.end.operands_mut().iter_mut().for_each(|operand| operand.rewrite(&resolve));
-            block.end.retarget(|to| if is_fast { to } else { self.slow(to) });
+            block
+                .instructions
+                .iter_mut()
+                .for_each(|instruction| instruction.rewrite_inputs(&resolve));
+            block
+                .end
+                .operands_mut()
+                .iter_mut()
+                .for_each(|operand| operand.rewrite(&resolve));
+            block
+                .end
+                .retarget(|to| if is_fast { to } else { self.slow(to) });
             match (block.instructions.pop(), merged.inlined.get(&id)) {
-                (Some(Instruction::Call(_)), Some(&start)) if is_fast => block.end = Terminator::Jump(start),
+                (Some(Instruction::Call(_)), Some(&start)) if is_fast => {
+                    block.end = Terminator::Jump(start)
+                }
                 (Some(Instruction::Call(mut call)), _) => {
                     if let (Callee::Cell(cell), false) = (call.callee, block.cold) {
                         call.callee = copy_of(cell).unwrap_or(call.callee);
@@ -114,10 +175,14 @@ impl Paths<'_> {
                 (other, _) => block.instructions.extend(other),
             }
             if has_frames && matches!(block.end, Terminator::Return(_) | Terminator::Transfer) {
-                block.instructions.push(Instruction::Store(self.top(), self.parent.into()));
+                block
+                    .instructions
+                    .push(Instruction::Store(self.top(), self.parent.into()));
             }
             if has_frames && is_fast && index == 0 {
-                block.instructions.insert(0, Instruction::Load(self.parent, self.top()));
+                block
+                    .instructions
+                    .insert(0, Instruction::Load(self.parent, self.top()));
                 (0..merged.frames[0].record.locals.len())
                     .for_each(|local| self.exchange_box(local, false, &mut block.instructions));
             }
@@ -135,23 +200,38 @@ impl Paths<'_> {
     /// Copies a promoted box of the outermost frame from its stand-in, or to it.
     fn exchange_box(&mut self, local: usize, is_store: bool, out: &mut Vec<Instruction>) {
         let record = &self.merged.frames[0].record;
-        let (Place::Boxed(offset), Some(table)) = (record.locals[local].place, record.boxes) else { return };
-        let Some(&stand_in) = self.homes.stand_ins.get(&offset) else { return };
+        let (Place::Boxed(offset), Some(table)) = (record.locals[local].place, record.boxes) else {
+            return;
+        };
+        let Some(&stand_in) = self.homes.stand_ins.get(&offset) else {
+            return;
+        };
         let pointer = self.function.new_var(Scalar::Ptr);
-        let (to, from) =
-            if is_store { (Base::Var(pointer).into(), stand_in) } else { (stand_in, Base::Var(pointer).into()) };
+        let (to, from) = if is_store {
+            (Base::Var(pointer).into(), stand_in)
+        } else {
+            (stand_in, Base::Var(pointer).into())
+        };
         out.extend([
             Instruction::Load(pointer, Address::from(table).plus(offset)),
-            Instruction::Copy { to, from, size: record.locals[local].size },
+            Instruction::Copy {
+                to,
+                from,
+                size: record.locals[local].size,
+            },
         ]);
     }
 
     /// Writes and links the records of the frame at `position` and of those that it is inlined in.
     fn publish(&mut self, position: Position, out: &mut Vec<Instruction>) {
         let merged = self.merged;
-        for (frame, site) in std::iter::successors(Some(position), |&(frame, _)| merged.frames[frame].caller) {
+        for (frame, site) in
+            std::iter::successors(Some(position), |&(frame, _)| merged.frames[frame].caller)
+        {
             let (record, caller) = (&merged.frames[frame].record, merged.frames[frame].caller);
-            let parent = caller.map_or(self.parent.into(), |(caller, _)| merged.frames[caller].record.start().into());
+            let parent = caller.map_or(self.parent.into(), |(caller, _)| {
+                merged.frames[caller].record.start().into()
+            });
             out.extend([
                 Instruction::Store(record.start().plus(offset!(FrameRecord.parent)), parent),
                 record.note(site),
@@ -166,8 +246,14 @@ impl Paths<'_> {
                             size,
                         });
                     }
-                    Place::Borrowed(slot, offset) if let Some(&(from, copy)) = self.homes.borrowed.get(&slot) => {
-                        out.push(Instruction::Copy { to: copy, from: self.homes.resolve(from, true), size });
+                    Place::Borrowed(slot, offset)
+                        if let Some(&(from, copy)) = self.homes.borrowed.get(&slot) =>
+                    {
+                        out.push(Instruction::Copy {
+                            to: copy,
+                            from: self.homes.resolve(from, true),
+                            size,
+                        });
                         out.push(Instruction::Store(record.start().plus(offset), copy.into()));
                     }
                     Place::Boxed(_) => self.exchange_box(local, true, out),
@@ -179,24 +265,45 @@ impl Paths<'_> {
 
     /// Ends `block`, which is the merged function's block `id` without its call, with that call.
     fn call(&mut self, block: &mut Block, id: BlockId, mut call: Call, is_fast: bool) {
-        let (Terminator::Jump(next), position) =
-            (self.merged.function.blocks[id.index()].end.clone(), self.merged.positions.get(&id).copied())
-        else {
+        let (Terminator::Jump(next), position) = (
+            self.merged.function.blocks[id.index()].end.clone(),
+            self.merged.positions.get(&id).copied(),
+        ) else {
             return;
         };
         // A slot whose address went to a call could not be kept in registers anywhere.
         let mut results = Vec::new();
-        for (index, (argument, passing)) in
-            call.arguments.iter_mut().filter(|argument| is_copyable(argument.1)).enumerate()
+        for (index, (argument, passing)) in call
+            .arguments
+            .iter_mut()
+            .filter(|argument| is_copyable(argument.1))
+            .enumerate()
         {
-            let Operand::Address(own @ Address { base: Base::Slot(_), .. }) = *argument else { continue };
-            self.spare
-                .resize_with(self.spare.len().max(index + 1), || self.function.new_slot(super::MAX_PROMOTED_BYTES));
+            let Operand::Address(
+                own @ Address {
+                    base: Base::Slot(_),
+                    ..
+                },
+            ) = *argument
+            else {
+                continue;
+            };
+            self.spare.resize_with(self.spare.len().max(index + 1), || {
+                self.function.new_slot(super::MAX_PROMOTED_BYTES)
+            });
             let copy = self.spare[index];
             match *passing {
-                Passing::Borrowed(size) => block.instructions.push(Instruction::Copy { to: copy, from: own, size }),
+                Passing::Borrowed(size) => block.instructions.push(Instruction::Copy {
+                    to: copy,
+                    from: own,
+                    size,
+                }),
                 // It is never a promoted local, since those are initialised by way of a temporary.
-                Passing::Result(size) => results.push(Instruction::Copy { to: own, from: copy, size }),
+                Passing::Result(size) => results.push(Instruction::Copy {
+                    to: own,
+                    from: copy,
+                    size,
+                }),
                 _ => {}
             }
             *argument = copy.into();
@@ -208,7 +315,9 @@ impl Paths<'_> {
             } else {
                 block.instructions.push(record.note(site))
             }
-            block.instructions.push(Instruction::Store(self.top(), record.start().into()));
+            block
+                .instructions
+                .push(Instruction::Store(self.top(), record.start().into()));
         }
         let never_returns = matches!(&self.merged.function.blocks[next.index()], Block { instructions, end: Terminator::Unreachable, .. } if instructions.is_empty());
         let after = match (is_fast, position) {
@@ -217,7 +326,11 @@ impl Paths<'_> {
             (false, _) => self.add_block(results, Terminator::Jump(self.slow(next)), true),
         };
         // Only a transfer that the agent started can end in a function with no restarts, and the agent then sets the flag.
-        let may_go_on = self.merged.frames.iter().any(|frame| frame.record.has_restarts);
+        let may_go_on = self
+            .merged
+            .frames
+            .iter()
+            .any(|frame| frame.record.has_restarts);
         call.landing = call.landing.map(|landing| match (is_fast, position) {
             (true, None) => landing,
             (true, Some(_)) if may_go_on => self.fork(landing, Vec::new(), true),
@@ -231,6 +344,10 @@ impl Paths<'_> {
     fn fork(&mut self, next: BlockId, mut instructions: Vec<Instruction>, cold: bool) -> BlockId {
         let flag = self.function.new_var(Scalar::I8);
         instructions.push(Instruction::LoadVolatile(flag, self.invalidated));
-        self.add_block(instructions, Terminator::Branch(flag.into(), self.slow(next), next), cold)
+        self.add_block(
+            instructions,
+            Terminator::Branch(flag.into(), self.slow(next), next),
+            cold,
+        )
     }
 }

@@ -21,18 +21,25 @@ pub(super) struct Homes {
 
 /// Whether an argument is an aggregate that a call can be given a copy of.
 pub(super) fn is_copyable(passing: Passing) -> bool {
-    matches!(passing, Passing::Borrowed(..=MAX_PROMOTED_BYTES) | Passing::Result(..=MAX_PROMOTED_BYTES))
+    matches!(
+        passing,
+        Passing::Borrowed(..=MAX_PROMOTED_BYTES) | Passing::Result(..=MAX_PROMOTED_BYTES)
+    )
 }
 
 /// Visits each operand whose address is kept or computed with, rather than only read or written through.
 fn kept_addresses(instruction: &Instruction, mut visit: impl FnMut(Operand)) {
     match instruction {
-        Instruction::Load(..) | Instruction::LoadVolatile(..) | Instruction::Copy { .. } | Instruction::Zero { .. } => {
-        }
+        Instruction::Load(..)
+        | Instruction::LoadVolatile(..)
+        | Instruction::Copy { .. }
+        | Instruction::Zero { .. } => {}
         Instruction::Store(_, value) => visit(*value),
-        Instruction::Call(call) => {
-            call.arguments.iter().filter(|argument| !is_copyable(argument.1)).for_each(|argument| visit(argument.0))
-        }
+        Instruction::Call(call) => call
+            .arguments
+            .iter()
+            .filter(|argument| !is_copyable(argument.1))
+            .for_each(|argument| visit(argument.0)),
         other => other.inputs(visit),
     }
 }
@@ -40,36 +47,58 @@ fn kept_addresses(instruction: &Instruction, mut visit: impl FnMut(Operand)) {
 impl Homes {
     pub fn choose(merged: &mut Merged) -> Homes {
         let (recorded, promoted, stand_ins, box_pointers, borrowed) = Default::default();
-        let mut homes = Homes { recorded, promoted, stand_ins, box_pointers, borrowed };
+        let mut homes = Homes {
+            recorded,
+            promoted,
+            stand_ins,
+            box_pointers,
+            borrowed,
+        };
         let mut lent = FxHashMap::default();
         for frame in &merged.frames {
             for local in &frame.record.locals {
-                homes
-                    .recorded
-                    .extend(local.place.slot().map(|(slot, offset)| (slot, frame.record.start().plus(offset))));
+                homes.recorded.extend(
+                    local
+                        .place
+                        .slot()
+                        .map(|(slot, offset)| (slot, frame.record.start().plus(offset))),
+                );
                 match local.place {
-                    Place::Own(slot, _) if local.size <= MAX_PROMOTED_BYTES => _ = homes.promoted.insert(slot),
-                    Place::Borrowed(slot, _) if local.size <= MAX_PROMOTED_BYTES && frame.caller.is_some() => {
+                    Place::Own(slot, _) if local.size <= MAX_PROMOTED_BYTES => {
+                        _ = homes.promoted.insert(slot)
+                    }
+                    Place::Borrowed(slot, _)
+                        if local.size <= MAX_PROMOTED_BYTES && frame.caller.is_some() =>
+                    {
                         _ = lent.insert(slot, merged.function.new_slot(local.size))
                     }
                     _ => {}
                 }
             }
         }
-        let (boxes, mut kept) = (merged.frames.first().and_then(|frame| frame.record.boxes), FxHashSet::default());
+        let (boxes, mut kept) = (
+            merged.frames.first().and_then(|frame| frame.record.boxes),
+            FxHashSet::default(),
+        );
         for block in &mut merged.function.blocks {
             block.instructions.retain(|instruction| {
                 match *instruction {
                     // The record is given a copy instead, when it is needed.
-                    Instruction::Store(Address { base: Base::Slot(slot), .. }, value)
-                        if let Some(&copy) = lent.get(&slot) =>
-                    {
+                    Instruction::Store(
+                        Address {
+                            base: Base::Slot(slot),
+                            ..
+                        },
+                        value,
+                    ) if let Some(&copy) = lent.get(&slot) => {
                         let address = if let Operand::Address(address) = value {
                             Some(address)
                         } else {
                             value.base().map(Address::from)
                         };
-                        homes.borrowed.extend(address.map(|address| (slot, (address, copy))));
+                        homes
+                            .borrowed
+                            .extend(address.map(|address| (slot, (address, copy))));
                         return false;
                     }
                     Instruction::Load(var, from) if Some(from.base) == boxes => {
@@ -79,21 +108,36 @@ impl Homes {
                 }
                 true
             });
-            kept.extend(block.end.operands().iter().filter_map(|operand| operand.base()));
+            kept.extend(
+                block
+                    .end
+                    .operands()
+                    .iter()
+                    .filter_map(|operand| operand.base()),
+            );
         }
-        homes.promoted.retain(|&slot| !kept.contains(&Base::Slot(slot)));
+        homes
+            .promoted
+            .retain(|&slot| !kept.contains(&Base::Slot(slot)));
         let kept_boxes: FxHashSet<u32> = homes
             .box_pointers
             .iter()
             .filter(|(var, _)| kept.contains(&Base::Var(**var)))
             .map(|entry| *entry.1)
             .collect();
-        for local in merged.frames.iter().take(1).flat_map(|frame| &frame.record.locals) {
+        for local in merged
+            .frames
+            .iter()
+            .take(1)
+            .flat_map(|frame| &frame.record.locals)
+        {
             if let Place::Boxed(offset) = local.place
                 && local.size <= MAX_PROMOTED_BYTES
                 && !kept_boxes.contains(&offset)
             {
-                homes.stand_ins.insert(offset, merged.function.new_slot(local.size));
+                homes
+                    .stand_ins
+                    .insert(offset, merged.function.new_slot(local.size));
             }
         }
         homes
@@ -107,7 +151,10 @@ impl Homes {
     pub fn resolve(&self, address: Address, is_fast: bool) -> Address {
         let moved = match address.base {
             Base::Slot(slot) if !(is_fast && self.is_promoted(slot)) => self.recorded.get(&slot),
-            Base::Var(var) if is_fast => self.box_pointers.get(&var).and_then(|offset| self.stand_ins.get(offset)),
+            Base::Var(var) if is_fast => self
+                .box_pointers
+                .get(&var)
+                .and_then(|offset| self.stand_ins.get(offset)),
             _ => None,
         };
         moved.map_or(address, |start| start.plus(address.offset))

@@ -10,7 +10,9 @@ pub fn link_records(unit: &mut Unit) {
 }
 
 fn link_record(function: &mut Function) {
-    let Some(record) = function.record.take() else { return };
+    let Some(record) = function.record.take() else {
+        return;
+    };
     let start = record.start();
     let mut offsets = vec![None; function.slots.len()];
     for (slot, offset) in record.locals.iter().filter_map(|local| local.place.slot()) {
@@ -18,7 +20,9 @@ fn link_record(function: &mut Function) {
         function.slots[slot.index()] = 0;
     }
     let relocate = |address: Address| match address.base {
-        Base::Slot(slot) => offsets[slot.index()].map_or(address, |offset| start.plus(offset + address.offset)),
+        Base::Slot(slot) => {
+            offsets[slot.index()].map_or(address, |offset| start.plus(offset + address.offset))
+        }
         _ => address,
     };
     let note = |site| record.note(site);
@@ -41,7 +45,11 @@ fn link_record(function: &mut Function) {
             }
             instructions.push(instruction);
         }
-        block.end.operands_mut().iter_mut().for_each(|operand| operand.rewrite(&relocate));
+        block
+            .end
+            .operands_mut()
+            .iter_mut()
+            .for_each(|operand| operand.rewrite(&relocate));
         if matches!(block.end, Terminator::Return(_) | Terminator::Transfer) {
             instructions.push(Instruction::Store(top, parent.into()));
         }

@@ -3,12 +3,20 @@
 use crate::{Binary, Comparison, Scalar, Unary};
 
 fn float(scalar: Scalar, bits: u64) -> f64 {
-    if scalar == Scalar::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    if scalar == Scalar::F32 {
+        f32::from_bits(bits as u32).into()
+    } else {
+        f64::from_bits(bits)
+    }
 }
 
 /// For `+ - * /` and `sqrt`, rounding the `f64` result gives exactly the `f32` one.
 fn bits(scalar: Scalar, value: f64) -> u64 {
-    if scalar == Scalar::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
+    if scalar == Scalar::F32 {
+        (value as f32).to_bits().into()
+    } else {
+        value.to_bits()
+    }
 }
 
 pub fn unary(op: Unary, to: Scalar, from: Scalar, a: u64) -> u64 {
@@ -23,7 +31,9 @@ pub fn unary(op: Unary, to: Scalar, from: Scalar, a: u64) -> u64 {
         Unary::SignedToFloat => (from.sign_extend(a) as f64).to_bits(),
         Unary::UnsignedToFloat if to == Scalar::F32 => (a as f32).to_bits().into(),
         Unary::UnsignedToFloat => (a as f64).to_bits(),
-        Unary::FloatToSigned => (float(from, a) as i64).clamp(to.sign_extend(sign), (sign - 1) as i64) as u64,
+        Unary::FloatToSigned => {
+            (float(from, a) as i64).clamp(to.sign_extend(sign), (sign - 1) as i64) as u64
+        }
         Unary::FloatToUnsigned => (float(from, a) as u64).min(to.truncate(u64::MAX)),
         Unary::FloatToFloat => bits(to, float(from, a)),
     })
@@ -62,13 +72,17 @@ pub fn binary(op: Binary, scalar: Scalar, a: u64, b: u64) -> u64 {
 pub fn compare(op: Comparison, scalar: Scalar, a: u64, b: u64) -> bool {
     let order = match op {
         _ if scalar.is_float() => float(scalar, a).partial_cmp(&float(scalar, b)),
-        Comparison::Less | Comparison::LessOrEqual => Some(scalar.sign_extend(a).cmp(&scalar.sign_extend(b))),
+        Comparison::Less | Comparison::LessOrEqual => {
+            Some(scalar.sign_extend(a).cmp(&scalar.sign_extend(b)))
+        }
         _ => Some(a.cmp(&b)),
     };
     match op {
         Comparison::Equal => order.is_some_and(|order| order.is_eq()),
         Comparison::NotEqual => !order.is_some_and(|order| order.is_eq()),
         Comparison::Less | Comparison::Below => order.is_some_and(|order| order.is_lt()),
-        Comparison::LessOrEqual | Comparison::BelowOrEqual => order.is_some_and(|order| order.is_le()),
+        Comparison::LessOrEqual | Comparison::BelowOrEqual => {
+            order.is_some_and(|order| order.is_le())
+        }
     }
 }

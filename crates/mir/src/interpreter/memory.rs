@@ -30,7 +30,10 @@ fn split(pointer: u64) -> (usize, usize) {
 
 impl Memory {
     pub(super) fn new(limit: usize) -> Memory {
-        Memory { blocks: vec![(Region::Freed, Vec::new()), (Region::Stack, Vec::new())], room: limit }
+        Memory {
+            blocks: vec![(Region::Freed, Vec::new()), (Region::Stack, Vec::new())],
+            room: limit,
+        }
     }
 
     fn reserve(&mut self, size: usize) -> Result<(), Fault> {
@@ -81,20 +84,30 @@ impl Memory {
     /// The kind of block that `pointer` points into, and how many bytes it has from there on.
     pub fn extent(&self, pointer: u64) -> (Region, usize) {
         let (block, offset) = split(pointer);
-        self.blocks.get(block).map_or((Region::Freed, 0), |block| (block.0, block.1.len().saturating_sub(offset)))
+        self.blocks.get(block).map_or((Region::Freed, 0), |block| {
+            (block.0, block.1.len().saturating_sub(offset))
+        })
     }
 
     pub fn bytes(&self, pointer: u64, size: usize) -> Result<&[u8], Fault> {
         let (block, offset) = split(pointer);
-        let found = self.blocks.get(block).and_then(|block| block.1.get(offset..offset.checked_add(size)?));
+        let found = self
+            .blocks
+            .get(block)
+            .and_then(|block| block.1.get(offset..offset.checked_add(size)?));
         found.or((size == 0).then_some(&[])).ok_or(Fault::BadMemory)
     }
 
     pub fn bytes_mut(&mut self, pointer: u64, size: usize) -> Result<&mut [u8], Fault> {
         let (block, offset) = split(pointer);
-        let block = self.blocks.get_mut(block).filter(|block| block.0 != Region::ReadOnly);
+        let block = self
+            .blocks
+            .get_mut(block)
+            .filter(|block| block.0 != Region::ReadOnly);
         let found = block.and_then(|block| block.1.get_mut(offset..offset.checked_add(size)?));
-        found.or((size == 0).then_some(&mut [])).ok_or(Fault::BadMemory)
+        found
+            .or((size == 0).then_some(&mut []))
+            .ok_or(Fault::BadMemory)
     }
 
     #[inline]
@@ -112,14 +125,20 @@ impl Memory {
         let bytes = value.to_le_bytes();
         match self.bytes_mut(pointer, scalar.size() as usize)? {
             word @ [_, _, _, _, _, _, _, _] => word.copy_from_slice(&bytes),
-            narrow => narrow.iter_mut().zip(bytes).for_each(|(to, from)| *to = from),
+            narrow => narrow
+                .iter_mut()
+                .zip(bytes)
+                .for_each(|(to, from)| *to = from),
         }
         Ok(())
     }
 
     /// The bytes of the string or `[u8]` whose header is at `pointer`.
     pub fn view(&self, pointer: u64) -> Result<&[u8], Fault> {
-        self.bytes(self.load(Scalar::Ptr, pointer)?, self.load(Scalar::I64, pointer + 8)? as usize)
+        self.bytes(
+            self.load(Scalar::Ptr, pointer)?,
+            self.load(Scalar::I64, pointer + 8)? as usize,
+        )
     }
 
     /// Writes the header of a string or slice at `pointer`.
@@ -134,7 +153,9 @@ impl Memory {
         let ((to_block, to), (from_block, from)) = (split(to), split(from));
         if size > 0 {
             match self.blocks.get_disjoint_mut([to_block, from_block]) {
-                Ok([target, source]) => target.1[to..to + size].copy_from_slice(&source.1[from..from + size]),
+                Ok([target, source]) => {
+                    target.1[to..to + size].copy_from_slice(&source.1[from..from + size])
+                }
                 Err(_) => self.blocks[to_block].1.copy_within(from..from + size, to),
             }
         }

@@ -84,16 +84,33 @@ impl<'u> Machine<'u> {
         let mut memory = Memory::new(memory_limit);
         let context = memory.allocate(Region::Static, size_of::<abi::Context>())?;
         let (units, unit_indices, addresses, targets, parts, values) = Default::default();
-        Ok(Machine { memory, fuel, context, units, unit_indices, addresses, targets, parts, values })
+        Ok(Machine {
+            memory,
+            fuel,
+            context,
+            units,
+            unit_indices,
+            addresses,
+            targets,
+            parts,
+            values,
+        })
     }
 
     /// The symbol that a function value stands for.
     pub fn function_symbol(&self, value: u64) -> Option<&'u Symbol> {
-        self.targets.get(value.checked_sub(FIRST_FUNCTION)? as usize)?.1
+        self.targets
+            .get(value.checked_sub(FIRST_FUNCTION)? as usize)?
+            .1
     }
 
     /// Calls a unit's entry. Gives its scalar result, or 0.
-    pub fn run(&mut self, host: &mut impl Host<'u>, unit: &'u Unit, arguments: &[u64]) -> Result<u64, Fault> {
+    pub fn run(
+        &mut self,
+        host: &mut impl Host<'u>,
+        unit: &'u Unit,
+        arguments: &[u64],
+    ) -> Result<u64, Fault> {
         let unit = self.load(unit);
         let mut callers: Vec<(Frame, &Call)> = Vec::new();
         let mut frame = self.enter(unit, 0, arguments)?;
@@ -111,7 +128,9 @@ impl<'u> Machine<'u> {
                     for argument in &call.arguments {
                         arguments.push(self.value(host, &frame, argument.0)?);
                     }
-                    let Callee::Direct(code) = call.callee else { return Err(Fault::BadMemory) };
+                    let Callee::Direct(code) = call.callee else {
+                        return Err(Fault::BadMemory);
+                    };
                     let code = self.value(host, &frame, code)?;
                     match self.target(host, code)? {
                         Ok(_) if callers.len() == MAX_CALL_DEPTH => return Err(Fault::TooDeep),
@@ -127,10 +146,14 @@ impl<'u> Machine<'u> {
                 }
                 Some(instruction) => self.execute(host, &frame, instruction)?,
                 None => {
-                    let Some(result) = self.end_block(host, &mut frame)? else { continue };
+                    let Some(result) = self.end_block(host, &mut frame)? else {
+                        continue;
+                    };
                     self.values.truncate(frame.values);
                     self.memory.pop_frame(frame.stack);
-                    let Some((caller, call)) = callers.pop() else { return Ok(result) };
+                    let Some((caller, call)) = callers.pop() else {
+                        return Ok(result);
+                    };
                     frame = caller;
                     self.finish_call(&mut frame, call, result)?;
                 }
@@ -140,13 +163,20 @@ impl<'u> Machine<'u> {
 
     fn load(&mut self, unit: &'u Unit) -> usize {
         *self.unit_indices.entry(&unit.key).or_insert_with(|| {
-            self.units.push(Loaded { unit, addresses: vec![0; unit.symbols.len()] });
+            self.units.push(Loaded {
+                unit,
+                addresses: vec![0; unit.symbols.len()],
+            });
             self.units.len() - 1
         })
     }
 
     /// The part that a function value calls, or the name of a C function.
-    fn target(&mut self, host: &mut impl Host<'u>, code: u64) -> Result<Result<(usize, u32), &'u Key>, Fault> {
+    fn target(
+        &mut self,
+        host: &mut impl Host<'u>,
+        code: u64,
+    ) -> Result<Result<(usize, u32), &'u Key>, Fault> {
         let index = code.wrapping_sub(FIRST_FUNCTION) as usize;
         Ok(match self.targets.get(index).ok_or(Fault::BadMemory)?.0 {
             Target::Part(unit, part) => Ok((unit, part)),
@@ -161,7 +191,11 @@ impl<'u> Machine<'u> {
 
     fn enter(&mut self, unit: usize, part: u32, arguments: &[u64]) -> Result<Frame<'u>, Fault> {
         let function = &self.units[unit].unit.parts[part as usize];
-        let size = function.slots.iter().map(|&size| size as usize).sum::<usize>();
+        let size = function
+            .slots
+            .iter()
+            .map(|&size| size as usize)
+            .sum::<usize>();
         self.charge(size + 8 * function.vars.len())?;
         // Variables count against the limit too.
         let stack = self.memory.push_frame(size + 8 * function.vars.len())?;
@@ -175,27 +209,51 @@ impl<'u> Machine<'u> {
         for (parameter, &argument) in function.parameters.iter().zip(arguments) {
             self.values[values + parameter.0.index()] = argument;
         }
-        Ok(Frame { unit, function, block: &function.blocks[0], next: 0, values, stack })
+        Ok(Frame {
+            unit,
+            function,
+            block: &function.blocks[0],
+            next: 0,
+            values,
+            stack,
+        })
     }
 
     fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
-        self.fuel = self.fuel.checked_sub((bytes / BYTES_PER_STEP) as u64).ok_or(Fault::OutOfSteps)?;
+        self.fuel = self
+            .fuel
+            .checked_sub((bytes / BYTES_PER_STEP) as u64)
+            .ok_or(Fault::OutOfSteps)?;
         Ok(())
     }
 
-    fn call_c(&mut self, host: &mut impl Host<'u>, name: &str, arguments: &[u64]) -> Result<u64, Fault> {
+    fn call_c(
+        &mut self,
+        host: &mut impl Host<'u>,
+        name: &str,
+        arguments: &[u64],
+    ) -> Result<u64, Fault> {
         match libc::call(&mut self.memory, name, arguments)? {
             Some((result, bytes)) => self.charge(bytes).map(|()| result),
             None => host.call(name, arguments, &mut self.memory),
         }
     }
 
-    fn finish_call(&mut self, frame: &mut Frame<'u>, call: &Call, result: u64) -> Result<(), Fault> {
+    fn finish_call(
+        &mut self,
+        frame: &mut Frame<'u>,
+        call: &Call,
+        result: u64,
+    ) -> Result<(), Fault> {
         if let Some(to) = call.results.first() {
-            self.values[frame.values + to.index()] = frame.function.vars[to.index()].truncate(result);
+            self.values[frame.values + to.index()] =
+                frame.function.vars[to.index()].truncate(result);
         }
         if let Some(landing) = call.landing
-            && self.memory.load(Scalar::Ptr, self.context + u64::from(offset!(Context.target)))? != 0
+            && self.memory.load(
+                Scalar::Ptr,
+                self.context + u64::from(offset!(Context.target)),
+            )? != 0
         {
             (frame.block, frame.next) = (&frame.function.blocks[landing.index()], 0);
         }
@@ -203,13 +261,25 @@ impl<'u> Machine<'u> {
     }
 
     /// Follows the block's terminator. Gives the result if the function returns.
-    fn end_block(&mut self, host: &mut impl Host<'u>, frame: &mut Frame<'u>) -> Result<Option<u64>, Fault> {
-        let value = frame.block.end.operands().first().map_or(Ok(0), |&operand| self.value(host, frame, operand))?;
+    fn end_block(
+        &mut self,
+        host: &mut impl Host<'u>,
+        frame: &mut Frame<'u>,
+    ) -> Result<Option<u64>, Fault> {
+        let value = frame
+            .block
+            .end
+            .operands()
+            .first()
+            .map_or(Ok(0), |&operand| self.value(host, frame, operand))?;
         let to = match &frame.block.end {
             Terminator::Jump(to) => to,
             Terminator::Branch(_, yes, _) if value != 0 => yes,
             Terminator::Branch(_, _, no) => no,
-            Terminator::Switch(_, cases, other) => cases.iter().find(|case| case.0 == value).map_or(other, |c| &c.1),
+            Terminator::Switch(_, cases, other) => cases
+                .iter()
+                .find(|case| case.0 == value)
+                .map_or(other, |c| &c.1),
             Terminator::Return(_) | Terminator::Transfer => return Ok(Some(value)),
             Terminator::Unreachable => return Err(Fault::BadMemory),
         };
@@ -218,38 +288,78 @@ impl<'u> Machine<'u> {
     }
 
     #[inline]
-    fn execute(&mut self, host: &mut impl Host<'u>, frame: &Frame<'u>, instruction: &Instruction) -> Result<(), Fault> {
+    fn execute(
+        &mut self,
+        host: &mut impl Host<'u>,
+        frame: &Frame<'u>,
+        instruction: &Instruction,
+    ) -> Result<(), Fault> {
         let scalar = |operand| frame.function.scalar(operand);
         let (to, result) = match *instruction {
             Instruction::Move(to, a) => (to, self.value(host, frame, a)?),
-            Instruction::Unary(to, op, a) => (to, unary(op, scalar(to.into()), scalar(a), self.value(host, frame, a)?)),
-            Instruction::Binary(to, op, a, b) => {
-                (to, binary(op, scalar(a), self.value(host, frame, a)?, self.value(host, frame, b)?))
-            }
-            Instruction::Compare(to, op, a, b) => {
-                (to, compare(op, scalar(a), self.value(host, frame, a)?, self.value(host, frame, b)?).into())
-            }
+            Instruction::Unary(to, op, a) => (
+                to,
+                unary(
+                    op,
+                    scalar(to.into()),
+                    scalar(a),
+                    self.value(host, frame, a)?,
+                ),
+            ),
+            Instruction::Binary(to, op, a, b) => (
+                to,
+                binary(
+                    op,
+                    scalar(a),
+                    self.value(host, frame, a)?,
+                    self.value(host, frame, b)?,
+                ),
+            ),
+            Instruction::Compare(to, op, a, b) => (
+                to,
+                compare(
+                    op,
+                    scalar(a),
+                    self.value(host, frame, a)?,
+                    self.value(host, frame, b)?,
+                )
+                .into(),
+            ),
             Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => {
                 let from = self.address(host, frame, from)?;
                 (to, self.memory.load(scalar(to.into()), from)?)
             }
-            Instruction::Index { to, base, index, stride } => {
+            Instruction::Index {
+                to,
+                base,
+                index,
+                stride,
+            } => {
                 let distance = self.value(host, frame, index)?.wrapping_mul(stride.into());
                 (to, self.address(host, frame, base)?.wrapping_add(distance))
             }
             Instruction::Store(to, value) => {
-                let (to, bits) = (self.address(host, frame, to)?, self.value(host, frame, value)?);
+                let (to, bits) = (
+                    self.address(host, frame, to)?,
+                    self.value(host, frame, value)?,
+                );
                 return self.memory.store(scalar(value), to, bits);
             }
             Instruction::Copy { to, from, size } => {
-                let (to, from) = (self.address(host, frame, to)?, self.address(host, frame, from)?);
+                let (to, from) = (
+                    self.address(host, frame, to)?,
+                    self.address(host, frame, from)?,
+                );
                 self.charge(size as usize)?;
                 return self.memory.copy(to, from, size as usize);
             }
             Instruction::Zero { to, size } => {
                 let to = self.address(host, frame, to)?;
                 self.charge(size as usize)?;
-                return self.memory.bytes_mut(to, size as usize).map(|bytes| bytes.fill(0));
+                return self
+                    .memory
+                    .bytes_mut(to, size as usize)
+                    .map(|bytes| bytes.fill(0));
             }
             Instruction::Call(_) | Instruction::Line(..) => return Ok(()),
         };
@@ -258,7 +368,12 @@ impl<'u> Machine<'u> {
     }
 
     #[inline(always)]
-    fn value(&mut self, host: &mut impl Host<'u>, frame: &Frame<'u>, operand: Operand) -> Result<u64, Fault> {
+    fn value(
+        &mut self,
+        host: &mut impl Host<'u>,
+        frame: &Frame<'u>,
+        operand: Operand,
+    ) -> Result<u64, Fault> {
         match operand {
             Operand::Var(var) => Ok(self.values[frame.values + var.index()]),
             Operand::Const(_, bits) => Ok(bits),
@@ -267,13 +382,21 @@ impl<'u> Machine<'u> {
     }
 
     #[inline]
-    fn address(&mut self, host: &mut impl Host<'u>, frame: &Frame<'u>, address: Address) -> Result<u64, Fault> {
+    fn address(
+        &mut self,
+        host: &mut impl Host<'u>,
+        frame: &Frame<'u>,
+        address: Address,
+    ) -> Result<u64, Fault> {
         let base = match address.base {
             Base::Var(var) => self.values[frame.values + var.index()],
-            Base::Slot(slot) => self.values[frame.values + frame.function.vars.len() + slot.index()],
+            Base::Slot(slot) => {
+                self.values[frame.values + frame.function.vars.len() + slot.index()]
+            }
             Base::Symbol(id) => match self.units[frame.unit].addresses[id.index()] {
                 0 => {
-                    let found = self.resolve(host, &self.units[frame.unit].unit.symbols[id.index()])?;
+                    let found =
+                        self.resolve(host, &self.units[frame.unit].unit.symbols[id.index()])?;
                     self.units[frame.unit].addresses[id.index()] = found;
                     found
                 }
@@ -301,13 +424,23 @@ impl<'u> Machine<'u> {
             Symbol::C(name) => function(Target::C(name)),
             Symbol::Global(key) => self.memory.allocate(Region::Static, host.global(key)?)?,
             Symbol::Type(_) | Symbol::Attention => self.memory.allocate(Region::Static, 8)?,
-            Symbol::Cell(_) | Symbol::Sites(..) | Symbol::Invalidated => return Err(Fault::BadMemory),
+            Symbol::Cell(_) | Symbol::Sites(..) | Symbol::Invalidated => {
+                return Err(Fault::BadMemory);
+            }
             Symbol::Data(data) => {
                 let mut bytes = data.bytes.clone();
                 for (at, pointee) in &data.pointers {
-                    bytes[*at as usize..][..8].copy_from_slice(&self.resolve(host, pointee)?.to_le_bytes());
+                    bytes[*at as usize..][..8]
+                        .copy_from_slice(&self.resolve(host, pointee)?.to_le_bytes());
                 }
-                self.memory.place(if data.writable { Region::Static } else { Region::ReadOnly }, &bytes)?
+                self.memory.place(
+                    if data.writable {
+                        Region::Static
+                    } else {
+                        Region::ReadOnly
+                    },
+                    &bytes,
+                )?
             }
         };
         self.addresses.insert(symbol, address);

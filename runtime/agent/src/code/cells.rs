@@ -98,7 +98,11 @@ impl Cells {
 
     /// The cell of a unit, made empty if there is none.
     pub fn named(&mut self, key: &Key) -> Option<&mut Cell> {
-        let address = self.by_key.get(key).copied().or_else(|| self.unnamed(key))?;
+        let address = self
+            .by_key
+            .get(key)
+            .copied()
+            .or_else(|| self.unnamed(key))?;
         self.by_key.entry(key.clone()).or_insert(address);
         self.at(address)
     }
@@ -127,7 +131,10 @@ impl Cells {
     /// Sends every later call through the cell at `address` to `code`.
     pub fn point(&self, address: usize, code: usize) {
         self[address].word.store(code, Ordering::Release);
-        self[address].aliases.iter().for_each(|&alias| self[alias].word.store(code, Ordering::Release));
+        self[address]
+            .aliases
+            .iter()
+            .for_each(|&alias| self[alias].word.store(code, Ordering::Release));
     }
 
     /// Lets `key` name a new cell from now on.
@@ -151,7 +158,9 @@ fn new_page() -> Option<&'static [AtomicUsize]> {
     // SAFETY: the two pages are fresh, aligned and never unmapped, and nothing else refers to them.
     unsafe {
         std::slice::from_raw_parts_mut(stubs as *mut [u8; 8], PAGE / 8).fill(STUB);
-        let is_executable = libc::mprotect(stubs as *mut _, PAGE, libc::PROT_READ | libc::PROT_EXEC) == 0;
-        is_executable.then(|| std::slice::from_raw_parts((stubs + PAGE) as *const AtomicUsize, PAGE / 8))
+        let is_executable =
+            libc::mprotect(stubs as *mut _, PAGE, libc::PROT_READ | libc::PROT_EXEC) == 0;
+        is_executable
+            .then(|| std::slice::from_raw_parts((stubs + PAGE) as *const AtomicUsize, PAGE / 8))
     }
 }

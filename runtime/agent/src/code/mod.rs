@@ -108,10 +108,26 @@ impl Version {
     fn new(mut unit: Unit, module: ModuleId, code: Vec<usize>) -> Arc<Version> {
         Arc::new_cyclic(|own| {
             let table = |(index, part): (usize, &PartDescription)| {
-                [own.as_ptr() as usize, index, 0].into_iter().chain(0..part.sites.len()).map(AtomicUsize::new).collect()
+                [own.as_ptr() as usize, index, 0]
+                    .into_iter()
+                    .chain(0..part.sites.len())
+                    .map(AtomicUsize::new)
+                    .collect()
             };
-            let tables = unit.description.parts.iter().enumerate().map(table).collect();
-            Version { places: Mutex::new(std::mem::take(&mut unit.places)), unit, module, code, tables }
+            let tables = unit
+                .description
+                .parts
+                .iter()
+                .enumerate()
+                .map(table)
+                .collect();
+            Version {
+                places: Mutex::new(std::mem::take(&mut unit.places)),
+                unit,
+                module,
+                code,
+                tables,
+            }
         })
     }
 
@@ -143,26 +159,42 @@ impl Version {
 
     /// Where each of its site tables that has any sites starts.
     pub fn table_starts(&self) -> impl Iterator<Item = usize> {
-        self.tables.iter().filter(|table| table.len() > TABLE_HEADER + 1).map(|table| table.as_ptr() as usize)
+        self.tables
+            .iter()
+            .filter(|table| table.len() > TABLE_HEADER + 1)
+            .map(|table| table.as_ptr() as usize)
     }
 
     /// Whether `address` is one of this version's sites.
     pub fn has_site(&self, address: usize) -> bool {
-        self.tables.iter().any(|table| table.as_ptr_range().contains(&(address as *const AtomicUsize)))
+        self.tables.iter().any(|table| {
+            table
+                .as_ptr_range()
+                .contains(&(address as *const AtomicUsize))
+        })
     }
 
     /// Makes its frame loops call the agent at their next checkpoint, or stop doing so.
     pub fn set_checkpoints(&self, wanted: bool) {
-        self.tables.iter().for_each(|table| table[TABLE_HEADER].store(wanted.into(), Ordering::Relaxed));
+        self.tables
+            .iter()
+            .for_each(|table| table[TABLE_HEADER].store(wanted.into(), Ordering::Relaxed));
     }
 }
 
 impl Program {
     /// The line and column of a site, as the source now stands.
     pub fn place(&self, version: &Version, part: usize, site: usize) -> (u32, u32) {
-        let start = self.manifest.lines.get(&version.unit.file).and_then(|lines| lines.get(&version.unit.form));
-        let (lines, column) =
-            lock(&version.places).get(part).and_then(|places| places.get(site)).copied().unwrap_or((0, 1));
+        let start = self
+            .manifest
+            .lines
+            .get(&version.unit.file)
+            .and_then(|lines| lines.get(&version.unit.form));
+        let (lines, column) = lock(&version.places)
+            .get(part)
+            .and_then(|places| places.get(site))
+            .copied()
+            .unwrap_or((0, 1));
         (start.unwrap_or(&1) + lines, column)
     }
 }

@@ -29,7 +29,8 @@ impl Program {
     pub fn accept(&mut self, memory: Memory, offer: Offer) -> Option<Offer> {
         let current = |(key, fingerprint): &(Key, u64)| {
             let version = self.cells.newest(key)?;
-            (version.unit.description.fingerprint == *fingerprint).then(|| (key.clone(), version.module))
+            (version.unit.description.fingerprint == *fingerprint)
+                .then(|| (key.clone(), version.module))
         };
         let sources = offer
             .sources
@@ -37,16 +38,20 @@ impl Program {
             .map(current)
             .collect::<Option<Vec<_>>>()
             .filter(|_| offer.generation == self.manifest.generation);
-        let Some((sources, [version])) =
-            sources.filter(|sources| !sources.is_empty()).map(|sources| (sources, &offer.loaded.module.versions[..]))
+        let Some((sources, [version])) = sources
+            .filter(|sources| !sources.is_empty())
+            .map(|sources| (sources, &offer.loaded.module.versions[..]))
         else {
             return Some(offer);
         };
         let (id, code, key) = (offer.loaded.id, version.code.clone(), sources[0].0.clone());
         let mut loaded = offer.loaded;
-        sources
-            .iter()
-            .for_each(|source| self.modules.get_mut(&source.1).into_iter().for_each(|module| module.dependants += 1));
+        sources.iter().for_each(|source| {
+            self.modules
+                .get_mut(&source.1)
+                .into_iter()
+                .for_each(|module| module.dependants += 1)
+        });
         (loaded.module.sources, loaded.module.versions) = (sources, Vec::new());
         self.adopt(memory, loaded, true);
         self.revert(&key);
@@ -61,14 +66,29 @@ impl Program {
     }
 
     fn point_parts(&self, cell: usize, code: &[usize]) {
-        let anonymous = self.cells[cell].anonymous.iter().copied().zip(code).filter(|part| part.0 != 0);
-        anonymous.chain([(cell, &code[0])]).for_each(|(cell, &code)| self.cells.point(cell, code));
+        let anonymous = self.cells[cell]
+            .anonymous
+            .iter()
+            .copied()
+            .zip(code)
+            .filter(|part| part.0 != 0);
+        anonymous
+            .chain([(cell, &code[0])])
+            .for_each(|(cell, &code)| self.cells.point(cell, code));
     }
 
     /// Gives a unit's cells their quick code back.
     fn revert(&mut self, key: &Key) {
-        let Some(address) = self.cells.get(key).map(|cell| cell.address()) else { return };
-        let Some((id, _)) = self.cells.at(address).and_then(|cell| cell.optimised.take()) else { return };
+        let Some(address) = self.cells.get(key).map(|cell| cell.address()) else {
+            return;
+        };
+        let Some((id, _)) = self
+            .cells
+            .at(address)
+            .and_then(|cell| cell.optimised.take())
+        else {
+            return;
+        };
         self.modules[&id].invalidated.store(1, Ordering::Relaxed);
         self.optimised.retain(|&other| other != id);
         self.doubtful.insert(id);
@@ -82,9 +102,14 @@ impl Program {
     /// progress notice when they next return from a call, and go on from what is in their records.
     pub fn invalidate(&mut self, changed: Option<&Key>) {
         let sources = self.optimised.iter().map(|id| &self.modules[id].sources);
-        let affected =
-            sources.filter(|sources| changed.is_none_or(|key| sources.iter().any(|source| source.0 == *key)));
-        affected.map(|sources| sources[0].0.clone()).collect::<Vec<_>>().iter().for_each(|key| self.revert(key));
+        let affected = sources.filter(|sources| {
+            changed.is_none_or(|key| sources.iter().any(|source| source.0 == *key))
+        });
+        affected
+            .map(|sources| sources[0].0.clone())
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|key| self.revert(key));
     }
 
     /// The units among those that own `sites` which run quick code.
@@ -99,7 +124,9 @@ impl Program {
                 .and_then(|(_, version)| version.upgrade())
                 .filter(|version| version.has_site(site));
             let is_quick = |version: &std::sync::Arc<super::Version>| {
-                self.cells.get(version.key()).is_some_and(|cell| !cell.is_retired && cell.optimised.is_none())
+                self.cells
+                    .get(version.key())
+                    .is_some_and(|cell| !cell.is_retired && cell.optimised.is_none())
             };
             owner
                 .filter(is_quick)
@@ -119,7 +146,11 @@ pub fn start_sampling() {
             let mut sites = FxHashMap::default();
             for _ in 0..SAMPLES_PER_REPORT {
                 // A program that mostly sleeps has nothing to gain, and should not be kept company.
-                std::thread::sleep(if thread::is_resting() { 4 * SAMPLE_INTERVAL } else { SAMPLE_INTERVAL });
+                std::thread::sleep(if thread::is_resting() {
+                    4 * SAMPLE_INTERVAL
+                } else {
+                    SAMPLE_INTERVAL
+                });
                 thread::sample(|site| *sites.entry(site).or_default() += 1);
             }
             if !sites.is_empty() {
@@ -128,10 +159,14 @@ pub fn start_sampling() {
                     .into_iter()
                     .for_each(|(key, count)| *totals.entry(key).or_default() += count);
             }
-            let mut hot: Vec<(Key, u32)> = totals.extract_if(|_, count| *count >= HOT_SAMPLES).collect();
+            let mut hot: Vec<(Key, u32)> = totals
+                .extract_if(|_, count| *count >= HOT_SAMPLES)
+                .collect();
             hot.sort_by_key(|unit| std::cmp::Reverse(unit.1));
             if !hot.is_empty() {
-                server::tell_oldest(&Event::Sampled { hot: hot.into_iter().map(|unit| unit.0).collect() });
+                server::tell_oldest(&Event::Sampled {
+                    hot: hot.into_iter().map(|unit| unit.0).collect(),
+                });
             }
         }
     });

@@ -19,13 +19,27 @@ pub fn sweep(thread: Thread) -> Vec<Module> {
         return freed;
     }
     // The library's frames have no records, so any word of the stack that points into a module holds it.
-    let ranges: Vec<_> =
-        program.doubtful.iter().filter_map(|id| Some((*id, program.modules.get(id)?.code.clone()))).collect();
-    let (low, high) =
-        ranges.iter().fold((usize::MAX, 0), |(low, high), (_, code)| (low.min(code.start), high.max(code.end)));
+    let ranges: Vec<_> = program
+        .doubtful
+        .iter()
+        .filter_map(|id| Some((*id, program.modules.get(id)?.code.clone())))
+        .collect();
+    let (low, high) = ranges
+        .iter()
+        .fold((usize::MAX, 0), |(low, high), (_, code)| {
+            (low.min(code.start), high.max(code.end))
+        });
     let mut held: Vec<ModuleId> = resume::successors();
-    for word in thread.stack_words().filter(|word| (low..high).contains(word)) {
-        held.extend(ranges.iter().find(|(id, code)| code.contains(&word) && !held.contains(id)).map(|range| range.0));
+    for word in thread
+        .stack_words()
+        .filter(|word| (low..high).contains(word))
+    {
+        held.extend(
+            ranges
+                .iter()
+                .find(|(id, code)| code.contains(&word) && !held.contains(id))
+                .map(|range| range.0),
+        );
     }
     let mut waiting: Vec<ModuleId> = ranges.into_iter().map(|range| range.0).collect();
     program.doubtful.clear();
@@ -50,9 +64,16 @@ pub fn sweep(thread: Thread) -> Vec<Module> {
 impl Program {
     /// The cells that hold a module's quick code.
     fn cells_in(&self, id: ModuleId) -> impl Iterator<Item = &super::Cell> {
-        let own = self.modules[&id].versions.iter().filter_map(|version| self.cells.get(version.key()));
+        let own = self.modules[&id]
+            .versions
+            .iter()
+            .filter_map(|version| self.cells.get(version.key()));
         let all = own.flat_map(|own| {
-            own.anonymous.iter().filter(|&&cell| cell != 0).map(|&cell| &self.cells[cell]).chain([own])
+            own.anonymous
+                .iter()
+                .filter(|&&cell| cell != 0)
+                .map(|&cell| &self.cells[cell])
+                .chain([own])
         });
         all.filter(move |cell| cell.version().is_some_and(|version| version.module == id))
     }
@@ -60,12 +81,24 @@ impl Program {
     fn fate(&self, id: ModuleId) -> Fate {
         let module = &self.modules[&id];
         let optimises = |key| {
-            self.cells.get(key).is_some_and(|cell| cell.optimised.as_ref().is_some_and(|optimised| optimised.0 == id))
+            self.cells.get(key).is_some_and(|cell| {
+                cell.optimised
+                    .as_ref()
+                    .is_some_and(|optimised| optimised.0 == id)
+            })
         };
-        if module.sources.first().is_some_and(|source| optimises(&source.0)) {
+        if module
+            .sources
+            .first()
+            .is_some_and(|source| optimises(&source.0))
+        {
             return Fate::Needed;
         }
-        let mut fate = if module.dependants > 0 { Fate::Held } else { Fate::Free };
+        let mut fate = if module.dependants > 0 {
+            Fate::Held
+        } else {
+            Fate::Free
+        };
         for cell in self.cells_in(id).filter(|cell| !cell.is_trapped) {
             if !cell.is_retired || cell.is_value {
                 return Fate::Needed;
@@ -78,9 +111,19 @@ impl Program {
 
     fn remove(&mut self, id: ModuleId) -> Option<Module> {
         let mut touched: Vec<usize> = self.cells_in(id).map(|cell| cell.address()).collect();
-        touched.iter().for_each(|&cell| self.cells.at(cell).into_iter().for_each(|cell| cell.code = None));
+        touched.iter().for_each(|&cell| {
+            self.cells
+                .at(cell)
+                .into_iter()
+                .for_each(|cell| cell.code = None)
+        });
         let module = self.modules.remove(&id)?;
-        module.callees.iter().for_each(|&cell| self.cells.at(cell).into_iter().for_each(|cell| cell.callers -= 1));
+        module.callees.iter().for_each(|&cell| {
+            self.cells
+                .at(cell)
+                .into_iter()
+                .for_each(|cell| cell.callers -= 1)
+        });
         module
             .versions
             .iter()
@@ -100,7 +143,10 @@ impl Program {
             }
         }
         for (_, source) in &module.sources {
-            self.modules.get_mut(source).into_iter().for_each(|source| source.dependants -= 1);
+            self.modules
+                .get_mut(source)
+                .into_iter()
+                .for_each(|source| source.dependants -= 1);
         }
         Some(module)
     }

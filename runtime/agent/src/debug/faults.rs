@@ -25,7 +25,11 @@ thread_local! {
 
 /// Calls `work(argument)` and gives 1, having saved in `saved` what [`jump`] needs to make it give 0 instead.
 #[unsafe(naked)]
-unsafe extern "C" fn call_guarded(argument: *mut c_void, work: extern "C" fn(*mut c_void), saved: *mut usize) -> u32 {
+unsafe extern "C" fn call_guarded(
+    argument: *mut c_void,
+    work: extern "C" fn(*mut c_void),
+    saved: *mut usize,
+) -> u32 {
     std::arch::naked_asm!(
         "push rbp; push rbx; push r12; push r13; push r14; push r15; push rax",
         "mov [rdx], rsp",
@@ -51,8 +55,12 @@ pub fn guard(mut work: impl FnMut()) -> bool {
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
     }
     let (mut saved, mut work): (usize, &mut dyn FnMut()) = (0, &mut work);
-    let (calls, context, faulted_at, guards) =
-        (resume::depth(), thread::current(), FAULTED_AT.get(), GUARDS.with_borrow(Vec::len));
+    let (calls, context, faulted_at, guards) = (
+        resume::depth(),
+        thread::current(),
+        FAULTED_AT.get(),
+        GUARDS.with_borrow(Vec::len),
+    );
     GUARDS.with_borrow_mut(|guards| guards.push(&raw const saved));
     // SAFETY: it follows the C convention whichever way it returns.
     let returned = unsafe { call_guarded((&raw mut work).cast(), call, &raw mut saved) } == 1;
@@ -65,9 +73,13 @@ pub fn guard(mut work: impl FnMut()) -> bool {
 
 /// Gives up every frame inside the innermost guard, or the outermost.
 pub fn escape(outermost: bool) {
-    if let Some(saved) =
-        GUARDS.with_borrow(|guards| if outermost { guards.first().copied() } else { guards.last().copied() })
-    {
+    if let Some(saved) = GUARDS.with_borrow(|guards| {
+        if outermost {
+            guards.first().copied()
+        } else {
+            guards.last().copied()
+        }
+    }) {
         // SAFETY: that guard's frame is still on the stack. The agent's frames in between hold no lock, and what
         // they own is only leaked.
         unsafe { jump(*saved) }
@@ -78,7 +90,11 @@ pub fn catch(stack: &Range<usize>) {
     // SAFETY: the structures are initialised, the stack is mapped for good, and the handlers have these signatures.
     unsafe {
         libc::sigaltstack(
-            &libc::stack_t { ss_sp: stack.start as *mut _, ss_flags: 0, ss_size: stack.len() },
+            &libc::stack_t {
+                ss_sp: stack.start as *mut _,
+                ss_flags: 0,
+                ss_size: stack.len(),
+            },
             std::ptr::null_mut(),
         );
         // A handler is left by a jump, and an evaluation inside it may fault again, so its signal stays unblocked.
@@ -87,7 +103,9 @@ pub fn catch(stack: &Range<usize>) {
             sa_flags: libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER,
             ..std::mem::zeroed()
         };
-        FAULTS.iter().for_each(|fault| _ = libc::sigaction(fault.0, &action, std::ptr::null_mut()));
+        FAULTS
+            .iter()
+            .for_each(|fault| _ = libc::sigaction(fault.0, &action, std::ptr::null_mut()));
         for number in ENDINGS {
             if libc::signal(number, die as *const () as usize) == libc::SIG_IGN {
                 libc::signal(number, libc::SIG_IGN);
@@ -108,12 +126,18 @@ extern "C" fn die(number: c_int) {
 extern "C" fn on_fault(number: c_int, info: &libc::siginfo_t, interrupted: &libc::ucontext_t) {
     // A fault inside the agent may hold its locks.
     if thread::current() != 0 && crate::code::is_unlocked() {
-        let name = FAULTS.iter().find(|fault| fault.0 == number).map_or("fault", |fault| fault.1);
+        let name = FAULTS
+            .iter()
+            .find(|fault| fault.0 == number)
+            .map_or("fault", |fault| fault.1);
         // SAFETY: these two signals always carry an address.
-        let address = matches!(number, libc::SIGSEGV | libc::SIGBUS).then(|| unsafe { info.si_addr() } as usize);
+        let address = matches!(number, libc::SIGSEGV | libc::SIGBUS)
+            .then(|| unsafe { info.si_addr() } as usize);
         let stack_pointer = interrupted.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
         let condition = match address {
-            Some(address) if address.abs_diff(stack_pointer) < 1 << 16 => "(StackOverflow {})".into(),
+            Some(address) if address.abs_diff(stack_pointer) < 1 << 16 => {
+                "(StackOverflow {})".into()
+            }
             Some(address) => format!("{name} at {address:#x}"),
             None => name.into(),
         };
@@ -121,7 +145,11 @@ extern "C" fn on_fault(number: c_int, info: &libc::siginfo_t, interrupted: &libc
             FAULTED_AT.set(stack_pointer);
         }
         // SAFETY: this is the faulting thread, and a record is linked only once it is complete.
-        super::stop(unsafe { Thread::entered(thread::current()) }, Reason::Fault, condition);
+        super::stop(
+            unsafe { Thread::entered(thread::current()) },
+            Reason::Fault,
+            condition,
+        );
     }
     die(number);
 }

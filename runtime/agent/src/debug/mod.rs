@@ -55,15 +55,17 @@ pub fn location(program: &Program, version: &Version, part: usize, site: usize) 
     let (line, column) = program.place(version, part, site);
     format!(
         "{}:{line}:{column}",
-        flan_protocol::shorten(Path::new(&*version.unit.file), Path::new(&program.manifest.origin.folder))
+        flan_protocol::shorten(
+            Path::new(&*version.unit.file),
+            Path::new(&program.manifest.origin.folder)
+        )
     )
 }
 
 fn where_stopped(thread: Thread) -> String {
-    thread
-        .frames()
-        .first()
-        .map_or("library".into(), |frame| location(&program(), frame.version, frame.part, frame.site))
+    thread.frames().first().map_or("library".into(), |frame| {
+        location(&program(), frame.version, frame.part, frame.site)
+    })
 }
 
 /// The frames that a stop lists.
@@ -71,7 +73,10 @@ fn shown_frames<'a>(thread: Thread) -> Vec<Frame<'a>> {
     let mut frames = thread.frames();
     frames.drain(
         frames.len().min(SHOWN_INNER_FRAMES)
-            ..frames.len().saturating_sub(SHOWN_OUTER_FRAMES).max(frames.len().min(SHOWN_INNER_FRAMES)),
+            ..frames
+                .len()
+                .saturating_sub(SHOWN_OUTER_FRAMES)
+                .max(frames.len().min(SHOWN_INNER_FRAMES)),
     );
     frames
 }
@@ -79,8 +84,9 @@ fn shown_frames<'a>(thread: Thread) -> Vec<Frame<'a>> {
 /// The locals of a frame that the user wrote and that can be read, outermost first.
 fn visible_locals(frame: &Frame) -> Vec<usize> {
     let part = frame.description();
-    let is_readable =
-        |&local: &usize| matches!(part.locals[local].home, Home::Boxed(_)) || !migrate::is_outdated(frame, local);
+    let is_readable = |&local: &usize| {
+        matches!(part.locals[local].home, Home::Boxed(_)) || !migrate::is_outdated(frame, local)
+    };
     let mut locals: Vec<usize> = part
         .in_scope(frame.at().0)
         .filter(|&local| !part.locals[local].name.starts_with('%'))
@@ -102,11 +108,23 @@ fn local_type(thread: Thread, frame: &Frame, local: usize) -> flan_protocol::Key
 fn describe(thread: Thread, frames: &[Frame]) -> Vec<messages::Frame> {
     let program = program();
     let describe = |frame: &Frame| {
-        let (unit, (line, column)) = (&frame.version.unit, program.place(frame.version, frame.part, frame.site));
-        let locals = visible_locals(frame)
-            .into_iter()
-            .map(|local| (frame.description().locals[local].name.clone(), local_type(thread, frame, local)));
-        messages::Frame { name: unit.name.clone(), file: unit.file.clone(), line, column, locals: locals.collect() }
+        let (unit, (line, column)) = (
+            &frame.version.unit,
+            program.place(frame.version, frame.part, frame.site),
+        );
+        let locals = visible_locals(frame).into_iter().map(|local| {
+            (
+                frame.description().locals[local].name.clone(),
+                local_type(thread, frame, local),
+            )
+        });
+        messages::Frame {
+            name: unit.name.clone(),
+            file: unit.file.clone(),
+            line,
+            column,
+            locals: locals.collect(),
+        }
     };
     frames.iter().map(describe).collect()
 }
@@ -121,7 +139,10 @@ fn locals(thread: Thread, frame: &Frame) -> Vec<messages::Variable> {
             frame.address_of(thread, local)?,
         ))
     };
-    visible_locals(frame).into_iter().filter_map(variable).collect()
+    visible_locals(frame)
+        .into_iter()
+        .filter_map(variable)
+        .collect()
 }
 
 /// Whether anyone can be expected to deal with a stop. If they have yet to come, says how.
@@ -129,7 +150,11 @@ fn is_attended(thread: Thread, reason: Reason, condition: &str) -> bool {
     let is_attached = server::has_client();
     let will_wait = !is_attached && std::io::stderr().is_terminal();
     if will_wait {
-        let what = if matches!(reason, Reason::Error | Reason::Fault) { "unhandled error: " } else { "" };
+        let what = if matches!(reason, Reason::Error | Reason::Fault) {
+            "unhandled error: "
+        } else {
+            ""
+        };
         eprintln!(
             "{}: {what}{condition}\nThe program is stopped, and waiting for an editor or `flan-lsp --attach {}`.",
             where_stopped(thread),
@@ -175,10 +200,13 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
                 );
                 continue;
             }
-            Some(Command::Restart(index, frame, reply)) => {
-                (offers.take(thread, index, frame.map(|frame| frames.get(frame)), &[]), reply)
+            Some(Command::Restart(index, frame, reply)) => (
+                offers.take(thread, index, frame.map(|frame| frames.get(frame)), &[]),
+                reply,
+            ),
+            Some(Command::Apply(index, arguments, reply)) => {
+                (offers.take(thread, index, None, &arguments), reply)
             }
-            Some(Command::Apply(index, arguments, reply)) => (offers.take(thread, index, None, &arguments), reply),
             Some(Command::Rerun(_, reply)) => (Err("the program is not parked".into()), reply),
             Some(Command::Park) => {
                 thread.transfer(thread::ABORT);
@@ -196,8 +224,9 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
         program().invalidate(None);
     }
     let is_aborting = thread.get(flan_protocol::offset!(Context.target)) == thread::ABORT;
-    let outer =
-        STOPS.with_borrow(|stops| stops.last().map(|stop| stop.0.clone())).filter(|_| !thread.is_transferring());
+    let outer = STOPS
+        .with_borrow(|stops| stops.last().map(|stop| stop.0.clone()))
+        .filter(|_| !thread.is_transferring());
     server::announce(outer.map_or(Event::Resumed {}, Event::Stopped));
     reply.iter().for_each(|reply| reply.send(Ok(())));
     thread::set_resting(false);
@@ -214,7 +243,10 @@ fn stop_other_thread(thread: Thread, reason: Reason, condition: &str) -> bool {
     if matches!(reason, Reason::Breakpoint | Reason::Pause) || !server::has_client() {
         return false;
     }
-    eprintln!("{}: unhandled error on another thread, which cannot go on: {condition}", where_stopped(thread));
+    eprintln!(
+        "{}: unhandled error on another thread, which cannot go on: {condition}",
+        where_stopped(thread)
+    );
     jobs::submit(|queue| queue.pause = true);
     loop {
         std::thread::park();
@@ -237,8 +269,11 @@ pub fn overflow(thread: Thread) {
 pub fn raise_stale(thread: Thread) {
     let (code, name) = {
         let mut program = program();
-        let code =
-            program.cells.iter().find(|cell| cell.key.starts_with("stale-function@\"core:")).map(|cell| cell.stub());
+        let code = program
+            .cells
+            .iter()
+            .find(|cell| cell.key.starts_with("stale-function@\"core:"))
+            .map(|cell| cell.stub());
         let mut names: Vec<&str> = program
             .cells
             .iter()

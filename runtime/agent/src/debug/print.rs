@@ -28,7 +28,10 @@ type Inner<'a> = (String, &'a Key, usize);
 
 impl<'a> Printer<'a> {
     pub fn new(program: &'a Program) -> Printer<'a> {
-        Printer { program, memory: File::open("/proc/self/mem").ok() }
+        Printer {
+            program,
+            memory: File::open("/proc/self/mem").ok(),
+        }
     }
 
     /// A value with the values inside it, level by level until there are enough.
@@ -48,10 +51,16 @@ impl<'a> Printer<'a> {
                 count += inner.len();
                 variable.children = inner
                     .iter()
-                    .map(|(name, ty, address)| self.leaf(name.clone(), ty, *address, MAX_CHILD_TEXT))
+                    .map(|(name, ty, address)| {
+                        self.leaf(name.clone(), ty, *address, MAX_CHILD_TEXT)
+                    })
                     .collect();
                 level.extend(
-                    variable.children.iter_mut().zip(inner).map(|(child, (_, ty, address))| (child, ty, address)),
+                    variable
+                        .children
+                        .iter_mut()
+                        .zip(inner)
+                        .map(|(child, (_, ty, address))| (child, ty, address)),
                 );
             }
         }
@@ -63,7 +72,12 @@ impl<'a> Printer<'a> {
         self.write(&mut value, ty, address, limit, 0);
         Variable {
             name,
-            ty: self.program.types.get(ty).map(|ty| ty.name.clone()).unwrap_or_default(),
+            ty: self
+                .program
+                .types
+                .get(ty)
+                .map(|ty| ty.name.clone())
+                .unwrap_or_default(),
             value,
             children: Vec::new(),
         }
@@ -71,15 +85,27 @@ impl<'a> Printer<'a> {
 
     fn bytes(&self, address: usize, size: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; size];
-        self.memory.as_ref()?.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
+        self.memory
+            .as_ref()?
+            .read_exact_at(&mut bytes, address as u64)
+            .ok()
+            .map(|()| bytes)
     }
 
     fn bits(&self, address: usize, size: u32) -> Option<u64> {
-        Some(self.bytes(address, size as usize)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        Some(
+            self.bytes(address, size as usize)?
+                .iter()
+                .rev()
+                .fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+        )
     }
 
     fn view(&self, header: usize) -> Option<(usize, usize)> {
-        Some((self.bits(header, 8)? as usize, self.bits(header.wrapping_add(8), 8)? as usize))
+        Some((
+            self.bits(header, 8)? as usize,
+            self.bits(header.wrapping_add(8), 8)? as usize,
+        ))
     }
 
     /// The first values inside one, and whether there are more.
@@ -87,19 +113,36 @@ impl<'a> Printer<'a> {
         let fields = |fields: &'a [Field]| {
             fields
                 .iter()
-                .map(|field| (field.name.clone(), &field.ty, address.wrapping_add(field.offset as usize)))
+                .map(|field| {
+                    (
+                        field.name.clone(),
+                        &field.ty,
+                        address.wrapping_add(field.offset as usize),
+                    )
+                })
                 .collect()
         };
         let (element, (data, length)) = match &ty.shape {
             Shape::Struct(all) => return Some((fields(all), false)),
-            Shape::Union(cases) => return Some((fields(&cases.get(self.bits(address, 4)? as usize)?.fields), false)),
-            Shape::Pointer(target) => {
+            Shape::Union(cases) => {
                 return Some((
-                    vec![("deref".into(), target, Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?)],
+                    fields(&cases.get(self.bits(address, 4)? as usize)?.fields),
                     false,
                 ));
             }
-            Shape::Map(all, _) => return self.inner(self.program.types.get(&all.first()?.ty)?, address),
+            Shape::Pointer(target) => {
+                return Some((
+                    vec![(
+                        "deref".into(),
+                        target,
+                        Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?,
+                    )],
+                    false,
+                ));
+            }
+            Shape::Map(all, _) => {
+                return self.inner(self.program.types.get(&all.first()?.ty)?, address);
+            }
             Shape::Array(element, length) => (element, (address, *length as usize)),
             Shape::Slice(element) | Shape::Vec(element, _) => (element, self.view(address)?),
             _ => return None,
@@ -116,7 +159,13 @@ impl<'a> Printer<'a> {
     fn write(&self, out: &mut String, ty: &Key, address: usize, limit: usize, depth: usize) {
         if depth > MAX_DEPTH {
             out.push('…');
-        } else if self.program.types.get(ty).and_then(|ty| self.try_write(out, ty, address, limit, depth)).is_none() {
+        } else if self
+            .program
+            .types
+            .get(ty)
+            .and_then(|ty| self.try_write(out, ty, address, limit, depth))
+            .is_none()
+        {
             out.push_str("<unreadable>");
         }
     }
@@ -137,20 +186,36 @@ impl<'a> Printer<'a> {
             Shape::Bool => return write!(out, "{}", bits()? != 0).ok(),
             Shape::Unsigned => return write!(out, "{}", bits()?).ok(),
             Shape::Signed => {
-                return write!(out, "{}", (bits()? << (64 - 8 * ty.size)) as i64 >> (64 - 8 * ty.size)).ok();
+                return write!(
+                    out,
+                    "{}",
+                    (bits()? << (64 - 8 * ty.size)) as i64 >> (64 - 8 * ty.size)
+                )
+                .ok();
             }
-            Shape::Float if ty.size == 4 => return write!(out, "{:?}", f32::from_bits(bits()? as u32)).ok(),
+            Shape::Float if ty.size == 4 => {
+                return write!(out, "{:?}", f32::from_bits(bits()? as u32)).ok();
+            }
             Shape::Float => return write!(out, "{:?}", f64::from_bits(bits()?)).ok(),
-            Shape::Pointer(_) | Shape::Function | Shape::CString if bits()? == 0 => return write!(out, "nil").ok(),
+            Shape::Pointer(_) | Shape::Function | Shape::CString if bits()? == 0 => {
+                return write!(out, "nil").ok();
+            }
             Shape::Pointer(_) | Shape::Function => return write!(out, "{:#x}", bits()?).ok(),
-            Shape::String => return self.view(address).and_then(|(data, length)| self.quote(out, data, length, limit)),
+            Shape::String => {
+                return self
+                    .view(address)
+                    .and_then(|(data, length)| self.quote(out, data, length, limit));
+            }
             Shape::CString => {
                 let start = bits()? as usize;
                 return self.quote(
                     out,
                     start,
                     (0..=limit)
-                        .take_while(|&at| self.bits(start.wrapping_add(at), 1).is_some_and(|byte| byte != 0))
+                        .take_while(|&at| {
+                            self.bits(start.wrapping_add(at), 1)
+                                .is_some_and(|byte| byte != 0)
+                        })
                         .count(),
                     limit,
                 );
@@ -160,7 +225,10 @@ impl<'a> Printer<'a> {
                 return members
                     .iter()
                     .find(|member| member.1 == value)
-                    .map_or_else(|| format!("({name} {value})"), |member| format!("{name}.{}", member.0))
+                    .map_or_else(
+                        || format!("({name} {value})"),
+                        |member| format!("{name}.{}", member.0),
+                    )
                     .chars()
                     .try_for_each(|c| out.write_char(c).ok());
             }
@@ -182,8 +250,12 @@ impl<'a> Printer<'a> {
             out.push_str(if index == 0 { "" } else { separator });
             match ty.shape {
                 Shape::Map(..) => {
-                    for (index, (_, part, address)) in
-                        self.inner(self.program.types.get(inner)?, address)?.0.into_iter().take(2).enumerate()
+                    for (index, (_, part, address)) in self
+                        .inner(self.program.types.get(inner)?, address)?
+                        .0
+                        .into_iter()
+                        .take(2)
+                        .enumerate()
                     {
                         out.push_str(if index == 0 { "" } else { " " });
                         self.write(out, part, address, limit, depth + 1);
@@ -202,7 +274,11 @@ impl<'a> Printer<'a> {
         let bytes = self.bytes(data, length.min(limit))?;
         out.push('"');
         for c in String::from_utf8_lossy(&bytes).chars() {
-            if c.is_control() || c == '"' || c == '\\' { out.extend(c.escape_debug()) } else { out.push(c) }
+            if c.is_control() || c == '"' || c == '\\' {
+                out.extend(c.escape_debug())
+            } else {
+                out.push(c)
+            }
         }
         write!(out, "{}\"", if length > limit { "…" } else { "" }).ok()
     }

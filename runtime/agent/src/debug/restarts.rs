@@ -37,7 +37,11 @@ fn reachable<'a>(thread: Thread) -> Vec<Frame<'a>> {
 }
 
 pub fn may_abort(thread: Thread) -> bool {
-    thread.is_root() && !thread.frames().iter().any(|frame| frame.at().has(SiteDescription::IN_DEFER))
+    thread.is_root()
+        && !thread
+            .frames()
+            .iter()
+            .any(|frame| frame.at().has(SiteDescription::IN_DEFER))
 }
 
 /// Why a frame's function cannot be called again with its arguments.
@@ -65,15 +69,26 @@ impl Offers {
         let usable = |frame: usize| (frame != 0 && info(frame) != 0).then_some(frame);
         let next = |&frame: &usize| usable(thread.memory.get::<RestartFrame>(frame).next as usize);
         let pushed = std::iter::successors(usable(thread.get(offset!(Context.restarts))), next);
-        let named = pushed.filter(|&frame| thread.memory.get::<RestartInfo>(info(frame)).name.length > 0);
+        let named =
+            pushed.filter(|&frame| thread.memory.get::<RestartInfo>(info(frame)).name.length > 0);
         let mut offers: Vec<Offer> = (reason != Reason::Error)
             .then_some(Offer::Continue)
             .into_iter()
             .chain(named.take(MAX_OWN_RESTARTS).map(Offer::Own))
             .collect();
         let frames = reachable(thread);
-        offers.extend(frames.iter().any(|frame| retry_obstacle(frame).is_none()).then_some(Offer::RetryCall));
-        offers.extend(frames.iter().find(|frame| frame.at().3 != 0).map(|frame| Offer::SkipFrame(frame.record)));
+        offers.extend(
+            frames
+                .iter()
+                .any(|frame| retry_obstacle(frame).is_none())
+                .then_some(Offer::RetryCall),
+        );
+        offers.extend(
+            frames
+                .iter()
+                .find(|frame| frame.at().3 != 0)
+                .map(|frame| Offer::SkipFrame(frame.record)),
+        );
         offers.extend(may_abort(thread).then_some(Offer::Abort));
         Offers(offers)
     }
@@ -88,17 +103,25 @@ impl Offers {
         };
         let describe = |offer: &Offer| match *offer {
             Offer::Continue => built_in("continue", "Go on."),
-            Offer::RetryCall => {
-                built_in("retry-call", "Call the function again, with its newest code and the same arguments.")
+            Offer::RetryCall => built_in(
+                "retry-call",
+                "Call the function again, with its newest code and the same arguments.",
+            ),
+            Offer::SkipFrame(_) => {
+                built_in("skip-frame", "Go on with the frame loop's next iteration.")
             }
-            Offer::SkipFrame(_) => built_in("skip-frame", "Go on with the frame loop's next iteration."),
             Offer::Abort => built_in("abort", "Leave main and park, keeping the globals."),
             Offer::Own(frame) => {
-                let info: &RestartInfo = memory.get(memory.get::<RestartFrame>(frame).info as usize);
+                let info: &RestartInfo =
+                    memory.get(memory.get::<RestartFrame>(frame).info as usize);
                 let parameters = memory.view(&info.parameters);
                 let key = |kind: usize| heap().kinds[memory.get::<Kind>(kind).0 as usize].0.clone();
                 let parameters = parameters.iter().map(|parameter| {
-                    (text(&parameter.name), text(&parameter.type_name), key(parameter.type_info as usize))
+                    (
+                        text(&parameter.name),
+                        text(&parameter.type_name),
+                        key(parameter.type_info as usize),
+                    )
                 });
                 Restart {
                     name: text(&info.name),
@@ -126,13 +149,21 @@ impl Offers {
             Offer::RetryCall => {
                 let frames = reachable(thread);
                 let chosen = match frame {
-                    Some(asked) => frames.iter().find(|frame| asked.is_some_and(|asked| asked.record == frame.record)),
-                    None => frames.iter().find(|frame| frame.description().role != Role::Lifted),
+                    Some(asked) => frames
+                        .iter()
+                        .find(|frame| asked.is_some_and(|asked| asked.record == frame.record)),
+                    None => frames
+                        .iter()
+                        .find(|frame| frame.description().role != Role::Lifted),
                 };
-                let chosen =
-                    chosen.ok_or("that frame does not exist, or is beyond a running defer or a call from C")?;
+                let chosen = chosen.ok_or(
+                    "that frame does not exist, or is beyond a running defer or a call from C",
+                )?;
                 retry_obstacle(chosen).map_or(Ok(chosen.record), |why| {
-                    Err(format!("`{}` cannot be retried: {why}", chosen.version.unit.name))
+                    Err(format!(
+                        "`{}` cannot be retried: {why}",
+                        chosen.version.unit.name
+                    ))
                 })?
             }
             Offer::Own(target) => {
@@ -146,9 +177,16 @@ impl Offers {
                 {
                     return Err(format!("this restart takes {} arguments", parameters.len()));
                 }
-                parameters.iter().zip(arguments).for_each(|(parameter, value)| {
-                    memory.copy(frame.arguments as usize + parameter.offset as usize, value.address(), value.size)
-                });
+                parameters
+                    .iter()
+                    .zip(arguments)
+                    .for_each(|(parameter, value)| {
+                        memory.copy(
+                            frame.arguments as usize + parameter.offset as usize,
+                            value.address(),
+                            value.size,
+                        )
+                    });
                 target
             }
         };

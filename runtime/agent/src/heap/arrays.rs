@@ -23,7 +23,8 @@ impl Arrays {
         if !(1..=MAX_BYTES).contains(&block.bytes) || !block.count.is_power_of_two() {
             return None;
         } else if self.latest.len() <= block.kind as usize {
-            self.latest.resize(block.kind as usize + 1, [None; CAPACITIES]);
+            self.latest
+                .resize(block.kind as usize + 1, [None; CAPACITIES]);
         }
         let latest = &mut self.latest[block.kind as usize][block.count.ilog2() as usize];
         // A migration may have changed the kind's size since, and may have changed it back.

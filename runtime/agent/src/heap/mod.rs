@@ -60,7 +60,11 @@ impl Heap {
     pub fn alias(&mut self, old: Option<&Key>, new: &Key) {
         match old.map(|old| self.identity(old)) {
             Some(kind) => _ = self.identities.insert(new.clone(), kind),
-            None if self.identities.get(new).is_some_and(|kind| self.kinds[kind.0 as usize].0 != *new) => {
+            None if self
+                .identities
+                .get(new)
+                .is_some_and(|kind| self.kinds[kind.0 as usize].0 != *new) =>
+            {
                 _ = self.identities.remove(new)
             }
             None => {}
@@ -73,14 +77,22 @@ impl Heap {
     }
 
     pub fn block(&self, kind: u32, count: usize) -> Block {
-        Block { kind, count, bytes: count * self.kinds[kind as usize].1 }
+        Block {
+            kind,
+            count,
+            bytes: count * self.kinds[kind as usize].1,
+        }
     }
 
     #[inline]
     pub fn allocate_one(&mut self, kind: u32) -> Option<usize> {
         match self.kinds[kind as usize].1 {
             size @ ..=MAX_CELL_BYTES => self.pools.allocate(kind, Pools::stride(size)),
-            bytes => self.allocate_block(Block { kind, count: 1, bytes }),
+            bytes => self.allocate_block(Block {
+                kind,
+                count: 1,
+                bytes,
+            }),
         }
     }
 
@@ -97,7 +109,10 @@ impl Heap {
     /// Frees a cell or a small array, or says whether this was a block, which the caller must then `free`.
     #[inline]
     pub fn forget(&mut self, address: usize) -> bool {
-        if let Some(pools) = [&mut self.pools, &mut self.arrays.pools].into_iter().find(|pools| pools.holds(address)) {
+        if let Some(pools) = [&mut self.pools, &mut self.arrays.pools]
+            .into_iter()
+            .find(|pools| pools.holds(address))
+        {
             pools.release(address);
             return false;
         }
@@ -115,14 +130,26 @@ pub unsafe fn reallocate(old: usize, kind: u32, count: usize, is_vec: bool) -> u
     let mut locked = heap();
     let (block, small) = (locked.block(kind, count), locked.arrays.find(old));
     // A stale copy of a small `Vec` points at storage that is not C's to resize.
-    let old = if locked.arrays.pools.holds(old) { 0 } else { old };
-    let fresh = (is_vec && old == 0).then(|| locked.arrays.allocate(block)).flatten();
+    let old = if locked.arrays.pools.holds(old) {
+        0
+    } else {
+        old
+    };
+    let fresh = (is_vec && old == 0)
+        .then(|| locked.arrays.allocate(block))
+        .flatten();
     if fresh.is_some() || small.is_some() {
-        let Some(address) = fresh.or_else(|| locked.allocate_block(block)) else { return 0 };
+        let Some(address) = fresh.or_else(|| locked.allocate_block(block)) else {
+            return 0;
+        };
         if let Some((start, before)) = small {
             // SAFETY: both are live and have these sizes, and the new one is fresh.
             unsafe {
-                std::ptr::copy_nonoverlapping(start as *const u8, address as *mut u8, before.bytes.min(block.bytes))
+                std::ptr::copy_nonoverlapping(
+                    start as *const u8,
+                    address as *mut u8,
+                    before.bytes.min(block.bytes),
+                )
             };
             locked.arrays.pools.release(start);
         }
@@ -132,7 +159,11 @@ pub unsafe fn reallocate(old: usize, kind: u32, count: usize, is_vec: bool) -> u
     drop(locked);
     // SAFETY: the caller's promise. No lock is held, so a bad pointer is a fault like any other.
     let address = unsafe { libc::realloc(old as *mut _, block.bytes.max(1)) } as usize;
-    let entry = if address == 0 { before.map(|before| (old, before)) } else { Some((address, block)) };
+    let entry = if address == 0 {
+        before.map(|before| (old, before))
+    } else {
+        Some((address, block))
+    };
     heap().blocks.extend(entry);
     address
 }
@@ -153,6 +184,8 @@ pub struct Forgotten(pub Vec<usize>);
 impl Drop for Forgotten {
     fn drop(&mut self) {
         // SAFETY: each came from C's heap, and nothing else owns it.
-        self.0.iter().for_each(|&address| unsafe { libc::free(address as *mut _) });
+        self.0
+            .iter()
+            .for_each(|&address| unsafe { libc::free(address as *mut _) });
     }
 }

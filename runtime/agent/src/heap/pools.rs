@@ -24,7 +24,9 @@ pub struct Chunk {
 impl Chunk {
     #[inline]
     fn is_live(&self, cell: u32) -> bool {
-        self.live.get(cell as usize / 64).is_some_and(|word| word >> (cell % 64) & 1 != 0)
+        self.live
+            .get(cell as usize / 64)
+            .is_some_and(|word| word >> (cell % 64) & 1 != 0)
     }
 
     #[inline]
@@ -53,13 +55,21 @@ impl Pools {
     #[inline(always)]
     pub fn allocate(&mut self, kind: u32, stride: u32) -> Option<usize> {
         loop {
-            let Some(&index) = self.partial.get(kind as usize).and_then(|partial| partial.last()) else {
+            let Some(&index) = self
+                .partial
+                .get(kind as usize)
+                .and_then(|partial| partial.last())
+            else {
                 self.add_chunk(kind, stride)?;
                 continue;
             };
             let chunk = &mut self.chunks[index as usize];
             // It is full, has been given to another kind, or is from before a migration.
-            if chunk.used == chunk.capacity || chunk.kind != kind || chunk.stride != stride || !chunk.is_listed {
+            if chunk.used == chunk.capacity
+                || chunk.kind != kind
+                || chunk.stride != stride
+                || !chunk.is_listed
+            {
                 if chunk.kind == kind && std::mem::take(&mut chunk.is_listed) && chunk.used == 0 {
                     self.empty.push(index);
                 }
@@ -81,8 +91,9 @@ impl Pools {
     fn add_chunk(&mut self, kind: u32, stride: u32) -> Option<()> {
         if self.base == 0 {
             // A limit on address space, or valgrind, allows less.
-            (self.base, self.room) =
-                (0..16).map(|halvings| MOST_BYTES >> halvings).find_map(|size| Some((memory::map(size)?, size)))?;
+            (self.base, self.room) = (0..16)
+                .map(|halvings| MOST_BYTES >> halvings)
+                .find_map(|size| Some((memory::map(size)?, size)))?;
         }
         let capacity = CHUNK_BYTES as u32 / stride;
         let chunk = Chunk {
@@ -103,21 +114,31 @@ impl Pools {
             None if (self.chunks.len() + 1) * CHUNK_BYTES > self.room => return None,
             None => {
                 // A type's first chunk may only ever hold one value.
-                if self.partial.get(kind as usize).is_some_and(|partial| partial.capacity() > 0) {
+                if self
+                    .partial
+                    .get(kind as usize)
+                    .is_some_and(|partial| partial.capacity() > 0)
+                {
                     memory::populate(self.base + self.chunks.len() * CHUNK_BYTES, CHUNK_BYTES);
                 }
                 self.chunks.push(chunk);
                 self.chunks.len() as u32 - 1
             }
         };
-        self.partial.resize(self.partial.len().max(kind as usize + 1), Vec::new());
+        self.partial
+            .resize(self.partial.len().max(kind as usize + 1), Vec::new());
         self.partial[kind as usize].push(index);
         Some(())
     }
 
     /// Makes the next cells of a kind come from chunks that hold no earlier ones.
     pub fn seal(&mut self, kind: u32) {
-        for index in self.partial.get_mut(kind as usize).into_iter().flat_map(|partial| partial.drain(..)) {
+        for index in self
+            .partial
+            .get_mut(kind as usize)
+            .into_iter()
+            .flat_map(|partial| partial.drain(..))
+        {
             let chunk = &mut self.chunks[index as usize];
             if chunk.kind == kind && std::mem::take(&mut chunk.is_listed) && chunk.used == 0 {
                 self.empty.push(index);
@@ -141,13 +162,17 @@ impl Pools {
         let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
         let cell = ((distance % CHUNK_BYTES * chunk.inverse as usize) >> 32) as u32;
         let inside = (distance % CHUNK_BYTES) as u32 - cell * chunk.stride;
-        chunk.is_live(cell).then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
+        chunk
+            .is_live(cell)
+            .then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
     }
 
     /// Freeing a value twice, or from inside it, does nothing.
     #[inline]
     pub fn release(&mut self, address: usize) {
-        let Some((index, cell, _)) = self.find(address).filter(|found| found.2 == address) else { return };
+        let Some((index, cell, _)) = self.find(address).filter(|found| found.2 == address) else {
+            return;
+        };
         self.chunks[index].vacate(cell);
         self.relist(index);
     }
@@ -157,7 +182,8 @@ impl Pools {
         let (start, chunk) = (self.base + index * CHUNK_BYTES, &mut self.chunks[index]);
         let before = chunk.used;
         for cell in 0..chunk.capacity {
-            if chunk.is_live(cell) && is_done(cell as usize, start + (cell * chunk.stride) as usize) {
+            if chunk.is_live(cell) && is_done(cell as usize, start + (cell * chunk.stride) as usize)
+            {
                 chunk.vacate(cell);
             }
         }

@@ -27,16 +27,35 @@ pub fn is_same_type(a: &Key, b: &Key) -> bool {
 fn comings_and_goings<'a>(program: &Program, patch: &'a Patch) -> [Vec<(&'a str, String)>; 2] {
     let heads = |keys: &mut dyn Iterator<Item = &'a Key>| {
         let named = keys.filter(|key| {
-            !is_library(key) && !key.starts_with('[') && !key.starts_with("(Ptr ") && !key.starts_with("(Fn ")
+            !is_library(key)
+                && !key.starts_with('[')
+                && !key.starts_with("(Ptr ")
+                && !key.starts_with("(Fn ")
         });
-        named.filter_map(|key| named_types(key).next()).collect::<Vec<_>>()
+        named
+            .filter_map(|key| named_types(key).next())
+            .collect::<Vec<_>>()
     };
-    let gone = heads(&mut patch.removed.iter().filter(|key| program.manifest.types.contains_key(*key)));
-    let added =
-        heads(&mut patch.types.iter().map(|ty| &ty.key).filter(|key| !program.manifest.types.contains_key(*key)));
+    let gone = heads(
+        &mut patch
+            .removed
+            .iter()
+            .filter(|key| program.manifest.types.contains_key(*key)),
+    );
+    let added = heads(
+        &mut patch
+            .types
+            .iter()
+            .map(|ty| &ty.key)
+            .filter(|key| !program.manifest.types.contains_key(*key)),
+    );
     // Another instance of a generic type is not a new type.
     let remains = |token: &String| {
-        program.manifest.types.keys().any(|key| key.contains(&**token) && !patch.removed.contains(key))
+        program
+            .manifest
+            .types
+            .keys()
+            .any(|key| key.contains(&**token) && !patch.removed.contains(key))
     };
     [
         gone.into_iter().filter(|head| !remains(&head.1)).collect(),
@@ -47,20 +66,45 @@ fn comings_and_goings<'a>(program: &Program, patch: &'a Patch) -> [Vec<(&'a str,
 /// Gives a type that has moved, or that an editor has renamed, the identity that it had, so that handlers already
 /// pushed go on matching it and its blocks need not move.
 pub fn alias_renamed_types(program: &Program, patch: &Patch) {
-    let [gone, added] = if patch.removed.is_empty() { Default::default() } else { comings_and_goings(program, patch) };
+    let [gone, added] = if patch.removed.is_empty() {
+        Default::default()
+    } else {
+        comings_and_goings(program, patch)
+    };
     let mut renames = Vec::new();
     for (name, token) in &added {
         renames.extend(
-            gone.iter().find(|old| old.0 == *name || program.is_hinted(None, old.0, name)).map(|old| (token, &old.1)),
+            gone.iter()
+                .find(|old| old.0 == *name || program.is_hinted(None, old.0, name))
+                .map(|old| (token, &old.1)),
         );
     }
     let mut heap = heap();
-    for new in patch.types.iter().map(|ty| &ty.key).filter(|key| !program.manifest.types.contains_key(*key)) {
-        let swap = |token: String| renames.iter().find(|rename| *rename.0 == token).map(|rename| (token, rename.1));
+    for new in patch
+        .types
+        .iter()
+        .map(|ty| &ty.key)
+        .filter(|key| !program.manifest.types.contains_key(*key))
+    {
+        let swap = |token: String| {
+            renames
+                .iter()
+                .find(|rename| *rename.0 == token)
+                .map(|rename| (token, rename.1))
+        };
         let old = named_types(new)
             .filter_map(|named| swap(named.1))
-            .fold(new.to_string(), |key, (new, old)| key.replacen(&new, old, 1));
-        heap.alias(program.manifest.types.get_key_value(&*old).map(|entry| entry.0), new);
+            .fold(new.to_string(), |key, (new, old)| {
+                key.replacen(&new, old, 1)
+            });
+        heap.alias(
+            program
+                .manifest
+                .types
+                .get_key_value(&*old)
+                .map(|entry| entry.0),
+            new,
+        );
     }
 }
 
@@ -79,14 +123,15 @@ pub(super) struct Names {
 
 impl Names {
     pub fn new(program: &Program, patch: &Patch) -> Names {
-        let [gone, added] =
-            comings_and_goings(program, patch).map(|heads| heads.into_iter().map(|head| head.1).collect());
+        let [gone, added] = comings_and_goings(program, patch)
+            .map(|heads| heads.into_iter().map(|head| head.1).collect());
         Names { gone, added }
     }
 
     pub fn relate(&self, program: &Program, old: &str, new: &str) -> Relation {
-        let differs =
-            |((old, _), (new, _)): &((&str, String), (&str, String))| old != new && !program.is_hinted(None, old, new);
+        let differs = |((old, _), (new, _)): &((&str, String), (&str, String))| {
+            old != new && !program.is_hinted(None, old, new)
+        };
         match named_types(old).zip(named_types(new)).find(differs) {
             None => Relation::Same,
             Some((old, new)) if self.gone.contains(&old.1) && self.added.contains(&new.1) => {

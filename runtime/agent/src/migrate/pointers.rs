@@ -43,7 +43,12 @@ impl Run<'_, '_> {
                 .filter(|found| found.2 == target && self.holds(found.0, &self.planner.plans[pair]))
             {
                 Some(found) => target = self.reach_cell(found, pair)?,
-                None => self.references.push(Reference { from, to, pair, length: None }),
+                None => self.references.push(Reference {
+                    from,
+                    to,
+                    pair,
+                    length: None,
+                }),
             }
         }
         self.point(from, to, target);
@@ -54,24 +59,39 @@ impl Run<'_, '_> {
         let [data, length]: [usize; 2] = self.memory.read(from);
         (from != to).then(|| self.memory.write(to, [data, length]));
         if length > 0 && self.matters(pair) {
-            self.references.push(Reference { from, to, pair, length: Some(length) });
+            self.references.push(Reference {
+                from,
+                to,
+                pair,
+                length: Some(length),
+            });
         }
     }
 
     pub fn vec(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
-        let (plan, [mut data, length]) = (&self.planner.plans[pair], self.memory.read::<[usize; 2]>(from));
+        let (plan, [mut data, length]) = (
+            &self.planner.plans[pair],
+            self.memory.read::<[usize; 2]>(from),
+        );
         if data != 0 && (!plan.is_identity || plan.has_pointers) {
             let is_own = |span: &Span, heap: &mut Heap| {
                 span.start == data
                     && heap.identity(&span.ty).0 == plan.kinds.0
                     && matches!(span.owner, Owner::Heap | Owner::Arena(..))
             };
-            match self.spans.containing(self.heap, data).filter(|&span| is_own(&self.spans.all[span], self.heap)) {
+            match self
+                .spans
+                .containing(self.heap, data)
+                .filter(|&span| is_own(&self.spans.all[span], self.heap))
+            {
                 Some(span) => data = self.reach(span, pair, length)?,
                 // A constant's, or a stale header.
-                None => {
-                    self.references.extend((length > 0).then_some(Reference { from, to, pair, length: Some(length) }))
-                }
+                None => self.references.extend((length > 0).then_some(Reference {
+                    from,
+                    to,
+                    pair,
+                    length: Some(length),
+                })),
             }
         }
         self.point(from, to, data);
@@ -89,7 +109,9 @@ impl Run<'_, '_> {
     #[inline(always)]
     fn forwarding(&mut self, chunk: usize) -> &mut Forwarding {
         if self.built.chunks.len() <= chunk {
-            self.built.chunks.resize_with(chunk + 1, Forwarding::default);
+            self.built
+                .chunks
+                .resize_with(chunk + 1, Forwarding::default);
         }
         &mut self.built.chunks[chunk]
     }
@@ -102,23 +124,39 @@ impl Run<'_, '_> {
         if !matches!(forwarding, Forwarding::Old(_)) {
             *forwarding = Forwarding::Old(vec![0; capacity]);
         }
-        let Forwarding::Old(places) = forwarding else { unreachable!("it has just been made so") };
+        let Forwarding::Old(places) = forwarding else {
+            unreachable!("it has just been made so")
+        };
         &mut places[cell as usize]
     }
 
     #[inline(always)]
-    fn reach_cell(&mut self, (chunk, cell, address): (usize, u32, usize), pair: Pair) -> Result<usize, Obstacle> {
+    fn reach_cell(
+        &mut self,
+        (chunk, cell, address): (usize, u32, usize),
+        pair: Pair,
+    ) -> Result<usize, Obstacle> {
         let plan = &self.planner.plans[pair];
-        let obstacle =
-            |why: &str| Box::new((plan.old.key.clone(), format!("`{}` cannot change: {why}", plan.old.name)));
+        let obstacle = |why: &str| {
+            Box::new((
+                plan.old.key.clone(),
+                format!("`{}` cannot change: {why}", plan.old.name),
+            ))
+        };
         let is_retyped = plan.kinds.0 != plan.kinds.1;
         let known = *self.destination(chunk, cell);
         if known != 0 {
-            let earlier = if self.cell_pairs.is_empty() { None } else { self.cell_pairs.get(&address) };
-            let agrees = earlier.map_or(!is_retyped, |&earlier| self.planner.plans[earlier].kinds.1 == plan.kinds.1);
-            return agrees
-                .then_some(known)
-                .ok_or_else(|| obstacle("two pointers share a value, and would now have different types for it"));
+            let earlier = if self.cell_pairs.is_empty() {
+                None
+            } else {
+                self.cell_pairs.get(&address)
+            };
+            let agrees = earlier.map_or(!is_retyped, |&earlier| {
+                self.planner.plans[earlier].kinds.1 == plan.kinds.1
+            });
+            return agrees.then_some(known).ok_or_else(|| {
+                obstacle("two pointers share a value, and would now have different types for it")
+            });
         }
         let (size, mut to) = (plan.new.size as usize, address);
         if !plan.is_identity {
@@ -133,7 +171,14 @@ impl Run<'_, '_> {
                 self.memory.zero(to, size);
                 *self.forwarding(self.heap.pools.chunk_of(to)) = Forwarding::New;
             } else {
-                self.built.new_blocks.push((to, Block { kind: plan.kinds.1, count: 1, bytes: size }));
+                self.built.new_blocks.push((
+                    to,
+                    Block {
+                        kind: plan.kinds.1,
+                        count: 1,
+                        bytes: size,
+                    },
+                ));
             }
         }
         if is_retyped {
@@ -142,7 +187,9 @@ impl Run<'_, '_> {
         *self.destination(chunk, cell) = to;
         // One that leads nowhere cannot recurse, and is converted while it is in the cache.
         match &plan.fast {
-            Some(steps) if !plan.has_pointers && to != address => self.copies(plan, steps, address, to)?,
+            Some(steps) if !plan.has_pointers && to != address => {
+                self.copies(plan, steps, address, to)?
+            }
             _ => self.work.push((pair, address, to, 1)),
         }
         Ok(to)
@@ -150,44 +197,77 @@ impl Run<'_, '_> {
 
     /// Finds what a reference points into, and points it at the same part of the new value.
     pub fn redirect(&mut self, reference: Reference) -> Result<(), Obstacle> {
-        let (plans, address) = (&self.planner.plans, self.memory.read::<usize>(reference.from));
+        let (plans, address) = (
+            &self.planner.plans,
+            self.memory.read::<usize>(reference.from),
+        );
         let wanted = &plans[reference.pair];
         let (pair, start, count, to) = if let Some(found) = self.heap.pools.find(address) {
-            let own = || self.planner.successor(&self.heap.kinds[self.heap.pools.chunks[found.0].kind as usize].0);
-            let Some(pair) =
-                self.cell_pairs.get(&found.2).copied().or_else(own).filter(|&pair| self.holds(found.0, &plans[pair]))
+            let own = || {
+                self.planner
+                    .successor(&self.heap.kinds[self.heap.pools.chunks[found.0].kind as usize].0)
+            };
+            let Some(pair) = self
+                .cell_pairs
+                .get(&found.2)
+                .copied()
+                .or_else(own)
+                .filter(|&pair| self.holds(found.0, &plans[pair]))
             else {
                 return Ok(());
             };
-            if self.locate(&plans[pair], address - found.2, found.2, 1, &reference)?.is_none() {
+            if self
+                .locate(&plans[pair], address - found.2, found.2, 1, &reference)?
+                .is_none()
+            {
                 return Ok(());
             }
             (pair, found.2, 1, self.reach_cell(found, pair)?)
         } else {
-            let Some(index) = self.spans.containing(self.heap, address).or_else(|| self.constant(address, &reference))
+            let Some(index) = self
+                .spans
+                .containing(self.heap, address)
+                .or_else(|| self.constant(address, &reference))
             else {
                 return Ok(());
             };
             let span = &self.spans.all[index];
             let is_whole = self.heap.identity(&span.ty).0 == wanted.kinds.0;
-            let Some(pair) =
-                span.pair.or(is_whole.then_some(reference.pair)).or_else(|| self.planner.successor(&span.ty))
+            let Some(pair) = span
+                .pair
+                .or(is_whole.then_some(reference.pair))
+                .or_else(|| self.planner.successor(&span.ty))
             else {
                 return Ok(());
             };
             // If a `Vec` owns it, that has said how many of its values are live, but this may reach past its length.
             let end = address - span.start
-                + reference.length.unwrap_or(1).saturating_mul(wanted.old.size as usize).min(span.bytes);
+                + reference
+                    .length
+                    .unwrap_or(1)
+                    .saturating_mul(wanted.old.size as usize)
+                    .min(span.bytes);
             let reached = end.div_ceil((plans[pair].old.size as usize).max(1));
-            let (start, count, live) = (span.start, span.count, if span.to == 0 { span.count } else { reached });
-            if self.locate(&plans[pair], address - start, start, count, &reference)?.is_none() {
+            let (start, count, live) = (
+                span.start,
+                span.count,
+                if span.to == 0 { span.count } else { reached },
+            );
+            if self
+                .locate(&plans[pair], address - start, start, count, &reference)?
+                .is_none()
+            {
                 return Ok(());
             }
             (pair, start, count, self.reach(index, pair, live)?)
         };
-        if let Some((offset, length)) = self.locate(&plans[pair], address - start, start, count, &reference)? {
+        if let Some((offset, length)) =
+            self.locate(&plans[pair], address - start, start, count, &reference)?
+        {
             self.point(reference.from, reference.to, to + offset);
-            length.into_iter().for_each(|length| self.point(reference.from + 8, reference.to + 8, length));
+            length
+                .into_iter()
+                .for_each(|length| self.point(reference.from + 8, reference.to + 8, length));
         }
         Ok(())
     }
@@ -195,12 +275,15 @@ impl Run<'_, '_> {
     /// A span for the part of a constant that a reference views, if its layout has changed.
     fn constant(&mut self, address: usize, reference: &Reference) -> Option<usize> {
         let plan = &self.planner.plans[reference.pair];
-        let (start, size) = (!plan.is_identity).then(|| self.spans.literal(self.planner.program, address))??;
-        let count = (start + size - address).checked_div(plan.old.size as usize)?.min(if start == address {
-            usize::MAX
-        } else {
-            reference.length.unwrap_or(1)
-        });
+        let (start, size) =
+            (!plan.is_identity).then(|| self.spans.literal(self.planner.program, address))??;
+        let count = (start + size - address)
+            .checked_div(plan.old.size as usize)?
+            .min(if start == address {
+                usize::MAX
+            } else {
+                reference.length.unwrap_or(1)
+            });
         Some(self.spans.add(Span::new(
             address,
             count,
@@ -222,10 +305,16 @@ impl Run<'_, '_> {
         reference: &Reference,
     ) -> Result<Option<(usize, Option<usize>)>, Obstacle> {
         let wanted = &self.planner.plans[reference.pair];
-        let Some(index) = offset.checked_div(plan.old.size as usize).filter(|&index| index < count) else {
+        let Some(index) = offset
+            .checked_div(plan.old.size as usize)
+            .filter(|&index| index < count)
+        else {
             return Ok(None);
         };
-        let (inside, at) = (offset - index * plan.old.size as usize, start + index * plan.old.size as usize);
+        let (inside, at) = (
+            offset - index * plan.old.size as usize,
+            start + index * plan.old.size as usize,
+        );
         let found = if inside == 0 && plan.kinds.0 == wanted.kinds.0 {
             if plan.kinds.1 != wanted.kinds.1 {
                 let why = format!(
@@ -267,7 +356,14 @@ impl Run<'_, '_> {
                 return Ok(Some((step.to as usize + offset, length)));
             }
         }
-        if !plan.is_identity && self.has_part(&plan.old, offset, at, &self.planner.plans[reference.pair].old.key) {
+        if !plan.is_identity
+            && self.has_part(
+                &plan.old,
+                offset,
+                at,
+                &self.planner.plans[reference.pair].old.key,
+            )
+        {
             let part = plan
                 .old
                 .shape
@@ -277,7 +373,10 @@ impl Run<'_, '_> {
                 .map_or("an element".into(), |field| format!("`{}`", field.name));
             return Err(Box::new((
                 plan.old.key.clone(),
-                format!("`{}` cannot lose {part}: a pointer or slice still points at it", plan.old.name),
+                format!(
+                    "`{}` cannot lose {part}: a pointer or slice still points at it",
+                    plan.old.name
+                ),
             )));
         }
         Ok(None)
@@ -290,16 +389,28 @@ impl Run<'_, '_> {
             offset
                 .checked_sub(start)
                 .filter(|&offset| offset < inner.size as usize)
-                .is_some_and(|offset| offset == 0 && key == wanted || self.has_part(&inner, offset, at + start, wanted))
+                .is_some_and(|offset| {
+                    offset == 0 && key == wanted
+                        || self.has_part(&inner, offset, at + start, wanted)
+                })
         };
         match &ty.shape {
-            Shape::Array(element, _) => {
-                inner(element, offset - offset % (self.planner.old_type(element).size as usize).max(1))
+            Shape::Array(element, _) => inner(
+                element,
+                offset - offset % (self.planner.old_type(element).size as usize).max(1),
+            ),
+            Shape::Union(cases) => {
+                cases
+                    .get(self.memory.read::<u32>(at) as usize)
+                    .is_some_and(|case| {
+                        case.fields
+                            .iter()
+                            .any(|field| inner(&field.ty, field.offset as usize))
+                    })
             }
-            Shape::Union(cases) => cases
-                .get(self.memory.read::<u32>(at) as usize)
-                .is_some_and(|case| case.fields.iter().any(|field| inner(&field.ty, field.offset as usize))),
-            shape => shape.fields().any(|field| inner(&field.ty, field.offset as usize)),
+            shape => shape
+                .fields()
+                .any(|field| inner(&field.ty, field.offset as usize)),
         }
     }
 }

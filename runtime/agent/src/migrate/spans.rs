@@ -48,8 +48,27 @@ pub(super) struct Span {
 }
 
 impl Span {
-    pub fn new(start: usize, count: usize, bytes: usize, ty: Key, owner: Owner, pair: Option<Pair>) -> Span {
-        Span { start, count, bytes, ty, owner, pair, is_live: true, done: 0, to: 0, moved: None, is_outdated: false }
+    pub fn new(
+        start: usize,
+        count: usize,
+        bytes: usize,
+        ty: Key,
+        owner: Owner,
+        pair: Option<Pair>,
+    ) -> Span {
+        Span {
+            start,
+            count,
+            bytes,
+            ty,
+            owner,
+            pair,
+            is_live: true,
+            done: 0,
+            to: 0,
+            moved: None,
+            is_outdated: false,
+        }
     }
 }
 
@@ -70,7 +89,10 @@ impl Spans {
         if span.bytes > 0 {
             self.by_start.insert(span.start, self.all.len());
         }
-        self.extents = self.extents.take().filter(|_| matches!(span.owner, Owner::Heap | Owner::Arena(..)));
+        self.extents = self
+            .extents
+            .take()
+            .filter(|_| matches!(span.owner, Owner::Heap | Owner::Arena(..)));
         self.all.push(span);
         self.all.len() - 1
     }
@@ -80,17 +102,38 @@ impl Spans {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let whole = heap.arrays.find(address).or_else(|| Some((address, *heap.blocks.get(&address)?)));
-        let (start, _, arena) = whole.map(|(start, _)| (start, 0, None)).or_else(|| self.extent(heap, address))?;
+        let whole = heap
+            .arrays
+            .find(address)
+            .or_else(|| Some((address, *heap.blocks.get(&address)?)));
+        let (start, _, arena) = whole
+            .map(|(start, _)| (start, 0, None))
+            .or_else(|| self.extent(heap, address))?;
         self.by_start.get(&start).copied().or_else(|| {
             let (block, owner) = match arena {
-                Some((chunk, index)) => (heap.arenas[&chunk].blocks[index].1, Owner::Arena(chunk, index)),
-                None => (whole.map(|whole| whole.1).or_else(|| heap.blocks.get(&start).copied())?, Owner::Heap),
+                Some((chunk, index)) => (
+                    heap.arenas[&chunk].blocks[index].1,
+                    Owner::Arena(chunk, index),
+                ),
+                None => (
+                    whole
+                        .map(|whole| whole.1)
+                        .or_else(|| heap.blocks.get(&start).copied())?,
+                    Owner::Heap,
+                ),
             };
             let (ty, size) = &heap.kinds[block.kind as usize];
             // One that nothing pointed to during an earlier migration is still in the layout from before it.
-            (block.bytes == block.count * size)
-                .then(|| self.add(Span::new(start, block.count, block.bytes, ty.clone(), owner, None)))
+            (block.bytes == block.count * size).then(|| {
+                self.add(Span::new(
+                    start,
+                    block.count,
+                    block.bytes,
+                    ty.clone(),
+                    owner,
+                    None,
+                ))
+            })
         })
     }
 
@@ -99,9 +142,14 @@ impl Spans {
             let in_arenas = heap.arenas.iter().flat_map(|(&chunk, arena)| {
                 (0..)
                     .zip(&arena.blocks)
-                    .map(move |(index, (start, block))| (*start, start + block.bytes, Some((chunk, index))))
+                    .map(move |(index, (start, block))| {
+                        (*start, start + block.bytes, Some((chunk, index)))
+                    })
             });
-            let on_heap = heap.blocks.iter().map(|(&start, block)| (start, start + block.bytes, None));
+            let on_heap = heap
+                .blocks
+                .iter()
+                .map(|(&start, block)| (start, start + block.bytes, None));
             let mut extents: Vec<Extent> = self
                 .all
                 .iter()
@@ -122,8 +170,11 @@ impl Spans {
     /// The constant that holds `address`, as its start and its size.
     pub fn literal(&mut self, program: &Program, address: usize) -> Option<(usize, usize)> {
         let literals = self.literals.get_or_insert_with(|| {
-            let mut literals: Vec<_> =
-                program.literals.values().map(|storage| (storage.address(), storage.size)).collect();
+            let mut literals: Vec<_> = program
+                .literals
+                .values()
+                .map(|storage| (storage.address(), storage.size))
+                .collect();
             literals.sort_unstable();
             literals
         });

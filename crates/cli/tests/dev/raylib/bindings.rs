@@ -18,30 +18,54 @@ fn with_header() -> (Folder, String) {
 /// The forms of the generated files that start with `head`, each as its parts.
 fn generated(head: &str) -> Vec<Vec<flan_syntax::SyntaxElement>> {
     let files = std::fs::read_dir(in_project("runtime/vendor/raylib/generated")).unwrap();
-    let paths = files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some());
+    let paths = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension().is_some());
     let trees = paths.map(|path| Tree::read(std::fs::read_to_string(path).unwrap()));
-    let forms = trees.flat_map(|tree| tree.syntax().children().map(|form| parts(&form)).collect::<Vec<_>>());
+    let forms = trees.flat_map(|tree| {
+        tree.syntax()
+            .children()
+            .map(|form| parts(&form))
+            .collect::<Vec<_>>()
+    });
     forms.filter(|parts| parts[0].to_string() == head).collect()
 }
 
 fn parts(form: &SyntaxNode) -> Vec<flan_syntax::SyntaxElement> {
-    let is_form = |kind| !matches!(kind, Kind::Open | Kind::Close | Kind::Whitespace | Kind::Comment);
-    form.children_with_tokens().filter(|part| is_form(part.kind())).collect()
+    let is_form = |kind| {
+        !matches!(
+            kind,
+            Kind::Open | Kind::Close | Kind::Whitespace | Kind::Comment
+        )
+    };
+    form.children_with_tokens()
+        .filter(|part| is_form(part.kind()))
+        .collect()
 }
 
 /// `vao-id` as `vaoId`.
 fn camel(name: &str) -> String {
     let mut words = name.split('-');
     let first = words.next().unwrap().to_string();
-    words.fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+    words.fold(first, |name, word| {
+        name + &word[..1].to_uppercase() + &word[1..]
+    })
 }
 
 #[test]
 fn every_struct_is_laid_out_as_in_the_header() {
     let (folder, header) = with_header();
-    let fields = |list: &SyntaxNode| parts(list).iter().step_by(2).map(ToString::to_string).collect();
-    let mut structs: Vec<(String, Vec<String>)> =
-        generated("defstruct").iter().map(|form| (form[1].to_string(), fields(form[3].as_node().unwrap()))).collect();
+    let fields = |list: &SyntaxNode| {
+        parts(list)
+            .iter()
+            .step_by(2)
+            .map(ToString::to_string)
+            .collect()
+    };
+    let mut structs: Vec<(String, Vec<String>)> = generated("defstruct")
+        .iter()
+        .map(|form| (form[1].to_string(), fields(form[3].as_node().unwrap())))
+        .collect();
     structs.push(("Vector2".into(), ["x", "y"].map(String::from).into()));
     structs.push(("Vector3".into(), ["x", "y", "z"].map(String::from).into()));
     let is_struct = |line: &&str| line.starts_with("typedef struct ") && line.ends_with('{');
@@ -55,12 +79,18 @@ fn every_struct_is_laid_out_as_in_the_header() {
             let (label, member) = (format!("\"{name}.{field}\""), camel(field));
             let sizes = format!("offsetof({name}, {member}), sizeof((({name} *)0)->{member})");
             writeln!(c, r#"printf("%s %zu %zu\n", {label}, {sizes});"#).unwrap();
-            writeln!(flan, "(let [it (zeroed rl/{name})] (show {label} (addr it) (addr (.{field} it))))").unwrap();
+            writeln!(
+                flan,
+                "(let [it (zeroed rl/{name})] (show {label} (addr it) (addr (.{field} it))))"
+            )
+            .unwrap();
         }
     }
     folder.write(
         "c.c",
-        &format!("#include <stddef.h>\n#include <stdio.h>\n#include \"src/raylib.h\"\nint main() {{{c}}}"),
+        &format!(
+            "#include <stddef.h>\n#include <stdio.h>\n#include \"src/raylib.h\"\nint main() {{{c}}}"
+        ),
     );
     folder.write(
         "main.flan",
@@ -72,7 +102,13 @@ fn every_struct_is_laid_out_as_in_the_header() {
                (defn main [] Unit {flan})"#
         ),
     );
-    stdout(std::process::Command::new("cc").args(["c.c", "-o", "c"]).current_dir(folder.path("")).output().unwrap());
+    stdout(
+        std::process::Command::new("cc")
+            .args(["c.c", "-o", "c"])
+            .current_dir(folder.path(""))
+            .output()
+            .unwrap(),
+    );
     let in_c = stdout(folder.command(folder.path("c")).output().unwrap());
     assert_eq!(stdout(folder.flan(&["run", "main.flan", "--x86"])), in_c);
 }
@@ -80,18 +116,35 @@ fn every_struct_is_laid_out_as_in_the_header() {
 #[test]
 fn every_function_of_the_header_can_be_called_and_linked() {
     let (folder, header) = with_header();
-    let declarations = header.lines().filter_map(|line| line.strip_prefix("RLAPI ")?.split('(').next());
-    let mut unbound: Vec<&str> = declarations.map(|start| start.rsplit([' ', '*']).next().unwrap()).collect();
+    let declarations = header
+        .lines()
+        .filter_map(|line| line.strip_prefix("RLAPI ")?.split('(').next());
+    let mut unbound: Vec<&str> = declarations
+        .map(|start| start.rsplit([' ', '*']).next().unwrap())
+        .collect();
     let mut calls = String::new();
     for form in generated("extern") {
         unbound.retain(|name| format!("\"{name}\"") != form[3].to_string());
         let parameters = parts(form[4].as_node().unwrap());
-        let arguments: String = parameters.iter().skip(1).step_by(2).map(|ty| format!(" (zeroed {ty})")).collect();
+        let arguments: String = parameters
+            .iter()
+            .skip(1)
+            .step_by(2)
+            .map(|ty| format!(" (zeroed {ty})"))
+            .collect();
         writeln!(calls, "({}{arguments})", form[1]).unwrap();
     }
-    assert_eq!(unbound, ["InitWindow", "GetFileExtension", "GetFileName"], "only these are written by hand");
-    generated("defconst").iter().for_each(|form| writeln!(calls, "(println {})", form[1]).unwrap());
-    let main = format!("(use \"vendor:raylib\")\n(defn main [args [string]] Unit (when (> (len args) 0) {calls}))");
+    assert_eq!(
+        unbound,
+        ["InitWindow", "GetFileExtension", "GetFileName"],
+        "only these are written by hand"
+    );
+    generated("defconst")
+        .iter()
+        .for_each(|form| writeln!(calls, "(println {})", form[1]).unwrap());
+    let main = format!(
+        "(use \"vendor:raylib\")\n(defn main [args [string]] Unit (when (> (len args) 0) {calls}))"
+    );
     folder.write("main.flan", &main);
     assert_eq!(stdout(folder.flan(&["run", "main.flan", "--x86"])), "");
 }
@@ -138,19 +191,36 @@ fn the_pairs_nest_and_draw() {
                        (rl/draw-cube (rl/Vector3 0 0 0) 1 1 1 (rl/Color 10 20 30 255)))))
                  (println (rl/get-image-color (rl/load-image-from-screen) 32 32)))))"#,
     );
-    assert_eq!(stdout(folder.flan(&["run", "main.flan", "--x86"])), "(Color {:r 11 :g 22 :b 33 :a 255})\n");
+    assert_eq!(
+        stdout(folder.flan(&["run", "main.flan", "--x86"])),
+        "(Color {:r 11 :g 22 :b 33 :a 255})\n"
+    );
 }
 
 #[test]
 fn a_window_that_cannot_open_is_an_error_with_the_reason() {
-    let folder = folder("(import rl \"vendor:raylib\")\n(defn main [] Unit (rl/with-window 64 64 \"none\"))");
+    let folder = folder(
+        "(import rl \"vendor:raylib\")\n(defn main [] Unit (rl/with-window 64 64 \"none\"))",
+    );
     let said = stderr_of_failure(folder.flan(&["run", "main.flan", "--x86"]));
-    assert!(said.starts_with("main.flan:2:20: unhandled error: (NoWindow {:reason \"DISPLAY is not set"), "{said}");
+    assert!(
+        said.starts_with(
+            "main.flan:2:20: unhandled error: (NoWindow {:reason \"DISPLAY is not set"
+        ),
+        "{said}"
+    );
 }
 
 #[test]
 fn the_package_is_formatted_and_its_usual_name_is_suggested() {
     let folder = folder("(defn main [] Unit (rl/close-window))");
-    stdout(folder.flan(&["fmt", "--check", in_project("runtime/vendor").to_str().unwrap()]));
-    assert!(stderr_of_failure(folder.flan(&["check", "main.flan"])).contains("(import rl \"vendor:raylib\")"));
+    stdout(folder.flan(&[
+        "fmt",
+        "--check",
+        in_project("runtime/vendor").to_str().unwrap(),
+    ]));
+    assert!(
+        stderr_of_failure(folder.flan(&["check", "main.flan"]))
+            .contains("(import rl \"vendor:raylib\")")
+    );
 }

@@ -12,7 +12,9 @@ fn with_only(tools: &[&str]) -> Folder {
     let (folder, path) = (crate::folder(SMALLEST), std::env::var_os("PATH").unwrap());
     std::fs::create_dir(folder.path("bin")).unwrap();
     for tool in tools {
-        let found = std::env::split_paths(&path).map(|place| place.join(tool)).find(|file| file.is_file());
+        let found = std::env::split_paths(&path)
+            .map(|place| place.join(tool))
+            .find(|file| file.is_file());
         symlink(found.unwrap(), folder.path("bin").join(tool)).unwrap();
     }
     let bin = folder.path("bin");
@@ -22,18 +24,28 @@ fn with_only(tools: &[&str]) -> Folder {
 #[test]
 fn it_is_built_once_without_cargo_or_make_and_a_release_executable_holds_it() {
     let folder = with_only(&["cc", "as", "ld", "ar", "tar", "gzip"]);
-    let build = || String::from_utf8(folder.flan(&["build", "main.flan", "-o", "game"]).stderr).unwrap();
+    let build =
+        || String::from_utf8(folder.flan(&["build", "main.flan", "-o", "game"]).stderr).unwrap();
     let both = std::thread::scope(|scope| {
-        let other = scope.spawn(|| String::from_utf8(folder.flan(&["run", "main.flan"]).stderr).unwrap());
+        let other =
+            scope.spawn(|| String::from_utf8(folder.flan(&["run", "main.flan"]).stderr).unwrap());
         build() + &other.join().unwrap()
     });
-    for piece in ["building raylib 6.0", "[1/8] ", "[8/8] ", "built raylib 6.0 in"] {
+    for piece in [
+        "building raylib 6.0",
+        "[1/8] ",
+        "[8/8] ",
+        "built raylib 6.0 in",
+    ] {
         assert_eq!(both.matches(piece).count(), 1, "{both}");
     }
     assert!(!both.contains("error"), "{both}");
     assert_eq!(build(), "");
     std::fs::remove_dir_all(folder.path("cache")).unwrap();
-    assert_eq!(stdout(folder.command(folder.path("game")).output().unwrap()), "3\n");
+    assert_eq!(
+        stdout(folder.command(folder.path("game")).output().unwrap()),
+        "3\n"
+    );
 }
 
 #[test]
@@ -54,7 +66,10 @@ fn missing_packages_are_named_to_a_save_and_the_program_runs_on() {
     }
     let include = folder.path("include");
     let mut dev = Dev::start_in(folder.with_variable("CPATH", include), &[], "xterm");
-    dev.edit("(defvar frames", "(import rl \"vendor:raylib\")\n(defvar frames");
+    dev.edit(
+        "(defvar frames",
+        "(import rl \"vendor:raylib\")\n(defvar frames",
+    );
     dev.expect("install them with `apt-get install libxcursor-dev libxrandr-dev`.");
     dev.ask("(greeting)", "=> \"hello\"");
 }
@@ -65,7 +80,10 @@ fn a_running_program_takes_the_import_and_opens_a_window() {
     let mut rig = Rig::start(folder_on(&display, crate::GREETER), &[]);
     rig.program.await_line("says hello");
     rig.install(&[
-        ("(defvar frames", "(import rl \"vendor:raylib\")\n(defvar frames"),
+        (
+            "(defvar frames",
+            "(import rl \"vendor:raylib\")\n(defvar frames",
+        ),
         (
             "(time/sleep 2)",
             r#"(unless (rl/window-ready?) (rl/init-window 64 64 "late") (rl/set-target-fps 60))

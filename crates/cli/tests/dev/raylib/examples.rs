@@ -19,28 +19,57 @@ fn bricks_is_played_and_changed_in_the_middle_of_a_game() {
     let display = Display::start(640, 480);
     let mut rig = Rig::start(bricks(&display, ""), &[]);
     display.await_picture("the title", |picture| picture.has(GOLD));
-    hold(&display, &mut rig, ("Down", ":down"), "choice", "Choice.sound");
+    hold(
+        &display,
+        &mut rig,
+        ("Down", ":down"),
+        "choice",
+        "Choice.sound",
+    );
     hold(&display, &mut rig, ENTER, "muted", "true");
     hold(&display, &mut rig, ("Up", ":up"), "choice", "Choice.play");
     hold(&display, &mut rig, ENTER, "screen", "Screen.playing");
     display.await_pixel(40, 90, RED);
-    hold(&display, &mut rig, ("Left", ":left"), "(.paddle game)", "48.0");
+    hold(
+        &display,
+        &mut rig,
+        ("Left", ":left"),
+        "(.paddle game)",
+        "48.0",
+    );
     display.await_pixel(10, 450, RAYWHITE);
-    hold(&display, &mut rig, ("space", ":space"), "(> (.score game) 0)", "true");
+    hold(
+        &display,
+        &mut rig,
+        ("space", ":space"),
+        "(> (.score game) 0)",
+        "true",
+    );
     hold(&display, &mut rig, ("p", ":p"), "screen", "Screen.paused");
 
     let state = "[(f32 (.score game)) (f32 (len (.bricks game))) (.x (.position (.ball game))) (.paddle game)]";
     let before = rig.eval(state);
-    rig.install(&[("paddle-colour rl/Color rl/raywhite", "paddle-colour rl/Color rl/pink")]);
+    rig.install(&[(
+        "paddle-colour rl/Color rl/raywhite",
+        "paddle-colour rl/Color rl/pink",
+    )]);
     display.await_pixel(10, 450, PINK);
 
-    let rules = (rig.folder.edited("rules.flan", "[box Box row i32]", "[cracked bool box Box row i32]"))
-        .replace("(Brick (Box", "(Brick false (Box");
+    let rules = (rig.folder.edited(
+        "rules.flan",
+        "[box Box row i32]",
+        "[cracked bool box Box row i32]",
+    ))
+    .replace("(Brick (Box", "(Brick false (Box");
     assert_eq!(rig.save("rules.flan", &rules)["status"], "installed");
-    rig.install(&[("(at row-colours (.row brick))", "(if (.cracked brick) rl/pink (at row-colours (.row brick)))")]);
+    rig.install(&[(
+        "(at row-colours (.row brick))",
+        "(if (.cracked brick) rl/pink (at row-colours (.row brick)))",
+    )]);
     rig.eval("(set (.cracked (at (.bricks game) 0)) true)");
-    display
-        .await_picture("one cracked brick", |picture| picture.pixel(40, 90) == PINK && picture.pixel(100, 90) == RED);
+    display.await_picture("one cracked brick", |picture| {
+        picture.pixel(40, 90) == PINK && picture.pixel(100, 90) == RED
+    });
     assert_eq!(rig.eval(state), before);
 
     rig.eval("(set (.lives game) 0)");
@@ -64,7 +93,10 @@ fn a_missing_sound_offers_restarts() {
     let mut rig = Rig::start(folder, &[]);
     let await_missing = |rig: &mut Rig, name: &str| {
         let condition = rig.client.wait("flan/didStop")["condition"].to_string();
-        assert!(condition.contains("MissingAsset") && condition.contains(name), "{condition}");
+        assert!(
+            condition.contains("MissingAsset") && condition.contains(name),
+            "{condition}"
+        );
     };
     await_missing(&mut rig, "bounce.wav");
     std::fs::copy(spare, bounce).unwrap();
@@ -75,8 +107,12 @@ fn a_missing_sound_offers_restarts() {
     rig.restart("use-silence", &[]);
 
     display.await_picture("the title", |picture| picture.has(GOLD));
-    let loaded = (0..4).map(|index| rig.eval(&format!("(rl/sound-valid? (at sounds/sounds {index}))")));
-    assert_eq!(loaded.collect::<Vec<_>>(), ["true", "true", "false", "true"]);
+    let loaded =
+        (0..4).map(|index| rig.eval(&format!("(rl/sound-valid? (at sounds/sounds {index}))")));
+    assert_eq!(
+        loaded.collect::<Vec<_>>(),
+        ["true", "true", "false", "true"]
+    );
 }
 
 #[test]

@@ -19,17 +19,22 @@ const BLUE: u32 = 0x0079f1;
 const PINK: u32 = 0xff6dc2;
 
 /// The least that needs raylib. It prints 3.
-const SMALLEST: &str = "(import rl \"vendor:raylib\")\n(defn main [] Unit (println (rl/text-length \"abc\")))";
+const SMALLEST: &str =
+    "(import rl \"vendor:raylib\")\n(defn main [] Unit (println (rl/text-length \"abc\")))";
 
 fn in_project(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 /// A folder with no display, whose cache has raylib built already, so that no deadline has to allow for that.
 fn folder(source: &str) -> Folder {
     static BUILT: Once = Once::new();
     let folder = |source| {
-        crate::folder(source).with_variable("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).with_variable("DISPLAY", "")
+        crate::folder(source)
+            .with_variable("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .with_variable("DISPLAY", "")
     };
     BUILT.call_once_force(|_| drop(folder(SMALLEST).build(&["--x86"])));
     folder(source)
@@ -37,13 +42,19 @@ fn folder(source: &str) -> Folder {
 
 fn folder_on(display: &Display, source: &str) -> Folder {
     // Mesa would otherwise draw on every core, for each test at once.
-    folder(source).with_variable("DISPLAY", &display.name).with_variable("LP_NUM_THREADS", "0")
+    folder(source)
+        .with_variable("DISPLAY", &display.name)
+        .with_variable("LP_NUM_THREADS", "0")
 }
 
 /// A copy of a folder under `examples`, with `root` as its `main.flan`.
 fn example(display: &Display, name: &str, root: &str) -> Folder {
     let (folder, original) = (folder_on(display, ""), in_project("examples").join(name));
-    let copied = std::process::Command::new("cp").arg("-rT").arg(&original).arg(folder.path("")).status();
+    let copied = std::process::Command::new("cp")
+        .arg("-rT")
+        .arg(&original)
+        .arg(folder.path(""))
+        .status();
     assert!(copied.unwrap().success());
     std::fs::copy(original.join(root), folder.path("main.flan")).unwrap();
     folder

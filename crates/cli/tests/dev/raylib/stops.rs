@@ -49,7 +49,10 @@ fn start(source: &str) -> (Display, Rig) {
 
 fn stop(rig: &mut Rig, cause: &str) {
     rig.eval(cause);
-    assert_eq!(rig.client.wait("flan/didStop")["frames"][0]["name"], "trouble");
+    assert_eq!(
+        rig.client.wait("flan/didStop")["frames"][0]["name"],
+        "trouble"
+    );
 }
 
 #[test]
@@ -68,7 +71,8 @@ fn each_restart_leaves_drawing_in_order() {
 
     stop(&mut rig, "(set index 2)");
     rig.eval("(do (set index 0) (set colour rl/red))");
-    rig.client.request("flan/invokeRestart", json!({"name": "abort"}));
+    rig.client
+        .request("flan/invokeRestart", json!({"name": "abort"}));
     rig.client.wait("flan/didPark");
     assert_eq!(rig.eval("(rl/window-ready?)"), "false");
     rig.client.request("flan/rerun", json!({}));
@@ -94,10 +98,13 @@ fn a_stopped_window_takes_events_and_its_clock_stands_still() {
 
 #[test]
 fn a_window_that_main_left_open_takes_events_and_is_replaced_by_a_rerun() {
-    let (display, mut rig) =
-        start(&GAME.replace("(rl/with-window 64 64 \"game\"", "(do (rl/init-window 64 64 \"game\")"));
+    let (display, mut rig) = start(&GAME.replace(
+        "(rl/with-window 64 64 \"game\"",
+        "(do (rl/init-window 64 64 \"game\")",
+    ));
     stop(&mut rig, "(set index 2)");
-    rig.client.request("flan/invokeRestart", json!({"name": "abort"}));
+    rig.client
+        .request("flan/invokeRestart", json!({"name": "abort"}));
     rig.client.wait("flan/didPark");
     hold(&display, &mut rig, ("a", ":a"), "(rl/key-down? :a)", "true");
     rig.eval("(do (set index 0) (set colour rl/blue))");

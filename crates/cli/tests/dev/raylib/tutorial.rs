@@ -7,7 +7,10 @@ use crate::pty::Dev;
 
 /// The page's fenced blocks: each one's language and lines.
 fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
-    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap())
 }
 
 /// Applies a block's hunks, which `@@` lines part, as one save.
@@ -16,9 +19,15 @@ fn save(folder: &Folder, diff: &str) {
     for hunk in diff.split("@@\n") {
         let side = |left_out: char| -> String {
             let lines = hunk.lines().filter(|line| !line.starts_with(left_out));
-            lines.map(|line| format!("{}\n", line.get(1..).unwrap_or_default())).collect()
+            lines
+                .map(|line| format!("{}\n", line.get(1..).unwrap_or_default()))
+                .collect()
         };
-        assert_eq!(text.matches(&side('+')).count(), 1, "this hunk has no one place:\n{hunk}");
+        assert_eq!(
+            text.matches(&side('+')).count(),
+            1,
+            "this hunk has no one place:\n{hunk}"
+        );
         text = text.replace(&side('+'), &side('-'));
     }
     folder.write("saving", &text);
@@ -55,10 +64,22 @@ fn the_tutorial_grows_a_game_in_one_process() {
     let (display, mut blocks) = (Display::start(640, 480), blocks(&page));
     let folder = folder_on(&display, "");
 
-    assert_eq!(blocks.next(), Some(("sh", "flan new coins --raylib\ncd coins\nflan dev main.flan\n")));
+    assert_eq!(
+        blocks.next(),
+        Some((
+            "sh",
+            "flan new coins --raylib\ncd coins\nflan dev main.flan\n"
+        ))
+    );
     stdout(folder.flan(&["new", "coins", "--raylib"]));
     folder.write("main.flan", &folder.read("coins/main.flan"));
-    assert_eq!(blocks.next(), Some(("clojure", folder.read("main.flan").split_once("\n\n").unwrap().1)));
+    assert_eq!(
+        blocks.next(),
+        Some((
+            "clojure",
+            folder.read("main.flan").split_once("\n\n").unwrap().1
+        ))
+    );
     let mut dev = Dev::start_in(folder, &[], "xterm");
 
     let last = blocks.find(|&(language, text)| {
@@ -73,7 +94,13 @@ fn the_tutorial_grows_a_game_in_one_process() {
     dev.press(":quit\r");
     assert!(dev.finish().success());
 
-    assert_eq!((last, blocks.next()), (Some(("sh", "flan build main.flan -o coins\n./coins\n")), None));
+    assert_eq!(
+        (last, blocks.next()),
+        (
+            Some(("sh", "flan build main.flan -o coins\n./coins\n")),
+            None
+        )
+    );
     stdout(dev.folder.flan(&["fmt", "--check", "main.flan"]));
     assert_eq!(dev.folder.flan(&["check", "main.flan"]).stderr, b"");
     let _game = Running::start(&mut dev.folder.command(dev.folder.build(&[])));

@@ -51,12 +51,23 @@ fn edit_thing(model: &mut Model, rng: &mut Rng, fresh: i64) -> Save {
         2 => return Save::Renamed(std::mem::replace(&mut field.name, name.clone()), name),
         3 => {
             let is_rename = rng.bool();
-            (field.name, field.values) = (name, if is_rename { field.values } else { [field.default; PLACES] });
+            (field.name, field.values) = (
+                name,
+                if is_rename {
+                    field.values
+                } else {
+                    [field.default; PLACES]
+                },
+            );
             return Save::Question(is_rename);
         }
         4 => {
             let old = std::mem::replace(&mut model.thing, format!("Thing{fresh}"));
-            return if rng.bool() { Save::Renamed(old, model.thing.clone()) } else { Save::Question(true) };
+            return if rng.bool() {
+                Save::Renamed(old, model.thing.clone())
+            } else {
+                Save::Question(true)
+            };
         }
         5 => {
             model.is_moved ^= true;
@@ -66,8 +77,20 @@ fn edit_thing(model: &mut Model, rng: &mut Rng, fresh: i64) -> Save {
         7 => rng.shuffle(&mut model.fields),
         _ => {
             let ty = rng.bool().then(|| rng.usize(..INTEGERS.len()));
-            let default = if ty.is_some() { rng.i64(-100..100) } else { model.members[0] };
-            model.fields.insert(index, Field { name, ty, default, values: [default; PLACES] });
+            let default = if ty.is_some() {
+                rng.i64(-100..100)
+            } else {
+                model.members[0]
+            };
+            model.fields.insert(
+                index,
+                Field {
+                    name,
+                    ty,
+                    default,
+                    values: [default; PLACES],
+                },
+            );
         }
     }
     Save::Plain
@@ -78,14 +101,23 @@ fn edit_other_types(model: &mut Model, rng: &mut Rng, fresh: i64) -> Save {
         0 if model.members.len() > 2 => {
             // The first member stays, since it is in every zeroed `Thing`.
             let gone = model.members.remove(rng.usize(1..model.members.len()));
-            return allowed_if(!model.fields.iter().any(|field| field.ty.is_none() && field.values.contains(&gone)));
+            return allowed_if(
+                !model
+                    .fields
+                    .iter()
+                    .any(|field| field.ty.is_none() && field.values.contains(&gone)),
+            );
         }
         1 => model.cases.reverse(),
         2 if model.cases.contains(&"Spare") => model.cases.retain(|&case| case != "Spare"),
         2 => model.cases.insert(rng.usize(..=2), "Spare"),
         3 if model.key_fields.len() > 1 => model.key_fields.retain(|name| name == "id"),
-        3 | 4 => model.key_fields.insert(rng.usize(..=model.key_fields.len()), format!("k{fresh}")),
-        _ => model.members.insert(rng.usize(1..=model.members.len()), fresh),
+        3 | 4 => model
+            .key_fields
+            .insert(rng.usize(..=model.key_fields.len()), format!("k{fresh}")),
+        _ => model
+            .members
+            .insert(rng.usize(1..=model.members.len()), fresh),
     }
     Save::Plain
 }
@@ -105,12 +137,24 @@ fn edit_globals(model: &mut Model, rng: &mut Rng, fresh: i64) -> Save {
         2 => return Save::Renamed(std::mem::replace(&mut counter.name, name.clone()), name),
         3 => {
             let is_rename = rng.bool();
-            (counter.name, counter.value) = (name, if is_rename { counter.value } else { counter.initial });
+            (counter.name, counter.value) = (
+                name,
+                if is_rename {
+                    counter.value
+                } else {
+                    counter.initial
+                },
+            );
             return Save::Question(is_rename);
         }
         4 if model.counters.len() > 1 => drop(model.counters.remove(index)),
         5 => model.row_length = rng.usize(2..6),
-        _ => model.counters.push(Counter { name, ty, initial: fresh, value: fresh }),
+        _ => model.counters.push(Counter {
+            name,
+            ty,
+            initial: fresh,
+            value: fresh,
+        }),
     }
     Save::Plain
 }

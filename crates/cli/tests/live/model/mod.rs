@@ -25,7 +25,10 @@ fn rename(rig: &mut Rig, old: &str, new: &str) {
     let is_word = |text: &str, at: usize| text[at + old.len()..].starts_with([' ', ']', ')']);
     let find = |name: &str| {
         let text = rig.folder.read(name);
-        let at = text.match_indices(old).map(|found| found.0).find(|&at| is_word(&text, at))?;
+        let at = text
+            .match_indices(old)
+            .map(|found| found.0)
+            .find(|&at| is_word(&text, at))?;
         Some((rig.folder.path(name), position_of(&text, at), text))
     };
     let (path, position, text) = find("other.flan").or_else(|| find("main.flan")).unwrap();
@@ -37,11 +40,16 @@ fn rename(rig: &mut Rig, old: &str, new: &str) {
 
 /// Saves an edit, and says whether the program has taken it.
 fn apply(rig: &mut Rig, edited: &Model, how: &Save) -> Result<bool, Value> {
-    edited
-        .links
-        .iter()
-        .for_each(|n| rig.folder.write(&format!("c{n}.c"), &format!("long c{n}(void) {{ return {n}; }}")));
-    let mut files = [("main.flan", edited.main_file()), ("other.flan", edited.other_file())];
+    edited.links.iter().for_each(|n| {
+        rig.folder.write(
+            &format!("c{n}.c"),
+            &format!("long c{n}(void) {{ return {n}; }}"),
+        )
+    });
+    let mut files = [
+        ("main.flan", edited.main_file()),
+        ("other.flan", edited.other_file()),
+    ];
     let report = match how {
         Save::Renamed(old, new) => {
             rename(rig, old, new);
@@ -52,7 +60,8 @@ fn apply(rig: &mut Rig, edited: &Model, how: &Save) -> Result<bool, Value> {
             if !report["question"].is_object() {
                 return Err(report);
             }
-            rig.client.request("flan/answer", json!({"rename": is_rename}));
+            rig.client
+                .request("flan/answer", json!({"rename": is_rename}));
             rig.report()
         }
         Save::Moved(pastes_first) => {
@@ -68,15 +77,24 @@ fn apply(rig: &mut Rig, edited: &Model, how: &Save) -> Result<bool, Value> {
         (Save::Noted(list, name), "installed") => names(&report[list]).contains(&name.as_str()),
         (_, status) => status == "installed" || status == "unchanged",
     };
-    if is_right { Ok(!matches!(how, Save::Refused)) } else { Err(report) }
+    if is_right {
+        Ok(!matches!(how, Save::Refused))
+    } else {
+        Err(report)
+    }
 }
 
 #[test]
 fn every_save_gives_the_model_s_values_or_changes_nothing() {
     for seed in seeds(6) {
         let (mut model, mut rng) = (Model::new(), Rng::with_seed(seed));
-        let mut rig =
-            Rig::start(folder(&[("main.flan", &model.main_file()), ("other.flan", &model.other_file())]), &[]);
+        let mut rig = Rig::start(
+            folder(&[
+                ("main.flan", &model.main_file()),
+                ("other.flan", &model.other_file()),
+            ]),
+            &[],
+        );
         for step in 10..70 {
             if step % 10 == 0 {
                 rig.eval(&model.scramble(&mut rng));

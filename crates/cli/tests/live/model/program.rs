@@ -2,7 +2,12 @@
 
 use fastrand::Rng;
 
-pub const INTEGERS: [(&str, i64); 4] = [("i8", 127), ("i16", 32767), ("i32", i32::MAX as i64), ("i64", i64::MAX)];
+pub const INTEGERS: [(&str, i64); 4] = [
+    ("i8", 127),
+    ("i16", 32767),
+    ("i32", i32::MAX as i64),
+    ("i64", i64::MAX),
+];
 
 /// How many `Thing`s there are. The last is in the frame loop's local.
 pub const PLACES: usize = 12;
@@ -19,7 +24,11 @@ pub struct Field {
 
 impl Field {
     fn literal(&self, value: i64) -> String {
-        if self.ty.is_some() { value.to_string() } else { format!("Mood.m{value}") }
+        if self.ty.is_some() {
+            value.to_string()
+        } else {
+            format!("Mood.m{value}")
+        }
     }
 }
 
@@ -68,11 +77,21 @@ impl Model {
     pub fn new() -> Model {
         Model {
             thing: "Thing".into(),
-            fields: vec![Field { name: "f0".into(), ty: Some(2), default: 9, values: [9; PLACES] }],
+            fields: vec![Field {
+                name: "f0".into(),
+                ty: Some(2),
+                default: 9,
+                values: [9; PLACES],
+            }],
             members: (0..5).collect(),
             cases: vec!["Empty", "Full"],
             key_fields: vec!["id".into()],
-            counters: vec![Counter { name: "score".into(), ty: 2, initial: 3, value: 3 }],
+            counters: vec![Counter {
+                name: "score".into(),
+                ty: 2,
+                initial: 3,
+                value: 3,
+            }],
             row_length: 3,
             factor: 2,
             ..Model::default()
@@ -80,16 +99,25 @@ impl Model {
     }
 
     fn value(&self, place: usize) -> String {
-        let fields = spaced(&self.fields, |field| format!(":{} {}", field.name, field.literal(field.values[place])));
+        let fields = spaced(&self.fields, |field| {
+            format!(":{} {}", field.name, field.literal(field.values[place]))
+        });
         format!("({} {{{fields}}})", self.thing)
     }
 
     /// The definitions that move between the files.
     pub fn movable(&self) -> String {
         let type_of = |field: &Field| field.ty.map_or("Mood", |ty| INTEGERS[ty].0);
-        let fields = spaced(&self.fields, |field| format!("{} {}", field.name, type_of(field)));
-        let defaults = spaced(&self.fields, |field| format!(":{} {}", field.name, field.literal(field.default)));
-        let (thing, members) = (&self.thing, spaced(&self.members, |member| format!("m{member}")));
+        let fields = spaced(&self.fields, |field| {
+            format!("{} {}", field.name, type_of(field))
+        });
+        let defaults = spaced(&self.fields, |field| {
+            format!(":{} {}", field.name, field.literal(field.default))
+        });
+        let (thing, members) = (
+            &self.thing,
+            spaced(&self.members, |member| format!("m{member}")),
+        );
         format!(
             "(defenum Mood [{members}]) (defstruct {thing} [{fields}] {{{defaults}}})
              (defvar lone {thing}) (defvar crowd (Vec {thing}))\n"
@@ -97,22 +125,60 @@ impl Model {
     }
 
     pub fn other_file(&self) -> String {
-        format!("(defn zero [] i64 0)\n{}", if self.is_moved { self.movable() } else { String::new() })
+        format!(
+            "(defn zero [] i64 0)\n{}",
+            if self.is_moved {
+                self.movable()
+            } else {
+                String::new()
+            }
+        )
     }
 
     pub fn main_file(&self) -> String {
-        let Model { thing, row_length, constant, factor, stored_tag, loop_tag, opening_tag, .. } = self;
+        let Model {
+            thing,
+            row_length,
+            constant,
+            factor,
+            stored_tag,
+            loop_tag,
+            opening_tag,
+            ..
+        } = self;
         let comments = ";; A comment.\n".repeat(self.comment_lines);
-        let movable = if self.is_moved { String::new() } else { self.movable() };
-        let cases =
-            spaced(&self.cases, |&case| if case == "Full" { format!("(Full [thing {thing}])") } else { case.into() });
+        let movable = if self.is_moved {
+            String::new()
+        } else {
+            self.movable()
+        };
+        let cases = spaced(&self.cases, |&case| {
+            if case == "Full" {
+                format!("(Full [thing {thing}])")
+            } else {
+                case.into()
+            }
+        });
         let key_fields = spaced(&self.key_fields, |name| format!("{name} i32"));
-        let counters = spaced(&self.counters, |c| format!("(defvar {} {} {})", c.name, INTEGERS[c.ty].0, c.initial));
-        let links = spaced(&self.links, |n| format!("(link \"c{n}.c\") (extern c{n} \"c{n}\" [] i64)"));
-        let spares = spaced(&self.spares, |n| format!("(defn spare-{n} [] i64 (size-of {thing}))"));
+        let counters = spaced(&self.counters, |c| {
+            format!("(defvar {} {} {})", c.name, INTEGERS[c.ty].0, c.initial)
+        });
+        let links = spaced(&self.links, |n| {
+            format!("(link \"c{n}.c\") (extern c{n} \"c{n}\" [] i64)")
+        });
+        let spares = spaced(&self.spares, |n| {
+            format!("(defn spare-{n} [] i64 (size-of {thing}))")
+        });
         let parameters = spaced(0..self.parameters, |n| format!("_p{n} i64"));
-        let picked = if self.picks_first { "[x $T _y $T]" } else { "[_y $T x $T]" };
-        let (arguments, calls) = (" 0".repeat(self.parameters), spaced(&self.links, |n| format!("(c{n})")));
+        let picked = if self.picks_first {
+            "[x $T _y $T]"
+        } else {
+            "[_y $T x $T]"
+        };
+        let (arguments, calls) = (
+            " 0".repeat(self.parameters),
+            spaced(&self.links, |n| format!("(c{n})")),
+        );
         let counts = spaced(&self.counters, |counter| counter.name.clone());
         format!(
             r#"{comments}(import agent "core:agent") (import mem "core:mem") (use "other.flan")
@@ -146,11 +212,24 @@ impl Model {
 
     /// The line that the frame loop prints when asked.
     pub fn expected(&self) -> String {
-        let Model { loop_tag, stored_tag, row_length, .. } = self;
-        let (figure, picked) = (self.constant * self.factor, if self.picks_first { 1 } else { 2 });
-        let (linked, counts) = (self.links.iter().sum::<i64>(), spaced(&self.counters, |c| c.value.to_string()));
+        let Model {
+            loop_tag,
+            stored_tag,
+            row_length,
+            ..
+        } = self;
+        let (figure, picked) = (
+            self.constant * self.factor,
+            if self.picks_first { 1 } else { 2 },
+        );
+        let (linked, counts) = (
+            self.links.iter().sum::<i64>(),
+            spaced(&self.counters, |c| c.value.to_string()),
+        );
         let things = spaced(0..PLACES, |place| self.value(place));
-        format!("{loop_tag} {figure} {stored_tag} {picked} {linked} [0 {row_length}] {counts} true true true {things}")
+        format!(
+            "{loop_tag} {figure} {stored_tag} {picked} {linked} [0 {row_length}] {counts} true true true {things}"
+        )
     }
 
     /// Gives every place but the local new values, in new memory, and gives the code that does the same.
@@ -161,11 +240,17 @@ impl Model {
         };
         for field in &mut self.fields {
             for value in &mut field.values[..PLACES - 1] {
-                *value = field.ty.map_or(self.members[rng.usize(..2)], |ty| up_to(ty, rng));
+                *value = field
+                    .ty
+                    .map_or(self.members[rng.usize(..2)], |ty| up_to(ty, rng));
             }
         }
-        self.counters.iter_mut().for_each(|counter| counter.value = up_to(counter.ty, rng));
-        let counters = spaced(&self.counters, |counter| format!("(set {} {})", counter.name, counter.value));
+        self.counters
+            .iter_mut()
+            .for_each(|counter| counter.value = up_to(counter.ty, rng));
+        let counters = spaced(&self.counters, |counter| {
+            format!("(set {} {})", counter.name, counter.value)
+        });
         let [a, b, c, d, e, f, g, h, i, j, k] = std::array::from_fn(|place| self.value(place));
         format!(
             "(do {counters} (set lone {a}) (set (at row 0) {b}) (set (at row 1) {c})

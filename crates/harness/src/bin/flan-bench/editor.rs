@@ -19,13 +19,29 @@ const EDITS_FOR_MEMORY: usize = 10_000;
 /// Beside the project of 100,000 lines, clangd has only a lone file of 1,000. Beside the one long file, it has the same.
 pub fn run() {
     let scratch = tempfile::tempdir().expect("a folder can be made");
-    let folder = |name| scratch.path().canonicalize().expect("the folder exists").join(name);
-    let (large, long) = (generate(&folder("large"), 100_000, 100), generate(&folder("long"), 20_000, 1));
+    let folder = |name| {
+        scratch
+            .path()
+            .canonicalize()
+            .expect("the folder exists")
+            .join(name)
+    };
+    let (large, long) = (
+        generate(&folder("large"), 100_000, 100),
+        generate(&folder("long"), 20_000, 1),
+    );
     let small = generate(&folder("small"), 1000, 1);
     heading();
-    for (title, ours, peer) in [("100,000 lines", &large, &small), ("one 20,000-line file", &long, &long)] {
+    for (title, ours, peer) in [
+        ("100,000 lines", &large, &small),
+        ("one 20,000-line file", &long, &long),
+    ] {
         let mut flan = Command::new(own_folder().join("flan-lsp"));
-        let mut editor = Editor::open(flan.env("XDG_CACHE_HOME", folder("cache")), &ours.files[0], &FLAN);
+        let mut editor = Editor::open(
+            flan.env("XDG_CACHE_HOME", folder("cache")),
+            &ours.files[0],
+            &FLAN,
+        );
         let mut figures = editor.measure(101);
         if ours.files.len() > 1 {
             figures.push((
@@ -37,10 +53,19 @@ pub fn run() {
         figures.extend(editor.memory_over_edits());
         drop(editor);
         let mut clangd = Command::new(CLANGD);
-        clangd.args(["--background-index=false", "--clang-tidy=false", "--pch-storage=memory"]).stderr(Stdio::null());
+        clangd
+            .args([
+                "--background-index=false",
+                "--clang-tidy=false",
+                "--pch-storage=memory",
+            ])
+            .stderr(Stdio::null());
         let theirs = Editor::open(&mut clangd, &peer.c_file, &C).measure(15);
         for (name, ours, unit) in figures {
-            let peer = theirs.iter().find(|figure| figure.0 == name).map(|figure| ("clangd", figure.1));
+            let peer = theirs
+                .iter()
+                .find(|figure| figure.0 == name)
+                .map(|figure| ("clangd", figure.1));
             row(&format!("{title}: {name}"), ours, unit, peer);
         }
     }
@@ -54,8 +79,14 @@ struct Places {
     call: &'static str,
 }
 
-const FLAN: Places = Places { local: "(mix result| (score-", call: "(mix result (sco|re-" };
-const C: Places = Places { local: "return mix(result|, score_", call: "return mix(result, sco|re_" };
+const FLAN: Places = Places {
+    local: "(mix result| (score-",
+    call: "(mix result (sco|re-",
+};
+const C: Places = Places {
+    local: "return mix(result|, score_",
+    call: "return mix(result, sco|re_",
+};
 
 type Figure = (&'static str, f64, &'static str);
 
@@ -76,13 +107,25 @@ impl Editor {
         let mut client = Client::start(server, path.parent().expect("the file is in a folder"));
         client.open(path, &text);
         assert_eq!(client.diagnostics(path), [Value::Null; 0]);
-        Editor { first_diagnostics: milliseconds(start), client, path: path.into(), text, places, version: 1 }
+        Editor {
+            first_diagnostics: milliseconds(start),
+            client,
+            path: path.into(),
+            text,
+            places,
+            version: 1,
+        }
     }
 
     /// The first such place after `from`.
     fn place_after(&self, from: usize, pattern: &str) -> Value {
-        let found = self.text[from..].find(&pattern.replace('|', "")).expect("the generator writes this");
-        position_of(&self.text, from + found + pattern.find('|').expect("the pattern has a mark"))
+        let found = self.text[from..]
+            .find(&pattern.replace('|', ""))
+            .expect("the generator writes this");
+        position_of(
+            &self.text,
+            from + found + pattern.find('|').expect("the pattern has a mark"),
+        )
     }
 
     fn place(&self, pattern: &str) -> Value {
@@ -93,8 +136,7 @@ impl Editor {
     fn type_text(&mut self, at: &Value, removed: usize, text: &str) -> (f64, usize) {
         self.version += 1;
         let (uri, version) = (uri(&self.path), self.version);
-        let end =
-            json!({"line": at["line"], "character": at["character"].as_u64().map(|column| column + removed as u64)});
+        let end = json!({"line": at["line"], "character": at["character"].as_u64().map(|column| column + removed as u64)});
         let params = json!({
             "textDocument": {"uri": uri, "version": version},
             "contentChanges": [{"range": {"start": at, "end": end}, "text": text}],
@@ -103,19 +145,33 @@ impl Editor {
         let start = Instant::now();
         self.client.notify("textDocument/didChange", params);
         let wanted = |params: &Value| params["uri"] == uri && params["version"] == version;
-        let shown = self.client.wait_until("textDocument/publishDiagnostics", wanted);
-        (milliseconds(start), shown["diagnostics"].as_array().map_or(0, Vec::len))
+        let shown = self
+            .client
+            .wait_until("textDocument/publishDiagnostics", wanted);
+        (
+            milliseconds(start),
+            shown["diagnostics"].as_array().map_or(0, Vec::len),
+        )
     }
 
     /// Makes a mistake and mends it, and gives both times.
     fn slip(&mut self, at: &Value, text: &str) -> [f64; 2] {
-        let (made, mended) = (self.type_text(at, 0, text), self.type_text(at, text.len(), ""));
-        assert!(made.1 > 0 && mended.1 == 0, "typing `{text}` gave {made:?}, and deleting it {mended:?}");
+        let (made, mended) = (
+            self.type_text(at, 0, text),
+            self.type_text(at, text.len(), ""),
+        );
+        assert!(
+            made.1 > 0 && mended.1 == 0,
+            "typing `{text}` gave {made:?}, and deleting it {mended:?}"
+        );
         [made.0, mended.0]
     }
 
     fn time_request(&mut self, rounds: usize, method: &str, position: Value) -> f64 {
-        let (method, local) = (format!("textDocument/{method}"), self.place(self.places.local));
+        let (method, local) = (
+            format!("textDocument/{method}"),
+            self.place(self.places.local),
+        );
         let mut params = json!({"textDocument": {"uri": uri(&self.path)}, "position": position, "newName": "renamed"});
         if method.ends_with("references") {
             params["context"] = json!({"includeDeclaration": true});
@@ -125,7 +181,10 @@ impl Editor {
             let start = Instant::now();
             let result = self.client.request(&method, params.clone());
             let time = milliseconds(start);
-            assert!(!result.is_null() && result != json!([]) && result["items"] != json!([]), "{method} found nothing");
+            assert!(
+                !result.is_null() && result != json!([]) && result["items"] != json!([]),
+                "{method} found nothing"
+            );
             time
         }))
     }
@@ -134,22 +193,68 @@ impl Editor {
         // Time for either server to finish what opening the file started.
         std::thread::sleep(Duration::from_secs(2));
         let (local, call) = (self.place(self.places.local), self.place(self.places.call));
-        let (everywhere, few) =
-            (self.place(if self.places.call == C.call { "m|ix(" } else { "(m|ix " }), rounds.div_ceil(5));
+        let (everywhere, few) = (
+            self.place(if self.places.call == C.call {
+                "m|ix("
+            } else {
+                "(m|ix "
+            }),
+            rounds.div_ceil(5),
+        );
         let mut one_letter = local.clone();
-        one_letter["character"] = json!(local["character"].as_u64().map(|column| column - "esult".len() as u64));
+        one_letter["character"] = json!(
+            local["character"]
+                .as_u64()
+                .map(|column| column - "esult".len() as u64)
+        );
         vec![
             ("time to first diagnostics", self.first_diagnostics, "ms"),
-            ("keystroke to diagnostics", median((0..rounds).flat_map(|_| self.slip(&local, "q"))), "ms"),
-            ("unclosed bracket to diagnostics", median((0..few).flat_map(|_| self.slip(&local, " ("))), "ms"),
-            ("completion", self.time_request(few, "completion", one_letter), "ms"),
+            (
+                "keystroke to diagnostics",
+                median((0..rounds).flat_map(|_| self.slip(&local, "q"))),
+                "ms",
+            ),
+            (
+                "unclosed bracket to diagnostics",
+                median((0..few).flat_map(|_| self.slip(&local, " ("))),
+                "ms",
+            ),
+            (
+                "completion",
+                self.time_request(few, "completion", one_letter),
+                "ms",
+            ),
             ("hover", self.time_request(few, "hover", call.clone()), "ms"),
-            ("definition", self.time_request(few, "definition", call.clone()), "ms"),
-            ("references, of a function called once", self.time_request(few, "references", call.clone()), "ms"),
-            ("references, of one called everywhere", self.time_request(3, "references", everywhere.clone()), "ms"),
-            ("rename, of a function called once", self.time_request(few, "rename", call.clone()), "ms"),
-            ("rename, of one called everywhere", self.time_request(3, "rename", everywhere), "ms"),
-            ("semantic tokens", self.time_request(few, "semanticTokens/full", call), "ms"),
+            (
+                "definition",
+                self.time_request(few, "definition", call.clone()),
+                "ms",
+            ),
+            (
+                "references, of a function called once",
+                self.time_request(few, "references", call.clone()),
+                "ms",
+            ),
+            (
+                "references, of one called everywhere",
+                self.time_request(3, "references", everywhere.clone()),
+                "ms",
+            ),
+            (
+                "rename, of a function called once",
+                self.time_request(few, "rename", call.clone()),
+                "ms",
+            ),
+            (
+                "rename, of one called everywhere",
+                self.time_request(3, "rename", everywhere),
+                "ms",
+            ),
+            (
+                "semantic tokens",
+                self.time_request(few, "semanticTokens/full", call),
+                "ms",
+            ),
             ("memory", self.megabytes(), "MB"),
         ]
     }
@@ -161,26 +266,42 @@ impl Editor {
     /// Renames the definition of a function that every file calls, and waits for the errors in `last`.
     fn time_signature_change(&mut self, last: &Path) -> f64 {
         let (name, last) = (self.place_after(0, "(defn scale|"), uri(last));
-        median([(0, "d"), (1, "")].repeat(3).into_iter().map(|(removed, text)| {
-            let start = Instant::now();
-            self.type_text(&name, removed, text);
-            self.client.wait_until("textDocument/publishDiagnostics", |params| params["uri"] == last);
-            let time = milliseconds(start);
-            while self.client.take(Duration::from_millis(300), |_| true).is_some() {}
-            time
-        }))
+        median(
+            [(0, "d"), (1, "")]
+                .repeat(3)
+                .into_iter()
+                .map(|(removed, text)| {
+                    let start = Instant::now();
+                    self.type_text(&name, removed, text);
+                    self.client
+                        .wait_until("textDocument/publishDiagnostics", |params| {
+                            params["uri"] == last
+                        });
+                    let time = milliseconds(start);
+                    while self
+                        .client
+                        .take(Duration::from_millis(300), |_| true)
+                        .is_some()
+                    {}
+                    time
+                }),
+        )
     }
 
     /// Types and deletes a name that differs each time, in a hundred places in turn.
     fn memory_over_edits(&mut self) -> [Figure; 2] {
-        let places: Vec<Value> =
-            (0..100).map(|index| self.place_after(self.text.len() / 120 * index, self.places.local)).collect();
+        let places: Vec<Value> = (0..100)
+            .map(|index| self.place_after(self.text.len() / 120 * index, self.places.local))
+            .collect();
         // What the largest answers used is given back first, or its return could hide a leak.
         places.iter().for_each(|place| _ = self.slip(place, "q"));
         let before = self.megabytes();
         for edit in 0..EDITS_FOR_MEMORY / 2 {
             self.slip(&places[edit % places.len()], &format!("-{edit}"));
         }
-        [("memory before 10,000 edits", before, "MB"), ("memory after 10,000 edits", self.megabytes(), "MB")]
+        [
+            ("memory before 10,000 edits", before, "MB"),
+            ("memory after 10,000 edits", self.megabytes(), "MB"),
+        ]
     }
 }

@@ -15,7 +15,8 @@ fn bench_folder() -> &'static Path {
 }
 
 pub fn read(name: &str) -> String {
-    std::fs::read_to_string(bench_folder().join(name)).expect("the benchmark's source is in the checkout")
+    std::fs::read_to_string(bench_folder().join(name))
+        .expect("the benchmark's source is in the checkout")
 }
 
 /// The times of a dev build's runs, with a server attached. The first has to find and optimise its hot code.
@@ -30,36 +31,61 @@ fn dev_runs(scratch: Folder, size: &str, output: &str) -> (f64, f64) {
             }
             rig.client.wait("flan/didPark");
             let time = milliseconds(start);
-            output.lines().for_each(|line| assert_eq!(rig.program.line(), line));
+            output
+                .lines()
+                .for_each(|line| assert_eq!(rig.program.line(), line));
             time
         })
         .collect();
-    (times[0], times[1..].iter().copied().fold(f64::INFINITY, f64::min))
+    (
+        times[0],
+        times[1..].iter().copied().fold(f64::INFINITY, f64::min),
+    )
 }
 
 /// The least times of gcc's and clang's code and of Flan's release and unchecked builds, and those of `dev_runs`.
 fn measure(name: &str) -> ([f64; 4], (f64, f64)) {
     let source = read(&format!("kernels/{name}.flan"));
-    let size = source.lines().find_map(|line| line.strip_prefix(";; bench: ")).expect("a kernel says its size");
-    let scratch = folder(&[("main.flan", &source), ("twin.c", &read(&format!("kernels/{name}.c")))]);
-    let builds = ["gcc", "clang-19"].map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
-    let own = ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
-    builds.iter().chain(&own).for_each(|line| drop(execute(&scratch, line)));
+    let size = source
+        .lines()
+        .find_map(|line| line.strip_prefix(";; bench: "))
+        .expect("a kernel says its size");
+    let scratch = folder(&[
+        ("main.flan", &source),
+        ("twin.c", &read(&format!("kernels/{name}.c"))),
+    ]);
+    let builds = ["gcc", "clang-19"]
+        .map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
+    let own =
+        ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
+    builds
+        .iter()
+        .chain(&own)
+        .for_each(|line| drop(execute(&scratch, line)));
     let (mut least, mut output) = ([f64::INFINITY; 4], String::new());
     for _ in 0..RUNS {
-        let runs =
-            ["gcc", "clang-19", "release", "unchecked"].map(|name| execute(&scratch, &format!("./{name} {size}")));
-        assert!(runs.iter().all(|run| run.1 == runs[0].1), "{name} and its twin print different things");
+        let runs = ["gcc", "clang-19", "release", "unchecked"]
+            .map(|name| execute(&scratch, &format!("./{name} {size}")));
+        assert!(
+            runs.iter().all(|run| run.1 == runs[0].1),
+            "{name} and its twin print different things"
+        );
         output.clone_from(&runs[0].1);
-        least.iter_mut().zip(runs).for_each(|(least, run)| *least = least.min(run.0));
+        least
+            .iter_mut()
+            .zip(runs)
+            .for_each(|(least, run)| *least = least.min(run.0));
     }
     (least, dev_runs(scratch, size, &output))
 }
 
 pub fn run() {
-    let files = std::fs::read_dir(bench_folder().join("kernels")).expect("the kernels are in the checkout").flatten();
-    let mut names: Vec<String> =
-        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".flan")?.into())).collect();
+    let files = std::fs::read_dir(bench_folder().join("kernels"))
+        .expect("the kernels are in the checkout")
+        .flatten();
+    let mut names: Vec<String> = files
+        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".flan")?.into()))
+        .collect();
     names.sort();
     println!(
         "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | warm dev / release | first dev run / release |\n| --- |{}",
@@ -68,10 +94,19 @@ pub fn run() {
     let mut products = [1.0; 4];
     for name in &names {
         let ([gcc, clang, release, unchecked], (first, warm)) = measure(name);
-        let ratios @ [a, b, c, d] =
-            [release / gcc.min(clang), unchecked / gcc.min(clang), warm / release, first / release];
-        println!("| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
-        products.iter_mut().zip(ratios).for_each(|(product, ratio)| *product *= ratio);
+        let ratios @ [a, b, c, d] = [
+            release / gcc.min(clang),
+            unchecked / gcc.min(clang),
+            warm / release,
+            first / release,
+        ];
+        println!(
+            "| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} | {d:.2} |"
+        );
+        products
+            .iter_mut()
+            .zip(ratios)
+            .for_each(|(product, ratio)| *product *= ratio);
     }
     let [a, b, c, d] = products.map(|product| product.powf(1.0 / names.len() as f64));
     println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
@@ -79,11 +114,20 @@ pub fn run() {
 
 /// Each program times itself, and prints the nanoseconds that each of the two operations takes.
 pub fn conditions() {
-    let scratch = folder(&[("main.flan", &read("conditions/main.flan")), ("main.lisp", &read("conditions/main.lisp"))]);
-    let (ours, theirs) = (execute(&scratch, "flan run main.flan").1, execute(&scratch, "sbcl --script main.lisp").1);
+    let scratch = folder(&[
+        ("main.flan", &read("conditions/main.flan")),
+        ("main.lisp", &read("conditions/main.lisp")),
+    ]);
+    let (ours, theirs) = (
+        execute(&scratch, "flan run main.flan").1,
+        execute(&scratch, "sbcl --script main.lisp").1,
+    );
     let number = |line: &str| line.parse::<f64>().expect("it prints numbers");
     heading();
-    let names = ["`signal` with no handler", "a handler and restart round trip"];
+    let names = [
+        "`signal` with no handler",
+        "a handler and restart round trip",
+    ];
     for (name, (ours, theirs)) in names.iter().zip(ours.lines().zip(theirs.lines())) {
         row(name, number(ours), "ns", Some(("SBCL", number(theirs))));
     }

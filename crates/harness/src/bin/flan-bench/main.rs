@@ -22,7 +22,10 @@ const TABLES: [(&str, fn()); 6] = [
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
-    for (name, run) in TABLES.iter().filter(|table| wanted.is_empty() || wanted.iter().any(|name| name == table.0)) {
+    for (name, run) in TABLES
+        .iter()
+        .filter(|table| wanted.is_empty() || wanted.iter().any(|name| name == table.0))
+    {
         println!("\n## {name}\n");
         run();
     }
@@ -46,11 +49,24 @@ fn median(times: impl Iterator<Item = f64>) -> f64 {
 fn execute(folder: &Folder, line: &str) -> (f64, String) {
     let mut words = line.split_whitespace();
     let program = words.next().expect("a command has a name");
-    let mut command = if program == "flan" { folder.command(program) } else { Command::new(program) };
+    let mut command = if program == "flan" {
+        folder.command(program)
+    } else {
+        Command::new(program)
+    };
     let start = Instant::now();
-    let output = command.args(words).current_dir(folder.path("")).stdin(Stdio::null()).output().expect(line);
+    let output = command
+        .args(words)
+        .current_dir(folder.path(""))
+        .stdin(Stdio::null())
+        .output()
+        .expect(line);
     let time = milliseconds(start);
-    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{line}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     (time, String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -65,7 +81,8 @@ fn heading() {
 
 fn row(what: &str, ours: f64, unit: &str, peer: Option<(&str, f64)>) {
     let show = |figure: f64| format!("{figure:.*} {unit}", if figure < 10.0 { 2 } else { 0 });
-    let beside =
-        peer.map_or(" | | ".into(), |(name, theirs)| format!("{name} | {} | {:.3}", show(theirs), ours / theirs));
+    let beside = peer.map_or(" | | ".into(), |(name, theirs)| {
+        format!("{name} | {} | {:.3}", show(theirs), ours / theirs)
+    });
     println!("| {what} | {} | {beside} |", show(ours));
 }

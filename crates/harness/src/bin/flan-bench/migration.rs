@@ -16,7 +16,10 @@ fn pause(global: &str, make: &str, count: usize) -> f64 {
     median((0..7).map(|_| {
         let report = rig.install(&[("hp i32]", "hp i32 armour i64]")]);
         rig.install(&[(" armour i64", "")]);
-        report["pauseMicros"].as_f64().expect("the pause is reported") / 1000.0
+        report["pauseMicros"]
+            .as_f64()
+            .expect("the pause is reported")
+            / 1000.0
     }))
 }
 
@@ -24,12 +27,26 @@ pub fn run() {
     heading();
     let places = [
         ("in a `Vec`", "Enemy", "(Enemy {:hp 3})"),
-        ("in `mem/new` cells", "(Ptr Enemy)", "(mem/new (Enemy {:hp 3}))"),
+        (
+            "in `mem/new` cells",
+            "(Ptr Enemy)",
+            "(mem/new (Enemy {:hp 3}))",
+        ),
     ];
     for (place, global, make) in places {
         let usual = pause(global, make, 100_000);
-        row(&format!("adding a field to 100,000 structs {place}"), usual, "ms", None);
-        row("ten times as many", pause(global, make, 1_000_000), "ms", Some(("100,000", usual)));
+        row(
+            &format!("adding a field to 100,000 structs {place}"),
+            usual,
+            "ms",
+            None,
+        );
+        row(
+            "ten times as many",
+            pause(global, make, 1_000_000),
+            "ms",
+            Some(("100,000", usual)),
+        );
     }
     allocation();
 }
@@ -40,9 +57,14 @@ fn allocation() {
     let release = execute(&folder(&[("main.flan", &source)]), "flan run main.flan").1;
     let rig = Rig::start(folder(&[("main.flan", &source)]), &[]);
     let dev: Vec<String> = release.lines().map(|_| rig.program.line()).collect();
-    for (build, lines) in [("dev", dev), ("release", release.lines().map(String::from).collect())] {
+    for (build, lines) in [
+        ("dev", dev),
+        ("release", release.lines().map(String::from).collect()),
+    ] {
         for line in lines {
-            let [what, ours, theirs] = line.split('|').collect::<Vec<_>>()[..] else { panic!("it printed {line}") };
+            let [what, ours, theirs] = line.split('|').collect::<Vec<_>>()[..] else {
+                panic!("it printed {line}")
+            };
             let number = |text: &str| text.parse::<f64>().expect("it prints numbers");
             row(
                 &format!("{what}, in a {build} build"),
