@@ -17,12 +17,13 @@ fn output(command: &mut Command) -> Result<String, String> {
     let output = command
         .output()
         .map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).trim().into()),
-        false => Err(format!(
+    if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    } else {
+        Err(format!(
             "{command:?} failed:\n{}",
             String::from_utf8_lossy(&output.stderr)
-        )),
+        ))
     }
 }
 
@@ -81,7 +82,8 @@ fn build_agent() -> Result<(), String> {
             .env_remove("CARGO_ENCODED_RUSTFLAGS"),
     )?;
     // Linking it ahead of time keeps a tenth of the archive, and hides Rust's symbols from the program's libraries.
-    let (archive, object) = (target.join("agent/libflan_agent.a"), out.join("agent.o"));
+    let archive = target.join("agent/libflan_agent.a");
+    let object = out.join("agent.o");
     let symbols = output(
         Command::new("nm")
             .args(["--extern-only", "--defined-only", "--just-symbols"])

@@ -28,13 +28,13 @@ pub struct NoDisk;
 impl Loader for NoDisk {
     fn canonical(&self, path: &Path) -> PathBuf {
         let mut canonical = PathBuf::new();
-        path.iter().for_each(|part| {
+        for part in path {
             if part == ".." {
                 _ = canonical.pop()
             } else {
                 canonical.push(part)
             }
-        });
+        }
         canonical
     }
 
@@ -98,9 +98,10 @@ impl File {
         let slot = lock(&db.shared().inputs).entry(self).or_default().clone();
         // Reading happens outside the lock, so that threads read different files at once.
         *slot.get_or_init(|| {
-            let (text, durability) = match self.is_library(db) {
-                true => (library::source(&self.name(db)), Durability::HIGH),
-                false => (db.shared().loader.read(self.path(db)), Durability::LOW),
+            let (text, durability) = if self.is_library(db) {
+                (library::source(&self.name(db)), Durability::HIGH)
+            } else {
+                (db.shared().loader.read(self.path(db)), Durability::LOW)
             };
             Input::builder(text.map(Tree::read), Vec::new(), Vec::new())
                 .durability(durability)
@@ -170,14 +171,13 @@ impl Database {
         loader: impl Loader + 'static,
         listener: Option<Box<dyn Fn(salsa::Event) + Send + Sync>>,
     ) -> Database {
-        let (inputs, known, keys, interpreted, runaways) = Default::default();
         let shared = Arc::new(Shared {
             loader: Box::new(loader),
-            inputs,
-            known,
-            keys,
-            interpreted,
-            runaways,
+            inputs: Mutex::default(),
+            known: OnceLock::default(),
+            keys: Mutex::default(),
+            interpreted: Mutex::default(),
+            runaways: Mutex::default(),
         });
         Database {
             storage: salsa::Storage::new(listener),

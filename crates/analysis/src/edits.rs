@@ -14,7 +14,8 @@ use crate::types::signature;
 /// That holds when the file has the same top-level forms in the same order, and each one that differs is a function
 /// that is not generic, is written the same up to its body, and has never run at compile time.
 pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
-    let (new, written) = (file.tree(db)?, written(db, file));
+    let new = file.tree(db)?;
+    let written = written(db, file);
     if !file.input(db).unsaved(db).is_empty()
         || !written.strays.is_empty()
         || forms(new.green()).count() != written.items.len()
@@ -24,7 +25,8 @@ pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
     let mut old_forms = forms(old.green());
     let mut changed = Vec::new();
     for (header, _, item) in &written.items {
-        let (before, after) = (old_forms.next()?.1, item.element());
+        let before = old_forms.next()?.1;
+        let after = item.element();
         if is_same(before, after) {
             continue;
         }

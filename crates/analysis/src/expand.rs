@@ -31,9 +31,9 @@ pub fn expand_form(db: &dyn Db, def: Def, form: &Form) -> String {
         Vec::new()
     };
     let mut by_position: FxHashMap<u32, Vec<&(Form, Form)>> = FxHashMap::default();
-    expansions
-        .iter()
-        .for_each(|pair| by_position.entry(pair.0.at.index).or_default().push(pair));
+    for pair in &expansions {
+        by_position.entry(pair.0.at.index).or_default().push(pair);
+    }
     show(&substitute(form, &by_position))
 }
 
@@ -67,7 +67,8 @@ fn substitute(form: &Form, expansions: &FxHashMap<u32, Vec<&(Form, Form)>>) -> F
 
 /// Numbers the `gensym`s, and the names that templates bind where they would otherwise read as the caller's.
 fn distinguish(form: &Form) -> Form {
-    let (mut marks, mut bound): (FxHashMap<Name, Vec<u32>>, Vec<Symbol>) = Default::default();
+    let mut marks: FxHashMap<Name, Vec<u32>> = FxHashMap::default();
+    let mut bound: Vec<Symbol> = Vec::new();
     form.walk(&mut |part| {
         if let Some(symbol) = part.symbol() {
             let marks = marks.entry(symbol.name).or_default();
@@ -107,7 +108,7 @@ fn lay_out(form: &Form, out: &mut String) {
     let (None, FormKind::Group { kind, items, .. }) = (&flat, &form.kind) else {
         return out.push_str(&flat.unwrap_or_else(|| form.to_string()));
     };
-    let on_first_line = match form.call().map(|call| call.0.name.as_str()) {
+    let on_first_line = match form.call().map(|(head, _)| head.name.as_str()) {
         Some("defn" | "defn-") => {
             4 + usize::from(items.get(2).is_some_and(|third| third.string().is_some()))
         }
@@ -118,7 +119,7 @@ fn lay_out(form: &Form, out: &mut String) {
     let in_pairs = matches!(kind, Group::Vector | Group::Map)
         || form
             .call()
-            .is_some_and(|call| call.0.name == "cond" || call.0.name == "match");
+            .is_some_and(|(head, _)| head.name == "cond" || head.name == "match");
     out.push_str(kind.delimiters().0);
     for (index, item) in items.iter().enumerate() {
         let ends_pair = in_pairs

@@ -216,7 +216,9 @@ impl Form {
     /// Visits this form and all inside it, in the order written.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Form)) {
         visit(self);
-        self.children().iter().for_each(|child| child.walk(visit));
+        for child in self.children() {
+            child.walk(visit);
+        }
     }
 
     /// A copy with each symbol changed.

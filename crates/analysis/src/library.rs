@@ -32,14 +32,14 @@ pub fn package_for_alias(alias: &str) -> Option<&'static str> {
     let stem = if alias == "rl" { "raylib" } else { alias };
     PACKAGES
         .iter()
-        .map(|package| package.0)
-        .find(|name| name.split_once(':').is_some_and(|parts| parts.1 == stem))
+        .map(|&(package, _)| package)
+        .find(|name| name.split_once(':').is_some_and(|(_, last)| last == stem))
 }
 
 pub(crate) fn source(name: &str) -> Result<String, Unreadable> {
-    let found = PACKAGES.iter().find(|package| package.0 == name);
+    let found = PACKAGES.iter().find(|&&(package, _)| package == name);
     found
-        .map(|package| package.1.into())
+        .map(|&(_, text)| text.into())
         .ok_or_else(|| Unreadable::Missing("the library has no such package".into()))
 }
 
@@ -53,8 +53,14 @@ macro_rules! known {
 
         impl Known {
             fn new(db: &dyn Db) -> Known {
-                let def = |package, name: &str| Def::named(db, View::whole(db, File::named(db, package)), name.into());
-                Known { prelude: File::named(db, "core:prelude"), $($($field: def($package, $name),)*)* }
+                let def = |package, name: &str| {
+                    let view = View::whole(db, File::named(db, package));
+                    Def::named(db, view, name.into())
+                };
+                Known {
+                    prelude: File::named(db, "core:prelude"),
+                    $($($field: def($package, $name),)*)*
+                }
             }
         }
     };

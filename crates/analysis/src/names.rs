@@ -21,13 +21,12 @@ pub(crate) struct Names<'db> {
 
 impl<'db> Names<'db> {
     pub fn new(db: &'db dyn Db, def: Def) -> Names<'db> {
-        let (report, type_variables) = Default::default();
         Names {
             db,
             def,
             view: def.view(db),
-            report,
-            type_variables,
+            report: Report::default(),
+            type_variables: Vec::new(),
             declares_type_variables: false,
         }
     }
@@ -81,7 +80,7 @@ impl<'db> Names<'db> {
     pub fn resolve_top_level(&mut self, head: &Form) -> Option<Meaning> {
         let definitions = || {
             Builtin::public()
-                .map(|builtin| builtin.0)
+                .map(|(name, _)| name)
                 .chain(["import".into(), "use".into()])
                 .collect()
         };
@@ -95,7 +94,9 @@ impl<'db> Names<'db> {
         why: Unresolved,
         locals: impl FnOnce() -> Vec<Name>,
     ) {
-        let (db, name, home) = (self.db, symbol.name.as_str(), self.home(symbol));
+        let db = self.db;
+        let name = symbol.name.as_str();
+        let home = self.home(symbol);
         if let Unresolved::Private(def) = why {
             let file = def
                 .file(db)
@@ -124,7 +125,10 @@ impl<'db> Names<'db> {
                 problem.suggest(
                     rest,
                     &format!("{alias}/"),
-                    package.public_items(db).iter().map(|item| item.0.as_str()),
+                    package
+                        .public_items(db)
+                        .iter()
+                        .map(|(name, _)| name.as_str()),
                 );
             }
             (_, Some((alias, _))) if !alias.is_empty() && alias != "core" => {
@@ -138,9 +142,9 @@ impl<'db> Names<'db> {
                 None => {
                     let globals = items::visible_names(db, home)
                         .into_iter()
-                        .map(|item| item.0);
+                        .map(|(name, _)| name);
                     let all = globals
-                        .chain(Builtin::public().map(|builtin| builtin.0))
+                        .chain(Builtin::public().map(|(name, _)| name))
                         .chain(locals());
                     problem.suggest(name, "", all.map(|name| name.as_str()));
                 }

@@ -27,7 +27,9 @@ pub fn files(db: &dyn Db, root: File) -> Vec<File> {
                     .imports
                     .iter()
                     .filter_map(|import| import.file);
-                imports.for_each(|imported| visit(db, imported, seen, order));
+                for imported in imports {
+                    visit(db, imported, seen, order);
+                }
             }
             order.push(file);
         }
@@ -80,7 +82,8 @@ pub fn prefetch<T: Send>(db: &Database, jobs: Vec<T>, work: impl Fn(&Database, T
 
 /// Reads the files that `root` reaches, and checks their definitions, on all cores.
 fn prefetch_program(db: &Database, root: File) {
-    let (mut seen, mut level) = (FxHashSet::from_iter([root]), vec![root]);
+    let mut seen = FxHashSet::from_iter([root]);
+    let mut level = vec![root];
     while !level.is_empty() {
         let imports = level
             .iter()
@@ -126,10 +129,12 @@ pub fn settle_consequences(diagnostics: &mut Vec<Diagnostic>) {
         .iter()
         .any(|diagnostic| diagnostic.severity == Severity::Error);
     diagnostics.retain(|diagnostic| !has_cause || diagnostic.severity != Severity::Consequence);
-    diagnostics
+    for diagnostic in diagnostics
         .iter_mut()
         .filter(|diagnostic| diagnostic.is_error())
-        .for_each(|diagnostic| diagnostic.severity = Severity::Error);
+    {
+        diagnostic.severity = Severity::Error;
+    }
 }
 
 /// Whether the running program may run an item's body.
@@ -290,7 +295,9 @@ pub fn reachable(
         for source in std::mem::take(&mut level) {
             let lowered = lower(db, source, mode).ok_or_else(|| not_lowered(db, source))?;
             needs(db, lowered, |key, needed| {
-                level.extend((!is_present(key) && seen.insert(needed)).then_some(needed))
+                if !is_present(key) && seen.insert(needed) {
+                    level.push(needed);
+                }
             });
             units.push((source, lowered));
         }
@@ -300,7 +307,8 @@ pub fn reachable(
 
 /// Why a unit of a program that has been checked has no code: a field's default fails for these type arguments.
 fn not_lowered(db: &dyn Db, source: Source) -> Diagnostic {
-    let (instance, def) = (source.instance(), source.instance().def(db));
+    let instance = source.instance();
+    let def = source.instance().def(db);
     let problem = signature(db, def)
         .report
         .errors()

@@ -33,7 +33,8 @@ pub fn refusals(db: &dyn Db, root: File, units: impl Iterator<Item = Source>) ->
             ));
         }
     }
-    let (signals, mut seen) = (known(db).set_handler.file(db), FxHashSet::default());
+    let signals = known(db).set_handler.file(db);
+    let mut seen = FxHashSet::default();
     for instance in units
         .map(Source::instance)
         .filter(|instance| !instance.def(db).is_library(db))
@@ -98,7 +99,7 @@ fn shared_layout(db: &dyn Db, def: Def) -> Option<Diagnostic> {
             TyKind::Named(..) => layout(db, ty)
                 .iter()
                 .flat_map(|layout| layout.cases.iter().flatten())
-                .map(|field| field.0)
+                .map(|&(ty, _)| ty)
                 .collect(),
             _ => {
                 waiting.extend(ty.kind().parts());

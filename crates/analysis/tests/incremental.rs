@@ -84,7 +84,8 @@ fn damage(text: &str, rng: &mut Rng) -> String {
         "1e999", "(break)",
     ];
     let mut pieces: Vec<&str> = text.split_inclusive([' ', '(', ')', '[', ']']).collect();
-    let (here, there) = (rng.usize(..pieces.len()), rng.usize(..pieces.len()));
+    let here = rng.usize(..pieces.len());
+    let there = rng.usize(..pieces.len());
     let is_word = |piece: &&str| piece.len() > 1 && piece.ends_with(' ');
     let words: Vec<usize> = (0..pieces.len())
         .filter(|&at| is_word(&pieces[at]))
@@ -116,8 +117,9 @@ fn damaged_programs_never_panic_and_compile_as_they_would_from_cold() {
                 .lines()
                 .filter(|line| !line.starts_with(';'))
                 .collect();
-            let (source, mut rng, mut db) =
-                (code.join("\n"), Rng::with_seed(seed), Database::new(NoDisk));
+            let source = code.join("\n");
+            let mut rng = Rng::with_seed(seed);
+            let mut db = Database::new(NoDisk);
             for round in 0..20 {
                 let text = damage(&source, &mut rng);
                 let found = compile(&mut db, &text);

@@ -13,8 +13,16 @@ pub struct Image {
     pub imports: IndexSet<Symbol, FxBuildHasher>,
     /// Where `code` needs the 32-bit distance from that place to the table, and what to add to the distance.
     pub(crate) table_references: Vec<(u32, i64)>,
-    /// The name, start and length of every part of every unit, in order.
-    pub(crate) functions: Vec<(String, u32, u32)>,
+    /// Every part of every unit, in order.
+    pub(crate) functions: Vec<PlacedFunction>,
+}
+
+/// Where a part is in an image's code.
+#[derive(Debug)]
+pub(crate) struct PlacedFunction {
+    pub name: String,
+    pub start: u32,
+    pub size: u32,
 }
 
 impl Image {

@@ -23,7 +23,9 @@ pub(crate) struct Rare<'p> {
 fn symbols_of<'p>(units: impl IntoIterator<Item = &'p Unit>) -> FxHashSet<&'p Symbol> {
     let mut symbols = FxHashSet::default();
     let own = units.into_iter().flat_map(|unit| &unit.symbols);
-    own.for_each(|symbol| symbol.walk(&mut |symbol| _ = symbols.insert(symbol)));
+    for symbol in own {
+        symbol.walk(&mut |symbol| _ = symbols.insert(symbol));
+    }
     symbols
 }
 

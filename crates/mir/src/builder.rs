@@ -20,13 +20,12 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Builder {
-        let (function, current, reached, line, written_line) = Default::default();
         let mut builder = Builder {
-            function,
-            current,
-            reached,
-            line,
-            written_line,
+            function: Function::default(),
+            current: None,
+            reached: Vec::new(),
+            line: None,
+            written_line: None,
         };
         builder.current = Some(builder.block());
         builder.reached[0] = true;
@@ -276,7 +275,7 @@ impl Call {
         self.arguments
             .iter()
             .take(self.fixed.map_or(usize::MAX, |fixed| fixed as usize))
-            .map(|argument| argument.0)
+            .map(|&(operand, _)| operand)
     }
 }
 

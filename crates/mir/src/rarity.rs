@@ -44,17 +44,18 @@ pub fn mark(units: &mut [Unit], is_library: impl Fn(&Key) -> bool) {
                 block.cold && fails
             };
             if !is_unlikely {
-                block
-                    .instructions
-                    .iter()
-                    .for_each(|instruction| instruction.inputs(&mut reach));
-                block.end.operands().iter().copied().for_each(&mut reach);
+                for instruction in &block.instructions {
+                    instruction.inputs(&mut reach);
+                }
+                for &operand in block.end.operands() {
+                    reach(operand);
+                }
             }
         }
     }
     for (unit, is_rare) in units.iter_mut().zip(is_rare) {
-        unit.parts
-            .iter_mut()
-            .for_each(|part| part.is_rare = is_rare);
+        for part in &mut unit.parts {
+            part.is_rare = is_rare;
+        }
     }
 }

@@ -31,10 +31,10 @@ impl Display for Unit {
                 other => writeln!(f, "  @{index} = {other:?}")?,
             }
         }
-        self.parts
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, part)| write!(f, "part{index}{part}"))
+        for (index, part) in self.parts.iter().enumerate() {
+            write!(f, "part{index}{part}")?;
+        }
+        Ok(())
     }
 }
 
@@ -51,13 +51,11 @@ impl Display for Function {
             "({parameters}) -> {:?}, slots {:?}",
             self.results, self.slots
         )?;
-        for (index, (block, _)) in self
-            .blocks
-            .iter()
-            .zip(self.reachable())
-            .enumerate()
-            .filter(|block| block.1.1)
-        {
+        let reachable = self.reachable();
+        for (index, block) in self.blocks.iter().enumerate() {
+            if !reachable[index] {
+                continue;
+            }
             writeln!(f, "  b{index}:{}", if block.cold { " cold" } else { "" })?;
             for instruction in &block.instructions {
                 match instruction.results() {

@@ -81,7 +81,7 @@ fn is_well_typed(function: &Function, instruction: &Instruction) -> bool {
                 || call
                     .arguments
                     .first()
-                    .is_some_and(|first| of(first.0) == Scalar::Ptr)
+                    .is_some_and(|&(operand, _)| of(operand) == Scalar::Ptr)
         }
         Instruction::Line(..) => true,
     }

@@ -69,15 +69,13 @@ impl Function {
                     );
                 }
             }
-            block
-                .end
-                .operands()
-                .iter()
-                .for_each(|&operand| read(&mut homes, operand, block.instructions.len()));
+            for &operand in block.end.operands() {
+                read(&mut homes, operand, block.instructions.len());
+            }
         }
-        self.parameters
-            .iter()
-            .for_each(|parameter| homes[parameter.0.index()].0 = SHARED);
+        for (var, _) in &self.parameters {
+            homes[var.index()].0 = SHARED;
+        }
         homes
             .into_iter()
             .map(|(block, last)| (block != SHARED).then_some(last))
@@ -101,8 +99,10 @@ impl Block {
     /// Visits every block that can follow this one, landings included.
     pub fn successors(&self, mut visit: impl FnMut(BlockId)) {
         for instruction in &self.instructions {
-            if let Instruction::Call(call) = instruction {
-                call.landing.into_iter().for_each(&mut visit);
+            if let Instruction::Call(call) = instruction
+                && let Some(landing) = call.landing
+            {
+                visit(landing);
             }
         }
         self.end.targets(visit);
@@ -113,12 +113,16 @@ impl Terminator {
     pub fn targets(&self, mut visit: impl FnMut(BlockId)) {
         match self {
             Terminator::Jump(to) => visit(*to),
-            Terminator::Branch(_, yes, no) => [*yes, *no].into_iter().for_each(visit),
-            Terminator::Switch(_, cases, other) => cases
-                .iter()
-                .map(|case| case.1)
-                .chain([*other])
-                .for_each(visit),
+            Terminator::Branch(_, yes, no) => {
+                visit(*yes);
+                visit(*no);
+            }
+            Terminator::Switch(_, cases, other) => {
+                for &(_, to) in cases {
+                    visit(to);
+                }
+                visit(*other);
+            }
             Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
         }
     }
@@ -126,12 +130,15 @@ impl Terminator {
     pub fn retarget(&mut self, change: impl Fn(BlockId) -> BlockId) {
         match self {
             Terminator::Jump(to) => *to = change(*to),
-            Terminator::Branch(_, yes, no) => (*yes, *no) = (change(*yes), change(*no)),
-            Terminator::Switch(_, cases, other) => cases
-                .iter_mut()
-                .map(|case| &mut case.1)
-                .chain([other])
-                .for_each(|to| *to = change(*to)),
+            Terminator::Branch(_, yes, no) => {
+                *yes = change(*yes);
+                *no = change(*no);
+            }
+            Terminator::Switch(_, cases, other) => {
+                for to in cases.iter_mut().map(|(_, to)| to).chain([other]) {
+                    *to = change(*to);
+                }
+            }
             Terminator::Return(_) | Terminator::Transfer | Terminator::Unreachable => {}
         }
     }
@@ -188,21 +195,32 @@ impl Instruction {
         use Instruction::*;
         match *self {
             Move(_, a) | Unary(_, _, a) => visit(a),
-            Binary(_, _, a, b) | Compare(_, _, a, b) => [a, b].into_iter().for_each(visit),
+            Binary(_, _, a, b) | Compare(_, _, a, b) => {
+                visit(a);
+                visit(b);
+            }
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => visit(at.into()),
             Store(at, value)
             | Index {
                 base: at,
                 index: value,
                 ..
-            } => [at.into(), value].into_iter().for_each(visit),
-            Copy { to, from, .. } => [to.into(), from.into()].into_iter().for_each(visit),
+            } => {
+                visit(at.into());
+                visit(value);
+            }
+            Copy { to, from, .. } => {
+                visit(to.into());
+                visit(from.into());
+            }
             Call(ref call) => {
                 visit(match call.callee {
                     Callee::Direct(code) => code,
                     Callee::Cell(cell) => Address::from(Base::Symbol(cell)).into(),
                 });
-                call.arguments.iter().for_each(|argument| visit(argument.0));
+                for &(operand, _) in &call.arguments {
+                    visit(operand);
+                }
             }
             Line(..) => {}
         }
@@ -214,7 +232,8 @@ impl Instruction {
         match self {
             Move(_, a) | Unary(_, _, a) => a.rewrite(rewrite),
             Binary(_, _, a, b) | Compare(_, _, a, b) => {
-                [a, b].into_iter().for_each(|x| x.rewrite(rewrite))
+                a.rewrite(rewrite);
+                b.rewrite(rewrite);
             }
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => *at = rewrite(*at),
             Store(at, value)
@@ -226,14 +245,17 @@ impl Instruction {
                 *at = rewrite(*at);
                 value.rewrite(rewrite);
             }
-            Copy { to, from, .. } => (*to, *from) = (rewrite(*to), rewrite(*from)),
+            Copy { to, from, .. } => {
+                *to = rewrite(*to);
+                *from = rewrite(*from);
+            }
             Call(call) => {
                 if let Callee::Direct(code) = &mut call.callee {
                     code.rewrite(rewrite);
                 }
-                call.arguments
-                    .iter_mut()
-                    .for_each(|argument| argument.0.rewrite(rewrite));
+                for (operand, _) in &mut call.arguments {
+                    operand.rewrite(rewrite);
+                }
             }
             Line(..) => {}
         }

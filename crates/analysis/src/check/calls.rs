@@ -21,7 +21,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn call(&mut self, item: Item, form: &Form, want: Want) -> ExprId {
-        let (head, forms) = (&form.children()[0], &form.children()[1..]);
+        let head = &form.children()[0];
+        let forms = &form.children()[1..];
         let signature = signature(self.db, item.def);
         let parameters = signature.written_parameters();
         if signature.body_start.is_none() {
@@ -127,7 +128,8 @@ impl Checker<'_> {
 
     /// A call whose head is an expression.
     pub(super) fn call_value(&mut self, form: &Form) -> ExprId {
-        let (head, forms) = (&form.children()[0], &form.children()[1..]);
+        let head = &form.children()[0];
+        let forms = &form.children()[1..];
         let (function, ty) = self.settled(head);
         match ty.kind() {
             TyKind::Function(_, parameters, _) if parameters.len() == forms.len() => {

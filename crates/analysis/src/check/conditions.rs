@@ -184,7 +184,8 @@ impl Checker<'_> {
             );
             return None;
         };
-        let (name, at) = (symbol.name, form.children()[0].at);
+        let name = symbol.name;
+        let at = form.children()[0].at;
         self.names.report.refer(at, Target::RestartClause(name));
         if earlier.iter().any(|clause| clause.name == name) {
             let problem = self.error(
@@ -237,7 +238,11 @@ impl Checker<'_> {
         // A lone literal's type is the restart's to decide, so it is given the widest that it fits.
         let arguments = form.children()[2..].iter().map(|argument| {
             let id = self.expr(argument, Want::Any);
-            if matches!(self.body[id].kind, ExprKind::Number(literal) if literal.as_integer().is_some_and(|value| value > i64::MAX.into())) {
+            if let ExprKind::Number(literal) = self.body[id].kind
+                && literal
+                    .as_integer()
+                    .is_some_and(|value| value > i64::MAX.into())
+            {
                 self.unify(self.body[id].ty, Ty::U64);
             }
             id

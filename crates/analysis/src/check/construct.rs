@@ -223,8 +223,10 @@ impl Checker<'_> {
         {
             self.unify(ty, wanted);
         }
-        let (declared, arguments) = (shape.fields(case), ty.arguments_of(def).unwrap_or_default());
-        let (head, forms) = (&form.children()[0], &form.children()[1..]);
+        let declared = shape.fields(case);
+        let arguments = ty.arguments_of(def).unwrap_or_default();
+        let head = &form.children()[0];
+        let forms = &form.children()[1..];
         let mut given: Vec<(Option<usize>, &Form)> = Vec::new();
         match forms {
             [map] if let Some(items) = map.items_of(Group::Map) => {
@@ -280,7 +282,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn with_type(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
-        let (word, at) = (special.name(), form.at);
+        let word = special.name();
+        let at = form.at;
         if let Special::The | Special::Cast = special {
             let [ty, value] = self.exactly(
                 form,
@@ -324,7 +327,7 @@ impl Checker<'_> {
             match (
                 special,
                 ty.declared(self.db)
-                    .map(|declared| declared.1.member_names().len()),
+                    .map(|(_, shape, _)| shape.member_names().len()),
             ) {
                 (Special::Zeroed, _) => self.add(ExprKind::Zero, ty, at),
                 (Special::SizeOf, _) => self.add(ExprKind::SizeOf(ty), Ty::I64, at),
@@ -348,11 +351,8 @@ impl Checker<'_> {
         let mut arms: Vec<(Pattern, String)> = match ty.declared(self.db) {
             Some((_, Shape::Enum(members), _)) => members
                 .iter()
-                .map(|member| {
-                    (
-                        Pattern::Scalar(u64::from(member.1 as u32)),
-                        member.0.to_string(),
-                    )
+                .map(|&(name, value, _)| {
+                    (Pattern::Scalar(u64::from(value as u32)), name.to_string())
                 })
                 .collect(),
             Some((_, Shape::Union(cases), _)) => (0..)

@@ -286,7 +286,8 @@ impl Checker<'_> {
             Region::Loop { .. } => to_loop,
             Region::Form(_) => false,
         });
-        let (target, word) = (target.unwrap_or(0), word.name());
+        let target = target.unwrap_or(0);
+        let word = word.name();
         let is_value =
             self.regions[target] == Region::Part(0) && self.names.def.kind(self.db).is_value();
         let obstacle = self.regions[target + 1..]
@@ -393,7 +394,8 @@ impl Checker<'_> {
         special: Special,
         form: &Form,
     ) -> Result<ExprId, ExprId> {
-        let (word, at) = (special.name(), form.at);
+        let word = special.name();
+        let at = form.at;
         let [operand] = self.exactly(form, &format!("({word} (f x))"))?;
         let (value, ty) = self.settled(operand);
         let (def, needed, good) = match special {
@@ -410,7 +412,8 @@ impl Checker<'_> {
         returned[0] = self.variable(Constraint::Anything);
         let returned = Ty::named(def, returned);
         if !self.unify(returned, self.result_type()) {
-            let (returned, result) = (self.describe(returned), self.describe(self.result_type()));
+            let returned = self.describe(returned);
+            let result = self.describe(self.result_type());
             let message = format!(
                 "`{word}` may return {returned} from this function, which returns {result}"
             );
@@ -429,10 +432,8 @@ impl Checker<'_> {
                 local.map(|local| self.read_local(local, at)),
             )
         };
-        let ((kept_pattern, kept), (failed_pattern, failure)) = (
-            case(good, Some(types[0])),
-            case(1 - good, types.get(1).copied()),
-        );
+        let (kept_pattern, kept) = case(good, Some(types[0]));
+        let (failed_pattern, failure) = case(1 - good, types.get(1).copied());
         let fields = failure.map(|failure| (0, failure)).into_iter().collect();
         let failure = self.add(
             ExprKind::Construct {

@@ -10,8 +10,14 @@ struct Search<'b> {
     body: &'b Body,
     /// Each value that a local is given as a whole.
     values: FxHashMap<LocalId, Vec<ExprId>>,
-    /// Each view of a local that is returned, and whether that is certain.
-    found: Vec<(ExprId, LocalId, bool)>,
+    found: Vec<Escape>,
+}
+
+/// A view of a local that may be returned.
+struct Escape {
+    view: ExprId,
+    local: LocalId,
+    certain: bool,
 }
 
 impl Checker<'_> {
@@ -41,11 +47,18 @@ impl Checker<'_> {
             .parts
             .iter()
             .filter(|part| part.result != Ty::UNIT && part.kind != PartKind::Evaluation);
-        returned
+        for value in returned
             .into_iter()
             .chain(with_results.map(|part| part.body))
-            .for_each(|value| search.follow(value, true));
-        for (view, local, certain) in search.found {
+        {
+            search.follow(value, true);
+        }
+        for Escape {
+            view,
+            local,
+            certain,
+        } in search.found
+        {
             let local = &body[local];
             // A closure may give back what its parent owns, and the temporaries of a constant or global are on the heap.
             let is_temporary = local.kind == LocalKind::Temporary;
@@ -89,8 +102,11 @@ impl Checker<'_> {
 impl Search<'_> {
     fn follow(&mut self, id: ExprId, certain: bool) {
         let body = self.body;
-        let mut each =
-            |ids: &mut dyn Iterator<Item = ExprId>| ids.for_each(|id| self.follow(id, certain));
+        let mut each = |ids: &mut dyn Iterator<Item = ExprId>| {
+            for id in ids {
+                self.follow(id, certain);
+            }
+        };
         match &body[id].kind {
             ExprKind::Slice { base, .. }
                 if matches!(body[*base].ty.kind(), TyKind::Slice(_) | TyKind::String) =>
@@ -99,17 +115,21 @@ impl Search<'_> {
             }
             ExprKind::Slice { base, .. } if !matches!(body[*base].ty.kind(), TyKind::Array(..)) => {
             }
-            ExprKind::Address(place) | ExprKind::Slice { base: place, .. } => self
-                .found
-                .extend(body.root_local(*place).map(|local| (id, local, certain))),
+            ExprKind::Address(place) | ExprKind::Slice { base: place, .. } => {
+                if let Some(local) = body.root_local(*place) {
+                    self.found.push(Escape {
+                        view: id,
+                        local,
+                        certain,
+                    });
+                }
+            }
             ExprKind::Local(local) => {
                 let is_fixed = !body[*local].assigned && !body[*local].escapes;
                 // Taking the values out also stops a cycle of assignments.
-                self.values
-                    .remove(local)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|value| self.follow(value, certain && is_fixed));
+                for value in self.values.remove(local).into_iter().flatten() {
+                    self.follow(value, certain && is_fixed);
+                }
             }
             ExprKind::Convert(inner) | ExprKind::HandlerBind { body: inner, .. } => {
                 self.follow(*inner, certain)
@@ -118,12 +138,12 @@ impl Search<'_> {
             ExprKind::If {
                 arms,
                 otherwise: Some(last),
-            } => each(&mut arms.iter().map(|arm| arm.1).chain([*last])),
-            ExprKind::Match { arms, .. } => each(&mut arms.iter().map(|arm| arm.1)),
+            } => each(&mut arms.iter().map(|&(_, body)| body).chain([*last])),
+            ExprKind::Match { arms, .. } => each(&mut arms.iter().map(|&(_, body)| body)),
             ExprKind::RestartCase { body, clauses } => {
                 each(&mut clauses.iter().map(|clause| clause.body).chain([*body]))
             }
-            ExprKind::Construct { fields, .. } => each(&mut fields.iter().map(|field| field.1)),
+            ExprKind::Construct { fields, .. } => each(&mut fields.iter().map(|&(_, value)| value)),
             ExprKind::Array(items) => each(&mut items.iter().copied()),
             _ => {}
         }

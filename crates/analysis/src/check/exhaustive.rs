@@ -54,12 +54,8 @@ impl Search<'_> {
             Some((_, Shape::Enum(members), _)) => Some(
                 members
                     .iter()
-                    .map(|member| {
-                        (
-                            u64::from(member.1 as u32),
-                            format!(":{}", member.0),
-                            Vec::new(),
-                        )
+                    .map(|&(name, value, _)| {
+                        (u64::from(value as u32), format!(":{}", name), Vec::new())
                     })
                     .collect(),
             ),

@@ -20,7 +20,8 @@ impl Checker<'_> {
         for index in 0..self.body.exprs.len() {
             self.body.exprs[index].ty = self.settle(self.body.exprs[index].ty);
             let mut kind = std::mem::replace(&mut self.body.exprs[index].kind, ExprKind::Error);
-            let (ty, at) = (self.body.exprs[index].ty, self.body.exprs[index].at);
+            let ty = self.body.exprs[index].ty;
+            let at = self.body.exprs[index].at;
             let needed = self
                 .finish_expr(&mut kind, ty, at)
                 .filter(|callee| !callee.types.iter().any(|ty| ty.has_error()));
@@ -72,7 +73,7 @@ impl Checker<'_> {
                             .names
                             .type_variables
                             .iter()
-                            .any(|variable| variable.1.has_error())
+                            .any(|(_, ty)| ty.has_error())
                     {
                         self.error(
                             Code::CannotInfer,
@@ -107,7 +108,8 @@ impl Checker<'_> {
             ExprKind::Keyword(name) => match ty.members(self.db) {
                 Some(members) => {
                     let index = self.member_index(ty, *name, ":", at)?;
-                    *kind = ExprKind::Number(Literal::integer(members[index as usize].1.into()));
+                    let (_, value, _) = members[index as usize];
+                    *kind = ExprKind::Number(Literal::integer(value.into()));
                 }
                 None if ty == Ty::NEVER => {
                     let problem = self.error(
@@ -125,10 +127,9 @@ impl Checker<'_> {
             ExprKind::Call(callee, _) | ExprKind::Function(callee) | ExprKind::Callback(callee)
                 if !callee.types.is_empty() =>
             {
-                callee
-                    .types
-                    .iter_mut()
-                    .for_each(|ty| *ty = self.settle(*ty));
+                for ty in &mut callee.types {
+                    *ty = self.settle(*ty);
+                }
                 if !callee.types.iter().any(|ty| ty.is_too_complex()) {
                     return Some(callee.clone());
                 }
@@ -163,9 +164,9 @@ impl Checker<'_> {
 
     fn check_sizes(&mut self) {
         let mut sized = std::mem::take(&mut self.names.report.sized);
-        sized
-            .iter_mut()
-            .for_each(|entry| entry.1 = self.settle(entry.1));
+        for (_, ty) in &mut sized {
+            *ty = self.settle(*ty);
+        }
         self.names
             .report
             .problems
@@ -178,7 +179,7 @@ impl Checker<'_> {
             .filter(|local| local.kind != LocalKind::Parameter && local.alias.is_none())
         {
             if matches!(local.ty.kind(), TyKind::Array(..) | TyKind::Named(..)) {
-                total += extent(self.db, local.ty).map_or(0, |extent| u64::from(extent.0));
+                total += extent(self.db, local.ty).map_or(0, |(size, _)| u64::from(size));
             }
             if total > MAX_LOCAL_BYTES {
                 let problem = self.names.report.error(

@@ -18,12 +18,10 @@ impl Checker<'_> {
         forms: &[Form],
     ) -> u32 {
         let index = self.body.parts.len() as u32;
-        let outer = (
-            std::mem::replace(&mut self.part, index),
-            self.scope.len(),
-            std::mem::take(&mut self.history),
-            self.boundaries,
-        );
+        let outer_part = std::mem::replace(&mut self.part, index);
+        let outer_scope = self.scope.len();
+        let outer_history = std::mem::take(&mut self.history);
+        let outer_boundaries = self.boundaries;
         let parameters = parameters
             .into_iter()
             .map(|(symbol, at, ty)| self.declare(symbol, at, ty, LocalKind::Parameter))
@@ -59,8 +57,10 @@ impl Checker<'_> {
         }
         self.body.parts[index as usize].body = body;
         self.body.parts[index as usize].source = self.history;
-        self.leave_scope(outer.1);
-        (self.part, _, self.history, self.boundaries) = outer;
+        self.leave_scope(outer_scope);
+        self.part = outer_part;
+        self.history = outer_history;
+        self.boundaries = outer_boundaries;
         index
     }
 
@@ -105,7 +105,7 @@ impl Checker<'_> {
         };
         let ty = Ty::new(TyKind::Function(
             convention,
-            parameters.iter().map(|parameter| parameter.2).collect(),
+            parameters.iter().map(|&(_, _, ty)| ty).collect(),
             result,
         ));
         let part = self.part(kind, parameters, result, at, forms);
@@ -123,8 +123,8 @@ impl Checker<'_> {
             .iter()
             .map(|&ty| (self.hidden_symbol("argument"), head.at, ty))
             .collect();
-        let arguments = parameters.iter().map(|parameter| Form {
-            kind: FormKind::Symbol(parameter.0),
+        let arguments = parameters.iter().map(|&(symbol, _, _)| Form {
+            kind: FormKind::Symbol(symbol),
             at: head.at,
         });
         let call = Form::group(

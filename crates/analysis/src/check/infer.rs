@@ -3,6 +3,8 @@
 //! A literal starts as a variable that remembers what it may become. Context decides it if it can, and otherwise it
 //! takes its default as soon as its type is needed, as at a `let`.
 
+use std::cell::RefCell;
+
 use super::{Checker, ExprId, ExprKind, Want};
 use crate::diagnostics::{Code, Fix};
 use crate::form::{Literal, Pos};
@@ -65,7 +67,8 @@ impl Constraint {
                     integer: b_integer,
                 },
             ) => {
-                let (default, integer) = (a.max(b), a_integer || b_integer);
+                let default = a.max(b);
+                let integer = a_integer || b_integer;
                 (!integer || default != NumberDefault::F64).then_some(Number { default, integer })
             }
             _ => (self == other).then_some(self),
@@ -75,7 +78,9 @@ impl Constraint {
 
 impl Checker<'_> {
     pub(super) fn variable(&mut self, constraint: Constraint) -> Ty {
-        thread_local!(static INTERNED: std::cell::RefCell<Vec<Ty>> = const { std::cell::RefCell::new(Vec::new()) });
+        thread_local! {
+            static INTERNED: RefCell<Vec<Ty>> = const { RefCell::new(Vec::new()) };
+        }
         let index = self.variables.len();
         self.variables.push(Variable::Open(constraint));
         INTERNED.with_borrow_mut(|interned| {
@@ -151,7 +156,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn unify(&mut self, a: Ty, b: Ty) -> bool {
-        let (a, b) = (self.shallow(a), self.shallow(b));
+        let a = self.shallow(a);
+        let b = self.shallow(b);
         if a == b {
             return true;
         }
@@ -240,7 +246,8 @@ impl Checker<'_> {
 
     /// Makes an expression fit a type, or reports that it does not.
     pub(super) fn coerce(&mut self, id: ExprId, wanted: Ty) -> ExprId {
-        let (found, wanted) = (self.type_of(id), self.shallow(wanted));
+        let found = self.type_of(id);
+        let wanted = self.shallow(wanted);
         if found == wanted {
             return id;
         } else if found == Ty::NEVER {
@@ -279,7 +286,8 @@ impl Checker<'_> {
 
     fn mismatch(&mut self, id: ExprId, found: Ty, wanted: Ty) -> ExprId {
         let at = self.body[id].at;
-        let (found_text, wanted_text) = (self.describe(found), self.describe(wanted));
+        let found_text = self.describe(found);
+        let wanted_text = self.describe(wanted);
         let mut message = format!("expected {wanted_text}, but this is {found_text}");
         if let (true, TyKind::Named(a, _), TyKind::Named(b, _)) =
             (found_text == wanted_text, found.kind(), wanted.kind())
@@ -296,7 +304,8 @@ impl Checker<'_> {
         self.unify(found, Ty::ERROR);
         if !is_consequence {
             let problem = self.error(Code::TypeMismatch, at, message);
-            (problem.help, problem.fix) = (help, fix);
+            problem.help = help;
+            problem.fix = fix;
         }
         self.wrong(at)
     }
@@ -355,7 +364,7 @@ impl Checker<'_> {
 
     /// A type in backquotes, or in words if it is still open.
     pub(super) fn describe(&mut self, ty: Ty) -> String {
-        match self.constraint(ty).map(|open| open.1) {
+        match self.constraint(ty).map(|(_, constraint)| constraint) {
             Some(Constraint::Number {
                 default: NumberDefault::F64,
                 ..
@@ -371,7 +380,8 @@ impl Checker<'_> {
 
     /// Reports an operand that `what` cannot work on, unless there is nothing to say about it.
     pub(super) fn needs(&mut self, id: ExprId, what: &str, needed: &str) -> ExprId {
-        let (ty, at) = (self.type_of(id), self.body[id].at);
+        let ty = self.type_of(id);
+        let at = self.body[id].at;
         if ty == Ty::NEVER {
             return id;
         } else if !self.is_broken(ty) {

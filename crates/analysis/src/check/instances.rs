@@ -14,7 +14,8 @@ const MAX_INSTANCES: usize = 20_000;
 /// The first instance that fails among those that `root` needs, and how.
 #[salsa::tracked(returns(as_ref))]
 fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
-    let (mut waiting, mut seen) = (vec![root], FxHashSet::from_iter([root]));
+    let mut waiting = vec![root];
+    let mut seen = FxHashSet::from_iter([root]);
     while let Some(instance) = waiting.pop() {
         let checked = body(db, instance);
         if let Some(problem) = checked.report.errors().next() {
@@ -49,7 +50,7 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
                 .instances
                 .iter()
                 .rev()
-                .map(|needed| needed.0)
+                .map(|&(instance, _)| instance)
                 .filter(|&needed| seen.insert(needed)),
         );
     }

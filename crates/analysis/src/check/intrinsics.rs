@@ -14,7 +14,9 @@ impl Checker<'_> {
         form: &Form,
         want: Want,
     ) -> Result<ExprId, ExprId> {
-        let (at, word, known) = (form.at, intrinsic.name(), known(self.db));
+        let at = form.at;
+        let word = intrinsic.name();
+        let known = known(self.db);
         let any = self.variable(Constraint::Anything);
         let (parameters, result) = match (intrinsic, &form.children()[1..]) {
             (Intrinsic::TypeCase, [ty, arms @ ..]) => {
@@ -28,10 +30,13 @@ impl Checker<'_> {
                     .string()
                     .map(|text| text.to_string())
                     .unwrap_or_default();
-                types.iter().for_each(|ty| {
-                    message =
-                        message.replacen("{}", &format!("`{}`", self.names.ty(ty).show(self.db)), 1)
-                });
+                for ty in types {
+                    message = message.replacen(
+                        "{}",
+                        &format!("`{}`", self.names.ty(ty).show(self.db)),
+                        1,
+                    );
+                }
                 self.error(Code::TypeMismatch, at, message);
                 return Err(self.wrong(at));
             }
@@ -77,7 +82,8 @@ impl Checker<'_> {
                 ));
             }
             (Intrinsic::Reinterpret, [ty, value]) => {
-                let (ty, value) = (self.names.ty(ty), self.settled(value).0);
+                let ty = self.names.ty(ty);
+                let value = self.settled(value).0;
                 return Ok(self.add(ExprKind::Intrinsic(intrinsic, [value].into()), ty, at));
             }
             (Intrinsic::Offset, [pointer, count]) => {
@@ -151,7 +157,7 @@ impl Checker<'_> {
 
     /// Whether `ty` fits a pattern, whose new type variables this binds.
     fn type_fits(&mut self, pattern: &Form, ty: Ty) -> bool {
-        let shape = ty.declared(self.db).map(|declared| declared.1);
+        let shape = ty.declared(self.db).map(|(_, shape, _)| shape);
         if let Some(keyword) = pattern.keyword() {
             return match keyword.as_str() {
                 "signed" => ty.is_signed(),
@@ -167,7 +173,8 @@ impl Checker<'_> {
                 ),
                 other => other == "else",
             };
-        } else if let Some((_, alternatives)) = pattern.call().filter(|call| call.0.name == "or") {
+        } else if let Some((_, alternatives)) = pattern.call().filter(|(head, _)| head.name == "or")
+        {
             return alternatives
                 .iter()
                 .any(|alternative| self.type_fits(alternative, ty));
@@ -180,7 +187,7 @@ impl Checker<'_> {
                 .names
                 .type_variables
                 .iter()
-                .all(|known| known.0 != name)
+                .all(|&(known, _)| known != name)
             {
                 let variable = self.variable(Constraint::Anything);
                 self.names.type_variables.push((name, variable));
@@ -210,7 +217,7 @@ impl Checker<'_> {
             .collect();
         let Some((ty, shape)) = values
             .first()
-            .map(|first| self.type_of(first.1))
+            .map(|&(_, value)| self.type_of(value))
             .and_then(|ty| Some((ty, ty.declared(self.db)?.1)))
         else {
             return self.wrong(at);

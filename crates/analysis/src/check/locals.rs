@@ -7,6 +7,12 @@ use crate::form::{Form, Pos, Symbol};
 use crate::items::{Builtin, Def, ItemKind, Meaning};
 use crate::types::{Ty, signature};
 
+pub(super) struct InScope {
+    pub id: LocalId,
+    mark: u32,
+    shadowed: Option<LocalId>,
+}
+
 impl Checker<'_> {
     /// A local that is not yet in scope.
     pub(super) fn new_local(
@@ -47,7 +53,11 @@ impl Checker<'_> {
         } else {
             self.visible.insert((symbol.name, symbol.mark), id)
         };
-        self.scope.push((id, symbol.mark, shadowed));
+        self.scope.push(InScope {
+            id,
+            mark: symbol.mark,
+            shadowed,
+        });
         if at.via.is_none() {
             self.latest = self.latest.max(at.index);
         }
@@ -84,7 +94,8 @@ impl Checker<'_> {
         value: ExprId,
         statements: &mut Vec<ExprId>,
     ) -> LocalId {
-        let (symbol, at) = (self.hidden_symbol(name), self.body[value].at);
+        let symbol = self.hidden_symbol(name);
+        let at = self.body[value].at;
         let local = self.declare(symbol, at, self.body[value].ty, LocalKind::Variable);
         statements.push(self.add(ExprKind::Let(local, value), Ty::UNIT, at));
         local
@@ -93,7 +104,7 @@ impl Checker<'_> {
     /// Ends the locals declared since the scope had this length.
     pub(super) fn leave_scope(&mut self, length: usize) {
         while self.scope.len() > length {
-            let Some((id, mark, shadowed)) = self.scope.pop() else {
+            let Some(InScope { id, mark, shadowed }) = self.scope.pop() else {
                 break;
             };
             let name = self.body[id].name;
@@ -110,12 +121,13 @@ impl Checker<'_> {
     }
 
     pub(super) fn resolve(&mut self, symbol: Symbol, at: Pos) -> Option<Meaning> {
-        let (scope, body) = (&self.scope, &self.body);
+        let scope = &self.scope;
+        let body = &self.body;
         let locals = || {
             scope
                 .iter()
-                .filter(|entry| entry.1 == symbol.mark)
-                .map(|entry| body[entry.0].name)
+                .filter(|entry| entry.mark == symbol.mark)
+                .map(|entry| body[entry.id].name)
                 .collect()
         };
         self.names.resolve(symbol, at, locals)

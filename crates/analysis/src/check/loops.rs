@@ -35,11 +35,9 @@ impl Checker<'_> {
         let [_, test, forms @ ..] = form.children() else {
             return Err(self.wrong_count(form, "a condition and a body", "(while c …)"));
         };
-        let (before, boundaries, first_local) = (
-            std::mem::take(&mut self.history),
-            self.boundaries,
-            self.body.locals.len(),
-        );
+        let before = std::mem::take(&mut self.history);
+        let boundaries = self.boundaries;
+        let first_local = self.body.locals.len();
         let ((test, test_hash, body), region) =
             self.within(Region::Loop { broken: false }, |this| {
                 (
@@ -69,10 +67,12 @@ impl Checker<'_> {
             let temporaries = self.body.locals[..first_local]
                 .iter_mut()
                 .filter(|local| local.kind == LocalKind::Temporary);
-            temporaries.for_each(|local| local.carried = true);
-            self.scope
-                .iter()
-                .for_each(|entry| self.body.locals[entry.0.0 as usize].carried = true);
+            for local in temporaries {
+                local.carried = true;
+            }
+            for entry in &self.scope {
+                self.body.locals[entry.id.0 as usize].carried = true;
+            }
         }
         let is_endless = self.body[test].kind == ExprKind::Bool(true)
             && region == Region::Loop { broken: false };
@@ -173,7 +173,9 @@ impl Checker<'_> {
                 &format!("({word} [x xs] …)"),
             ));
         };
-        let (at, scope, mut statements) = (form.at, self.scope.len(), Vec::new());
+        let at = form.at;
+        let scope = self.scope.len();
+        let mut statements = Vec::new();
         let mut items = self.through_pointer(source);
         let map = self.type_of(items).arguments_of(known(self.db).map);
         if map.is_some() {

@@ -8,7 +8,8 @@ use crate::types::{Ty, TyKind};
 impl Checker<'_> {
     pub(super) fn operator(&mut self, operator: Operator, form: &Form) -> Result<ExprId, ExprId> {
         use Operator::*;
-        let (name, operands) = (operator.name(), &form.children()[1..]);
+        let name = operator.name();
+        let operands = &form.children()[1..];
         let (least, most) = match operator {
             BitNot => (1, 1),
             NotEqual => (2, 2),
@@ -40,7 +41,8 @@ impl Checker<'_> {
     }
 
     fn arithmetic(&mut self, operator: Operator, form: &Form, constraint: Constraint) -> ExprId {
-        let (name, operands) = (operator.name(), &form.children()[1..]);
+        let name = operator.name();
+        let operands = &form.children()[1..];
         let needed = if constraint == Constraint::INTEGER {
             "an integer"
         } else {
@@ -79,10 +81,8 @@ impl Checker<'_> {
                 self.add(ExprKind::Arithmetic(operator, left, id), ty, form.at)
             }));
         }
-        let (result, ty) = (
-            result.unwrap_or_else(|| self.wrong(form.at)),
-            ty.unwrap_or(Ty::NEVER),
-        );
+        let result = result.unwrap_or_else(|| self.wrong(form.at));
+        let ty = ty.unwrap_or(Ty::NEVER);
         match operator {
             Operator::Subtract | Operator::BitNot if operands.len() == 1 => {
                 self.add(ExprKind::Unary(operator, result), ty, form.at)
@@ -104,9 +104,9 @@ impl Checker<'_> {
             );
             if is_array && matches!(self.type_of(id).kind(), TyKind::Slice(_)) {
                 let slice = self.type_of(id);
-                operands
-                    .iter_mut()
-                    .for_each(|earlier| *earlier = self.coerce(*earlier, slice));
+                for earlier in &mut operands {
+                    *earlier = self.coerce(*earlier, slice);
+                }
                 ty = Some(slice);
             }
             id = ty.map_or(id, |ty| self.coerce(id, ty));

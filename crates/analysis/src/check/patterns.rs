@@ -46,7 +46,8 @@ impl Checker<'_> {
                 problem
                     .help("a lower-case name binds any value; an enum's member is written `:name`");
             }
-            let (scope, problems) = (self.scope.len(), self.names.report.problems.len());
+            let scope = self.scope.len();
+            let problems = self.names.report.problems.len();
             let pattern = self.pattern(pattern, ty, &mut Bindings::default());
             sound &= self.names.report.problems.len() == problems;
             let result = self.expr(result, join.want);
@@ -55,7 +56,7 @@ impl Checker<'_> {
         }
         let ty = self.settle(ty);
         if sound && !ty.has_error() && !self.is_broken(ty) {
-            match missing_patterns(self.db, ty, arms.iter().map(|arm| &arm.0)) {
+            match missing_patterns(self.db, ty, arms.iter().map(|(pattern, _)| pattern)) {
                 Some(missing) if missing.is_empty() => {}
                 Some(missing) => {
                     let shown: Vec<String> = missing
@@ -175,7 +176,10 @@ impl Checker<'_> {
             .peek(symbol)
             .ok()
             .map(|resolution| resolution.meaning);
-        let is_case = matches!(ty.declared(self.db), Some((_, shape @ Shape::Union(_), _)) if shape.member(symbol.name).is_some());
+        let is_case = match ty.declared(self.db) {
+            Some((_, shape @ Shape::Union(_), _)) => shape.member(symbol.name).is_some(),
+            _ => false,
+        };
         if !is_case
             && matches!(meaning, Some(Meaning::Item(item)) if item.kind == ItemKind::Const)
             && symbol.mark == 0
@@ -195,14 +199,18 @@ impl Checker<'_> {
             || symbol.name.contains(['.', '/'])
         {
             return self.case_pattern(form, form, ty, bindings);
-        } else if bindings.bound.iter().any(|bound| bound.0 == symbol) {
+        } else if bindings.bound.iter().any(|&(bound, _)| bound == symbol) {
             self.error(
                 Code::DuplicateDefinition,
                 form.at,
                 format!("this pattern binds `{}` twice", symbol.name),
             );
         }
-        let local = match bindings.reusable.iter().find(|earlier| earlier.0 == symbol) {
+        let local = match bindings
+            .reusable
+            .iter()
+            .find(|&&(earlier, _)| earlier == symbol)
+        {
             Some(&(_, local)) => {
                 self.names.report.refer(form.at, Target::Local(local));
                 if !self.unify(self.body[local].ty, ty) {
@@ -224,7 +232,8 @@ impl Checker<'_> {
     }
 
     fn or_pattern(&mut self, alternatives: &[Form], ty: Ty, bindings: &mut Bindings) -> Pattern {
-        let (before, reusable) = (bindings.bound.len(), bindings.reusable.len());
+        let before = bindings.bound.len();
+        let reusable = bindings.reusable.len();
         let mut patterns = vec![self.pattern(&alternatives[0], ty, bindings)];
         let first = bindings.bound.split_off(before);
         bindings.reusable.extend(&first);
@@ -302,10 +311,8 @@ impl Checker<'_> {
         let Some((_, shape, arguments)) = ty.declared(self.db) else {
             return Pattern::Any;
         };
-        let (fields, parts) = (
-            shape.fields(Some(index)),
-            form.children().get(1..).unwrap_or_default(),
-        );
+        let fields = shape.fields(Some(index));
+        let parts = form.children().get(1..).unwrap_or_default();
         if parts.len() != fields.len() {
             let head = form.children().first().unwrap_or(form);
             let names: String = fields
@@ -326,7 +333,8 @@ impl Checker<'_> {
             self.bind_loosely(form, bindings);
             return Pattern::Any;
         } else if let Shape::Enum(members) = shape {
-            return Pattern::Scalar(u64::from(members[index as usize].1 as u32));
+            let (_, value, _) = members[index as usize];
+            return Pattern::Scalar(u64::from(value as u32));
         }
         Pattern::Case(
             index,

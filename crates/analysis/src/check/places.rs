@@ -174,7 +174,8 @@ impl Checker<'_> {
         };
         let base = self.viewable(base);
         let mut bounds = bounds.iter().map(|bound| self.integer(bound, "slice"));
-        let (from, to) = (bounds.next(), bounds.next());
+        let from = bounds.next();
+        let to = bounds.next();
         Ok(self.add(ExprKind::Slice { base, from, to }, ty, form.at))
     }
 
@@ -213,7 +214,8 @@ impl Checker<'_> {
 
     /// The same value in memory that lasts, marked as reachable from elsewhere.
     pub(super) fn addressable(&mut self, id: ExprId) -> ExprId {
-        let (ty, at) = (self.body[id].ty, self.body[id].at);
+        let ty = self.body[id].ty;
+        let at = self.body[id].at;
         let id = if self.body.is_place(self.body.root(id)) {
             id
         } else {
@@ -385,7 +387,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn update(&mut self, special: Special, form: &Form) -> Result<ExprId, ExprId> {
-        let (word, at) = (special.name(), form.at);
+        let word = special.name();
+        let at = form.at;
         let (place, rest) = match (special, &form.children()[1..]) {
             (Special::Update, [place, rest @ ..]) if !rest.is_empty() => (place, rest),
             (Special::Update, _) => {
@@ -406,7 +409,8 @@ impl Checker<'_> {
         };
         let place = self.target(place, word);
         let ty = self.type_of(place);
-        let (scope, symbol) = (self.scope.len(), self.hidden_symbol("current"));
+        let scope = self.scope.len();
+        let symbol = self.hidden_symbol("current");
         let current = self.declare(symbol, at, ty, LocalKind::Matched);
         let value = if let [function, arguments @ ..] = rest {
             let current = Form {
@@ -422,10 +426,8 @@ impl Checker<'_> {
                 Want::Type(if ty.is_silent() { Ty::ERROR } else { ty }),
             )
         } else if self.constrain(ty, Constraint::NUMBER) {
-            let (old, one) = (
-                self.read_local(current, at),
-                self.add(ExprKind::Number(Literal::integer(1)), ty, at),
-            );
+            let old = self.read_local(current, at);
+            let one = self.add(ExprKind::Number(Literal::integer(1)), ty, at);
             self.add(
                 ExprKind::Arithmetic(
                     if special == Special::Inc {

@@ -22,7 +22,7 @@ pub struct Probe {
 
 /// Checks `form` in place of `def`'s own, which it must match up to the body. `None` if the cursor is in no body.
 pub fn probe(db: &dyn Db, def: Def, form: &Form) -> Option<Probe> {
-    let skipped = def.form(db).children().len() - def.documented(db).1.len();
+    let skipped = def.form(db).children().len() - def.contents(db).len();
     let rest = form.children().get(skipped..)?;
     let mut checker = super::check(db, Instance::template(db, def), rest, |checker| {
         checker.seeks_cursor = true
@@ -31,10 +31,12 @@ pub fn probe(db: &dyn Db, def: Def, form: &Form) -> Option<Probe> {
     let types = probe
         .locals
         .iter_mut()
-        .map(|local| &mut local.1)
+        .map(|(_, ty)| ty)
         .chain(&mut probe.wanted)
         .chain(&mut probe.operand);
-    types.for_each(|ty| *ty = checker.settle(*ty));
+    for ty in types {
+        *ty = checker.settle(*ty);
+    }
     Some(probe)
 }
 
@@ -50,9 +52,9 @@ impl Checker<'_> {
                 let ty = self.variable(Constraint::Anything);
                 self.meet_cursor(Some(ty), false);
                 let operand = arguments.first().map(|operand| self.settled(operand).1);
-                self.probe
-                    .iter_mut()
-                    .for_each(|probe| probe.operand = operand);
+                if let Some(probe) = &mut self.probe {
+                    probe.operand = operand;
+                }
                 Ok(self.add(ExprKind::Zero, ty, form.at))
             }
             _ => {
@@ -78,19 +80,17 @@ impl Checker<'_> {
     }
 
     fn meet_cursor(&mut self, wanted: Option<Ty>, is_pattern: bool) {
-        let visible = self.scope.iter().rev().map(|entry| entry.0);
+        let visible = self.scope.iter().rev().map(|entry| entry.id);
         let visible = visible.filter(|&id| self.visible.get(&(self.body[id].name, 0)) == Some(&id));
         let locals = visible
             .map(|id| (self.body[id].name, self.body[id].ty))
             .collect();
-        (self.seeks_cursor, self.probe) = (
-            false,
-            Some(Probe {
-                locals,
-                wanted,
-                is_pattern,
-                operand: None,
-            }),
-        );
+        self.seeks_cursor = false;
+        self.probe = Some(Probe {
+            locals,
+            wanted,
+            is_pattern,
+            operand: None,
+        });
     }
 }

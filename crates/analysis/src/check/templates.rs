@@ -47,9 +47,9 @@ impl Checker<'_> {
                 if let Some(symbol) = form.symbol().filter(|_| self.warns) {
                     self.names.find(symbol, form.at).ok();
                 }
-                form.children()
-                    .iter()
-                    .for_each(|child| self.find_holes(child, level, holes));
+                for child in form.children() {
+                    self.find_holes(child, level, holes);
+                }
             }
         }
     }
@@ -91,7 +91,7 @@ impl Checker<'_> {
         if forms.len() != parameters.len() {
             let names: String = parameters
                 .iter()
-                .map(|parameter| format!(" {}", parameter.0))
+                .map(|&(name, _)| format!(" {}", name))
                 .collect();
             return self.wrong_count(
                 form,

@@ -11,7 +11,9 @@ use crate::items::{Def, Item, ItemKind, View, item_ranges, scope, written};
 
 fn in_file(db: &dyn Db, origin: Def, range: TextRange) -> Span {
     let file = origin.file(db);
-    let start = written(db, file).get(db, origin).map_or(0, |item| item.1);
+    let start = written(db, file)
+        .get(db, origin)
+        .map_or(0, |&(_, start, _)| start);
     // A form sent without saving may be longer than the text that it replaces.
     let end = TextSize::of(file.tree(db).map_or("", |tree| tree.text()));
     let range = range + TextSize::from(start);
@@ -107,8 +109,9 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         }
     }
     let scope = scope(db, View::whole(db, file));
-    let (mut diagnostics, mut used, mut misread) =
-        (Vec::new(), FxHashSet::default(), FxHashSet::default());
+    let mut diagnostics = Vec::new();
+    let mut used = FxHashSet::default();
+    let mut misread = FxHashSet::default();
     for &Item { def, .. } in &scope.items {
         if let Some(imports) = sound.0.get(&def) {
             used.extend(imports.iter().copied());
@@ -139,14 +142,12 @@ pub fn diagnostics_knowing(db: &dyn Db, file: File, sound: &mut Sound) -> Vec<Di
         let owner = last.and_then(|last| {
             written.items[..=last]
                 .iter()
-                .rposition(|item| !matches!(item.0.kind, ItemKind::Call | ItemKind::Junk))
+                .rposition(|(header, _, _)| !matches!(header.kind, ItemKind::Call | ItemKind::Junk))
         });
         let start = owner.map_or(offset, |owner| written.items[owner].1);
         let is_explained = owner.is_some_and(|owner| {
-            misread.contains(&(
-                written.items[owner].0.name,
-                written.items[owner].0.duplicate,
-            ))
+            let (header, _, _) = written.items[owner];
+            misread.contains(&(header.name, header.duplicate))
         });
         diagnostics.retain(|other| {
             is_explained && other.code == Code::Syntax

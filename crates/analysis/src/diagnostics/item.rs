@@ -7,6 +7,7 @@ use super::{Code, Problem, Report, Severity, Target};
 use crate::check::{body, instance_problem, size_problems, too_large_problem};
 use crate::db::Db;
 use crate::evaluate::{constant, defaults};
+use crate::form::Form;
 use crate::items::{self, Def, ItemKind, expansion_of, item_syntax, scope};
 use crate::names::{Names, not_a_definition};
 use crate::types::{Instance, LayoutError, Shape, Ty, TyKind, declaration, layout, signature};
@@ -44,12 +45,14 @@ pub struct ItemProblems {
 /// What is wrong with one top-level form, apart from how it is written.
 #[salsa::tracked]
 pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
-    let (kind, form) = (def.kind(db), def.form(db));
+    let kind = def.kind(db);
+    let form = def.form(db);
     let mut names = Names::new(db, def);
     if let Some(name) = items::defined_name(form).filter(|_| kind.defines_name()) {
         names.binder(name);
     }
-    let (mut problems, mut imports) = (names.report.problems, Vec::new());
+    let mut problems = names.report.problems;
+    let mut imports = Vec::new();
     if def.duplicate(db) > 0
         && (kind.defines_name() || matches!(kind, ItemKind::Test | ItemKind::Import))
     {
@@ -84,8 +87,7 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
     }
     match kind {
         ItemKind::Junk => problems.push(not_a_definition(form)),
-        ItemKind::Link if !matches!(form.children(), [_, name] if name.string().is_some_and(|name| !name.is_empty())) =>
-        {
+        ItemKind::Link if !names_one_library(form) => {
             problems.push(
                 Problem::new(
                     Code::Syntax,
@@ -143,7 +145,8 @@ fn main_problem(db: &dyn Db, def: Def) -> Option<Problem> {
 
 fn layout_problem(db: &dyn Db, def: Def) -> Option<Problem> {
     let ty = Ty::named(def, vec![Ty::UNIT; declaration(db, def).generics.len()]);
-    let (name, at) = (def.name(db), def.name_pos(db));
+    let name = def.name(db);
+    let at = def.name_pos(db);
     if layout(db, ty).err()? == LayoutError::TooLarge {
         return Some(too_large_problem(&name, at));
     }
@@ -156,7 +159,11 @@ fn layout_problem(db: &dyn Db, def: Def) -> Option<Problem> {
     };
     let inside = held_by_value(db, ty);
     let is_earlier = |&other: &Ty| {
-        matches!(other.kind(), TyKind::Named(other_def, arguments) if arguments.is_empty() && order(*other_def) < order(def))
+        let TyKind::Named(other_def, arguments) = other.kind() else {
+            return false;
+        };
+        arguments.is_empty()
+            && order(*other_def) < order(def)
             && held_by_value(db, other).contains(&ty)
     };
     let holds_itself = inside
@@ -176,7 +183,8 @@ fn layout_problem(db: &dyn Db, def: Def) -> Option<Problem> {
 
 /// The types without a layout that `ty` holds by value, however indirectly.
 fn held_by_value(db: &dyn Db, ty: Ty) -> FxHashSet<Ty> {
-    let (mut waiting, mut seen) = (vec![ty], FxHashSet::default());
+    let mut waiting = vec![ty];
+    let mut seen = FxHashSet::default();
     while let Some(ty) = waiting.pop().filter(|ty| !ty.is_too_complex()) {
         let parts: Vec<Ty> = match (ty.kind(), ty.declared(db)) {
             (TyKind::Array(_, element), _) => vec![*element],
@@ -212,4 +220,11 @@ pub fn has_errors(db: &dyn Db, def: Def) -> bool {
             .problems
             .iter()
             .any(|problem| problem.severity != Severity::Warning)
+}
+
+fn names_one_library(link: &Form) -> bool {
+    match link.children() {
+        [_, name] => name.string().is_some_and(|name| !name.is_empty()),
+        _ => false,
+    }
 }

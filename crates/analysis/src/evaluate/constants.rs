@@ -77,7 +77,8 @@ fn evaluate<'db>(
     subject: &str,
     unit: impl FnOnce(&mut Sandbox<'db>) -> Result<&'db Unit, Fault>,
 ) -> Result<Value, Box<Problem>> {
-    let (ty, root) = (body.parts[0].result, &body[body.parts[0].body]);
+    let ty = body.parts[0].result;
+    let root = &body[body.parts[0].body];
     if let ExprKind::Number(literal) = root.kind
         && let (Some(bits), Some(scalar)) = (ty.bits_of(literal), ty.scalar(db))
     {
@@ -91,7 +92,7 @@ fn evaluate<'db>(
     let run = |sandbox: &mut Sandbox<'db>| {
         let unit = unit(sandbox)?;
         let mut machine = Machine::new(MAX_STEPS, MEMORY_LIMIT)?;
-        let size = extent(db, ty).map_or(0, |extent| extent.0);
+        let size = extent(db, ty).map_or(0, |(size, _)| size);
         let result = machine.memory.allocate(Region::Static, size as usize)?;
         let bits = machine.run(sandbox, unit, &[machine.context, result])?;
         if let Some(scalar) = ty.scalar(db) {
@@ -122,7 +123,7 @@ fn expression(names: &mut Names, form: &Form, ty: Option<Ty>) -> Option<Value> {
         .type_variables
         .iter()
         .copied()
-        .filter(|variable| !variable.1.has_parameters())
+        .filter(|(_, ty)| !ty.has_parameters())
         .collect();
     let mut body = Checker::new(db, names.def, variables).expression(form, ty, None);
     body.report.problems.extend(
@@ -223,7 +224,8 @@ fn cyclic_defaults(db: &dyn Db, _: salsa::Id, instance: Instance) -> Defaults {
 /// The default of each field of a struct. Apart from its declaration, since a default may call functions that use it.
 #[salsa::tracked(cycle_result = cyclic_defaults)]
 pub fn defaults(db: &dyn Db, instance: Instance) -> Defaults {
-    let (def, arguments) = (instance.def(db), instance.arguments(db));
+    let def = instance.def(db);
+    let arguments = instance.arguments(db);
     let declaration = declaration(db, def);
     let mut names = Names::new(db, def);
     names.type_variables = declaration

@@ -112,11 +112,12 @@ impl Forms {
             }
             (FormKind::Group { kind, items, .. }, Err(level)) => {
                 let first = out.len();
-                items
-                    .iter()
-                    .for_each(|item| self.fill(item, level, file, holes, out));
+                for item in items.iter() {
+                    self.fill(item, level, file, holes, out);
+                }
                 let items: std::sync::Arc<[Form]> = out.drain(first..).collect();
-                let is_prefix = kind.delimiters().1.is_empty();
+                let (_, closer) = kind.delimiters();
+                let is_prefix = closer.is_empty();
                 out.push(Form::group(
                     if is_prefix && items.len() != 1 {
                         Group::List
@@ -168,10 +169,8 @@ impl Sandbox<'_> {
         memory: &mut Memory,
     ) -> Result<u64, Fault> {
         use FormOperation as Op;
-        let (first, last) = (
-            arguments.first().copied().unwrap_or(0),
-            arguments.last().copied().unwrap_or(0),
-        );
+        let first = arguments.first().copied().unwrap_or(0);
+        let last = arguments.last().copied().unwrap_or(0);
         let subject = || self.forms.get(last);
         let kind = match operation {
             Op::IsList => return Ok(subject().list().is_some().into()),
@@ -180,7 +179,11 @@ impl Sandbox<'_> {
             Op::IsKeyword => return Ok(subject().keyword().is_some().into()),
             Op::IsString => return Ok(subject().string().is_some().into()),
             Op::IsInt => {
-                return Ok(matches!(subject().kind, FormKind::Number(literal) if literal.as_integer().is_some()).into());
+                let is_int = match subject().kind {
+                    FormKind::Number(literal) => literal.as_integer().is_some(),
+                    _ => false,
+                };
+                return Ok(is_int.into());
             }
             Op::Items | Op::Name | Op::Int | Op::String | Op::Text => {
                 return self.take_apart(operation, &subject(), first, memory);
@@ -189,7 +192,8 @@ impl Sandbox<'_> {
                 return Err(self.halt(Stop::Refused(self.forms.get(first).at, text(memory, last)?)));
             }
             Op::Symbol => {
-                let (name, (home, mark)) = (text(memory, last)?, self.forms.caller);
+                let name = text(memory, last)?;
+                let (home, mark) = self.forms.caller;
                 // Names are never freed.
                 self.forms.made += 64 + name.len();
                 FormKind::Symbol(Symbol {
@@ -264,10 +268,8 @@ impl Sandbox<'_> {
             .templates
             .get(index as usize)
             .ok_or(Fault::BadMemory)?;
-        let (mut holes, mut out) = (
-            self.forms.load_all(memory, holes, count)?.into_iter(),
-            Vec::new(),
-        );
+        let mut holes = self.forms.load_all(memory, holes, count)?.into_iter();
+        let mut out = Vec::new();
         let level = template.items_of(Group::Template).is_some().into();
         self.forms.fill(
             &template.children()[0],

@@ -66,7 +66,8 @@ impl<'db> Expander<'db> {
 
     /// Expands `call`, a list that starts with the macro `def`, once. It is nested `depth` deep.
     pub fn expand(&mut self, def: Def, call: &Form, depth: usize) -> Result<Form, Box<Problem>> {
-        let (db, name) = (self.db, def.name(self.db));
+        let db = self.db;
+        let name = def.name(self.db);
         let (head, arguments) = call
             .call()
             .ok_or_else(|| Problem::new(Code::Syntax, call.at, "expected a macro call"))?;
@@ -127,8 +128,10 @@ impl<'db> Expander<'db> {
             index: call.at.index,
             via: call.at.via.or(Some(name)),
         };
-        (forms.caller, forms.mark, forms.last_mark, forms.salt) =
-            ((head.home, head.mark), mark, mark, self.salt);
+        forms.caller = (head.home, head.mark);
+        forms.mark = mark;
+        forms.last_mark = mark;
+        forms.salt = self.salt;
         let mut sandbox = Sandbox::new(db, forms);
         let (fixed, rest) = arguments.split_at(fixed.min(arguments.len()));
         let steps = if is_suspect {

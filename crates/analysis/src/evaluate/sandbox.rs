@@ -95,7 +95,7 @@ impl<'db> Host<'db> for Sandbox<'db> {
         match keyed(self.db, key) {
             Some(Keyed::Global(def)) if def.is_library(self.db) => {
                 Ok(extent(self.db, signature(self.db, def).result())
-                    .map_or(0, |extent| extent.0 as usize))
+                    .map_or(0, |(size, _)| size as usize))
             }
             Some(Keyed::Global(def)) => Err(self.halt(Stop::Failed(format!(
                 "uses the global `{}`, which does not exist until the program runs",

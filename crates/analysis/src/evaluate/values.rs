@@ -38,7 +38,7 @@ struct Copier<'a, 'db, 'u> {
 
 impl Copier<'_, '_, '_> {
     fn size(&self, ty: Ty) -> usize {
-        extent(self.sandbox.db, ty).map_or(0, |extent| extent.0 as usize)
+        extent(self.sandbox.db, ty).map_or(0, |(size, _)| size as usize)
     }
 
     fn refuse(&mut self, why: &str) -> Fault {
@@ -65,18 +65,22 @@ impl Copier<'_, '_, '_> {
         address: u64,
         count: usize,
     ) -> Result<(), Fault> {
-        let (db, memory, size) = (self.sandbox.db, &self.machine.memory, self.size(ty));
+        let db = self.sandbox.db;
+        let memory = &self.machine.memory;
+        let size = self.size(ty);
         if size == 0 || ty.is_number() || ty == Ty::BOOL || ty.members(db).is_some() {
             data.bytes[at..][..size * count].copy_from_slice(memory.bytes(address, size * count)?);
             return Ok(());
         }
-        (0..count).try_for_each(|index| {
-            self.one(data, at + index * size, ty, address + (index * size) as u64)
-        })
+        for index in 0..count {
+            self.one(data, at + index * size, ty, address + (index * size) as u64)?;
+        }
+        Ok(())
     }
 
     fn one(&mut self, data: &mut Data, at: usize, ty: Ty, address: u64) -> Result<(), Fault> {
-        let (db, memory) = (self.sandbox.db, &self.machine.memory);
+        let db = self.sandbox.db;
+        let memory = &self.machine.memory;
         let word = |index: u64| memory.load(Scalar::I64, address + 8 * index);
         match *ty.kind() {
             TyKind::Array(length, element) => self.run(data, at, element, address, length as usize),
@@ -153,15 +157,16 @@ impl Copier<'_, '_, '_> {
                     .ok()
                     .and_then(|layout| layout.cases.get(case))
                     .ok_or(Fault::BadMemory)?;
-                fields.iter().try_for_each(|&(ty, offset)| {
+                for &(ty, offset) in fields {
                     self.run(
                         data,
                         at + offset as usize,
                         ty,
                         address + u64::from(offset),
                         1,
-                    )
-                })
+                    )?;
+                }
+                Ok(())
             }
         }
     }

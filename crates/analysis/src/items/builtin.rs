@@ -26,45 +26,126 @@ macro_rules! words {
 words! {
     /// Forms with rules of their own. Those up to `InvokeRestart` bind or direct control, and cannot be shadowed.
     Special {
-        Let = "let", Fn = "fn", Do = "do", If = "if", When = "when", Cond = "cond", And = "and", Or = "or", Not = "not",
-        While = "while", Dotimes = "dotimes", For = "for", ForPtr = "for-ptr", Break = "break", Continue = "continue",
-        Return = "return", Defer = "defer", Errdefer = "errdefer", Match = "match", Some = "some", Try = "try",
-        HandlerBind = "handler-bind", HandlerCase = "handler-case", RestartCase = "restart-case",
-        InvokeRestart = "invoke-restart", FindRestart = "find-restart", Signal = "signal", Error = "error",
-        Set = "set", Inc = "inc", Dec = "dec", Update = "update", At = "at", Len = "len", Slice = "slice",
-        Addr = "addr", Deref = "deref", The = "the", Cast = "cast", Zeroed = "zeroed", SizeOf = "size-of",
-        CountOf = "count-of", NameOf = "name-of",
+        Let = "let",
+        Fn = "fn",
+        Do = "do",
+        If = "if",
+        When = "when",
+        Cond = "cond",
+        And = "and",
+        Or = "or",
+        Not = "not",
+        While = "while",
+        Dotimes = "dotimes",
+        For = "for",
+        ForPtr = "for-ptr",
+        Break = "break",
+        Continue = "continue",
+        Return = "return",
+        Defer = "defer",
+        Errdefer = "errdefer",
+        Match = "match",
+        Some = "some",
+        Try = "try",
+        HandlerBind = "handler-bind",
+        HandlerCase = "handler-case",
+        RestartCase = "restart-case",
+        InvokeRestart = "invoke-restart",
+        FindRestart = "find-restart",
+        Signal = "signal",
+        Error = "error",
+        Set = "set",
+        Inc = "inc",
+        Dec = "dec",
+        Update = "update",
+        At = "at",
+        Len = "len",
+        Slice = "slice",
+        Addr = "addr",
+        Deref = "deref",
+        The = "the",
+        Cast = "cast",
+        Zeroed = "zeroed",
+        SizeOf = "size-of",
+        CountOf = "count-of",
+        NameOf = "name-of",
     }
 }
 
 words! {
     Operator {
-        Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Remainder = "%",
-        BitAnd = "bit-and", BitOr = "bit-or", BitXor = "bit-xor", BitNot = "bit-not", ShiftLeft = "<<", ShiftRight = ">>",
-        Equal = "=", NotEqual = "!=", Less = "<", LessOrEqual = "<=", Greater = ">", GreaterOrEqual = ">=",
+        Add = "+",
+        Subtract = "-",
+        Multiply = "*",
+        Divide = "/",
+        Remainder = "%",
+        BitAnd = "bit-and",
+        BitOr = "bit-or",
+        BitXor = "bit-xor",
+        BitNot = "bit-not",
+        ShiftLeft = "<<",
+        ShiftRight = ">>",
+        Equal = "=",
+        NotEqual = "!=",
+        Less = "<",
+        LessOrEqual = "<=",
+        Greater = ">",
+        GreaterOrEqual = ">=",
     }
 }
 
 words! {
     /// Forms that only the library can see. `runtime/core/README.md` describes them.
     Intrinsic {
-        TypeCase = "type-case", TypeError = "type-error", TypeName = "type-name", TypeInfo = "type-info",
-        AlignOf = "align-of", CaseName = "case-name", CaseIndex = "case-index", EachField = "each-field",
-        Offset = "offset", Address = "address", SliceFrom = "slice-from", DataOf = "data-of",
-        Reinterpret = "reinterpret", Closure = "closure", IsDevBuild = "dev-build?", IsWasm = "wasm?",
-        IsCompileTime = "compile-time?", HandlesSignals = "handles-signals?", Context = "context",
-        Attention = "attention", Transfer = "transfer", OutOfLine = "out-of-line", Unlikely = "unlikely",
+        TypeCase = "type-case",
+        TypeError = "type-error",
+        TypeName = "type-name",
+        TypeInfo = "type-info",
+        AlignOf = "align-of",
+        CaseName = "case-name",
+        CaseIndex = "case-index",
+        EachField = "each-field",
+        Offset = "offset",
+        Address = "address",
+        SliceFrom = "slice-from",
+        DataOf = "data-of",
+        Reinterpret = "reinterpret",
+        Closure = "closure",
+        IsDevBuild = "dev-build?",
+        IsWasm = "wasm?",
+        IsCompileTime = "compile-time?",
+        HandlesSignals = "handles-signals?",
+        Context = "context",
+        Attention = "attention",
+        Transfer = "transfer",
+        OutOfLine = "out-of-line",
+        Unlikely = "unlikely",
     }
 }
 
 words! {
     /// What compile-time code can do with forms. The last few have no name in Flan: templates use them.
     FormOperation {
-        IsList = "list?", IsVector = "vector?", IsSymbol = "symbol?", IsKeyword = "keyword?", IsInt = "int?",
-        IsString = "string?", Items = "form-items", Name = "form-name", Int = "form-int", String = "form-string",
-        Text = "form-text", Symbol = "symbol", Gensym = "gensym", Error = "macro-error",
-        FromSigned = "form from signed", FromUnsigned = "form from unsigned", FromFloat = "form from float",
-        FromBool = "form from bool", FromString = "form from string", FromForms = "form from forms",
+        IsList = "list?",
+        IsVector = "vector?",
+        IsSymbol = "symbol?",
+        IsKeyword = "keyword?",
+        IsInt = "int?",
+        IsString = "string?",
+        Items = "form-items",
+        Name = "form-name",
+        Int = "form-int",
+        String = "form-string",
+        Text = "form-text",
+        Symbol = "symbol",
+        Gensym = "gensym",
+        Error = "macro-error",
+        FromSigned = "form from signed",
+        FromUnsigned = "form from unsigned",
+        FromFloat = "form from float",
+        FromBool = "form from bool",
+        FromString = "form from string",
+        FromForms = "form from forms",
         Instantiate = "form from template",
     }
 }
@@ -72,8 +153,14 @@ words! {
 words! {
     /// Words that mean something only in a type. Those from `Closure` on are the library's alone.
     TypeWord {
-        Ptr = "Ptr", Fn = "Fn", CFn = "CFn", Closure = "Closure", Place = "Place", AnyPlace = "Place?",
-        CLong = "CLong", CSize = "CSize",
+        Ptr = "Ptr",
+        Fn = "Fn",
+        CFn = "CFn",
+        Closure = "Closure",
+        Place = "Place",
+        AnyPlace = "Place?",
+        CLong = "CLong",
+        CSize = "CSize",
     }
 }
 
@@ -163,7 +250,7 @@ impl Builtin {
         BUILTINS
             .iter()
             .map(|(&name, &builtin)| (name, builtin))
-            .filter(|entry| !entry.1.is_library_only())
+            .filter(|(_, builtin)| !builtin.is_library_only())
     }
 
     /// Whether nothing may take its name.

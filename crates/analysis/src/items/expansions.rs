@@ -20,27 +20,43 @@ pub struct Expansion {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Generated {
-    /// For each call, the same call in the view that expanded it, and what it gave.
-    calls: FxHashMap<(Name, u32), (Def, Vec<Header>)>,
-    /// For each definition, its call and its index in that call's forms.
-    definitions: FxHashMap<(Name, u32), ((Name, u32), usize)>,
+    /// Both are by name and duplicate.
+    calls: FxHashMap<(Name, u32), ExpandedCall>,
+    definitions: FxHashMap<(Name, u32), Definition>,
     pub failed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct ExpandedCall {
+    /// The call, in the view that expanded it.
+    def: Def,
+    given: Vec<Header>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Definition {
+    call: (Name, u32),
+    /// Its index in that call's forms.
+    index: usize,
 }
 
 impl Generated {
     pub(super) fn given_by(&self, call: &Header) -> &[Header] {
         self.calls
             .get(&(call.name, call.duplicate))
-            .map_or(&[], |call| &call.1)
+            .map_or(&[], |call| &call.given)
     }
 
     pub(super) fn find<'db>(&self, db: &'db dyn Db, def: Def) -> Option<(Header, &'db Form, Def)> {
-        let &(call, index) = self.definitions.get(&(def.name(db), def.duplicate(db)))?;
-        let (expanded, headers) = &self.calls[&call];
+        let &Definition { call, index } =
+            self.definitions.get(&(def.name(db), def.duplicate(db)))?;
+        let expanded = &self.calls[&call];
+        let (_, form) = &expansion(db, expanded.def).forms[index];
+        let (name, duplicate) = call;
         Some((
-            headers[index],
-            &expansion(db, *expanded).forms[index].1,
-            Def::new(db, def.view(db), call.0, call.1),
+            expanded.given[index],
+            form,
+            Def::new(db, def.view(db), name, duplicate),
         ))
     }
 }
@@ -74,19 +90,23 @@ pub fn generated(db: &dyn Db, view: View) -> Generated {
             );
             let expansion = expansion(db, call);
             let mut given = Vec::new();
-            for &(mut header, _) in expansion
-                .forms
-                .iter()
-                .filter(|_| !expansion.report.has_errors())
-            {
-                let count = counts.entry(header.name).or_default();
-                header.duplicate = std::mem::replace(count, *count + 1);
-                generated
-                    .definitions
-                    .insert((header.name, header.duplicate), (key, given.len()));
-                given.push(header);
+            if !expansion.report.has_errors() {
+                for &(mut header, _) in &expansion.forms {
+                    let count = counts.entry(header.name).or_default();
+                    header.duplicate = std::mem::replace(count, *count + 1);
+                    generated.definitions.insert(
+                        (header.name, header.duplicate),
+                        Definition {
+                            call: key,
+                            index: given.len(),
+                        },
+                    );
+                    given.push(header);
+                }
             }
-            generated.calls.insert(key, (call, given));
+            generated
+                .calls
+                .insert(key, ExpandedCall { def: call, given });
             expansion.report.has_errors()
         });
         if waiting.is_empty() || waiting.len() == before {
@@ -99,10 +119,10 @@ pub fn generated(db: &dyn Db, view: View) -> Generated {
 
 /// What a top-level macro call gave in the end.
 pub fn expansion_of(db: &dyn Db, call: Def) -> Option<&Expansion> {
-    let (expanded, _) = generated(db, call.view(db))
+    let expanded = generated(db, call.view(db))
         .calls
         .get(&(call.name(db), call.duplicate(db)))?;
-    Some(expansion(db, *expanded))
+    Some(expansion(db, expanded.def))
 }
 
 #[salsa::tracked]
@@ -118,7 +138,7 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
             .map(|name| name.to_string())
             .or_else(|| subject.map(Form::to_string));
         let header = Header::new(
-            form.call().map(|call| call.0.name.as_str()),
+            form.call().map(|(head, _)| head.name.as_str()),
             subject.as_deref(),
             name.is_some(),
         );
@@ -155,7 +175,11 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
     }
     claim_defined_names(&mut forms);
     // What a library macro such as `println` gives is no definition, and that is the caller's mistake.
-    if forms.iter().any(|form| form.0.kind == ItemKind::Junk) && !names.report.has_errors() {
+    if forms
+        .iter()
+        .any(|(header, _)| header.kind == ItemKind::Junk)
+        && !names.report.has_errors()
+    {
         names
             .report
             .problems
@@ -169,9 +193,11 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
 
 /// Makes a name that a template defines mean that definition throughout the template.
 fn claim_defined_names(forms: &mut [(Header, Form)]) {
-    let definitions = forms.iter().filter(|form| form.0.kind.defines_name());
+    let definitions = forms
+        .iter()
+        .filter(|(header, _)| header.kind.defines_name());
     let defined: FxHashSet<Symbol> = definitions
-        .filter_map(|form| defined_name(&form.1)?.symbol())
+        .filter_map(|(_, form)| defined_name(form)?.symbol())
         .filter(|name| name.home.is_some())
         .collect();
     if defined.is_empty() {

@@ -23,7 +23,8 @@ impl Header {
             kind if (kind.defines_name() || kind == ItemKind::Test) && !is_name => ItemKind::Junk,
             kind => kind,
         };
-        let (head, subject) = (head.unwrap_or_default(), subject.unwrap_or_default());
+        let head = head.unwrap_or_default();
+        let subject = subject.unwrap_or_default();
         let name = if kind.defines_name() {
             subject.into()
         } else {
@@ -105,7 +106,7 @@ impl Written {
     /// The index of the last top-level form that starts at or before `offset`.
     pub fn index_at(&self, offset: u32) -> Option<usize> {
         self.items
-            .partition_point(|item| item.1 <= offset)
+            .partition_point(|&(_, start, _)| start <= offset)
             .checked_sub(1)
     }
 
@@ -163,7 +164,11 @@ pub fn written(db: &dyn Db, file: File) -> Written {
 /// Changes only when a form is added, removed, renamed or moved.
 #[salsa::tracked]
 pub fn outline(db: &dyn Db, file: File) -> Vec<Header> {
-    written(db, file).items.iter().map(|item| item.0).collect()
+    written(db, file)
+        .items
+        .iter()
+        .map(|&(header, _, _)| header)
+        .collect()
 }
 
 /// Changes only when this form's own text does. `None` for a form that a macro gave.
@@ -171,5 +176,5 @@ pub fn outline(db: &dyn Db, file: File) -> Vec<Header> {
 pub fn item_syntax(db: &dyn Db, def: Def) -> Option<WrittenItem> {
     written(db, def.file(db))
         .get(db, def)
-        .map(|item| item.2.clone())
+        .map(|(_, _, item)| item.clone())
 }

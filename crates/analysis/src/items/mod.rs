@@ -102,6 +102,12 @@ impl Def {
         defined_name(form).map_or(form.at, |name| name.at)
     }
 
+    /// The forms after its name and docstring.
+    pub fn contents(self, db: &dyn Db) -> &[Form] {
+        let (_, contents) = self.documented(db);
+        contents
+    }
+
     /// The docstring, and the forms after it.
     pub fn documented(self, db: &dyn Db) -> (Option<&str>, &[Form]) {
         let rest = self.form(db).children().get(2..).unwrap_or_default();

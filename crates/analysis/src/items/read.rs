@@ -92,23 +92,45 @@ fn atom(kind: Kind, text: &str) -> Result<FormKind, (Code, String)> {
         (Kind::Symbol, "true") => FormKind::Bool(true),
         (Kind::Symbol, "false") => FormKind::Bool(false),
         (Kind::Symbol, "nil") => FormKind::Nil,
-        (Kind::Symbol, _) => FormKind::Symbol(Symbol { name: text.into(), home: None, mark: 0 }),
+        (Kind::Symbol, _) => FormKind::Symbol(Symbol {
+            name: text.into(),
+            home: None,
+            mark: 0,
+        }),
         (Kind::Keyword, ":") => return Err(syntax("a keyword needs a name after its `:`".into())),
         (Kind::Keyword, _) => FormKind::Keyword(text[1..].into()),
         (Kind::Number, _) => FormKind::Number(match literal::number(text) {
-            Some(Number::Integer(value)) if value.unsigned_abs() <= u64::MAX.into() => Literal::integer(value),
-            Some(Number::Float(double, single)) if double.is_finite() => Literal::float(double, single),
+            Some(Number::Integer(value)) if value.unsigned_abs() <= u64::MAX.into() => {
+                Literal::integer(value)
+            }
+            Some(Number::Float(double, single)) if double.is_finite() => {
+                Literal::float(double, single)
+            }
             Some(_) => return Err(too_large()),
-            None => return Err(syntax(format!("`{text}` is not a number, and a name cannot start with a digit"))),
+            None => {
+                return Err(syntax(format!(
+                    "`{text}` is not a number, and a name cannot start with a digit"
+                )));
+            }
         }),
-        (Kind::Character, _) => FormKind::Number(Literal::Character(literal::character(text).ok_or_else(|| {
-            syntax(format!(
-                "`{text}` is not a character; write one character, or `\\space`, `\\newline`, `\\tab` or `\\return`"
-            ))
-        })?)),
-        (Kind::String, _) => FormKind::String(literal::string(text).map(Into::into).map_err(|escape| {
-            syntax(format!("`{escape}` is not an escape; a string has `\\n \\t \\r \\0 \\\\ \\\"` and `\\u{{…}}`"))
-        })?),
+        (Kind::Character, _) => match literal::character(text) {
+            Some(character) => FormKind::Number(Literal::Character(character)),
+            None => {
+                return Err(syntax(format!(
+                    "`{text}` is not a character; write one character, \
+                     or `\\space`, `\\newline`, `\\tab` or `\\return`"
+                )));
+            }
+        },
+        (Kind::String, _) => match literal::string(text) {
+            Ok(string) => FormKind::String(string.into()),
+            Err(escape) => {
+                return Err(syntax(format!(
+                    "`{escape}` is not an escape; \
+                     a string has `\\n \\t \\r \\0 \\\\ \\\"` and `\\u{{…}}`"
+                )));
+            }
+        },
         _ => return Err(syntax("this string is never closed; add a `\"`".into())),
     })
 }
@@ -119,13 +141,15 @@ pub fn item_ranges(db: &dyn Db, def: Def) -> Vec<TextRange> {
     fn collect(element: Element, start: u32, ranges: &mut Vec<TextRange>) {
         ranges.push(TextRange::at(start.into(), element.text_len()));
         if let Some(node) = element.into_node().filter(|_| is_group(element)) {
-            forms(node).for_each(|(offset, child)| collect(child, start + offset, ranges));
+            for (offset, child) in forms(node) {
+                collect(child, start + offset, ranges);
+            }
         }
     }
     let mut ranges = Vec::new();
-    item_syntax(db, def)
-        .into_iter()
-        .for_each(|item| collect(item.element(), 0, &mut ranges));
+    if let Some(item) = item_syntax(db, def) {
+        collect(item.element(), 0, &mut ranges);
+    }
     ranges
 }
 

@@ -66,7 +66,8 @@ pub fn scope(db: &dyn Db, view: View) -> Scope {
 /// What an `import`, `use` or `export` names, and what is wrong with it.
 #[salsa::tracked]
 pub fn import(db: &dyn Db, def: Def) -> (Import, Option<Problem>) {
-    let (kind, form) = (def.kind(db), def.form(db));
+    let kind = def.kind(db);
+    let form = def.form(db);
     let arguments = form.children().get(1..).unwrap_or_default();
     let alias = arguments
         .first()
@@ -148,7 +149,7 @@ fn find_file(db: &dyn Db, from: Def, path: &Form) -> Result<File, Box<Problem>> 
     );
     let public = library::PACKAGES
         .iter()
-        .map(|package| package.0)
+        .map(|&(name, _)| name)
         .filter(|name| !library::is_internal_name(name));
     if library::is_library_name(text) {
         problem.help(format!(
@@ -170,7 +171,8 @@ fn absence(db: &dyn Db, file: File) -> Option<Unreadable> {
 /// Whether `from` is `to` or imports it, however indirectly.
 #[salsa::tracked(returns(copy))]
 pub(super) fn reaches(db: &dyn Db, from: File, to: File) -> bool {
-    let (mut waiting, mut seen) = (vec![from], FxHashSet::default());
+    let mut waiting = vec![from];
+    let mut seen = FxHashSet::default();
     while let Some(file) = waiting.pop() {
         if !file.is_library(db) && seen.insert(file) {
             waiting.extend(imported_files(db, file));
@@ -207,7 +209,8 @@ pub enum Unresolved {
 /// Looks `name.name` up in `name.view`. A query for each name, so a new definition disturbs only its own users.
 #[salsa::tracked(returns(copy))]
 pub fn resolve(db: &dyn Db, name: Def) -> Result<Resolution, Unresolved> {
-    let (view, name) = (name.view(db), name.name(db));
+    let view = name.view(db);
+    let name = name.name(db);
     let scope = scope(db, view);
     let Some((alias, rest)) = name
         .as_str()
@@ -341,7 +344,7 @@ impl View {
         let own = scope(db, self)
             .names
             .iter()
-            .filter(|entry| entry.1.kind != ItemKind::PrivateFunction);
+            .filter(|(_, item)| item.kind != ItemKind::PrivateFunction);
         own.map(|(&name, &item)| (name, item))
             .chain(exports(db, self).flat_map(|inner| inner.public_items(db)))
             .collect()

@@ -22,8 +22,11 @@ enum Class {
     Memory(u32),
 }
 
-/// The argument registers that are still free: for integers, and for floats.
-struct Free(usize, usize);
+/// The argument registers that are still free.
+struct Free {
+    integers: usize,
+    floats: usize,
+}
 
 impl Lowering<'_, '_> {
     fn classify(&mut self, ty: Ty) -> Class {
@@ -54,8 +57,8 @@ impl Lowering<'_, '_> {
                 let is_float = |word: u32| {
                     scalars
                         .iter()
-                        .filter(|scalar| scalar.1 / 8 == word)
-                        .all(|scalar| scalar.0.is_float())
+                        .filter(|&&(_, offset)| offset / 8 == word)
+                        .all(|(scalar, _)| scalar.is_float())
                 };
                 Class::Registers(
                     (0..size.div_ceil(8))
@@ -82,7 +85,10 @@ impl Lowering<'_, '_> {
         };
         (
             class,
-            Free(integers, if self.release().wasm { usize::MAX } else { 8 }),
+            Free {
+                integers,
+                floats: if self.release().wasm { usize::MAX } else { 8 },
+            },
         )
     }
 
@@ -96,11 +102,11 @@ impl Lowering<'_, '_> {
         };
         let floats = scalars.iter().filter(|scalar| scalar.is_float()).count();
         match (
-            free.0.checked_sub(scalars.len() - floats),
-            free.1.checked_sub(floats),
+            free.integers.checked_sub(scalars.len() - floats),
+            free.floats.checked_sub(floats),
             &class,
         ) {
-            (Some(integers), Some(floats), _) => *free = Free(integers, floats),
+            (Some(integers), Some(floats), _) => *free = Free { integers, floats },
             (_, _, Class::Registers(_)) => return Class::Memory(self.size(ty)),
             _ => {}
         }
@@ -109,7 +115,8 @@ impl Lowering<'_, '_> {
 
     /// Reads an aggregate as registers, by way of a slot whose size is a whole number of them.
     fn split(&mut self, ty: Ty, from: Address, scalars: &[Scalar]) -> Vec<Operand> {
-        let (padded, size) = (self.b.slot(16), self.size(ty));
+        let padded = self.b.slot(16);
+        let size = self.size(ty);
         self.b.zero(padded, 16);
         self.b.copy(padded, from, size);
         (0..)
@@ -120,9 +127,9 @@ impl Lowering<'_, '_> {
 
     fn gather(&mut self, values: impl IntoIterator<Item = flan_mir::Var>) -> Address {
         let padded = self.b.slot(16);
-        (0..)
-            .zip(values)
-            .for_each(|(word, value)| self.b.store(padded.plus(8 * word), value));
+        for (word, value) in (0..).zip(values) {
+            self.b.store(padded.plus(8 * word), value);
+        }
         padded
     }
 
@@ -166,13 +173,14 @@ impl Lowering<'_, '_> {
         }
         let code = self.scalar(function);
         let values = self.arguments(ids);
-        ids.iter()
-            .map(|&id| self.body[id].ty)
-            .chain([result])
-            .for_each(|ty| self.expose(ty));
+        for ty in ids.iter().map(|&id| self.body[id].ty).chain([result]) {
+            self.expose(ty);
+        }
         self.check_not_null(code, at);
         let (result_class, mut free) = self.classify_result(result);
-        let (mut arguments, mut fixed, mut strings) = (Vec::new(), None, Vec::new());
+        let mut arguments = Vec::new();
+        let mut fixed = None;
+        let mut strings = Vec::new();
         if let Class::Memory(_) = result_class {
             arguments.push((self.memory_for(dest, result).into(), Passing::Plain));
         }
@@ -181,17 +189,20 @@ impl Lowering<'_, '_> {
             if index == parameters.len() {
                 fixed = Some(arguments.len() as u32);
             }
-            let (mut ty, Some((mut value, _))) = (self.body[id].ty, value) else {
+            let mut ty = self.body[id].ty;
+            let Some((mut value, _)) = value else {
                 continue;
             };
             if ty == Ty::STRING {
-                (ty, value) = (Ty::CSTRING, self.terminate(id, value, &mut strings));
+                ty = Ty::CSTRING;
+                value = self.terminate(id, value, &mut strings);
             } else if narrows
                 && declared
                     .and_then(|declared| declared.parameters.get(index))
                     .is_some_and(|parameter| parameter.mode == ParameterMode::CWord)
             {
-                (ty, value) = (Ty::I32, self.b.unary(Unary::SignExtend, Scalar::I32, value));
+                ty = Ty::I32;
+                value = self.b.unary(Unary::SignExtend, Scalar::I32, value);
             }
             match self.classify_argument(ty, &mut free) {
                 Class::Ignored => {}
@@ -249,14 +260,15 @@ impl Lowering<'_, '_> {
                 self.give(dest, value);
             }
             (Class::Registers(_), Dest::Memory(to)) => {
-                let (from, size) = (self.gather(results), self.size(result));
+                let from = self.gather(results);
+                let size = self.size(result);
                 self.b.copy(to, from, size);
             }
             _ => {}
         }
-        strings
-            .into_iter()
-            .for_each(|pair| self.call_known(self.known.free_c_string, &pair, Dest::Discard, at));
+        for pair in strings {
+            self.call_known(self.known.free_c_string, &pair, Dest::Discard, at);
+        }
         if result == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }
@@ -322,7 +334,8 @@ impl UnitBuilder<'_> {
     pub(super) fn lower_callback(&mut self, instance: Instance) {
         self.reserve_parts(1);
         let mut this = Lowering::new(self, 0);
-        let (def, types) = (instance.def(this.db), instance.arguments(this.db));
+        let def = instance.def(this.db);
+        let types = instance.arguments(this.db);
         let signature = signature(this.db, def);
         let result = signature.result().substitute(types);
         let (result_class, mut free) = this.classify_result(result);
@@ -358,7 +371,9 @@ impl UnitBuilder<'_> {
         this.new_context();
         // The library's only callback is the C handler for signals, which may take no lock.
         let is_dev = this.unit.mode == Mode::Dev && !this.unit.is_library;
-        is_dev.then(|| this.call_hook(hooks::ENTER_CALLBACK, &[], Vec::new(), None));
+        if is_dev {
+            this.call_hook(hooks::ENTER_CALLBACK, &[], Vec::new(), None);
+        }
         this.call_instance(
             &check::Callee {
                 def,
@@ -368,7 +383,9 @@ impl UnitBuilder<'_> {
             dest,
             Pos::default(),
         );
-        is_dev.then(|| this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None));
+        if is_dev {
+            this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None);
+        }
         let values = match (result_class, dest) {
             // C may expect a narrow result to have been widened.
             (Class::Scalar(_, Passing::SignExtended), Dest::Var(var)) => {

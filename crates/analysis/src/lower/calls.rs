@@ -41,8 +41,9 @@ impl Lowering<'_, '_> {
             .map(|&id| self.body[id].assignments)
             .max()
             .unwrap_or(0);
-        let (mut arguments, mut late, mut holds) =
-            (Vec::with_capacity(ids.len()), Vec::new(), false);
+        let mut arguments = Vec::with_capacity(ids.len());
+        let mut late = Vec::new();
+        let mut holds = false;
         for &id in ids {
             let ty = self.body[id].ty;
             let argument = self.holding(holds, |this| match (this.repr(ty), &this.body[id].kind) {
@@ -70,7 +71,9 @@ impl Lowering<'_, '_> {
         for (index, place) in late {
             arguments[index] = Some((self.resolve(&place).into(), Passing::Plain));
         }
-        ids.iter().for_each(|&id| _ = self.repr(self.body[id].ty));
+        for &id in ids {
+            self.repr(self.body[id].ty);
+        }
         arguments
     }
 
@@ -94,7 +97,8 @@ impl Lowering<'_, '_> {
         let arguments = self.arguments(ids);
         self.call_instance(callee, arguments, dest, at);
         // The callee has been reading part of a local where it lies.
-        let (body, db) = (self.body, self.db);
+        let body = self.body;
+        let db = self.db;
         for root in ids
             .iter()
             .filter(|&&id| body.root(id) != id && body[id].ty.scalar(db).is_none())
@@ -110,7 +114,9 @@ impl Lowering<'_, '_> {
                 .copied()
                 .chain(ids.iter().map(|&id| self.body[id].ty))
                 .collect::<Vec<_>>();
-            types.into_iter().for_each(|ty| self.note_deep_uses(ty));
+            for ty in types {
+                self.note_deep_uses(ty);
+            }
             let closures = ids.iter().filter_map(|&id| {
                 if let ExprKind::Part(part) = self.body[id].kind {
                     Some(part)
@@ -118,7 +124,9 @@ impl Lowering<'_, '_> {
                     None
                 }
             });
-            closures.for_each(|part| self.note_uses(self.unit.part_uses[part as usize]));
+            for part in closures {
+                self.note_uses(self.unit.part_uses[part as usize]);
+            }
         }
     }
 
@@ -221,8 +229,8 @@ impl Lowering<'_, '_> {
         dest: Dest,
         site: Option<u32>,
     ) {
-        let (mut arguments, mut results) =
-            (vec![(self.context.into(), Passing::Plain)], Vec::new());
+        let mut arguments = vec![(self.context.into(), Passing::Plain)];
+        let mut results = Vec::new();
         match self.repr(result) {
             Repr::Nothing => {}
             Repr::Scalar(scalar) => results.push(self.b.var(scalar)),
@@ -243,9 +251,9 @@ impl Lowering<'_, '_> {
             }
             .into(),
         );
-        results
-            .into_iter()
-            .for_each(|value| self.give(dest, value.into()));
+        for value in results {
+            self.give(dest, value.into());
+        }
         if result == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }

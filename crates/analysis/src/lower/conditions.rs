@@ -58,10 +58,8 @@ impl<'a> Lowering<'_, 'a> {
             let first = self
                 .b
                 .load(Scalar::Ptr, self.context.plus(offset!(Context.handlers)));
-            let (any, done) = (
-                self.b.compare(Comparison::NotEqual, first, Operand::NULL),
-                self.b.block(),
-            );
+            let any = self.b.compare(Comparison::NotEqual, first, Operand::NULL);
+            let done = self.b.block();
             self.b.require(any, done);
             self.call_known(self.known.signal, &arguments, Dest::Discard, at);
             self.b.jump(done);
@@ -91,10 +89,8 @@ impl<'a> Lowering<'_, 'a> {
         for &parameter in clauses.iter().flat_map(|clause| &clause.parameters) {
             uses |= self.layout_uses(self.body[parameter].ty);
         }
-        let (restart_frames, arguments) = (
-            self.b.slot(RESTART_BYTES * clauses.len() as u32),
-            self.b.slot(largest.unwrap_or(0)),
-        );
+        let restart_frames = self.b.slot(RESTART_BYTES * clauses.len() as u32);
+        let arguments = self.b.slot(largest.unwrap_or(0));
         let frames = Frames {
             handlers,
             clauses,
@@ -157,11 +153,9 @@ impl<'a> Lowering<'_, 'a> {
                     frame.plus(offset!(RestartFrame.arguments)),
                     frames.arguments,
                 );
-                handlers.extend(
-                    clause
-                        .catches
-                        .then(|| (self.body[clause.parameters[0]].ty, Operand::NULL, frame)),
-                );
+                if clause.catches {
+                    handlers.push((self.body[clause.parameters[0]].ty, Operand::NULL, frame));
+                }
             }
             self.b.store(list, frames.restart_frames);
         }
@@ -243,16 +237,17 @@ impl<'a> Lowering<'_, 'a> {
         dest: Dest,
         at: Pos,
     ) {
-        let (frames, done) = (self.frames(&[], clauses), self.b.block());
+        let frames = self.frames(&[], clauses);
+        let done = self.b.block();
         // A clause is ordinary code, and may well hold a hot loop.
         let entries: Vec<_> = clauses.iter().map(|_| self.b.block()).collect();
         let landing = self.protect(frames, body, dest);
         self.b.jump(done);
         self.at_landing(landing, |this| {
             this.pop_frames(frames);
-            (0..).zip(&entries).for_each(|(index, &entry)| {
-                this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry)
-            });
+            for (index, &entry) in (0..).zip(&entries) {
+                this.catch(frames.restart_frames.plus(index * RESTART_BYTES), entry);
+            }
         });
         for (clause, entry) in clauses.iter().zip(entries) {
             if !self.b.enter(entry) {
@@ -277,7 +272,8 @@ impl<'a> Lowering<'_, 'a> {
         const BYTES: u32 = size_of::<RestartArgument>() as u32;
         let table = self.b.slot(BYTES * arguments.len() as u32);
         for (index, &argument) in (0..).zip(arguments) {
-            let (entry, ty) = (table.plus(index * BYTES), self.body[argument].ty);
+            let entry = table.plus(index * BYTES);
+            let ty = self.body[argument].ty;
             let (value, fits) = match self.body[argument].kind {
                 ExprKind::Number(literal) if ty.is_number() => {
                     let mut data = Data::default();
@@ -291,8 +287,10 @@ impl<'a> Lowering<'_, 'a> {
                 }
                 _ => (self.holding(index > 0, |this| this.fresh(argument)), 0),
             };
-            let (type_name, info) = (ty.show(self.db), self.type_symbol(ty));
-            let (text, info) = (self.symbol(Data::of(&*type_name)), self.symbol(info));
+            let type_name = ty.show(self.db);
+            let info = self.type_symbol(ty);
+            let text = self.symbol(Data::of(&*type_name));
+            let info = self.symbol(info);
             self.store_view(
                 entry.plus(offset!(RestartArgument.type_name)),
                 text,

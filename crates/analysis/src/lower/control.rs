@@ -18,12 +18,13 @@ enum Subject {
 
 impl<'a> Lowering<'_, 'a> {
     pub(super) fn block(&mut self, statements: &[ExprId], dest: Dest, ty: Ty) {
-        let (depth, scope) = (self.regions.len(), self.scope);
+        let depth = self.regions.len();
+        let scope = self.scope;
         for (index, &statement) in statements.iter().enumerate() {
             if self.b.current().is_none() {
                 break;
             }
-            let in_use = self.temporaries.0.len();
+            let in_use = self.used_temporaries.len();
             self.mark(statement);
             match self.body[statement].kind {
                 ExprKind::Let(local, value) => self.initialise(local, value),
@@ -40,8 +41,8 @@ impl<'a> Lowering<'_, 'a> {
                     },
                 ),
             }
-            let (used, free) = &mut self.temporaries;
-            free.extend(used.drain(in_use..));
+            self.free_temporaries
+                .extend(self.used_temporaries.drain(in_use..));
         }
         while self.regions.len() > depth {
             self.pop_defer((dest, ty));
@@ -77,7 +78,9 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     pub(super) fn logic(&mut self, id: ExprId, dest: Dest) {
-        let (yes, no, done) = (self.b.block(), self.b.block(), self.b.block());
+        let yes = self.b.block();
+        let no = self.b.block();
+        let done = self.b.block();
         self.condition(id, yes, no);
         for (block, value) in [(yes, 1), (no, 0)] {
             self.b.enter(block);
@@ -95,22 +98,24 @@ impl<'a> Lowering<'_, 'a> {
     ) {
         let done = self.b.block();
         for &(test, body) in arms {
-            let (yes, no) = (self.b.block(), self.b.block());
+            let yes = self.b.block();
+            let no = self.b.block();
             self.condition(test, yes, no);
             self.b.enter(yes);
             self.put(body, dest);
             self.b.jump(done);
             self.b.enter(no);
         }
-        otherwise
-            .into_iter()
-            .for_each(|otherwise| self.put(otherwise, dest));
+        if let Some(otherwise) = otherwise {
+            self.put(otherwise, dest);
+        }
         self.b.jump(done);
         self.b.enter(done);
     }
 
     pub(super) fn match_arms(&mut self, value: ExprId, arms: &[(Pattern, ExprId)], dest: Dest) {
-        let (ty, at) = (self.body[value].ty, self.body[value].at);
+        let ty = self.body[value].ty;
+        let at = self.body[value].at;
         // Testing changes nothing and names are bound to copies, so the value can be read where it is.
         let subject = match self.repr(ty) {
             Repr::Scalar(_) => Subject::Scalar(self.scalar(value)),
@@ -119,10 +124,13 @@ impl<'a> Lowering<'_, 'a> {
         let done = self.b.block();
         for (index, (pattern, body)) in arms.iter().enumerate() {
             // An enum may hold a number that is no member, but a union's last arm needs no test unless it can gain a case.
+            let is_irrefutable = |part: &Pattern| matches!(part, Pattern::Any | Pattern::Bind(_));
             let is_last = index + 1 == arms.len()
                 && self.recorder.is_none()
-                && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(|part| matches!(part, Pattern::Any | Pattern::Bind(_))));
-            let (next, scope, mut bound) = (self.b.block(), self.scope, Vec::new());
+                && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(is_irrefutable));
+            let next = self.b.block();
+            let scope = self.scope;
+            let mut bound = Vec::new();
             self.test(
                 pattern,
                 ty,
@@ -131,7 +139,9 @@ impl<'a> Lowering<'_, 'a> {
                 &mut bound,
                 at,
             );
-            bound.into_iter().for_each(|local| self.enter_scope(local));
+            for local in bound {
+                self.enter_scope(local);
+            }
             self.put(*body, dest);
             self.scope = scope;
             self.b.jump(done);
@@ -233,12 +243,10 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     pub(super) fn repeat(&mut self, inner: &Loop, at: Pos) {
-        let (head, body, next, done) = (
-            self.b.block(),
-            self.b.block(),
-            self.b.block(),
-            self.b.block(),
-        );
+        let head = self.b.block();
+        let body = self.b.block();
+        let next = self.b.block();
+        let done = self.b.block();
         self.b.jump(head);
         self.b.enter(head);
         let frame = inner
@@ -296,7 +304,8 @@ impl<'a> Lowering<'_, 'a> {
 
     /// Runs `rare` if `condition` holds, and then goes on.
     pub(super) fn when_cold(&mut self, condition: Operand, rare: impl FnOnce(&mut Self)) {
-        let (cold, next) = (self.b.block_with(true), self.b.block());
+        let cold = self.b.block_with(true);
+        let next = self.b.block();
         self.b.branch(condition, cold, next);
         if self.b.enter(cold) {
             rare(self);
@@ -316,7 +325,8 @@ impl<'a> Lowering<'_, 'a> {
         if condition == Operand::Const(Scalar::I8, 1) || self.b.current().is_none() {
             return;
         }
-        let (cold, next) = (self.b.block_with(true), self.b.block());
+        let cold = self.b.block_with(true);
+        let next = self.b.block();
         self.b.branch(condition, next, cold);
         self.b.enter(cold);
         self.call_known(failure, arguments, Dest::Discard, at);

@@ -20,7 +20,8 @@ fn line_column(db: &dyn Db, def: Def, at: Pos) -> (u32, u32) {
 }
 
 fn definition(db: &dyn Db, def: Def, at: Pos, ty: Ty) -> Definition {
-    let (name, file) = (def.name(db).to_string(), def.file(db).name(db).to_string());
+    let name = def.name(db).to_string();
+    let file = def.file(db).name(db).to_string();
     Definition {
         name,
         file,
@@ -121,11 +122,9 @@ impl Lowering<'_, '_> {
             }) => (slot, true),
             _ => return,
         };
-        let (name, ty, at) = (
-            local.name.to_string(),
-            type_key(self.db, local.ty),
-            self.line(local.at),
-        );
+        let name = local.name.to_string();
+        let ty = type_key(self.db, local.ty);
+        let at = self.line(local.at);
         let is_parameter = self.body.parts[self.part as usize].parameters.contains(&id);
         let Some(origin) = &mut self.b.function.origin else {
             return;

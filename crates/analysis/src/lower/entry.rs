@@ -38,15 +38,17 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
             .into_iter()
             .flatten()
             .collect();
-        let (status, at) = (this.result.0, Pos::default());
+        let status = this.result.0;
+        let at = Pos::default();
         this.give(status, Operand::Const(Scalar::I32, 0));
         match start {
             Start::Main(main) => {
-                let (signature, arguments) = (signature(db, *main), this.b.slot(16));
+                let signature = signature(db, *main);
+                let arguments = this.b.slot(16);
                 let takes_arguments = !signature.parameters.is_empty();
-                takes_arguments.then(|| {
-                    this.call_known(this.known.arguments, &operands, Dest::Memory(arguments), at)
-                });
+                if takes_arguments {
+                    this.call_known(this.known.arguments, &operands, Dest::Memory(arguments), at);
+                }
                 let arguments = takes_arguments
                     .then_some(Some((arguments.into(), Passing::Plain)))
                     .into_iter()
@@ -82,10 +84,8 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
 /// A release build's C `main`, which runs these globals' initialisers and then the entry.
 pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered> {
     glue(db, "main", mode, |this| {
-        let (count, arguments) = (
-            this.b.parameter(Scalar::I32, Passing::Plain),
-            this.b.parameter(Scalar::Ptr, Passing::Plain),
-        );
+        let count = this.b.parameter(Scalar::I32, Passing::Plain);
+        let arguments = this.b.parameter(Scalar::Ptr, Passing::Plain);
         this.b.function.results.push(Scalar::I32);
         this.new_context();
         let stack = Operand::Const(Scalar::I64, flan_protocol::abi::STACK_BYTES);
@@ -99,10 +99,8 @@ pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered
             let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }
-        let (entry, status) = (
-            this.symbol(Symbol::Function(flan_protocol::abi::ENTRY.into())),
-            this.b.var(Scalar::I32),
-        );
+        let entry = this.symbol(Symbol::Function(flan_protocol::abi::ENTRY.into()));
+        let status = this.b.var(Scalar::I32);
         this.b.push(
             Call::new(
                 Callee::Direct(entry.into()),

@@ -15,7 +15,8 @@ use crate::types::{Convention, Ty, TyKind};
 impl UnitBuilder<'_> {
     /// `is_definition` is false for an expression that only stands in the definition.
     pub(super) fn lower_parts(&mut self, is_definition: bool) {
-        let (parts, kind) = (&self.body.parts, self.def.kind(self.db));
+        let parts = &self.body.parts;
+        let kind = self.def.kind(self.db);
         let is_main = kind.is_function() && self.def.name(self.db) == "main";
         let resumable = self.mode == Mode::Dev
             && !self.is_library
@@ -95,10 +96,10 @@ impl Lowering<'_, '_> {
         self.start_origin(part);
         for (&local, &value) in parameters.iter().zip(&values) {
             self.bind_parameter(local, value);
-            if let (Some(Operand::Var(site)), true) = (
-                value,
-                body[local].ty == Ty::SITE && body[local].name == "caller",
-            ) {
+            if let Some(Operand::Var(site)) = value
+                && body[local].ty == Ty::SITE
+                && body[local].name == "caller"
+            {
                 self.caller = Some(site);
             }
         }
@@ -164,7 +165,8 @@ impl Lowering<'_, '_> {
             }
             (Repr::Memory(_), Some(pointer)) => {
                 self.declare(local);
-                let (to, from) = (self.local_address(local), self.b.pointee(pointer));
+                let to = self.local_address(local);
+                let from = self.b.pointee(pointer);
                 self.copy(ty, to, from);
             }
             (_, Some(Operand::Var(var))) if !self.lives_in_memory(local) => {
@@ -172,9 +174,9 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 self.declare(local);
-                value
-                    .into_iter()
-                    .for_each(|value| self.write_local(local, value));
+                if let Some(value) = value {
+                    self.write_local(local, value);
+                }
             }
         }
     }
@@ -193,7 +195,9 @@ impl Lowering<'_, '_> {
         if let Some(landing) = self.regions.first().and_then(|region| region.landing)
             && self.b.enter(landing)
         {
-            part.into_iter().for_each(|part| self.offer_retry(part));
+            if let Some(part) = part {
+                self.offer_retry(part);
+            }
             self.b.end(Terminator::Transfer);
         }
         self.finish_record(role);

@@ -32,11 +32,9 @@ impl Lowering<'_, '_> {
             (Intrinsic::Offset, &[pointer, count])
                 if let TyKind::Ptr(target) = self.body[pointer].ty.kind() =>
             {
-                let (pointer, count, stride) = (
-                    self.scalar(pointer),
-                    self.index_operand(count),
-                    self.size(*target),
-                );
+                let pointer = self.scalar(pointer);
+                let count = self.index_operand(count);
+                let stride = self.size(*target);
                 let base = self.b.pointee(pointer);
                 self.b.index(base, count, stride).into()
             }
@@ -60,17 +58,15 @@ impl Lowering<'_, '_> {
                 self.arguments(arguments)
                     .into_iter()
                     .flatten()
-                    .map(|argument| argument.0)
+                    .map(|(operand, _)| operand)
                     .collect(),
             ),
             ExprKind::Template(index, holes) => {
-                let (table, key) = (
-                    self.b.slot(8 * holes.len() as u32),
-                    self.unit.lowered.unit.key.clone(),
-                );
-                (0..)
-                    .zip(holes)
-                    .for_each(|(hole, &value)| self.put(value, Dest::Memory(table.plus(8 * hole))));
+                let table = self.b.slot(8 * holes.len() as u32);
+                let key = self.unit.lowered.unit.key.clone();
+                for (hole, &value) in (0..).zip(holes) {
+                    self.put(value, Dest::Memory(table.plus(8 * hole)));
+                }
                 let word = |value: usize| Operand::Const(Scalar::I64, value as u64);
                 let text = self.symbol(Data::of(key.as_bytes()));
                 (
@@ -95,9 +91,9 @@ impl Lowering<'_, '_> {
         let code = self.symbol(Symbol::C(operation.name().into()));
         self.b
             .push(Call::new(Callee::Direct(code.into()), operands, results.clone()).into());
-        results
-            .into_iter()
-            .for_each(|value| self.give(dest, value.into()));
+        for value in results {
+            self.give(dest, value.into());
+        }
         if expr.ty == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }

@@ -85,8 +85,10 @@ fn cyclic(_: &dyn Db, _: salsa::Id, _: Request) -> Option<Lowered> {
 /// Depends on its own body, and on the layouts, constants and signatures that it uses.
 #[salsa::tracked(cycle_result = cyclic)]
 fn mir(db: &dyn Db, request: Request) -> Option<Lowered> {
-    let (source, mode) = (request.source(db), request.mode(db));
-    let (instance, def) = (source.instance(), source.instance().def(db));
+    let source = request.source(db);
+    let mode = request.mode(db);
+    let instance = source.instance();
+    let def = source.instance().def(db);
     let empty = Body::default();
     let checked = if let Source::Body(_) = source {
         body(db, instance)
@@ -149,7 +151,6 @@ impl<'a> UnitBuilder<'a> {
             name: def.name(db).to_string(),
             ..Unit::default()
         };
-        let (symbols, uses, types, part_uses, reprs) = Default::default();
         let lowered = Lowered {
             unit,
             ..Lowered::default()
@@ -161,11 +162,11 @@ impl<'a> UnitBuilder<'a> {
             mode,
             is_library: def.is_library(db),
             lowered,
-            symbols,
-            uses,
-            types,
-            part_uses,
-            reprs,
+            symbols: IndexSet::default(),
+            uses: IndexSet::default(),
+            types: IndexSet::default(),
+            part_uses: Vec::new(),
+            reprs: FxHashMap::default(),
             failed: false,
         }
     }
@@ -245,12 +246,16 @@ struct Lowering<'u, 'a> {
     recorder: Option<Recorder>,
     /// 1 plus the innermost local in scope, among those of the record or of the debugger, or 0.
     scope: u32,
-    /// Large temporaries: those in use by the statements being lowered, and those free for the next.
-    temporaries: (Vec<Temporary>, Vec<Temporary>),
+    /// Large temporaries in use by the statements being lowered.
+    used_temporaries: Vec<Temporary>,
+    /// Those that are free for the next.
+    free_temporaries: Vec<Temporary>,
 }
 
-/// Its size, and where it is.
-type Temporary = (u32, Address);
+struct Temporary {
+    size: u32,
+    address: Address,
+}
 
 impl<'u, 'a> Lowering<'u, 'a> {
     fn new(unit: &'u mut UnitBuilder<'a>, part: u32) -> Lowering<'u, 'a> {
@@ -267,7 +272,8 @@ impl<'u, 'a> Lowering<'u, 'a> {
             caller: None,
             recorder: None,
             scope: 0,
-            temporaries: Default::default(),
+            used_temporaries: Vec::new(),
+            free_temporaries: Vec::new(),
             unit,
         }
     }
@@ -299,7 +305,7 @@ impl<'u, 'a> Lowering<'u, 'a> {
             _ => {}
         }
         let (repr, uses) = self.unit.reprs.get(&ty).copied().unwrap_or_else(|| {
-            let size = extent(self.db, ty).map(|extent| extent.0);
+            let size = extent(self.db, ty).map(|(size, _)| size);
             self.unit.failed |= size.is_err();
             let found = (
                 ty.scalar(self.db)
@@ -323,12 +329,12 @@ impl<'u, 'a> Lowering<'u, 'a> {
         if size <= 256 {
             return self.b.slot(size);
         }
-        let (used, free) = &mut self.temporaries;
-        let slot = free.iter().position(|slot| slot.0 == size).map_or_else(
-            || (size, self.b.slot(size)),
-            |index| free.swap_remove(index),
-        );
-        used.push(slot);
-        slot.1
+        let free = &mut self.free_temporaries;
+        let address = match free.iter().position(|temporary| temporary.size == size) {
+            Some(index) => free.swap_remove(index).address,
+            None => self.b.slot(size),
+        };
+        self.used_temporaries.push(Temporary { size, address });
+        address
     }
 }

@@ -16,8 +16,10 @@ impl Lowering<'_, '_> {
         right: ExprId,
         id: ExprId,
     ) -> Operand {
-        let (ty, at) = (self.body[id].ty, self.body[id].at);
-        let (a, mut b) = (self.scalar(left), self.scalar(right));
+        let ty = self.body[id].ty;
+        let at = self.body[id].at;
+        let a = self.scalar(left);
+        let mut b = self.scalar(right);
         let scalar = self.b.scalar(a);
         let op = match operator {
             Operator::Add => Binary::Add,
@@ -28,12 +30,10 @@ impl Lowering<'_, '_> {
             Operator::BitXor => Binary::Xor,
             Operator::Divide if ty.is_float() => Binary::Divide,
             Operator::Remainder if ty.is_float() => {
-                let (code, result) = (
-                    self.symbol(Symbol::C(
-                        if ty == Ty::F32 { "fmodf" } else { "fmod" }.into(),
-                    )),
-                    self.b.var(scalar),
-                );
+                let code = self.symbol(Symbol::C(
+                    if ty == Ty::F32 { "fmodf" } else { "fmod" }.into(),
+                ));
+                let result = self.b.var(scalar);
                 self.b
                     .push(Call::new(Callee::Direct(code.into()), [a, b], vec![result]).into());
                 return result.into();
@@ -86,12 +86,10 @@ impl Lowering<'_, '_> {
             return self.b.binary(op, a, b);
         }
         // The smallest integer divided by -1 wraps, where the processor would trap.
-        let (result, ordinary, by_minus_one, done) = (
-            self.b.var(scalar),
-            self.b.block(),
-            self.b.block_with(true),
-            self.b.block(),
-        );
+        let result = self.b.var(scalar);
+        let ordinary = self.b.block();
+        let by_minus_one = self.b.block_with(true);
+        let done = self.b.block();
         self.b.branch(is_ordinary, ordinary, by_minus_one);
         for block in [ordinary, by_minus_one] {
             self.b.enter(block);
@@ -153,25 +151,24 @@ impl Lowering<'_, '_> {
     ) -> Operand {
         if let Repr::Memory(_) = self.repr(ty) {
             let is_equality = matches!(operator, Operator::Equal | Operator::NotEqual);
-            let (def, types, neutral) = match is_equality {
-                true => (self.known.equal, vec![ty], Operand::Const(Scalar::I8, 1)),
-                false => (
+            let (def, types, neutral) = if is_equality {
+                (self.known.equal, vec![ty], Operand::Const(Scalar::I8, 1))
+            } else {
+                (
                     self.known.compare_strings,
                     vec![],
                     Operand::Const(Scalar::I32, 0),
-                ),
+                )
             };
-            (a, b) = (
-                self.call_for_scalar(
-                    &check::Callee {
-                        def,
-                        types: types.into(),
-                    },
-                    vec![a, b],
-                    at,
-                ),
-                neutral,
+            a = self.call_for_scalar(
+                &check::Callee {
+                    def,
+                    types: types.into(),
+                },
+                vec![a, b],
+                at,
             );
+            b = neutral;
         }
         let is_unsigned = ty.is_integer() && !ty.is_signed();
         let (less, less_or_equal) = if is_unsigned {
@@ -190,10 +187,13 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn convert(&mut self, operand: ExprId, id: ExprId, scalar: Scalar) -> Operand {
-        let (from, to) = (self.body[operand].ty, self.body[id].ty);
+        let from = self.body[operand].ty;
+        let to = self.body[id].ty;
         let value = self.scalar(operand);
         if scalar == Scalar::Ptr && from != to {
-            [from, to].into_iter().for_each(|ty| self.expose(ty));
+            for ty in [from, to] {
+                self.expose(ty);
+            }
         }
         let signed = from.is_signed() || from.members(self.db).is_some();
         let op = match (from.is_float(), to.is_float()) {
@@ -208,11 +208,12 @@ impl Lowering<'_, '_> {
         };
         if let Some(members) = to.members(self.db) {
             let wide = self.b.unary(op, Scalar::I64, value);
-            let (valid, invalid) = (self.b.block(), self.b.block_with(true));
+            let valid = self.b.block();
+            let invalid = self.b.block_with(true);
             let cases = members
                 .iter()
-                .filter(|member| signed || member.1 >= 0)
-                .map(|member| (i64::from(member.1) as u64, valid));
+                .filter(|&&(_, value, _)| signed || value >= 0)
+                .map(|&(_, value, _)| (i64::from(value) as u64, valid));
             self.b
                 .end(Terminator::Switch(wide, cases.collect(), invalid));
             self.b.enter(invalid);

@@ -162,9 +162,9 @@ impl Lowering<'_, '_> {
                     Some(length) => (address, Operand::Const(Scalar::I64, length)),
                     None => self.load_view(address),
                 };
-                check
-                    .into_iter()
-                    .for_each(|at| self.check_bound(Comparison::Below, index, length, at));
+                if let Some(at) = check {
+                    self.check_bound(Comparison::Below, index, length, at);
+                }
                 self.b.index(data, index, stride)
             }
         }
@@ -201,9 +201,9 @@ impl Lowering<'_, '_> {
                     _ => {
                         let (data, length) = self.view(base);
                         let index = self.holding(true, |this| this.index_operand(index));
-                        check
-                            .into_iter()
-                            .for_each(|at| self.check_bound(Comparison::Below, index, length, at));
+                        if let Some(at) = check {
+                            self.check_bound(Comparison::Below, index, length, at);
+                        }
                         let stride = self.size(expr.ty);
                         return Place {
                             start: self.b.index(data, index, stride),
@@ -311,7 +311,7 @@ impl Lowering<'_, '_> {
             .and_then(|layout| layout.cases.get(case.unwrap_or(0) as usize));
         fields
             .and_then(|fields| fields.get(index as usize))
-            .map_or(0, |field| field.1)
+            .map_or(0, |&(_, offset)| offset)
     }
 
     /// The elements and length of an array, slice, string or `Vec`.
@@ -410,7 +410,8 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn update(&mut self, place: ExprId, current: LocalId, value: ExprId) {
-        let (ty, scope) = (self.body[place].ty, self.scope);
+        let ty = self.body[place].ty;
+        let scope = self.scope;
         if let ExprKind::Local(_) = self.body[place].kind {
             self.initialise(current, place);
             self.set(place, value);

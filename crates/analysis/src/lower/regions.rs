@@ -209,9 +209,9 @@ impl Lowering<'_, '_> {
         self.b.store(restarts, barrier);
         self.regions.push(RegionKind::Cleanup.into());
         // It is written last but runs in between, while temporaries that are free by now may be in use.
-        let free = std::mem::take(&mut self.temporaries.1);
+        let free = std::mem::take(&mut self.free_temporaries);
         self.put(body, Dest::Discard);
-        self.temporaries.1 = free;
+        self.free_temporaries = free;
         self.b.store(restarts, outer);
         // Only the agent transfers from here, when it abandons an evaluation.
         let landing = self.regions.pop().and_then(|region| region.landing);
@@ -220,9 +220,9 @@ impl Lowering<'_, '_> {
 
     /// Leaves every region inside the one at `depth`. The checker has seen to it that only defers need anything done.
     fn leave_to(&mut self, depth: usize, value: (Dest, Ty)) {
-        (depth + 1..self.regions.len())
-            .rev()
-            .for_each(|inner| self.pass_defer(inner, value));
+        for inner in (depth + 1..self.regions.len()).rev() {
+            self.pass_defer(inner, value);
+        }
     }
 
     pub(super) fn leave_loop(&mut self, is_break: bool) {

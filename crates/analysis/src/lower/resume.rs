@@ -111,13 +111,12 @@ impl Lowering<'_, '_> {
             entries: Vec::new(),
             checkpoints: Vec::new(),
         };
-        self.recorder
-            .iter_mut()
-            .zip([resumable])
-            .for_each(|(recorder, resumable)| {
-                (recorder.resumable, recorder.record.boxes) = (Some(resumable), Some(boxes.base))
-            });
-        let (dispatch, top) = (self.b.current(), self.b.block());
+        for (recorder, resumable) in self.recorder.iter_mut().zip([resumable]) {
+            recorder.resumable = Some(resumable);
+            recorder.record.boxes = Some(boxes.base);
+        }
+        let dispatch = self.b.current();
+        let top = self.b.block();
         self.b.will_reach(top);
         self.b.enter(top);
         let arguments = self
@@ -204,11 +203,9 @@ impl Lowering<'_, '_> {
                 }
             })
             .collect();
-        let (decide, entry, is_endless) = (
-            self.b.block(),
-            self.b.block(),
-            passed == Operand::Const(Scalar::I8, 1),
-        );
+        let decide = self.b.block();
+        let entry = self.b.block();
+        let is_endless = passed == Operand::Const(Scalar::I8, 1);
         // A test that never ends has no value, but older code may still enter here with its own.
         let passed = if self.b.current().is_some() {
             passed
@@ -221,7 +218,8 @@ impl Lowering<'_, '_> {
             .b
             .compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
         self.when_cold(is_set, |this| {
-            let (site, replaced) = (this.site(at, 0), this.b.var(Scalar::I8));
+            let site = this.site(at, 0);
+            let replaced = this.b.var(Scalar::I8);
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
             this.call_hook(
                 hooks::RESUME,
@@ -230,17 +228,18 @@ impl Lowering<'_, '_> {
                 site,
             );
             this.when_cold(replaced.into(), |this| {
-                frames
-                    .iter()
-                    .rev()
-                    .for_each(|&frames| this.pop_frames(frames));
+                for &frames in frames.iter().rev() {
+                    this.pop_frames(frames);
+                }
                 this.b.end(Terminator::Return(Vec::new()));
             });
         });
         self.b.jump(decide);
         self.b.will_reach(entry);
         self.b.enter(entry);
-        frames.iter().for_each(|&frames| self.push_frames(frames));
+        for &frames in &frames {
+            self.push_frames(frames);
+        }
         let test = self
             .b
             .load(Scalar::I8, activation.plus(offset!(Activation.test)));

@@ -47,7 +47,7 @@ impl Lowering<'_, '_> {
             ExprKind::SizeOf(ty) => Operand::Const(scalar, self.size(*ty).into()),
             ExprKind::AlignOf(ty) => Operand::Const(
                 scalar,
-                extent(self.db, *ty).map_or(1, |extent| extent.1.into()),
+                extent(self.db, *ty).map_or(1, |(_, alignment)| alignment.into()),
             ),
             ExprKind::TypeInfo(ty) => {
                 let symbol = self.type_symbol(*ty);
@@ -183,16 +183,17 @@ impl Lowering<'_, '_> {
                 self.go_on_transferring();
             }
             ExprKind::Intrinsic(crate::items::Intrinsic::OutOfLine, _) => {
-                (self.b.function.out_of_line, self.b.function.is_compact) = (true, true)
+                self.b.function.out_of_line = true;
+                self.b.function.is_compact = true;
             }
-            ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => self
-                .b
-                .current()
-                .into_iter()
-                .for_each(|block| self.b.function.blocks[block.index()].cold = true),
+            ExprKind::Intrinsic(crate::items::Intrinsic::Unlikely, _) => {
+                if let Some(block) = self.b.current() {
+                    self.b.function.blocks[block.index()].cold = true;
+                }
+            }
             ExprKind::Form(..) | ExprKind::Template(..) => self.form_operation(id, dest),
             ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => {
-                drop(self.fail())
+                self.fail();
             }
             // Each of these can be `Never` when its operands are.
             ExprKind::Arithmetic(_, first, _) | ExprKind::Unary(_, first) => {
@@ -214,7 +215,8 @@ impl Lowering<'_, '_> {
 
     /// Makes an aggregate.
     fn build(&mut self, id: ExprId, to: Address) {
-        let (expr, size) = (&self.body[id], self.size(self.body[id].ty));
+        let expr = &self.body[id];
+        let size = self.size(self.body[id].ty);
         match &expr.kind {
             ExprKind::Zero => self.b.zero(to, size),
             ExprKind::Array(items) => {
@@ -224,11 +226,13 @@ impl Lowering<'_, '_> {
                         let from = self.symbol(data);
                         self.b.copy(to, from, size);
                     }
-                    None => (0..).zip(items).for_each(|(index, &item)| {
-                        self.holding(index > 0, |this| {
-                            this.put(item, Dest::Memory(to.plus(index * stride)))
-                        })
-                    }),
+                    None => {
+                        for (index, &item) in (0..).zip(items) {
+                            self.holding(index > 0, |this| {
+                                this.put(item, Dest::Memory(to.plus(index * stride)))
+                            });
+                        }
+                    }
                 }
             }
             ExprKind::Construct { case, fields } => self.construct(expr.ty, *case, fields, to),
@@ -255,9 +259,11 @@ impl Lowering<'_, '_> {
                 self.call_known(self.known.view_c_string, &[text], Dest::Memory(to), expr.at);
             }
             ExprKind::Convert(view) => self.put(*view, Dest::Memory(to)),
-            ExprKind::Intrinsic(_, parts) => (0..)
-                .zip(parts)
-                .for_each(|(index, &part)| self.put(part, Dest::Memory(to.plus(8 * index)))),
+            ExprKind::Intrinsic(_, parts) => {
+                for (index, &part) in (0..).zip(parts) {
+                    self.put(part, Dest::Memory(to.plus(8 * index)));
+                }
+            }
             ExprKind::String(_) => {
                 let (data, length) = self.view(id);
                 self.store_view(to, data, length);
@@ -300,10 +306,8 @@ impl Lowering<'_, '_> {
             .zip(shape.fields(case))
             .filter(|&(index, _)| !given[index as usize])
         {
-            let (at, size) = (
-                to.plus(self.field_offset(ty, case, index)),
-                self.size(field.ty.substitute(arguments)),
-            );
+            let at = to.plus(self.field_offset(ty, case, index));
+            let size = self.size(field.ty.substitute(arguments));
             match field.default.as_ref().map(|_| {
                 &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize]
             }) {
@@ -315,8 +319,9 @@ impl Lowering<'_, '_> {
                 None => self.b.zero(at, size),
             }
         }
-        case.into_iter()
-            .for_each(|case| self.b.store(to, Operand::Const(Scalar::I32, case.into())));
+        if let Some(case) = case {
+            self.b.store(to, Operand::Const(Scalar::I32, case.into()));
+        }
     }
 
     fn slice(
@@ -347,10 +352,8 @@ impl Lowering<'_, '_> {
         if let Some(from) = from {
             self.check_bound(Comparison::BelowOrEqual, from, length, at);
             let stride = self.size(self.body[id].ty.element(self.db).unwrap_or(Ty::U8));
-            (data, length) = (
-                self.b.index(data, from, stride),
-                self.b.binary(Binary::Subtract, length, from),
-            );
+            data = self.b.index(data, from, stride);
+            length = self.b.binary(Binary::Subtract, length, from);
         }
         self.store_view(to, data, length);
     }
@@ -367,10 +370,9 @@ impl Lowering<'_, '_> {
             .iter()
             .map(|&(scalar, offset)| self.b.load(scalar, from.plus(offset)))
             .collect();
-        scalars
-            .iter()
-            .zip(values)
-            .for_each(|(&(_, offset), value)| self.b.store(to.plus(offset), value));
+        for (&(_, offset), value) in scalars.iter().zip(values) {
+            self.b.store(to.plus(offset), value);
+        }
     }
 
     /// Lists a small type's scalars and their offsets. Fails on a union unless the list may `overlap`.
@@ -402,7 +404,9 @@ impl Lowering<'_, '_> {
                 let Some(layout) = layout(self.db, ty).ok().filter(|_| overlap || !is_union) else {
                     return false;
                 };
-                out.extend(is_union.then_some((Scalar::I32, offset)));
+                if is_union {
+                    out.push((Scalar::I32, offset));
+                }
                 return layout
                     .cases
                     .iter()

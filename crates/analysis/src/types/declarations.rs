@@ -69,7 +69,7 @@ impl Shape {
     pub fn member_names(&self) -> Vec<Name> {
         match self {
             Shape::Union(cases) => cases.iter().map(|case| case.name).collect(),
-            Shape::Enum(members) => members.iter().map(|member| member.0).collect(),
+            Shape::Enum(members) => members.iter().map(|&(member, _, _)| member).collect(),
             _ => Vec::new(),
         }
     }
@@ -78,7 +78,7 @@ impl Shape {
     pub fn member(&self, name: Name) -> Option<u32> {
         let index = match self {
             Shape::Union(cases) => cases.iter().position(|case| case.name == name),
-            Shape::Enum(members) => members.iter().position(|member| member.0 == name),
+            Shape::Enum(members) => members.iter().position(|&(member, _, _)| member == name),
             _ => None,
         };
         index.map(|index| index as u32)
@@ -114,7 +114,7 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
             .name()
             .filter(|name| name.starts_with('$') && def.kind(db) != ItemKind::Enum)
         {
-            Some(name) if names.type_variables.iter().all(|known| known.0 != name) => {
+            Some(name) if names.type_variables.iter().all(|&(known, _)| known != name) => {
                 names.type_variable(parameter, name);
             }
             _ => {
@@ -126,14 +126,14 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
         }
     }
     names.declares_type_variables = false;
-    let rest = def.documented(db).1;
+    let rest = def.contents(db);
     let shape = match (def.kind(db), rest, rest.first().and_then(Form::vector)) {
         (ItemKind::Alias, [ty], _) => Some(Shape::Alias(names.ty(ty))),
         (ItemKind::Struct, [list, defaults @ ..], Some(_)) if defaults.len() < 2 => {
             fields(&mut names, list).map(|mut fields| {
-                defaults
-                    .iter()
-                    .for_each(|defaults| add_defaults(&mut names, &mut fields, defaults));
+                for defaults in defaults {
+                    add_defaults(&mut names, &mut fields, defaults);
+                }
                 Shape::Struct(fields)
             })
         }
@@ -161,11 +161,7 @@ pub fn declaration(db: &dyn Db, def: Def) -> Declaration {
             None
         }
     };
-    let generics = names
-        .type_variables
-        .iter()
-        .map(|variable| variable.0)
-        .collect();
+    let generics = names.type_variables.iter().map(|&(name, _)| name).collect();
     Declaration {
         generics,
         shape: shape.unwrap_or(Shape::Broken),
@@ -254,8 +250,9 @@ fn cases(names: &mut Names, forms: &[Form]) -> Option<Vec<Case>> {
 }
 
 fn members(names: &mut Names, forms: &[Form]) -> Option<Vec<(Name, i32, Pos)>> {
-    let (mut seen, mut owners, mut members) =
-        (FxHashSet::default(), FxHashMap::default(), Vec::new());
+    let mut seen = FxHashSet::default();
+    let mut owners = FxHashMap::default();
+    let mut members = Vec::new();
     let mut next = 0;
     for form in forms {
         let (name_form, value) = match form.vector() {

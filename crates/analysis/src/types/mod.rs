@@ -257,7 +257,8 @@ impl Ty {
         let (double, single) = literal.as_floats();
         match *self.kind() {
             TyKind::Int { scalar, .. } => {
-                let (value, (low, high)) = (literal.as_integer()?, self.range()?);
+                let value = literal.as_integer()?;
+                let (low, high) = self.range()?;
                 (low..=high)
                     .contains(&value)
                     .then(|| scalar.truncate(value as u64))
@@ -371,8 +372,8 @@ impl Ty {
             TyKind::Parameter(_, parameter) => parameter.to_string(),
             _ => Ty::PRIMITIVES
                 .iter()
-                .find(|primitive| primitive.1 == self)
-                .map_or("_", |primitive| primitive.0)
+                .find(|&&(_, ty)| ty == self)
+                .map_or("_", |&(name, _)| name)
                 .into(),
         }
     }

@@ -49,7 +49,7 @@ impl Names<'_> {
             .type_variables
             .iter()
             .rev()
-            .find(|variable| variable.0 == name)
+            .find(|&&(known, _)| known == name)
         {
             return ty;
         }

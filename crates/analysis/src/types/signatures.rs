@@ -50,11 +50,10 @@ pub enum ParameterMode {
 
 impl Signature {
     fn broken(report: Report) -> Signature {
-        let (generics, parameters) = Default::default();
         let result = Some(Ty::ERROR);
         Signature {
-            generics,
-            parameters,
+            generics: Vec::new(),
+            parameters: Vec::new(),
             result,
             variadic: false,
             result_is_c_word: false,
@@ -98,11 +97,7 @@ pub fn signature(db: &dyn Db, def: Def) -> Signature {
     if signature.body_start.is_none() {
         return Signature::broken(names.report);
     }
-    let generics = names
-        .type_variables
-        .iter()
-        .map(|variable| variable.0)
-        .collect();
+    let generics = names.type_variables.iter().map(|&(name, _)| name).collect();
     Signature {
         generics,
         report: names.report,
@@ -112,9 +107,10 @@ pub fn signature(db: &dyn Db, def: Def) -> Signature {
 
 /// Fills in `signature`, and gives where the body starts.
 fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
-    let (db, def) = (names.db, names.def);
+    let db = names.db;
+    let def = names.def;
     let kind = def.kind(db);
-    match (kind, def.documented(db).1) {
+    match (kind, def.contents(db)) {
         (_, [list, rest @ ..]) if kind.is_function() && list.vector().is_some() => {
             names.declares_type_variables = true;
             signature.parameters = names.parameters(list, list.children(), Names::ty)?;
@@ -235,7 +231,7 @@ impl Names<'_> {
             let mode = match form
                 .call()
                 .filter(|_| self.def.is_library(self.db))
-                .map(|call| call.0.name.as_str())
+                .map(|(head, _)| head.name.as_str())
             {
                 Some("Place") => ParameterMode::Place,
                 Some("Place?") => ParameterMode::AnyPlace,
@@ -264,7 +260,7 @@ impl Names<'_> {
     pub fn result_type(&mut self, list: &Form, rest: &[Form]) -> Option<Ty> {
         // A body where the type should be is one mistake, not a wrong type and then a missing body.
         let is_type = |form: &Form| {
-            let head = form.call().map(|call| call.0).or(form.symbol());
+            let head = form.call().map(|(head, _)| head).or(form.symbol());
             form.vector().is_some()
                 || head.is_some_and(|head| self.may_name_type(head, form.list().is_some()))
         };

@@ -15,8 +15,36 @@ use rustc_hash::FxHashMap;
 use crate::rare::Rare;
 use crate::{Image, Program};
 
-/// A symbol and what to add to it.
-type Target = (SymbolId, i64);
+/// What a relocation refers to.
+#[derive(Clone, Copy)]
+struct Target {
+    symbol: SymbolId,
+    addend: i64,
+}
+
+impl Target {
+    fn plus(self, bytes: i64) -> Target {
+        Target {
+            addend: self.addend + bytes,
+            ..self
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    section: SectionId,
+    offset: u64,
+}
+
+impl Place {
+    fn plus(self, bytes: u64) -> Place {
+        Place {
+            offset: self.offset + bytes,
+            ..self
+        }
+    }
+}
 
 fn symbol(
     name: &str,
@@ -45,16 +73,17 @@ impl Writer {
         Writer(object)
     }
 
-    fn append(&mut self, section: StandardSection, bytes: &[u8]) -> (SectionId, u64) {
+    fn append(&mut self, section: StandardSection, bytes: &[u8]) -> Place {
         let section = self.0.section_id(section);
-        (section, self.0.append_section_data(section, bytes, 16))
+        let offset = self.0.append_section_data(section, bytes, 16);
+        Place { section, offset }
     }
 
     fn define(
         &mut self,
         name: &str,
         scope: SymbolScope,
-        (section, value): (SectionId, u64),
+        Place { section, offset }: Place,
         size: u64,
     ) {
         let kind = if section == self.0.section_id(StandardSection::Text) {
@@ -63,7 +92,7 @@ impl Writer {
             SymbolKind::Data
         };
         self.0.add_symbol(write::Symbol {
-            value,
+            value: offset,
             size,
             ..symbol(name, kind, scope, SymbolSection::Section(section))
         });
@@ -76,23 +105,25 @@ impl Writer {
             SymbolScope::Dynamic,
             SymbolSection::Undefined,
         );
-        (
-            self.0
-                .symbol_id(name.as_bytes())
-                .unwrap_or_else(|| self.0.add_symbol(symbol)),
-            0,
-        )
+        let known = self.0.symbol_id(name.as_bytes());
+        Target {
+            symbol: known.unwrap_or_else(|| self.0.add_symbol(symbol)),
+            addend: 0,
+        }
     }
 
-    fn within(&mut self, (section, offset): (SectionId, u64)) -> Target {
-        (self.0.section_symbol(section), offset as i64)
+    fn within(&mut self, Place { section, offset }: Place) -> Target {
+        Target {
+            symbol: self.0.section_symbol(section),
+            addend: offset as i64,
+        }
     }
 
     fn relocate(
         &mut self,
-        (section, offset): (SectionId, u64),
+        Place { section, offset }: Place,
         r_type: u32,
-        (symbol, addend): Target,
+        Target { symbol, addend }: Target,
     ) -> Result<()> {
         Ok(self.0.add_relocation(
             section,
@@ -111,7 +142,7 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     // jmp flan_main
     let main = writer.append(StandardSection::Text, &[0xe9, 0, 0, 0, 0]);
     let agent = writer.external("flan_main");
-    writer.relocate((main.0, main.1 + 1), elf::R_X86_64_PLT32, (agent.0, -4))?;
+    writer.relocate(main.plus(1), elf::R_X86_64_PLT32, agent.plus(-4))?;
     writer.define("main", SymbolScope::Dynamic, main, 5);
     let patch = writer.append(StandardSection::ReadOnlyData, &[first_patch, &[0]].concat());
     writer.define(
@@ -139,7 +170,7 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     );
     for (index, name) in (0..).zip(names) {
         let target = writer.external(name);
-        writer.relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
+        writer.relocate(table.plus(8 * index), elf::R_X86_64_64, target)?;
     }
     Ok(writer.0.write()?)
 }
@@ -164,18 +195,20 @@ pub(crate) fn program_object(
         .iter()
         .flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part)))
     {
-        let (name, start, size) = functions.next().context("a part has no code")?;
+        let function = functions.next().context("a part has no code")?;
         let symbol = match rare.entry_name(unit, part) {
             Some(entry) => Some((entry, SymbolScope::Linkage)),
             None if &*unit.key == "main" => Some(("main".into(), SymbolScope::Dynamic)),
             // The names of what no profile shows would be a tenth of a small executable.
             None => (units.len() == program.units.len())
-                .then(|| (name.clone(), SymbolScope::Compilation)),
+                .then(|| (function.name.clone(), SymbolScope::Compilation)),
         };
-        let start = (code.0, code.1 + u64::from(*start));
-        symbol
-            .into_iter()
-            .for_each(|(name, scope)| statics.writer.define(&name, scope, start, (*size).into()));
+        let start = code.plus(function.start.into());
+        if let Some((name, scope)) = symbol {
+            statics
+                .writer
+                .define(&name, scope, start, function.size.into());
+        }
         statics.starts.insert((&unit.key, part as u32), start);
     }
     let table = statics.writer.append(
@@ -186,15 +219,13 @@ pub(crate) fn program_object(
         let target = statics.target(symbol)?;
         statics
             .writer
-            .relocate((table.0, table.1 + 8 * index), elf::R_X86_64_64, target)?;
+            .relocate(table.plus(8 * index), elf::R_X86_64_64, target)?;
     }
-    let (symbol, start) = statics.writer.within(table);
+    let table = statics.writer.within(table);
     for &(at, addend) in &image.table_references {
-        statics.writer.relocate(
-            (code.0, code.1 + u64::from(at)),
-            elf::R_X86_64_PC32,
-            (symbol, start + addend),
-        )?;
+        statics
+            .writer
+            .relocate(code.plus(at.into()), elf::R_X86_64_PC32, table.plus(addend))?;
     }
     Ok(statics.writer.0.write()?)
 }
@@ -203,7 +234,7 @@ struct Statics<'a> {
     writer: Writer,
     program: &'a Program,
     rare: &'a Rare<'a>,
-    starts: FxHashMap<(&'a str, u32), (SectionId, u64)>,
+    starts: FxHashMap<(&'a str, u32), Place>,
     placed: FxHashMap<&'a Symbol, Target>,
 }
 
@@ -216,12 +247,11 @@ impl<'a> Statics<'a> {
         }
         let mut zeros = |size: u32| {
             let section = self.writer.0.section_id(StandardSection::UninitializedData);
-            (
-                section,
-                self.writer
-                    .0
-                    .append_section_bss(section, size.max(1).into(), 16),
-            )
+            let offset = self
+                .writer
+                .0
+                .append_section_bss(section, size.max(1).into(), 16);
+            Place { section, offset }
         };
         let place = match symbol {
             Symbol::C(name) => return Ok(self.writer.external(name)),
@@ -245,11 +275,8 @@ impl<'a> Statics<'a> {
                 );
                 for (at, pointee) in &data.pointers {
                     let target = self.target(pointee)?;
-                    self.writer.relocate(
-                        (place.0, place.1 + u64::from(*at)),
-                        elf::R_X86_64_64,
-                        target,
-                    )?;
+                    self.writer
+                        .relocate(place.plus(u64::from(*at)), elf::R_X86_64_64, target)?;
                 }
                 place
             }

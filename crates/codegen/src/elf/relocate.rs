@@ -9,6 +9,7 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use crate::Image;
+use crate::image::PlacedFunction;
 
 /// Lays out the object's code and constants in `image`, and finds `functions` in it, each given by its symbol and its name.
 ///
@@ -55,10 +56,8 @@ pub(crate) fn link_into(
         else {
             bail!("LLVM made a relocation with no symbol");
         };
-        let (symbol, at) = (
-            file.symbol_by_index(index)?,
-            starts[&section.index()] + offset as i64,
-        );
+        let symbol = file.symbol_by_index(index)?;
+        let at = starts[&section.index()] + offset as i64;
         let name = symbol.name()?;
         let mut refer_to_table =
             |at: i64, addend: i64| image.table_references.push((at as u32, addend));
@@ -98,7 +97,11 @@ pub(crate) fn link_into(
         let (start, size) = defined
             .get(&*symbol)
             .with_context(|| format!("LLVM made no code for {name}"))?;
-        image.functions.push((name, *start as u32, *size as u32));
+        image.functions.push(PlacedFunction {
+            name,
+            start: *start as u32,
+            size: *size as u32,
+        });
     }
     Ok(())
 }

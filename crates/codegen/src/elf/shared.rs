@@ -15,13 +15,16 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(image.code.len() + 2048);
     let mut out = Writer::new(Endianness::Little, true, &mut bytes);
     let exported = [module::IMPORTS, module::EXPORTS];
-    let (relocation_count, dynamic_count) = (1 + image.functions.len(), 9);
+    let relocation_count = 1 + image.functions.len();
+    let dynamic_count = 9;
 
     out.reserve_file_header();
     out.reserve_program_headers(4);
     out.reserve_null_section_index();
-    let (text_name, text) = (out.add_section_name(b".text"), out.reserve_section_index());
-    let (data_name, data) = (out.add_section_name(b".data"), out.reserve_section_index());
+    let text_name = out.add_section_name(b".text");
+    let text = out.reserve_section_index();
+    let data_name = out.add_section_name(b".data");
+    let data = out.reserve_section_index();
     out.reserve_dynsym_section_index();
     out.reserve_dynstr_section_index();
     out.reserve_dynamic_section_index();
@@ -41,7 +44,7 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         .map(|function| {
             (
                 out.reserve_symbol_index(Some(text)),
-                out.add_string(function.0.as_bytes()),
+                out.add_string(function.name.as_bytes()),
             )
                 .1
         })
@@ -55,10 +58,8 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
     let dynamic_at = out.reserve_dynamic(dynamic_count) as u64;
     let data_size = 8 * (relocation_count + image.imports.len());
     let exports_at = out.reserve(data_size, 8) as u64;
-    let (imports_at, end) = (
-        exports_at + 8 * relocation_count as u64,
-        exports_at + data_size as u64,
-    );
+    let imports_at = exports_at + 8 * relocation_count as u64;
+    let end = exports_at + data_size as u64;
     out.reserve_symtab();
     out.reserve_strtab();
     out.reserve_shstrtab();
@@ -73,7 +74,8 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         e_flags: 0,
     })?;
     out.write_align_program_headers();
-    let (read_write, code_end) = (elf::PF_R | elf::PF_W, code_at + image.code.len() as u64);
+    let read_write = elf::PF_R | elf::PF_W;
+    let code_end = code_at + image.code.len() as u64;
     for (p_type, p_flags, start, end, shift) in [
         (elf::PT_LOAD, elf::PF_R | elf::PF_X, 0, code_end, 0),
         (elf::PT_LOAD, read_write, dynamic_at, end, PAGE),
@@ -81,11 +83,9 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         // Without this the loader makes the stack executable.
         (elf::PT_GNU_STACK, read_write, 0, 0, 0),
     ] {
-        let (address, size, p_align) = (
-            start + shift,
-            end - start,
-            if p_type == elf::PT_LOAD { PAGE } else { 8 },
-        );
+        let address = start + shift;
+        let size = end - start;
+        let p_align = if p_type == elf::PT_LOAD { PAGE } else { 8 };
         out.write_program_header(&ProgramHeader {
             p_type,
             p_flags,
@@ -136,7 +136,7 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
         },
     );
     for (index, function) in (1..).zip(&image.functions) {
-        let r_addend = (code_at + u64::from(function.1)) as i64;
+        let r_addend = (code_at + u64::from(function.start)) as i64;
         out.write_relocation(
             true,
             &Rel {
@@ -179,8 +179,8 @@ pub(crate) fn shared_object(image: &Image, marker: &str) -> Result<Vec<u8>> {
             name,
             Some(text),
             elf::STT_FUNC,
-            code_at + u64::from(function.1),
-            function.2.into(),
+            code_at + u64::from(function.start),
+            function.size.into(),
         ));
     }
     out.write_strtab();

@@ -35,8 +35,12 @@ pub(super) struct Dwarf<'a, 'ctx> {
     types: FxHashMap<&'a Key, Option<DIType<'ctx>>>,
 }
 
-/// A member's name, type, offset and size.
-type Member<'n, 'ctx> = (&'n str, DIType<'ctx>, u32, u32);
+struct Member<'n, 'ctx> {
+    name: &'n str,
+    ty: DIType<'ctx>,
+    offset: u32,
+    size: u32,
+}
 
 fn bits(bytes: u32) -> u64 {
     8 * u64::from(bytes)
@@ -52,11 +56,13 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             );
         }
         // No debugger knows Flan, and C's rules for expressions suit its data.
-        let (language, kind) = (DWARFSourceLanguage::C99, DWARFEmissionKind::Full);
+        let language = DWARFSourceLanguage::C99;
+        let kind = DWARFEmissionKind::Full;
         let (builder, unit) = module.create_debug_info_builder(
             true, language, "flan", "/", "flan", false, "", 0, "", kind, 0, false, false, "", "",
         );
-        let (file, scope) = (unit.get_file(), unit.as_debug_info_scope());
+        let file = unit.get_file();
+        let scope = unit.as_debug_info_scope();
         Dwarf {
             context,
             builder,
@@ -91,7 +97,8 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         else {
             return Ok(());
         };
-        let (file, ty) = (self.builder.create_file(file, ""), self.ty(ty)?);
+        let file = self.builder.create_file(file, "");
+        let ty = self.ty(ty)?;
         let variable = self.builder.create_global_variable_expression(
             self.scope, name, "", file, *line, ty, true, None, None, 0,
         );
@@ -116,7 +123,8 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             line,
             ty,
         } = &origin.definition;
-        let (file, flags) = (self.builder.create_file(file, ""), DIFlags::ZERO);
+        let file = self.builder.create_file(file, "");
+        let flags = DIFlags::ZERO;
         // Only a scalar comes back where C would put it.
         let is_scalar = self.tables.types.get(ty).is_some_and(|ty| {
             matches!(
@@ -139,15 +147,14 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         function.set_subprogram(subprogram);
         let mut scopes = vec![subprogram.as_debug_info_scope()];
         for (number, local) in (1..).zip(&origin.locals) {
-            let (
-                ty,
-                Line {
-                    line,
-                    column,
-                    scope,
-                },
-            ) = (self.ty(&local.ty)?, local.at);
-            let (name, mut scope) = (&local.name, scopes[scope as usize]);
+            let ty = self.ty(&local.ty)?;
+            let Line {
+                line,
+                column,
+                scope,
+            } = local.at;
+            let name = &local.name;
+            let mut scope = scopes[scope as usize];
             let variable = if local.is_parameter {
                 self.builder
                     .create_parameter_variable(scope, name, number, file, line, ty, true, flags)
@@ -213,7 +220,8 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             name, size, shape, ..
         }: &'a TypeDescription,
     ) -> Result<DIType<'ctx>> {
-        let (size, character) = (*size, self.basic("char", 1, UNSIGNED_CHAR)?);
+        let size = *size;
+        let character = self.basic("char", 1, UNSIGNED_CHAR)?;
         Ok(match shape {
             Shape::Bool => self.basic(name, size, BOOLEAN)?,
             Shape::Signed => self.basic(name, size, SIGNED)?,
@@ -232,7 +240,8 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
                 self.view(name, element)?
             }
             Shape::Array(element, length) => {
-                let (element, range) = (self.ty(element)?, 0..i64::from(*length));
+                let element = self.ty(element)?;
+                let range = 0..i64::from(*length);
                 self.builder
                     .create_array_type(element, bits(size), 0, &[range])
                     .as_type()
@@ -241,14 +250,24 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
                 self.record(name, size, fields)?
             }
             Shape::Enum(members) => {
-                self.enumeration(name, members.iter().map(|member| (&*member.0, member.1)))?
+                self.enumeration(name, members.iter().map(|(name, value)| (&**name, *value)))?
             }
             // A struct whose members overlap: which case it is, and the fields as each case would have them.
             Shape::Union(cases) => {
                 let tag = self.enumeration("", cases.iter().map(|case| &*case.name).zip(0..))?;
-                let mut members = vec![("case", tag, 0, 4)];
+                let mut members = vec![Member {
+                    name: "case",
+                    ty: tag,
+                    offset: 0,
+                    size: 4,
+                }];
                 for case in cases.iter().filter(|case| !case.fields.is_empty()) {
-                    members.push((&case.name, self.record("", size, &case.fields)?, 0, size));
+                    members.push(Member {
+                        name: &case.name,
+                        ty: self.record("", size, &case.fields)?,
+                        offset: 0,
+                        size,
+                    });
                 }
                 self.structure(name, size, &members, DIFlags::ZERO)
             }
@@ -270,8 +289,18 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
 
     fn view(&self, name: &str, element: DIType<'ctx>) -> Result<DIType<'ctx>> {
         let members = [
-            ("data", self.pointer(element), 0, 8),
-            ("length", self.basic("i64", 8, SIGNED)?, 8, 8),
+            Member {
+                name: "data",
+                ty: self.pointer(element),
+                offset: 0,
+                size: 8,
+            },
+            Member {
+                name: "length",
+                ty: self.basic("i64", 8, SIGNED)?,
+                offset: 8,
+                size: 8,
+            },
         ];
         Ok(self.structure(name, 16, &members, DIFlags::ZERO))
     }
@@ -294,7 +323,12 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
     fn record(&mut self, name: &str, size: u32, fields: &'a [Field]) -> Result<DIType<'ctx>> {
         let member = |field: &'a Field| {
             let size = self.tables.types.get(&field.ty).map_or(0, |ty| ty.size);
-            Ok((&*field.name, self.ty(&field.ty)?, field.offset, size))
+            Ok(Member {
+                name: &field.name,
+                ty: self.ty(&field.ty)?,
+                offset: field.offset,
+                size,
+            })
         };
         let members = fields.iter().map(member).collect::<Result<Vec<_>>>()?;
         Ok(self.structure(name, size, &members, DIFlags::ZERO))
@@ -307,8 +341,15 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         members: &[Member<'_, 'ctx>],
         flags: DIFlags,
     ) -> DIType<'ctx> {
-        let (builder, scope, file) = (&self.builder, self.scope, self.file);
-        let member = |&(name, ty, offset, size): &Member<'_, 'ctx>| {
+        let builder = &self.builder;
+        let scope = self.scope;
+        let file = self.file;
+        let member = |&Member {
+                          name,
+                          ty,
+                          offset,
+                          size,
+                      }: &Member<'_, 'ctx>| {
             builder
                 .create_member_type(
                     scope,

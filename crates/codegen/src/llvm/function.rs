@@ -15,7 +15,7 @@ use inkwell::values::{
     BasicMetadataValueEnum, BasicValue, BasicValueEnum, FunctionValue, IntValue, PointerValue,
 };
 
-use super::symbols::Symbols;
+use super::symbols::{Found, Symbols};
 
 #[derive(Clone, Copy)]
 enum Storage<'ctx> {
@@ -40,13 +40,12 @@ pub(super) struct Translator<'s, 'a, 'ctx> {
 }
 
 pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Result<()> {
-    let (context, source) = (symbols.context, &symbols.units[unit].parts[part]);
-    let (plain, twin) = (
-        symbols.parts[unit][part],
-        symbols.twins[unit].filter(|_| part == 0),
-    );
-    let (builder, function) = (context.create_builder(), twin.unwrap_or(plain));
-    let (vars, slots, blocks, scopes) = Default::default();
+    let context = symbols.context;
+    let source = &symbols.units[unit].parts[part];
+    let plain = symbols.parts[unit][part];
+    let twin = symbols.twins[unit].filter(|_| part == 0);
+    let builder = context.create_builder();
+    let function = twin.unwrap_or(plain);
     let mut this = Translator {
         symbols,
         builder,
@@ -54,10 +53,10 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         unit,
         function,
         is_twin: twin.is_some(),
-        vars,
-        slots,
-        blocks,
-        scopes,
+        vars: Vec::new(),
+        slots: Vec::new(),
+        blocks: Vec::new(),
+        scopes: Vec::new(),
         is_cold: false,
     };
     this.blocks = source
@@ -77,10 +76,9 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         };
         this.builder.position_at_end(start);
         this.is_cold = block.cold;
-        block
-            .instructions
-            .iter()
-            .try_for_each(|instruction| this.instruction(instruction))?;
+        for instruction in &block.instructions {
+            this.instruction(instruction)?;
+        }
         this.terminator(&block.end)?;
         this.builder.unset_current_debug_location();
     }
@@ -100,6 +98,12 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
     Ok(())
 }
 
+/// One way out of a branch.
+struct Edge<'ctx> {
+    to: BasicBlock<'ctx>,
+    cold: bool,
+}
+
 impl<'ctx> Translator<'_, '_, 'ctx> {
     fn allocate(&mut self) -> Result<()> {
         for (&scalar, is_local) in self.source.vars.iter().zip(self.source.block_locals()) {
@@ -117,11 +121,15 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 .set_alignment(8)?;
             self.slots.push(slot);
         }
-        self.source
+        for (parameter, value) in self
+            .source
             .parameters
             .iter()
             .zip(self.function.get_param_iter())
-            .try_for_each(|(parameter, value)| self.assign(parameter.0, value))
+        {
+            self.assign(parameter.0, value)?;
+        }
+        Ok(())
     }
 
     fn block(&self, id: BlockId) -> Result<BasicBlock<'ctx>> {
@@ -188,8 +196,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 .as_global_value()
                 .as_pointer_value(),
             Base::Symbol(id) => match self.symbols.find(self.unit, id)? {
-                Ok(address) => address,
-                Err((table, offset)) => {
+                Found::Address(address) => address,
+                Found::InTable { table, offset } => {
                     self.load_pointer(self.element(table, self.word(offset.into()), 1)?)?
                 }
             },
@@ -234,7 +242,7 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         let arguments = call
             .arguments
             .iter()
-            .map(|argument| Ok(self.value(argument.0)?.into()))
+            .map(|&(operand, _)| Ok(self.value(operand)?.into()))
             .collect::<Result<Vec<BasicMetadataValueEnum>>>()?;
         let twin = match call.symbol(&self.symbols.units[self.unit].symbols) {
             Some(Symbol::Function(key)) => self
@@ -259,15 +267,14 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             "",
         )?;
         for (position, &(_, passing)) in (0..).zip(&call.arguments) {
-            self.symbols
-                .passing_attributes(passing)
-                .into_iter()
-                .for_each(|attribute| site.add_attribute(AttributeLoc::Param(position), attribute));
+            for attribute in self.symbols.passing_attributes(passing) {
+                site.add_attribute(AttributeLoc::Param(position), attribute);
+            }
         }
         if self.is_cold {
-            ["cold", "noinline"].into_iter().for_each(|name| {
-                site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0))
-            });
+            for name in ["cold", "noinline"] {
+                site.add_attribute(AttributeLoc::Function, self.symbols.attribute(name, 0));
+            }
             // A function's checks must not keep it from being inlined, which is often what lets them be removed.
             let free = self
                 .symbols
@@ -280,10 +287,9 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             call.results.len() + usize::from(twin.is_some()),
         )?;
         let flag = twin.and_then(|_| results.pop());
-        call.results
-            .iter()
-            .zip(results)
-            .try_for_each(|(&var, value)| self.assign(var, value))?;
+        for (&var, value) in call.results.iter().zip(results) {
+            self.assign(var, value)?;
+        }
         let Some(landing) = call.landing else {
             return Ok(());
         };
@@ -300,24 +306,26 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             }
         };
         let next = self.symbols.context.append_basic_block(self.function, "");
-        self.branch(transferring, (self.block(landing)?, true), (next, false))?;
+        let yes = Edge {
+            to: self.block(landing)?,
+            cold: true,
+        };
+        let no = Edge {
+            to: next,
+            cold: false,
+        };
+        self.branch(transferring, yes, no)?;
         self.builder.position_at_end(next);
         Ok(())
     }
 
     /// Each block comes with whether it is cold.
-    fn branch(
-        &self,
-        condition: IntValue<'ctx>,
-        yes: (BasicBlock<'ctx>, bool),
-        no: (BasicBlock<'ctx>, bool),
-    ) -> Result<()> {
-        let (context, branch) = (
-            self.symbols.context,
-            self.builder
-                .build_conditional_branch(condition, yes.0, no.0)?,
-        );
-        if yes.1 != no.1 {
+    fn branch(&self, condition: IntValue<'ctx>, yes: Edge<'ctx>, no: Edge<'ctx>) -> Result<()> {
+        let context = self.symbols.context;
+        let branch = self
+            .builder
+            .build_conditional_branch(condition, yes.to, no.to)?;
+        if yes.cold != no.cold {
             let weight = |cold: bool| {
                 context
                     .i32_type()
@@ -326,8 +334,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             };
             let weights = context.metadata_node(&[
                 context.metadata_string("branch_weights").into(),
-                weight(yes.1),
-                weight(no.1),
+                weight(yes.cold),
+                weight(no.cold),
             ]);
             branch.set_metadata(weights, context.get_kind_id("prof"))?;
         }
@@ -353,7 +361,10 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                     "",
                 )?;
                 let side = |id: BlockId| {
-                    anyhow::Ok((self.block(id)?, self.source.blocks[id.index()].cold))
+                    anyhow::Ok(Edge {
+                        to: self.block(id)?,
+                        cold: self.source.blocks[id.index()].cold,
+                    })
                 };
                 self.branch(holds, side(*yes)?, side(*no)?)?;
             }
@@ -377,13 +388,15 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                             .map(|&scalar| self.symbols.scalar(scalar).const_zero()),
                     );
                 }
-                values.extend(self.is_twin.then(|| {
-                    self.symbols
-                        .context
-                        .bool_type()
-                        .const_int((*end == Terminator::Transfer).into(), false)
-                        .as_basic_value_enum()
-                }));
+                if self.is_twin {
+                    values.push(
+                        self.symbols
+                            .context
+                            .bool_type()
+                            .const_int((*end == Terminator::Transfer).into(), false)
+                            .as_basic_value_enum(),
+                    );
+                }
                 self.give_back(&values)?;
             }
             Terminator::Unreachable => _ = self.builder.build_unreachable()?,

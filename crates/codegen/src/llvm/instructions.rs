@@ -18,7 +18,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 (to, self.unary(op, value, self.source.vars[to.index()])?)
             }
             Instruction::Binary(to, op, a, b) => {
-                let (a, b) = (self.value(a)?, self.value(b)?);
+                let a = self.value(a)?;
+                let b = self.value(b)?;
                 (
                     to,
                     self.builder
@@ -26,7 +27,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 )
             }
             Instruction::Compare(to, op, a, b) => {
-                let (a, b) = (self.value(a)?, self.value(b)?);
+                let a = self.value(a)?;
+                let b = self.value(b)?;
                 (to, self.compare(op, a, b)?)
             }
             Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => {
@@ -50,15 +52,18 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 index,
                 stride,
             } => {
-                let (base, index) = (self.address(base)?, self.value(index)?.into_int_value());
+                let base = self.address(base)?;
+                let index = self.value(index)?.into_int_value();
                 (to, self.element(base, index, stride)?.into())
             }
             Instruction::Store(to, value) => {
-                let (to, value) = (self.address(to)?, self.value(value)?);
+                let to = self.address(to)?;
+                let value = self.value(value)?;
                 return Ok(_ = self.builder.build_store(to, value)?);
             }
             Instruction::Copy { to, from, size } => {
-                let (to, from) = (self.address(to)?, self.address(from)?);
+                let to = self.address(to)?;
+                let from = self.address(from)?;
                 return Ok(_ =
                     self.builder
                         .build_memcpy(to, 1, from, 1, self.word(size.into()))?);
@@ -109,7 +114,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         value: BasicValueEnum<'ctx>,
         to: Scalar,
     ) -> Result<BasicValueEnum<'ctx>> {
-        let (builder, ty) = (&self.builder, self.symbols.scalar(to));
+        let builder = &self.builder;
+        let ty = self.symbols.scalar(to);
         let cast = |opcode| Ok(builder.build_cast(opcode, value, ty, "")?);
         match op {
             Unary::Negate => Ok(builder

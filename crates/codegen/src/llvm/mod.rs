@@ -105,12 +105,15 @@ pub fn warm_up() {
 fn translate(mut symbols: Symbols) -> Result<()> {
     for (index, unit) in symbols.units.iter().enumerate() {
         if symbols.elsewhere(unit, 0).is_none() {
-            (0..unit.parts.len())
-                .try_for_each(|part| function::translate(&mut symbols, index, part))?;
+            for part in 0..unit.parts.len() {
+                function::translate(&mut symbols, index, part)?;
+            }
         }
     }
     symbols.define_shared()?;
-    symbols.dwarf.iter().for_each(|dwarf| dwarf.finish());
+    if let Some(dwarf) = &symbols.dwarf {
+        dwarf.finish();
+    }
     Ok(())
 }
 
@@ -130,14 +133,15 @@ fn machine(module: &Module, wasm: bool, level: u8) -> Result<TargetMachine> {
             LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr())
         };
     });
-    let (triple, cpu, features, relocation) = match wasm {
-        true => (
+    let (triple, cpu, features, relocation) = if wasm {
+        (
             "wasm32-unknown-wasi",
             "generic",
             "+nontrapping-fptoint,+bulk-memory",
             RelocMode::Static,
-        ),
-        false => ("x86_64-unknown-linux-gnu", "x86-64", "", RelocMode::PIC),
+        )
+    } else {
+        ("x86_64-unknown-linux-gnu", "x86-64", "", RelocMode::PIC)
     };
     let triple = TargetTriple::create(triple);
     let level = [

@@ -25,6 +25,14 @@ const PURE: &[&str] = &[
 /// What the library declares as functions, only for their addresses. In wasm, code and data are told apart.
 const VARIABLES: &[&str] = &["stdout", "stderr", "errno"];
 
+pub(super) enum Found<'ctx> {
+    Address(PointerValue<'ctx>),
+    InTable {
+        table: PointerValue<'ctx>,
+        offset: u32,
+    },
+}
+
 pub(super) enum Linkage<'a> {
     Static(&'a Program, &'a Rare<'a>),
     /// For each unit, the table entry of each of its symbols.
@@ -94,10 +102,11 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
                 .push(transfers.then(|| symbols.declare(unit, 0, entry, true)));
             symbols.parts.push(parts);
             if is_static {
-                unit.parts.iter().for_each(|part| {
-                    part.calls()
-                        .for_each(|call| symbols.declare_c_function(unit, part, call))
-                });
+                for part in &unit.parts {
+                    for call in part.calls() {
+                        symbols.declare_c_function(unit, part, call);
+                    }
+                }
             }
         }
         symbols
@@ -117,8 +126,10 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         let Linkage::Static(_, rare) = self.linkage else {
             return Ok(());
         };
-        rare.shared()
-            .try_for_each(|symbol| self.address(symbol).map(drop))
+        for symbol in rare.shared() {
+            self.address(symbol).map(drop)?;
+        }
+        Ok(())
     }
 
     pub fn is_wasm(&self) -> bool {
@@ -220,7 +231,7 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         let ty = self.function_type(
             part.parameters
                 .iter()
-                .map(|parameter| part.scalar(parameter.0.into())),
+                .map(|&(var, _)| part.scalar(var.into())),
             part.results.iter().copied(),
             flag,
             false,
@@ -298,11 +309,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             );
         }
         for (position, &(_, passing)) in (0..).zip(&part.parameters) {
-            self.passing_attributes(passing)
-                .into_iter()
-                .for_each(|attribute| {
-                    function.add_attribute(AttributeLoc::Param(position), attribute)
-                });
+            for attribute in self.passing_attributes(passing) {
+                function.add_attribute(AttributeLoc::Param(position), attribute);
+            }
         }
         function
     }
@@ -324,13 +333,11 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     /// A symbol's address, or else the place in the import table that holds it.
-    pub fn find(
-        &mut self,
-        unit: usize,
-        id: SymbolId,
-    ) -> Result<Result<PointerValue<'ctx>, (PointerValue<'ctx>, u32)>> {
+    pub fn find(&mut self, unit: usize, id: SymbolId) -> Result<Found<'ctx>> {
         let Linkage::Table(entries) = &self.linkage else {
-            return self.address(&self.units[unit].symbols[id.index()]).map(Ok);
+            return self
+                .address(&self.units[unit].symbols[id.index()])
+                .map(Found::Address);
         };
         let table = self.module.get_global(module::IMPORTS).unwrap_or_else(|| {
             let length = entries.iter().flatten().max().map_or(0, |last| last + 1);
@@ -343,10 +350,10 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             table.set_constant(true);
             table
         });
-        Ok(Err((
-            table.as_pointer_value(),
-            8 * entries[unit][id.index()],
-        )))
+        Ok(Found::InTable {
+            table: table.as_pointer_value(),
+            offset: 8 * entries[unit][id.index()],
+        })
     }
 
     fn address(&mut self, symbol: &'a Symbol) -> Result<PointerValue<'ctx>> {
@@ -421,7 +428,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
     }
 
     fn data(&mut self, data: &'a Data) -> Result<BasicValueEnum<'ctx>> {
-        let (mut pieces, mut done) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut done = 0;
         for (at, pointee) in &data.pointers {
             pieces.push(
                 self.context

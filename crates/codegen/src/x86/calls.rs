@@ -3,6 +3,7 @@
 use flan_mir::{Call, Callee, Operand, Passing, Scalar};
 use flan_protocol::offset;
 
+use super::operands::Memory;
 use super::{Emitter, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP};
 
 const ARGUMENT_REGISTERS: [u8; 6] = [RDI, RSI, RDX, RCX, 8, 9];
@@ -18,8 +19,9 @@ enum Passed {
 }
 
 fn assign(arguments: impl Iterator<Item = (Scalar, Passing)>) -> Vec<Passed> {
-    let (mut integers, mut floats, mut stack) =
-        (ARGUMENT_REGISTERS.into_iter(), 0..FLOAT_ARGUMENTS, 0);
+    let mut integers = ARGUMENT_REGISTERS.into_iter();
+    let mut floats = 0..FLOAT_ARGUMENTS;
+    let mut stack = 0;
     let place = |(scalar, passing): (Scalar, Passing)| {
         let (register, size) = match passing {
             Passing::OnStack(size) => (None, size.next_multiple_of(8)),
@@ -36,7 +38,8 @@ fn assign(arguments: impl Iterator<Item = (Scalar, Passing)>) -> Vec<Passed> {
 
 /// The register of each result.
 fn assign_results(results: impl Iterator<Item = Scalar>) -> impl Iterator<Item = Passed> {
-    let (mut integers, mut floats) = ([RAX, RDX].into_iter(), 0..2);
+    let mut integers = [RAX, RDX].into_iter();
+    let mut floats = 0..2;
     results.filter_map(move |scalar| {
         if scalar.is_float() {
             floats.next().map(Passed::Float)
@@ -50,12 +53,11 @@ impl Emitter<'_> {
     pub fn prologue(&mut self) {
         asm!(self; push rbp; mov rbp, rsp);
         // A large frame is touched a page at a time, so that it cannot step over the guard page.
-        let (pages, rest) = (
-            (self.frame.size / PAGE) as i32,
-            (self.frame.size % PAGE) as i32,
-        );
+        let pages = (self.frame.size / PAGE) as i32;
+        let rest = (self.frame.size % PAGE) as i32;
         if pages > 0 {
-            asm!(self; mov eax, pages; probe:; sub rsp, PAGE as i32; mov [rsp], eax; dec eax; jnz <probe);
+            asm!(self; mov eax, pages);
+            asm!(self; probe:; sub rsp, PAGE as i32; mov [rsp], eax; dec eax; jnz <probe);
         }
         asm!(self; sub rsp, rest);
         let source = self.source;
@@ -140,10 +142,22 @@ impl Emitter<'_> {
             match (place, passing) {
                 (Passed::Stack(at), Passing::OnStack(size)) => {
                     let from = self.integer(value, RDX);
-                    self.copy((RSP, at), Some((from, 0)), size);
+                    let to = Memory {
+                        base: RSP,
+                        offset: at,
+                    };
+                    let from = Memory {
+                        base: from,
+                        offset: 0,
+                    };
+                    self.copy(to, Some(from), size);
                 }
                 (Passed::Stack(at), _) if source.scalar(value).is_float() => {
-                    self.store_at((RSP, at), value)
+                    let to = Memory {
+                        base: RSP,
+                        offset: at,
+                    };
+                    self.store_at(to, value);
                 }
                 (Passed::Stack(at), _) => {
                     self.pass_integer(value, passing, RAX);
@@ -162,7 +176,10 @@ impl Emitter<'_> {
             }
         };
         if call.fixed.is_some() {
-            asm!(self; mov eax, places.iter().filter(|place| matches!(place, Passed::Float(_))).count() as i32);
+            let floats = places
+                .iter()
+                .filter(|place| matches!(place, Passed::Float(_)));
+            asm!(self; mov eax, floats.count() as i32);
         }
         asm!(self; call Rq(code));
         for (&var, place) in call.results.iter().zip(assign_results(
@@ -175,10 +192,8 @@ impl Emitter<'_> {
             }
         }
         if let Some(landing) = call.landing {
-            let (context, landing) = (
-                self.integer(call.arguments[0].0, RCX),
-                self.blocks[landing.index()],
-            );
+            let context = self.integer(call.arguments[0].0, RCX);
+            let landing = self.blocks[landing.index()];
             asm!(self; cmp QWORD [Rq(context) + offset!(Context.target) as i32], 0; jne =>landing);
         }
     }

@@ -49,7 +49,8 @@ impl Frame {
                     next_clobber[index + 1]
                 };
             }
-            let (mut busy_until, mut words) = ([[None::<usize>; 6]; 2], 0);
+            let mut busy_until = [[None::<usize>; 6]; 2];
+            let mut words = 0;
             for (index, instruction) in block.instructions.iter().enumerate() {
                 for var in instruction.results() {
                     let Some(last) = last_uses[var.index()].map(|last| last as usize) else {
@@ -114,7 +115,7 @@ impl Frame {
                 || call
                     .arguments
                     .iter()
-                    .any(|argument| matches!(argument.1, Passing::OnStack(_)))
+                    .any(|&(_, passing)| matches!(passing, Passing::OnStack(_)))
         };
         let outgoing = function
             .calls()

@@ -28,7 +28,7 @@ use rayon::prelude::*;
 use self::frame::Frame;
 use self::numbers::Condition;
 use crate::Image;
-use crate::image::part_name;
+use crate::image::{PlacedFunction, part_name};
 
 const RAX: u8 = 0;
 const RCX: u8 = 1;
@@ -59,9 +59,10 @@ struct Emitter<'a> {
 pub(crate) fn compile(units: &[Unit]) -> Result<Image> {
     let mut image = Image::default();
     let entries: Vec<Vec<u32>> = units.iter().map(|unit| image.import(unit)).collect();
-    let pieces: Result<Vec<Image>> = match units.len() < MIN_PARALLEL_UNITS {
-        true => units.iter().zip(&entries).map(compile_unit).collect(),
-        false => units.par_iter().zip(&entries).map(compile_unit).collect(),
+    let pieces: Result<Vec<Image>> = if units.len() < MIN_PARALLEL_UNITS {
+        units.iter().zip(&entries).map(compile_unit).collect()
+    } else {
+        units.par_iter().zip(&entries).map(compile_unit).collect()
     };
     for piece in pieces? {
         let start = image.code.len() as u32;
@@ -72,12 +73,12 @@ pub(crate) fn compile(units: &[Unit]) -> Result<Image> {
                 .into_iter()
                 .map(|(at, addend)| (start + at, addend)),
         );
-        image.functions.extend(
-            piece
-                .functions
-                .into_iter()
-                .map(|(name, at, size)| (name, start + at, size)),
-        );
+        image
+            .functions
+            .extend(piece.functions.into_iter().map(|function| PlacedFunction {
+                start: start + function.start,
+                ..function
+            }));
     }
     Ok(image)
 }
@@ -97,16 +98,15 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
     let mut functions = Vec::new();
     for (index, part) in unit.parts.iter().enumerate() {
         let start = emitter.out.offset().0 as u32;
-        (emitter.source, emitter.frame) = (
-            part,
-            Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?,
-        );
+        emitter.source = part;
+        emitter.frame =
+            Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?;
         emitter.function(index);
-        functions.push((
-            part_name(unit, index),
+        functions.push(PlacedFunction {
+            name: part_name(unit, index),
             start,
-            emitter.out.offset().0 as u32 - start,
-        ));
+            size: emitter.out.offset().0 as u32 - start,
+        });
         emitter.out.align(16, 0xcc);
     }
     Ok(Image {
@@ -119,7 +119,8 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
 
 impl Emitter<'_> {
     fn function(&mut self, part: usize) {
-        let (source, label) = (self.source, self.parts[part]);
+        let source = self.source;
+        let label = self.parts[part];
         self.blocks = source
             .blocks
             .iter()
@@ -129,7 +130,8 @@ impl Emitter<'_> {
         self.prologue();
         let order = block_order(source);
         for (position, id) in order.iter().enumerate() {
-            let (block, label) = (&source.blocks[id.index()], self.blocks[id.index()]);
+            let block = &source.blocks[id.index()];
+            let label = self.blocks[id.index()];
             asm!(self; =>label);
             let (instructions, condition) = match (block.instructions.split_last(), &block.end) {
                 // The flags can be branched on directly.
@@ -139,9 +141,9 @@ impl Emitter<'_> {
                 ) if to == tested && self.frame.is_block_local(to) => (rest, Some((op, a, b))),
                 _ => (&block.instructions[..], None),
             };
-            instructions
-                .iter()
-                .for_each(|instruction| self.instruction(instruction));
+            for instruction in instructions {
+                self.instruction(instruction);
+            }
             let condition = condition.map(|(op, a, b)| self.compare(op, a, b));
             self.terminator(&block.end, condition, order.get(position + 1).copied());
         }
@@ -174,20 +176,23 @@ impl Emitter<'_> {
                 index,
                 stride,
             } => {
-                let (index, target) = (self.integer(index, RCX), self.target(to));
-                let (base, offset) = self.memory(base, RAX);
+                let index = self.integer(index, RCX);
+                let target = self.target(to);
+                let operands::Memory { base, offset } = self.memory(base, RAX);
                 match stride {
                     1 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 1 + offset]),
                     4 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 4 + offset]),
                     8 => asm!(self; lea Rq(target), [Rq(base) + Rq(index) * 8 + offset]),
                     _ => {
-                        asm!(self; mov edx, stride as i32; imul rdx, Rq(index); lea Rq(target), [Rq(base) + rdx * 1 + offset])
+                        asm!(self; mov edx, stride as i32; imul rdx, Rq(index));
+                        asm!(self; lea Rq(target), [Rq(base) + rdx * 1 + offset])
                     }
                 }
                 self.set(to, target);
             }
             Instruction::Copy { to, from, size } => {
-                let (to, from) = (self.memory(to, RAX), self.memory(from, RDX));
+                let to = self.memory(to, RAX);
+                let from = self.memory(from, RDX);
                 self.copy(to, Some(from), size);
             }
             Instruction::Zero { to, size } => {
@@ -251,7 +256,9 @@ impl Emitter<'_> {
 /// The blocks that can be reached, each followed where possible by its likely successor, and the cold ones last.
 fn block_order(function: &Function) -> Vec<BlockId> {
     let mut seen = vec![false; function.blocks.len()];
-    let (mut order, mut hot, mut cold) = (Vec::new(), vec![BlockId(0)], Vec::new());
+    let mut order = Vec::new();
+    let mut hot = vec![BlockId(0)];
+    let mut cold = Vec::new();
     while let Some(id) = hot.pop().or_else(|| cold.pop()) {
         if !std::mem::replace(&mut seen[id.index()], true) {
             order.push(id);

@@ -113,7 +113,8 @@ impl Emitter<'_> {
         a: Operand,
         b: Operand,
     ) -> Condition {
-        let (a, b) = (self.float(a, 0), self.float(b, 1));
+        let a = self.float(a, 0);
+        let b = self.float(b, 1);
         // With the operands swapped, a NaN makes "above" false as it should.
         if scalar == Scalar::F32 {
             asm!(self; ucomiss Rx(b), Rx(a))
@@ -135,7 +136,8 @@ impl Emitter<'_> {
     }
 
     pub fn binary(&mut self, to: Var, op: Binary, a: Operand, b: Operand) {
-        let (scalar, target) = (self.source.scalar(a), self.target(to));
+        let scalar = self.source.scalar(a);
+        let target = self.target(to);
         if scalar.is_float() {
             return self.float_binary(to, op, a, b);
         }
@@ -209,7 +211,8 @@ impl Emitter<'_> {
 
     /// Leaves the result in `rax` or `xmm0`, and then stores it.
     pub fn unary(&mut self, to: Var, op: Unary, value: Operand) {
-        let (from, scalar) = (self.source.scalar(value), self.source.vars[to.index()]);
+        let from = self.source.scalar(value);
+        let scalar = self.source.vars[to.index()];
         match op {
             _ if from.is_float() => self.float_into(value, 0),
             _ => self.extended(
@@ -218,7 +221,8 @@ impl Emitter<'_> {
                 RAX,
             ),
         }
-        let (is_single, sign) = (scalar == Scalar::F32, (scalar.bits() - 1) as i8);
+        let is_single = scalar == Scalar::F32;
+        let sign = (scalar.bits() - 1) as i8;
         match op {
             Unary::SignExtend | Unary::ZeroExtend => {}
             Unary::Reinterpret if from.is_float() => asm!(self; movq rax, xmm0),
@@ -231,7 +235,8 @@ impl Emitter<'_> {
             Unary::FloatToFloat => asm!(self; cvtss2sd xmm0, xmm0),
             Unary::UnsignedToFloat if from == Scalar::I64 => {
                 // One with its top bit set is halved, keeping its lowest bit for the rounding, and then doubled.
-                asm!(self; mov rdx, rax; test rax, rax; jns >small; shr rax, 1; mov ecx, edx; and ecx, 1; or rax, rcx; small:);
+                asm!(self; mov rdx, rax; test rax, rax; jns >small);
+                asm!(self; shr rax, 1; mov ecx, edx; and ecx, 1; or rax, rcx; small:);
                 self.signed_to_float(is_single);
                 asm!(self; test rdx, rdx; jns >done);
                 if is_single {
@@ -268,12 +273,15 @@ impl Emitter<'_> {
             asm!(self; cvtss2sd xmm0, xmm0);
         }
         let bits = to.bits() - u32::from(signed);
-        let (lowest, end) = (if signed { -1i128 << bits } else { 0 }, 1i128 << bits);
+        let lowest = if signed { -1i128 << bits } else { 0 };
+        let end = 1i128 << bits;
         let bound = |value: i128| (value as f64).to_bits() as i64;
         asm!(self
             ; xor eax, eax; ucomisd xmm0, xmm0; jp >done
-            ; mov rax, QWORD lowest as i64; mov rcx, QWORD bound(lowest); movq xmm1, rcx; ucomisd xmm0, xmm1; jbe >done
-            ; mov rax, QWORD (end - 1) as i64; mov rcx, QWORD bound(end); movq xmm1, rcx; ucomisd xmm0, xmm1; jae >done
+            ; mov rax, QWORD lowest as i64; mov rcx, QWORD bound(lowest)
+            ; movq xmm1, rcx; ucomisd xmm0, xmm1; jbe >done
+            ; mov rax, QWORD (end - 1) as i64; mov rcx, QWORD bound(end)
+            ; movq xmm1, rcx; ucomisd xmm0, xmm1; jae >done
             ; cvttsd2si rax, xmm0
         );
         if bits == 64 {

@@ -7,7 +7,20 @@ use super::frame::Location;
 use super::{Emitter, MAX_INLINE_BYTES, RAX, RBP, RCX};
 
 /// A base register and a distance from it.
-pub(super) type Memory = (u8, i32);
+#[derive(Clone, Copy)]
+pub(super) struct Memory {
+    pub base: u8,
+    pub offset: i32,
+}
+
+impl Memory {
+    fn plus(self, bytes: u32) -> Memory {
+        Memory {
+            offset: self.offset + bytes as i32,
+            ..self
+        }
+    }
+}
 
 impl Emitter<'_> {
     /// The register in which to compute a variable's value.
@@ -50,17 +63,24 @@ impl Emitter<'_> {
 
     /// An address as a memory operand, using `scratch` if its base is in no register.
     pub fn memory(&mut self, address: Address, scratch: u8) -> Memory {
-        let offset = address.offset as i32;
-        match address.base {
-            Base::Slot(slot) => return (RBP, self.frame.slots[slot.index()] + offset),
-            Base::Var(var) => return (self.integer(var.into(), scratch), offset),
-            Base::Symbol(symbol) => self.load_import(scratch, symbol),
+        let mut offset = address.offset as i32;
+        let base = match address.base {
+            Base::Slot(slot) => {
+                offset += self.frame.slots[slot.index()];
+                RBP
+            }
+            Base::Var(var) => self.integer(var.into(), scratch),
+            Base::Symbol(symbol) => {
+                self.load_import(scratch, symbol);
+                scratch
+            }
             Base::Part(part) => {
                 let label = self.parts[part as usize];
                 asm!(self; lea Rq(scratch), [=>label]);
+                scratch
             }
-        }
-        (scratch, offset)
+        };
+        Memory { base, offset }
     }
 
     /// The register that holds an integer or pointer: its own, or `scratch`.
@@ -75,8 +95,8 @@ impl Emitter<'_> {
             }
             Operand::Const(_, bits) => asm!(self; mov Rq(scratch), QWORD bits as i64),
             Operand::Address(address) => match self.memory(address, scratch) {
-                (base, 0) if base == scratch => {}
-                (base, offset) => asm!(self; lea Rq(scratch), [Rq(base) + offset]),
+                Memory { base, offset: 0 } if base == scratch => {}
+                Memory { base, offset } => asm!(self; lea Rq(scratch), [Rq(base) + offset]),
             },
         }
         scratch
@@ -127,12 +147,13 @@ impl Emitter<'_> {
     }
 
     pub fn load(&mut self, to: Var, from: Address) {
-        let (scalar, register) = (self.source.vars[to.index()], self.target(to));
-        let (base, offset) = self.memory(from, RAX);
+        let scalar = self.source.vars[to.index()];
+        let register = self.target(to);
+        let Memory { base, offset } = self.memory(from, RAX);
         match scalar {
             Scalar::F32 => asm!(self; movss Rx(register), DWORD [Rq(base) + offset]),
             Scalar::F64 => asm!(self; movsd Rx(register), QWORD [Rq(base) + offset]),
-            _ => self.load_bytes(scalar.size(), register, (base, offset)),
+            _ => self.load_bytes(scalar.size(), register, Memory { base, offset }),
         }
         if scalar.is_float() {
             self.set_float(to, register)
@@ -141,7 +162,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn load_bytes(&mut self, size: u32, to: u8, (base, offset): Memory) {
+    fn load_bytes(&mut self, size: u32, to: u8, Memory { base, offset }: Memory) {
         match size {
             1 => asm!(self; movzx Rd(to), BYTE [Rq(base) + offset]),
             2 => asm!(self; movzx Rd(to), WORD [Rq(base) + offset]),
@@ -150,7 +171,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn store_bytes(&mut self, size: u32, (base, offset): Memory, from: u8) {
+    fn store_bytes(&mut self, size: u32, Memory { base, offset }: Memory, from: u8) {
         match size {
             1 => asm!(self; mov [Rq(base) + offset], Rb(from)),
             2 => asm!(self; mov [Rq(base) + offset], Rw(from)),
@@ -164,7 +185,7 @@ impl Emitter<'_> {
         self.store_at(to, value);
     }
 
-    pub fn store_at(&mut self, (base, offset): Memory, value: Operand) {
+    pub fn store_at(&mut self, Memory { base, offset }: Memory, value: Operand) {
         match (self.source.scalar(value), value) {
             (scalar @ (Scalar::F32 | Scalar::F64), Operand::Var(_)) => match self.float(value, 0) {
                 from if scalar == Scalar::F32 => {
@@ -174,7 +195,7 @@ impl Emitter<'_> {
             },
             (scalar, _) => {
                 let from = self.integer(value, RCX);
-                self.store_bytes(scalar.size(), (base, offset), from);
+                self.store_bytes(scalar.size(), Memory { base, offset }, from);
             }
         }
     }
@@ -182,9 +203,9 @@ impl Emitter<'_> {
     /// Copies bytes, or with no source clears them. For a long one, neither base may be `rsi` or `rdi`.
     pub fn copy(&mut self, to: Memory, from: Option<Memory>, size: u32) {
         if size > MAX_INLINE_BYTES {
-            asm!(self; lea rdi, [Rq(to.0) + to.1]; mov ecx, size as i32);
+            asm!(self; lea rdi, [Rq(to.base) + to.offset]; mov ecx, size as i32);
             return match from {
-                Some(from) => asm!(self; lea rsi, [Rq(from.0) + from.1]; rep movsb),
+                Some(from) => asm!(self; lea rsi, [Rq(from.base) + from.offset]; rep movsb),
                 None => asm!(self; xor eax, eax; rep stosb),
             };
         }
@@ -195,9 +216,10 @@ impl Emitter<'_> {
         let mut done = 0;
         while done < size {
             let piece = 1 << (size - done).min(8).ilog2();
-            from.into_iter()
-                .for_each(|from| self.load_bytes(piece, RCX, (from.0, from.1 + done as i32)));
-            self.store_bytes(piece, (to.0, to.1 + done as i32), RCX);
+            if let Some(from) = from {
+                self.load_bytes(piece, RCX, from.plus(done));
+            }
+            self.store_bytes(piece, to.plus(done), RCX);
             done += piece;
         }
     }

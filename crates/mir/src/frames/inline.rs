@@ -75,16 +75,18 @@ impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
                 .flat_map(|block| &block.instructions)
             {
                 if let Instruction::Call(call) = instruction
-                    && let (Callee::Cell(cell), ..=MAX_CALLEE_SIZE) = (call.callee, size)
+                    && let Callee::Cell(cell) = call.callee
+                    && size <= MAX_CALLEE_SIZE
                 {
                     size += self
                         .inlinable(&unit.symbols[cell.index()])
-                        .map_or(0, |inner| inner.1);
+                        .map_or(0, |(_, size)| size);
                 }
             }
             self.costs.insert(&unit.key, size);
         }
-        Some((unit, self.costs[&unit.key])).filter(|found| found.1 <= MAX_CALLEE_SIZE)
+        let size = self.costs[&unit.key];
+        (size <= MAX_CALLEE_SIZE).then_some((unit, size))
     }
 }
 
@@ -102,7 +104,8 @@ impl Merged {
         part: usize,
     ) -> Merged {
         let original = &unit.parts[part];
-        let (parameters, results) = (original.parameters.clone(), original.results.clone());
+        let parameters = original.parameters.clone();
+        let results = original.results.clone();
         let function = Function {
             parameters,
             results,
@@ -133,7 +136,7 @@ impl Merged {
             .map(|block| (depth(block), block))
             .collect();
         // The budget goes to the innermost loops first.
-        calls.sort_by_key(|call| std::cmp::Reverse(call.0));
+        calls.sort_by_key(|&(weight, _)| std::cmp::Reverse(weight));
         let mut room = MAX_TOTAL_SIZE;
         for (depth, block) in calls {
             let Some((callee, size)) = merged.callee(sources, block) else {
@@ -195,7 +198,7 @@ impl Merged {
             // Functions that call each other may be larger than they were counted as.
             if let Some((inner, _)) = self
                 .callee(sources, block)
-                .filter(|inner| !path.contains(&&inner.0.key))
+                .filter(|(callee, _)| !path.contains(&&callee.key))
                 && self.size < 2 * MAX_TOTAL_SIZE
             {
                 self.inline(sources, block, inner, path);
@@ -212,7 +215,8 @@ impl Merged {
         part: usize,
         caller: Option<&Caller>,
     ) -> Vec<BlockId> {
-        let (source, function) = (&unit.parts[part], &mut self.function);
+        let source = &unit.parts[part];
+        let function = &mut self.function;
         sources.used.insert(&unit.key);
         self.size += hot_size(source);
         let symbols: Vec<SymbolId> = unit
@@ -220,15 +224,14 @@ impl Merged {
             .iter()
             .map(|symbol| SymbolId(sources.symbols.insert_full(symbol.clone()).0 as u32))
             .collect();
-        let (first_var, first_slot, first_block) = (
-            function.vars.len() as u32,
-            function.slots.len() as u32,
-            function.blocks.len() as u32,
-        );
+        let first_var = function.vars.len() as u32;
+        let first_slot = function.slots.len() as u32;
+        let first_block = function.blocks.len() as u32;
         function.vars.extend(&source.vars);
         function.slots.extend(&source.slots);
         // The context and the addresses of aggregates are written into the copy, so that it names the caller's slots.
-        let (mut bound, mut moves) = (FxHashMap::default(), Vec::new());
+        let mut bound = FxHashMap::default();
+        let mut moves = Vec::new();
         for (index, (&(var, passing), &(argument, _))) in source
             .parameters
             .iter()
@@ -262,10 +265,8 @@ impl Merged {
             Base::Part(_) => address,
         };
         let frame = source.record.clone().map(|mut record| {
-            (record.slot, record.sites) = (
-                Slot(first_slot + record.slot.0),
-                symbols[record.sites.index()],
-            );
+            record.slot = Slot(first_slot + record.slot.0);
+            record.sites = symbols[record.sites.index()];
             for local in &mut record.locals {
                 if let Place::Own(slot, _) | Place::Borrowed(slot, _) = &mut local.place {
                     slot.0 += first_slot;
@@ -285,21 +286,19 @@ impl Merged {
                 cold: block.cold,
             }));
         function.blocks[first_block as usize].instructions = moves;
-        let (shift, mut calls) = (|block: BlockId| BlockId(first_block + block.0), Vec::new());
-        for (index, (block, _)) in source
-            .blocks
-            .iter()
-            .zip(source.reachable())
-            .enumerate()
-            .filter(|block| block.1.1)
-        {
+        let shift = |block: BlockId| BlockId(first_block + block.0);
+        let mut calls = Vec::new();
+        let reachable = source.reachable();
+        for (index, block) in source.blocks.iter().enumerate() {
+            if !reachable[index] {
+                continue;
+            }
             let mut current = shift(BlockId(index as u32));
             for mut instruction in block.instructions.iter().cloned() {
                 instruction.rewrite_inputs(&relocate);
-                instruction
-                    .results_mut()
-                    .iter_mut()
-                    .for_each(|var| var.0 += first_var);
+                for var in instruction.results_mut() {
+                    var.0 += first_var;
+                }
                 let Instruction::Call(call) = &mut instruction else {
                     function.blocks[current.index()]
                         .instructions
@@ -327,11 +326,12 @@ impl Merged {
                 function.blocks[current.index()].end = Terminator::Jump(next);
                 calls.push(std::mem::replace(&mut current, next));
             }
-            let (mut end, last) = (block.end.clone(), &mut function.blocks[current.index()]);
+            let mut end = block.end.clone();
+            let last = &mut function.blocks[current.index()];
             end.retarget(shift);
-            end.operands_mut()
-                .iter_mut()
-                .for_each(|operand| operand.rewrite(&relocate));
+            for operand in end.operands_mut() {
+                operand.rewrite(&relocate);
+            }
             last.end = match (end, caller) {
                 (Terminator::Return(values), Some(caller)) => {
                     last.instructions.extend(

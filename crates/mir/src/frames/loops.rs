@@ -15,7 +15,8 @@ pub(super) struct Loop {
 
 /// The blocks that `next` leads to from `starts`, without going through `barrier`.
 fn spread(starts: Vec<BlockId>, barrier: BlockId, next: &[Vec<BlockId>]) -> FxHashSet<BlockId> {
-    let (mut found, mut waiting) = (FxHashSet::default(), starts);
+    let mut found = FxHashSet::default();
+    let mut waiting = starts;
     while let Some(block) = waiting.pop() {
         if block != barrier && found.insert(block) {
             waiting.extend(&next[block.index()]);
@@ -26,22 +27,28 @@ fn spread(starts: Vec<BlockId>, barrier: BlockId, next: &[Vec<BlockId>]) -> FxHa
 
 /// The loops outside cold code. `attention` is the symbol that polls read.
 pub(super) fn loops(function: &Function, attention: Option<usize>) -> Vec<Loop> {
-    let (mut after, mut before) = (
-        vec![Vec::new(); function.blocks.len()],
-        vec![Vec::new(); function.blocks.len()],
-    );
-    for ((id, block), _) in (0..)
-        .map(BlockId)
-        .zip(&function.blocks)
-        .zip(function.reachable())
-        .filter(|block| block.1)
-    {
+    let mut after = vec![Vec::new(); function.blocks.len()];
+    let mut before = vec![Vec::new(); function.blocks.len()];
+    let reachable = function.reachable();
+    for (id, block) in (0..).map(BlockId).zip(&function.blocks) {
+        if !reachable[id.index()] {
+            continue;
+        }
         block.successors(|next| {
             after[id.index()].push(next);
             before[next.index()].push(id);
         });
     }
-    let is_poll = |instruction: &Instruction| matches!(instruction, Instruction::LoadVolatile(_, Address { base: Base::Symbol(id), .. }) if Some(id.index()) == attention);
+    let is_poll = |instruction: &Instruction| match instruction {
+        Instruction::LoadVolatile(
+            _,
+            Address {
+                base: Base::Symbol(id),
+                ..
+            },
+        ) => Some(id.index()) == attention,
+        _ => false,
+    };
     let heads = (0..).map(BlockId).zip(&function.blocks);
     let around = |(head, _): (BlockId, _)| {
         let outside = spread(vec![BlockId(0)], head, &after);
@@ -81,10 +88,11 @@ impl Loop {
         }
         // Taking away the blocks that nothing left leads to leaves only cycles.
         loop {
-            let (mut targets, count) = (FxHashSet::default(), left.len());
-            left.iter().for_each(|id| {
-                function.blocks[id.index()].successors(|next| _ = targets.insert(next))
-            });
+            let mut targets = FxHashSet::default();
+            let count = left.len();
+            for id in &left {
+                function.blocks[id.index()].successors(|next| _ = targets.insert(next));
+            }
             left.retain(|id| targets.contains(id));
             if left.len() == count {
                 return left.is_empty();
@@ -101,7 +109,8 @@ pub(super) fn thin_polls(function: &mut Function, attention: Option<usize>) {
         let Terminator::Branch(_, _, start) = function.blocks[head.index()].end else {
             continue;
         };
-        let (fuel, has_fuel) = (function.new_var(Scalar::I64), function.new_var(Scalar::I8));
+        let fuel = function.new_var(Scalar::I64);
+        let has_fuel = function.new_var(Scalar::I8);
         let number = |value| Operand::Const(Scalar::I64, value);
         function.blocks[head.index()]
             .instructions
@@ -115,10 +124,10 @@ pub(super) fn thin_polls(function: &mut Function, attention: Option<usize>) {
             end: Terminator::Branch(has_fuel.into(), start, head),
             cold: false,
         });
-        blocks.iter().for_each(|id| {
+        for id in &blocks {
             function.blocks[id.index()]
                 .end
-                .retarget(|to| if to == head { latch } else { to })
-        });
+                .retarget(|to| if to == head { latch } else { to });
+        }
     }
 }

@@ -122,43 +122,32 @@ impl Paths<'_> {
     }
 
     fn write(mut self, copy_of: &mut impl FnMut(SymbolId) -> Option<Callee>) -> Function {
-        let (merged, has_frames) = (self.merged, !self.merged.frames.is_empty());
+        let merged = self.merged;
+        let has_frames = !self.merged.frames.is_empty();
         self.parent = self.function.new_var(Scalar::Ptr);
-        self.function.blocks.extend(
-            merged
-                .function
+        if has_frames {
+            self.function
                 .blocks
-                .iter()
-                .filter(|_| has_frames)
-                .cloned(),
-        );
-        for (is_fast, (index, block)) in [true, false]
-            .into_iter()
-            .take(1 + usize::from(has_frames))
-            .flat_map(|path| {
-                merged
-                    .function
-                    .blocks
-                    .iter()
-                    .enumerate()
-                    .map(move |block| (path, block))
-            })
-        {
+                .extend_from_slice(&merged.function.blocks);
+        }
+        let blocks = || merged.function.blocks.iter().enumerate();
+        let mut copies: Vec<_> = blocks().map(|block| (true, block)).collect();
+        if has_frames {
+            copies.extend(blocks().map(|block| (false, block)));
+        }
+        for (is_fast, (index, block)) in copies {
             let id = BlockId(index as u32);
             let mut block = Block {
                 cold: block.cold || !is_fast,
                 ..block.clone()
             };
             let resolve = |address| self.homes.resolve(address, is_fast);
-            block
-                .instructions
-                .iter_mut()
-                .for_each(|instruction| instruction.rewrite_inputs(&resolve));
-            block
-                .end
-                .operands_mut()
-                .iter_mut()
-                .for_each(|operand| operand.rewrite(&resolve));
+            for instruction in &mut block.instructions {
+                instruction.rewrite_inputs(&resolve);
+            }
+            for operand in block.end.operands_mut() {
+                operand.rewrite(&resolve);
+            }
             block
                 .end
                 .retarget(|to| if is_fast { to } else { self.slow(to) });
@@ -167,7 +156,9 @@ impl Paths<'_> {
                     block.end = Terminator::Jump(start)
                 }
                 (Some(Instruction::Call(mut call)), _) => {
-                    if let (Callee::Cell(cell), false) = (call.callee, block.cold) {
+                    if let Callee::Cell(cell) = call.callee
+                        && !block.cold
+                    {
                         call.callee = copy_of(cell).unwrap_or(call.callee);
                     }
                     self.call(&mut block, id, *call, is_fast);
@@ -183,17 +174,21 @@ impl Paths<'_> {
                 block
                     .instructions
                     .insert(0, Instruction::Load(self.parent, self.top()));
-                (0..merged.frames[0].record.locals.len())
-                    .for_each(|local| self.exchange_box(local, false, &mut block.instructions));
+                for local in 0..merged.frames[0].record.locals.len() {
+                    self.exchange_box(local, false, &mut block.instructions);
+                }
             }
             let id = if is_fast { id } else { self.slow(id) };
             self.function.blocks[id.index()] = block;
         }
-        self.homes
+        for slot in self
+            .homes
             .recorded
             .keys()
             .filter(|&&slot| !self.homes.is_promoted(slot))
-            .for_each(|slot| self.function.slots[slot.index()] = 0);
+        {
+            self.function.slots[slot.index()] = 0;
+        }
         self.function
     }
 
@@ -228,7 +223,8 @@ impl Paths<'_> {
         for (frame, site) in
             std::iter::successors(Some(position), |&(frame, _)| merged.frames[frame].caller)
         {
-            let (record, caller) = (&merged.frames[frame].record, merged.frames[frame].caller);
+            let record = &merged.frames[frame].record;
+            let caller = merged.frames[frame].caller;
             let parent = caller.map_or(self.parent.into(), |(caller, _)| {
                 merged.frames[caller].record.start().into()
             });
@@ -265,18 +261,16 @@ impl Paths<'_> {
 
     /// Ends `block`, which is the merged function's block `id` without its call, with that call.
     fn call(&mut self, block: &mut Block, id: BlockId, mut call: Call, is_fast: bool) {
-        let (Terminator::Jump(next), position) = (
-            self.merged.function.blocks[id.index()].end.clone(),
-            self.merged.positions.get(&id).copied(),
-        ) else {
+        let Terminator::Jump(next) = self.merged.function.blocks[id.index()].end else {
             return;
         };
+        let position = self.merged.positions.get(&id).copied();
         // A slot whose address went to a call could not be kept in registers anywhere.
         let mut results = Vec::new();
         for (index, (argument, passing)) in call
             .arguments
             .iter_mut()
-            .filter(|argument| is_copyable(argument.1))
+            .filter(|(_, passing)| is_copyable(*passing))
             .enumerate()
         {
             let Operand::Address(
@@ -319,7 +313,9 @@ impl Paths<'_> {
                 .instructions
                 .push(Instruction::Store(self.top(), record.start().into()));
         }
-        let never_returns = matches!(&self.merged.function.blocks[next.index()], Block { instructions, end: Terminator::Unreachable, .. } if instructions.is_empty());
+        let following = &self.merged.function.blocks[next.index()];
+        let never_returns =
+            following.end == Terminator::Unreachable && following.instructions.is_empty();
         let after = match (is_fast, position) {
             (true, Some(_)) if !never_returns => self.fork(next, results, block.cold),
             (true, _) => self.add_block(results, Terminator::Jump(next), block.cold),

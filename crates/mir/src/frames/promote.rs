@@ -35,24 +35,27 @@ fn kept_addresses(instruction: &Instruction, mut visit: impl FnMut(Operand)) {
         | Instruction::Copy { .. }
         | Instruction::Zero { .. } => {}
         Instruction::Store(_, value) => visit(*value),
-        Instruction::Call(call) => call
-            .arguments
-            .iter()
-            .filter(|argument| !is_copyable(argument.1))
-            .for_each(|argument| visit(argument.0)),
+        Instruction::Call(call) => {
+            for argument in call
+                .arguments
+                .iter()
+                .filter(|&&(_, passing)| !is_copyable(passing))
+            {
+                visit(argument.0);
+            }
+        }
         other => other.inputs(visit),
     }
 }
 
 impl Homes {
     pub fn choose(merged: &mut Merged) -> Homes {
-        let (recorded, promoted, stand_ins, box_pointers, borrowed) = Default::default();
         let mut homes = Homes {
-            recorded,
-            promoted,
-            stand_ins,
-            box_pointers,
-            borrowed,
+            recorded: FxHashMap::default(),
+            promoted: FxHashSet::default(),
+            stand_ins: FxHashMap::default(),
+            box_pointers: FxHashMap::default(),
+            borrowed: FxHashMap::default(),
         };
         let mut lent = FxHashMap::default();
         for frame in &merged.frames {
@@ -76,10 +79,8 @@ impl Homes {
                 }
             }
         }
-        let (boxes, mut kept) = (
-            merged.frames.first().and_then(|frame| frame.record.boxes),
-            FxHashSet::default(),
-        );
+        let boxes = merged.frames.first().and_then(|frame| frame.record.boxes);
+        let mut kept = FxHashSet::default();
         for block in &mut merged.function.blocks {
             block.instructions.retain(|instruction| {
                 match *instruction {

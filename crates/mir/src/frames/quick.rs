@@ -6,7 +6,9 @@ use crate::*;
 
 /// Moves the locals of each part into its record, links the record on entry, and notes the site before each call.
 pub fn link_records(unit: &mut Unit) {
-    unit.parts.iter_mut().for_each(link_record);
+    for part in &mut unit.parts {
+        link_record(part);
+    }
 }
 
 fn link_record(function: &mut Function) {
@@ -45,11 +47,9 @@ fn link_record(function: &mut Function) {
             }
             instructions.push(instruction);
         }
-        block
-            .end
-            .operands_mut()
-            .iter_mut()
-            .for_each(|operand| operand.rewrite(&relocate));
+        for operand in block.end.operands_mut() {
+            operand.rewrite(&relocate);
+        }
         if matches!(block.end, Terminator::Return(_) | Terminator::Transfer) {
             instructions.push(Instruction::Store(top, parent.into()));
         }

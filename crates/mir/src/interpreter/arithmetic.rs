@@ -41,7 +41,8 @@ pub fn unary(op: Unary, to: Scalar, from: Scalar, a: u64) -> u64 {
 
 pub fn binary(op: Binary, scalar: Scalar, a: u64, b: u64) -> u64 {
     if scalar.is_float() {
-        let (a, b) = (float(scalar, a), float(scalar, b));
+        let a = float(scalar, a);
+        let b = float(scalar, b);
         let result = match op {
             Binary::Add => a + b,
             Binary::Subtract => a - b,
@@ -50,7 +51,8 @@ pub fn binary(op: Binary, scalar: Scalar, a: u64, b: u64) -> u64 {
         };
         return bits(scalar, result);
     }
-    let (signed_a, signed_b) = (scalar.sign_extend(a), scalar.sign_extend(b));
+    let signed_a = scalar.sign_extend(a);
+    let signed_b = scalar.sign_extend(b);
     // The builder folds constants in code that a failed check has made unreachable, so a divisor can be 0 here.
     scalar.truncate(match op {
         Binary::Add => a.wrapping_add(b),

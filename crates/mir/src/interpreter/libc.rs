@@ -65,7 +65,8 @@ fn math(name: &str, arguments: &[u64]) -> Option<u64> {
             }
         };
     }
-    let (a, b) = (*arguments.first()?, *arguments.last()?);
+    let a = *arguments.first()?;
+    let b = *arguments.last()?;
     Some(match name.strip_suffix('f') {
         Some(name) => evaluate!(name, f32::from_bits(a as u32), f32::from_bits(b as u32))
             .to_bits()

@@ -17,8 +17,23 @@ pub enum Region {
 }
 
 #[derive(Debug)]
+struct Block {
+    region: Region,
+    bytes: Vec<u8>,
+}
+
+impl Block {
+    fn empty(region: Region) -> Block {
+        Block {
+            region,
+            bytes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug)]
 pub struct Memory {
-    blocks: Vec<(Region, Vec<u8>)>,
+    blocks: Vec<Block>,
     room: usize,
 }
 
@@ -31,7 +46,7 @@ fn split(pointer: u64) -> (usize, usize) {
 impl Memory {
     pub(super) fn new(limit: usize) -> Memory {
         Memory {
-            blocks: vec![(Region::Freed, Vec::new()), (Region::Stack, Vec::new())],
+            blocks: vec![Block::empty(Region::Freed), Block::empty(Region::Stack)],
             room: limit,
         }
     }
@@ -44,24 +59,33 @@ impl Memory {
     /// A new block of zeros.
     pub fn allocate(&mut self, region: Region, size: usize) -> Result<u64, Fault> {
         self.reserve(size.saturating_add(OVERHEAD))?;
-        self.blocks.push((region, vec![0; size]));
+        self.blocks.push(Block {
+            region,
+            bytes: vec![0; size],
+        });
         Ok((self.blocks.len() as u64 - 1) << 32)
     }
 
     /// A new block that holds `bytes`.
     pub fn place(&mut self, region: Region, bytes: &[u8]) -> Result<u64, Fault> {
         self.reserve(bytes.len() + OVERHEAD)?;
-        self.blocks.push((region, bytes.to_vec()));
+        self.blocks.push(Block {
+            region,
+            bytes: bytes.to_vec(),
+        });
         Ok((self.blocks.len() as u64 - 1) << 32)
     }
 
     /// Frees a heap block, and gives what it held.
     pub(super) fn free(&mut self, pointer: u64) -> Result<Vec<u8>, Fault> {
-        match (split(pointer), self.blocks.get_mut(split(pointer).0)) {
-            ((0, 0), _) => Ok(Vec::new()),
-            ((_, 0), Some(block)) if block.0 == Region::Heap => {
-                self.room += block.1.len();
-                Ok(std::mem::replace(block, (Region::Freed, Vec::new())).1)
+        if pointer == 0 {
+            return Ok(Vec::new());
+        }
+        let (block, offset) = split(pointer);
+        match self.blocks.get_mut(block) {
+            Some(block) if offset == 0 && block.region == Region::Heap => {
+                self.room += block.bytes.len();
+                Ok(std::mem::replace(block, Block::empty(Region::Freed)).bytes)
             }
             _ => Err(Fault::BadMemory),
         }
@@ -69,23 +93,24 @@ impl Memory {
 
     pub(super) fn push_frame(&mut self, size: usize) -> Result<u64, Fault> {
         self.reserve(size)?;
-        let stack = &mut self.blocks[1].1;
+        let stack = &mut self.blocks[1].bytes;
         let start = stack.len();
         stack.resize(start + size, 0);
         Ok(STACK + start as u64)
     }
 
     pub(super) fn pop_frame(&mut self, start: u64) {
-        let stack = &mut self.blocks[1].1;
-        self.room += stack.len() - split(start).1;
-        stack.truncate(split(start).1);
+        let stack = &mut self.blocks[1].bytes;
+        let (_, offset) = split(start);
+        self.room += stack.len() - offset;
+        stack.truncate(offset);
     }
 
     /// The kind of block that `pointer` points into, and how many bytes it has from there on.
     pub fn extent(&self, pointer: u64) -> (Region, usize) {
         let (block, offset) = split(pointer);
         self.blocks.get(block).map_or((Region::Freed, 0), |block| {
-            (block.0, block.1.len().saturating_sub(offset))
+            (block.region, block.bytes.len().saturating_sub(offset))
         })
     }
 
@@ -94,7 +119,7 @@ impl Memory {
         let found = self
             .blocks
             .get(block)
-            .and_then(|block| block.1.get(offset..offset.checked_add(size)?));
+            .and_then(|block| block.bytes.get(offset..offset.checked_add(size)?));
         found.or((size == 0).then_some(&[])).ok_or(Fault::BadMemory)
     }
 
@@ -103,8 +128,8 @@ impl Memory {
         let block = self
             .blocks
             .get_mut(block)
-            .filter(|block| block.0 != Region::ReadOnly);
-        let found = block.and_then(|block| block.1.get_mut(offset..offset.checked_add(size)?));
+            .filter(|block| block.region != Region::ReadOnly);
+        let found = block.and_then(|block| block.bytes.get_mut(offset..offset.checked_add(size)?));
         found
             .or((size == 0).then_some(&mut []))
             .ok_or(Fault::BadMemory)
@@ -125,10 +150,11 @@ impl Memory {
         let bytes = value.to_le_bytes();
         match self.bytes_mut(pointer, scalar.size() as usize)? {
             word @ [_, _, _, _, _, _, _, _] => word.copy_from_slice(&bytes),
-            narrow => narrow
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(to, from)| *to = from),
+            narrow => {
+                for (to, from) in narrow.iter_mut().zip(bytes) {
+                    *to = from;
+                }
+            }
         }
         Ok(())
     }
@@ -150,13 +176,16 @@ impl Memory {
     pub(super) fn copy(&mut self, to: u64, from: u64, size: usize) -> Result<(), Fault> {
         self.bytes(from, size)?;
         self.bytes_mut(to, size)?;
-        let ((to_block, to), (from_block, from)) = (split(to), split(from));
+        let (to_block, to) = split(to);
+        let (from_block, from) = split(from);
         if size > 0 {
             match self.blocks.get_disjoint_mut([to_block, from_block]) {
                 Ok([target, source]) => {
-                    target.1[to..to + size].copy_from_slice(&source.1[from..from + size])
+                    target.bytes[to..to + size].copy_from_slice(&source.bytes[from..from + size])
                 }
-                Err(_) => self.blocks[to_block].1.copy_within(from..from + size, to),
+                Err(_) => self.blocks[to_block]
+                    .bytes
+                    .copy_within(from..from + size, to),
             }
         }
         Ok(())

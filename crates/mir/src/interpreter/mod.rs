@@ -83,17 +83,16 @@ impl<'u> Machine<'u> {
     pub fn new(fuel: u64, memory_limit: usize) -> Result<Machine<'u>, Fault> {
         let mut memory = Memory::new(memory_limit);
         let context = memory.allocate(Region::Static, size_of::<abi::Context>())?;
-        let (units, unit_indices, addresses, targets, parts, values) = Default::default();
         Ok(Machine {
             memory,
             fuel,
             context,
-            units,
-            unit_indices,
-            addresses,
-            targets,
-            parts,
-            values,
+            units: Vec::new(),
+            unit_indices: FxHashMap::default(),
+            addresses: FxHashMap::default(),
+            targets: Vec::new(),
+            parts: FxHashMap::default(),
+            values: Vec::new(),
         })
     }
 
@@ -255,7 +254,8 @@ impl<'u> Machine<'u> {
                 self.context + u64::from(offset!(Context.target)),
             )? != 0
         {
-            (frame.block, frame.next) = (&frame.function.blocks[landing.index()], 0);
+            frame.block = &frame.function.blocks[landing.index()];
+            frame.next = 0;
         }
         Ok(())
     }
@@ -278,12 +278,13 @@ impl<'u> Machine<'u> {
             Terminator::Branch(_, _, no) => no,
             Terminator::Switch(_, cases, other) => cases
                 .iter()
-                .find(|case| case.0 == value)
-                .map_or(other, |c| &c.1),
+                .find(|&&(number, _)| number == value)
+                .map_or(other, |(_, to)| to),
             Terminator::Return(_) | Terminator::Transfer => return Ok(Some(value)),
             Terminator::Unreachable => return Err(Fault::BadMemory),
         };
-        (frame.block, frame.next) = (&frame.function.blocks[to.index()], 0);
+        frame.block = &frame.function.blocks[to.index()];
+        frame.next = 0;
         Ok(None)
     }
 
@@ -339,17 +340,13 @@ impl<'u> Machine<'u> {
                 (to, self.address(host, frame, base)?.wrapping_add(distance))
             }
             Instruction::Store(to, value) => {
-                let (to, bits) = (
-                    self.address(host, frame, to)?,
-                    self.value(host, frame, value)?,
-                );
+                let to = self.address(host, frame, to)?;
+                let bits = self.value(host, frame, value)?;
                 return self.memory.store(scalar(value), to, bits);
             }
             Instruction::Copy { to, from, size } => {
-                let (to, from) = (
-                    self.address(host, frame, to)?,
-                    self.address(host, frame, from)?,
-                );
+                let to = self.address(host, frame, to)?;
+                let from = self.address(host, frame, from)?;
                 self.charge(size as usize)?;
                 return self.memory.copy(to, from, size as usize);
             }
