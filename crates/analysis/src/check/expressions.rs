@@ -173,7 +173,7 @@ impl Checker<'_> {
         }
         match self.expander.expand(def, call, self.depth) {
             Ok(expanded) => {
-                for kept in &mut self.expansions {
+                if let Some(kept) = &mut self.expansions {
                     kept.push((call.clone(), expanded.clone()));
                 }
                 self.allowed = allowed;
