@@ -7,18 +7,20 @@ use rustc_hash::FxHashMap;
 /// Each line is a usage, two spaces, and a description. A usage that ends in `…` takes any number of that argument.
 const TABLE: &str = include_str!("builtins.txt");
 
-/// The usage and the description.
-pub fn find(name: &str) -> Option<(&'static str, &'static str)> {
-    static BY_NAME: LazyLock<FxHashMap<&str, (&str, &str)>> = LazyLock::new(|| {
-        let entries = TABLE.lines().filter_map(|line| line.split_once("  "));
-        entries
-            .filter_map(|entry| {
-                Some((
-                    entry.0.trim_start_matches('(').split([' ', ')']).next()?,
-                    entry,
-                ))
-            })
-            .collect()
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub usage: &'static str,
+    pub description: &'static str,
+}
+
+pub fn find(name: &str) -> Option<Entry> {
+    static BY_NAME: LazyLock<FxHashMap<&str, Entry>> = LazyLock::new(|| {
+        let entry = |line: &'static str| {
+            let (usage, description) = line.split_once("  ")?;
+            let name = usage.trim_start_matches('(').split([' ', ')']).next()?;
+            Some((name, Entry { usage, description }))
+        };
+        TABLE.lines().filter_map(entry).collect()
     });
     BY_NAME.get(name).copied()
 }
@@ -29,10 +31,11 @@ mod tests {
 
     #[test]
     fn every_builtin_is_described() {
-        let own = Builtin::public()
-            .filter(|entry| !matches!(entry.1, Builtin::OptionCase(_) | Builtin::ResultCase(_)));
+        let own = Builtin::public().filter(|&(_, builtin)| {
+            !matches!(builtin, Builtin::OptionCase(_) | Builtin::ResultCase(_))
+        });
         let missing: Vec<&str> = own
-            .map(|entry| entry.0.as_str())
+            .map(|(name, _)| name.as_str())
             .filter(|name| super::find(name).is_none())
             .collect();
         assert_eq!(missing, [""; 0]);

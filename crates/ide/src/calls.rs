@@ -86,7 +86,9 @@ pub fn outgoing(db: &dyn Db, file: File, offset: u32) -> Calls {
 
 fn grouped(db: &dyn Db, calls: impl Iterator<Item = (Def, TextRange)>) -> Calls {
     let mut groups: indexmap::IndexMap<Def, Vec<TextRange>> = Default::default();
-    calls.for_each(|(def, range)| groups.entry(def).or_default().push(range));
+    for (def, range) in calls {
+        groups.entry(def).or_default().push(range);
+    }
     groups
         .into_iter()
         .filter_map(|(def, ranges)| Some((Entry::of(db, def)?, ranges)))

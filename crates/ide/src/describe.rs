@@ -10,7 +10,7 @@ use crate::{Symbol, builtins};
 pub fn docs(db: &dyn Db, symbol: Symbol) -> Option<String> {
     let text = match symbol {
         Symbol::Def(def) if def.kind(db) != ItemKind::Test => def.documented(db).0?,
-        Symbol::Builtin(name) => builtins::find(&name)?.1,
+        Symbol::Builtin(name) => builtins::find(&name)?.description,
         _ => return None,
     };
     // Later lines are indented to suit the source.
@@ -30,16 +30,22 @@ pub fn docs(db: &dyn Db, symbol: Symbol) -> Option<String> {
     )
 }
 
-/// What a call of `symbol` takes, each as its name and type, and what it gives.
-pub fn parameters(db: &dyn Db, symbol: Symbol) -> Option<(Vec<String>, Option<Ty>)> {
+pub struct Callable {
+    /// Each as its name and type.
+    pub parameters: Vec<String>,
+    pub result: Option<Ty>,
+}
+
+/// What a call of `symbol` takes and gives.
+pub fn parameters(db: &dyn Db, symbol: Symbol) -> Option<Callable> {
     let fields = |def, case| {
         let fields = declaration(db, def).shape.fields(case).iter();
-        Some((
-            fields
+        Some(Callable {
+            parameters: fields
                 .map(|field| format!("{} {}", field.name, field.ty.show(db)))
                 .collect(),
-            None,
-        ))
+            result: None,
+        })
     };
     match symbol {
         Symbol::Def(def) => match def.kind(db) {
@@ -51,28 +57,29 @@ pub fn parameters(db: &dyn Db, symbol: Symbol) -> Option<(Vec<String>, Option<Ty
         },
         Symbol::Member(def, index) if def.kind(db) == ItemKind::Union => fields(def, Some(index)),
         Symbol::Builtin(name) => {
-            let usage = flan_analysis::items::read_form(builtins::find(&name)?.0)?;
-            Some((
-                usage.list()?[1..].iter().map(Form::to_string).collect(),
-                None,
-            ))
+            let usage = flan_analysis::items::read_form(builtins::find(&name)?.usage)?;
+            Some(Callable {
+                parameters: usage.list()?[1..].iter().map(Form::to_string).collect(),
+                result: None,
+            })
         }
         _ => of_value(db, symbol.ty(db)?),
     }
 }
 
-fn of_value(db: &dyn Db, ty: Ty) -> Option<(Vec<String>, Option<Ty>)> {
+fn of_value(db: &dyn Db, ty: Ty) -> Option<Callable> {
     let TyKind::Function(_, parameters, result) = ty.kind() else {
         return None;
     };
-    Some((
-        parameters.iter().map(|ty| ty.show(db)).collect(),
-        Some(*result),
-    ))
+    Some(Callable {
+        parameters: parameters.iter().map(|ty| ty.show(db)).collect(),
+        result: Some(*result),
+    })
 }
 
-fn of_callable(db: &dyn Db, def: Def) -> Option<(Vec<String>, Option<Ty>)> {
-    let (signature, is_macro) = (signature(db, def), def.kind(db) == ItemKind::Macro);
+fn of_callable(db: &dyn Db, def: Def) -> Option<Callable> {
+    let signature = signature(db, def);
+    let is_macro = def.kind(db) == ItemKind::Macro;
     signature.body_start?;
     let shown = signature.written_parameters().iter().map(|parameter| {
         match (parameter.mode, parameter.ty.kind()) {
@@ -89,13 +96,16 @@ fn of_callable(db: &dyn Db, def: Def) -> Option<(Vec<String>, Option<Ty>)> {
         _ if signature.variadic => shown.push("&".into()),
         _ => {}
     }
-    Some((shown, signature.result.filter(|_| !is_macro)))
+    Some(Callable {
+        parameters: shown,
+        result: if is_macro { None } else { signature.result },
+    })
 }
 
 /// What stands beside its name in a list: its type, or what it takes and gives.
 pub fn detail(db: &dyn Db, symbol: Symbol) -> Option<String> {
     match symbol {
-        Symbol::Builtin(name) => builtins::find(&name).map(|found| found.0.into()),
+        Symbol::Builtin(name) => builtins::find(&name).map(|found| found.usage.into()),
         Symbol::Def(def)
             if matches!(
                 def.kind(db),
@@ -109,7 +119,7 @@ pub fn detail(db: &dyn Db, symbol: Symbol) -> Option<String> {
             signature(db, def).result.map(|ty| ty.show(db))
         }
         Symbol::Def(_) | Symbol::Member(..)
-            if let Some((parameters, result)) = parameters(db, symbol) =>
+            if let Some(Callable { parameters, result }) = parameters(db, symbol) =>
         {
             Some(format!(
                 "[{}]{}",
@@ -136,7 +146,7 @@ pub fn declaration_text(db: &dyn Db, symbol: Symbol) -> String {
                 .children()
                 .iter()
                 .take(2)
-                .chain(def.documented(db).1)
+                .chain(def.contents(db))
                 .cloned()
                 .collect();
             flan_analysis::expand::show(&Form::group(Group::List, parts, form.at))
@@ -159,9 +169,15 @@ pub fn declaration_text(db: &dyn Db, symbol: Symbol) -> String {
         }
         Symbol::Member(def, index) => match (&declaration(db, def).shape, parameters(db, symbol)) {
             (Shape::Enum(members), _) => {
-                format!("{}.{name} = {}", def.name(db), members[index as usize].1)
+                let (_, value, _) = members[index as usize];
+                format!("{}.{name} = {value}", def.name(db))
             }
-            (_, Some((fields, _))) if !fields.is_empty() => {
+            (
+                _,
+                Some(Callable {
+                    parameters: fields, ..
+                }),
+            ) if !fields.is_empty() => {
                 format!("({}.{name} [{}])", def.name(db), fields.join(" "))
             }
             _ => format!("{}.{name}", def.name(db)),

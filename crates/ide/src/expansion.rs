@@ -35,7 +35,8 @@ pub fn macro_at(db: &dyn Db, file: File, offset: u32) -> Option<String> {
 /// The innermost macro call around `offset`, with the calls in its expansion expanded too.
 pub fn expand(db: &dyn Db, file: File, offset: u32) -> Option<String> {
     let top = Top::at(db, file, offset)?;
-    let (call, defs) = (macro_call(db, &top, offset)?, top.defs(db));
+    let call = macro_call(db, &top, offset)?;
+    let defs = top.defs(db);
     if call.at.index == 0 {
         let given: Vec<String> = defs[1..]
             .iter()

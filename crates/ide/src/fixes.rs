@@ -26,7 +26,8 @@ pub fn quick_fixes(
     files: impl FnOnce() -> Vec<File>,
     diagnostic: &Diagnostic,
 ) -> Vec<QuickFix> {
-    let (file, range) = (diagnostic.span.file, diagnostic.span.range);
+    let file = diagnostic.span.file;
+    let range = diagnostic.span.range;
     let Some(text) = file.tree(db).map(|tree| tree.text()) else {
         return Vec::new();
     };
@@ -37,7 +38,8 @@ pub fn quick_fixes(
     let mut offer = |title: String, edits| fixes.push(QuickFix { title, edits });
     match &diagnostic.fix {
         Some(Fix::Replace(new)) if new.is_empty() => {
-            let (before, after) = (&text[..range.start().into()], &text[range.end().into()..]);
+            let before = &text[..range.start().into()];
+            let after = &text[range.end().into()..];
             let ending = ["\n", "\r\n"]
                 .into_iter()
                 .find(|ending| after.starts_with(ending));
@@ -129,12 +131,10 @@ pub(crate) fn import_path(db: &dyn Db, from: File, to: File) -> Option<String> {
     if to.is_library(db) {
         return Some(to.name(db).to_string());
     }
-    let mut folders = from
-        .path(db)
-        .ancestors()
-        .skip(1)
-        .enumerate()
-        .filter(|_| from.path(db).is_absolute());
+    if !from.path(db).is_absolute() {
+        return None;
+    }
+    let mut folders = from.path(db).ancestors().skip(1).enumerate();
     folders.find_map(|(up, folder)| {
         Some("../".repeat(up) + to.path(db).strip_prefix(folder).ok()?.to_str()?)
     })
@@ -157,7 +157,7 @@ fn imports(db: &dyn Db, files: &[File], file: File, range: TextRange, text: &str
         View::whole(db, *package)
             .public_items(db)
             .iter()
-            .any(|item| item.0 == wanted)
+            .any(|&(name, _)| name == wanted)
     };
     let stem = |package: &File| {
         let name = package.name(db).as_str();
@@ -197,7 +197,9 @@ fn imports(db: &dyn Db, files: &[File], file: File, range: TextRange, text: &str
                 edits: vec![qualify(&own)],
             }),
             (None, Some(alias), _) => {
-                fixes.extend((!is_taken(alias)).then(|| add(format!("(import {alias} {path})"))))
+                if !is_taken(alias) {
+                    fixes.push(add(format!("(import {alias} {path})")));
+                }
             }
             (None, None, stem) => {
                 if !is_taken(&stem)
@@ -218,10 +220,11 @@ fn imports(db: &dyn Db, files: &[File], file: File, range: TextRange, text: &str
 
 /// After the last import, or else before the first form and the comments that touch it.
 fn new_import(db: &dyn Db, file: File, text: &str, form: &str) -> Edit {
-    let (items, ending) = (&written(db, file).items, line_ending(text));
+    let items = &written(db, file).items;
+    let ending = line_ending(text);
     if let Some((_, start, item)) = items
         .iter()
-        .rfind(|item| matches!(item.0.kind, ItemKind::Import | ItemKind::Use))
+        .rfind(|(header, _, _)| matches!(header.kind, ItemKind::Import | ItemKind::Use))
     {
         let end = start + u32::from(item.element().text_len());
         let rest = text[end as usize..]
@@ -233,7 +236,7 @@ fn new_import(db: &dyn Db, file: File, text: &str, form: &str) -> Edit {
             format!("{ending}{form}"),
         );
     }
-    let before = &text[..items.first().map_or(0, |item| item.1 as usize)];
+    let before = &text[..items.first().map_or(0, |&(_, start, _)| start as usize)];
     let comments = before
         .split_inclusive('\n')
         .rev()

@@ -6,8 +6,11 @@ use crate::Edit;
 
 /// `None` if the brackets do not balance.
 pub fn format(tree: &Tree) -> Option<Vec<Edit>> {
-    let (old, new) = (tree.text(), flan_syntax::format(tree)?);
-    let (mut at, mut rest, mut edits) = (0, new.as_str(), Vec::new());
+    let old = tree.text();
+    let new = flan_syntax::format(tree)?;
+    let mut at = 0;
+    let mut rest = new.as_str();
+    let mut edits = Vec::new();
     let run = |text: &str, of_space: bool| {
         text.find(|own| is_space(own) != of_space)
             .unwrap_or(text.len())
@@ -21,30 +24,31 @@ pub fn format(tree: &Tree) -> Option<Vec<Edit>> {
         }
     };
     while at < old.len() || !rest.is_empty() {
-        let (before, after) = (run(&old[at..], true), run(rest, true));
+        let before = run(&old[at..], true);
+        let after = run(rest, true);
         replace(at, at + before, &rest[..after]);
-        (at, rest) = (at + before, &rest[after..]);
+        at += before;
+        rest = &rest[after..];
         let same = old[at..]
             .chars()
             .zip(rest.chars())
             .take_while(|&(a, b)| a == b && !is_space(a));
-        let same: usize = same.map(|pair| pair.0.len_utf8()).sum();
+        let same: usize = same.map(|(character, _)| character.len_utf8()).sum();
         if same == 0 {
             // Both have ended, or more than white space differs.
             replace(at, old.len(), rest);
             break;
         }
-        (at, rest) = (at + same, &rest[same..]);
+        at += same;
+        rest = &rest[same..];
     }
     Some(edits)
 }
 
 /// Indents the line that starts at `offset`. `None` inside a string, or if it is right already.
 pub fn indent_line(tree: &Tree, offset: u32) -> Option<Edit> {
-    let (text, line) = (
-        " ".repeat(flan_syntax::indentation(tree, offset)?),
-        &tree.text()[offset as usize..],
-    );
+    let text = " ".repeat(flan_syntax::indentation(tree, offset)?);
+    let line = &tree.text()[offset as usize..];
     let present = &line[..line.len() - line.trim_start_matches([' ', '\t']).len()];
     (present != text).then(|| Edit {
         range: TextRange::at(offset.into(), (present.len() as u32).into()),

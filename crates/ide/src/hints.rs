@@ -21,7 +21,7 @@ pub fn type_hints(db: &dyn Db, file: File, range: TextRange) -> Vec<(u32, String
         }
     }
     // A macro may check one binding several times.
-    hints.sort_by_key(|hint| hint.0);
-    hints.dedup_by_key(|hint| hint.0);
+    hints.sort_by_key(|&(end, _)| end);
+    hints.dedup_by_key(|(end, _)| *end);
     hints
 }

@@ -50,10 +50,8 @@ pub fn hover(
         });
     };
     let symbol = occurrence.symbol;
-    let (code, docs) = (
-        describe::declaration_text(db, symbol),
-        describe::docs(db, symbol),
-    );
+    let code = describe::declaration_text(db, symbol);
+    let docs = describe::docs(db, symbol);
     let mut hover = Hover {
         range: occurrence.range,
         code,
@@ -96,7 +94,7 @@ pub fn hover(
             });
             hover
                 .facts
-                .extend(place.map(|place| format!("offset {}", place.1)));
+                .extend(place.map(|(_, offset)| format!("offset {}", offset)));
             hover.facts.push(format!("a field of {}", def.name(db)));
         }
         Symbol::Restart(name) => {
@@ -104,8 +102,8 @@ pub fn hover(
                 .into_iter()
                 .filter(|restart| restart.name == name.as_str());
             if let Some(restart) = clauses.next() {
-                (hover.code, hover.docs) =
-                    (format!("({name} {})", restart.parameters), restart.report);
+                hover.code = format!("({name} {})", restart.parameters);
+                hover.docs = restart.report;
             }
             hover.facts.push("a restart".into());
         }

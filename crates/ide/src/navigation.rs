@@ -68,16 +68,18 @@ pub fn type_definitions(db: &dyn Db, file: File, offset: u32) -> Vec<Span> {
         if let TyKind::Named(def, _) = ty.kind() {
             found.extend(Some(*def).filter(|def| !found.contains(def)));
         }
-        ty.kind().parts().for_each(|part| collect(part, found));
+        for part in ty.kind().parts() {
+            collect(part, found);
+        }
     }
     let mut found = Vec::new();
     let named = occurrence_at(db, file, offset).and_then(|occurrence| occurrence.symbol.ty(db));
     let ty = named
         .filter(|ty| !ty.has_parameters())
-        .or_else(|| expression_at(db, file, offset).map(|found| found.1));
-    ty.or(named)
-        .into_iter()
-        .for_each(|ty| collect(ty, &mut found));
+        .or_else(|| expression_at(db, file, offset).map(|(_, ty)| ty));
+    if let Some(ty) = ty.or(named) {
+        collect(ty, &mut found);
+    }
     if found.iter().any(|def| !def.is_library(db)) {
         found.retain(|def| !def.is_library(db));
     }

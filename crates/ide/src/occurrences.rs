@@ -56,10 +56,9 @@ pub(crate) fn occurrences(db: &dyn Db, top: &Top) -> Vec<Occurrence> {
         found.declarations(def);
         for report in reports(db, def) {
             is_checked &= !report.has_errors();
-            report
-                .references
-                .iter()
-                .for_each(|&(index, target)| found.reference(def, index, target));
+            for &(index, target) in &report.references {
+                found.reference(def, index, target);
+            }
         }
     }
     if top.def.kind(db) == ItemKind::Macro || !is_checked {
@@ -100,7 +99,8 @@ impl Collector<'_> {
         else {
             return;
         };
-        let (text, name) = (text.as_str(), name.as_str());
+        let text = text.as_str();
+        let name = name.as_str();
         let after_alias = text
             .split_once('/')
             .filter(|_| text != name)
@@ -144,7 +144,8 @@ impl Collector<'_> {
     }
 
     fn declarations(&mut self, def: Def) {
-        let (db, kind) = (self.db, def.kind(self.db));
+        let db = self.db;
+        let kind = def.kind(self.db);
         let own = match kind {
             ItemKind::Import => Some(Symbol::Import(def)),
             _ => (kind.defines_name() || kind == ItemKind::Test).then_some(Symbol::Def(def)),
@@ -155,10 +156,7 @@ impl Collector<'_> {
             Vec::new()
         };
         for symbol in own.into_iter().chain(parts) {
-            if let Some((name, at)) = symbol
-                .declared(db)
-                .filter(|declared| declared.1.via.is_none())
-            {
+            if let Some((name, at)) = symbol.declared(db).filter(|(_, at)| at.via.is_none()) {
                 self.add_named(at.index, symbol, name, Role::Declaration);
             }
         }
@@ -211,21 +209,25 @@ impl Collector<'_> {
                 restart_clauses(form).map(|clause| (&clause.children()[0], Role::Declaration));
             for (form, role) in offered.chain(invoked.map(|name| (name, Role::Use))) {
                 self.found.retain(|other| other.index != form.at.index);
-                form.name()
-                    .into_iter()
-                    .for_each(|name| self.add(form.at.index, Symbol::Restart(name), role));
+                if let Some(name) = form.name() {
+                    self.add(form.at.index, Symbol::Restart(name), role);
+                }
             }
         }
     }
 
     /// A name that the checker has no record of. With `guesses`, it is taken to mean what it would in an expression.
     fn unrecorded(&mut self, index: u32, guesses: bool) {
-        let (db, top, form) = (self.db, self.top, self.top.forms[index as usize]);
+        let db = self.db;
+        let top = self.top;
+        let form = self.top.forms[index as usize];
         let Some(name) = form.name() else {
-            let keyword = form.keyword().filter(|keyword| keyword != "else");
-            return keyword
-                .into_iter()
-                .for_each(|keyword| self.add(index, Symbol::Loose(keyword), Role::Use));
+            if let Some(keyword) = form.keyword()
+                && keyword != "else"
+            {
+                self.add(index, Symbol::Loose(keyword), Role::Use);
+            }
+            return;
         };
         let builtin = Builtin::named(name)
             .filter(|builtin| !builtin.is_library_only() || top.def.is_library(db));
@@ -260,20 +262,20 @@ impl Collector<'_> {
     }
 
     fn guess_global(&mut self, index: u32, name: Name) -> bool {
-        let (db, def) = (self.db, self.top.def);
+        let db = self.db;
+        let def = self.top.def;
         let Ok(resolution) = resolve(db, Def::named(db, def.view(db), name)) else {
             return false;
         };
-        resolution
-            .through
-            .into_iter()
-            .for_each(|through| self.reference(def, index, Target::Import(through)));
+        if let Some(through) = resolution.through {
+            self.reference(def, index, Target::Import(through));
+        }
         if let Meaning::Member(item, _) = resolution.meaning {
             self.add(index, Symbol::Def(item.def), Role::Use);
         }
-        Symbol::of_meaning(db, name, resolution.meaning)
-            .into_iter()
-            .for_each(|own| self.add(index, own, Role::Use));
+        if let Some(own) = Symbol::of_meaning(db, name, resolution.meaning) {
+            self.add(index, own, Role::Use);
+        }
         true
     }
 }
@@ -282,8 +284,8 @@ impl Collector<'_> {
 pub(crate) fn restart_clauses(form: &Form) -> impl Iterator<Item = &Form> {
     let arguments = form
         .call()
-        .filter(|call| call.0.name == "restart-case")
-        .map_or(&[][..], |call| call.1);
+        .filter(|(head, _)| head.name == "restart-case")
+        .map_or(&[][..], |(_, arguments)| arguments);
     arguments
         .iter()
         .skip(1)

@@ -108,7 +108,7 @@ pub fn matching(db: &dyn Db, files: &[File], query: &str) -> Vec<Entry> {
         .flat_map(|&file| definitions(db, file))
         .filter_map(rank)
         .collect();
-    ranked.sort_by_key(|entry| entry.0);
+    ranked.sort_by_key(|&(rank, _)| rank);
     ranked
         .into_iter()
         .take(MAX_MATCHES)

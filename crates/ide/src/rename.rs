@@ -52,7 +52,8 @@ impl Rename {
 /// The name at `offset`, if it is one that can be renamed.
 pub fn prepare(db: &dyn Db, file: File, offset: u32) -> Result<Occurrence, Refusal> {
     let occurrence = occurrence_at(db, file, offset).ok_or("there is no name here to rename")?;
-    let (symbol, name) = (occurrence.symbol, occurrence.symbol.name(db));
+    let symbol = occurrence.symbol;
+    let name = occurrence.symbol.name(db);
     match symbol {
         Symbol::Builtin(_) => Err(format!("`{name}` is part of the language")),
         Symbol::Loose(_) => Err(format!(
@@ -61,10 +62,7 @@ pub fn prepare(db: &dyn Db, file: File, offset: u32) -> Result<Occurrence, Refus
         _ if file.is_library(db) || symbol.owner().is_some_and(|def| def.is_library(db)) => {
             Err(format!("`{name}` belongs to the library"))
         }
-        _ if symbol
-            .declared(db)
-            .is_some_and(|declared| declared.1.via.is_some()) =>
-        {
+        _ if symbol.declared(db).is_some_and(|(_, at)| at.via.is_some()) => {
             Err(format!("`{name}` is made by a macro; change it there"))
         }
         _ => Ok(occurrence),
@@ -79,7 +77,8 @@ pub fn rename(
     new: &str,
 ) -> Result<Rename, Refusal> {
     let symbol = prepare(db, file, offset)?.symbol;
-    let (old, new) = (symbol.name(db), valid_name(symbol, new)?);
+    let old = symbol.name(db);
+    let new = valid_name(symbol, new)?;
     let found = search::references(db, files, symbol);
     if new != old {
         match symbol {
@@ -157,7 +156,8 @@ fn check_definition(
     new: Name,
     found: &[Found],
 ) -> Result<(), Refusal> {
-    let (home, is_test) = (def.file(db), def.kind(db) == ItemKind::Test);
+    let home = def.file(db);
+    let is_test = def.kind(db) == ItemKind::Test;
     let mut neighbours = scope(db, def.view(db)).items.iter().map(|item| item.def);
     if neighbours.any(|other| {
         new == if is_test {
@@ -272,7 +272,10 @@ fn check_local(
             place(db, file, hidden)
         ));
     }
-    let is_outer = |other: &Occurrence| !matches!(other.symbol, Symbol::Local(_, binder) if binder > local.at.index);
+    let is_outer = |other: &Occurrence| match other.symbol {
+        Symbol::Local(_, binder) => binder <= local.at.index,
+        _ => true,
+    };
     let mut inside = occurrences(db, &top)
         .into_iter()
         .filter(|other| top.sees(local, other.index) && is_bare(&top, other));
@@ -306,7 +309,8 @@ fn check_part(
     {
         return Err(format!("`{}` already has a `{new}`", def.name(db)));
     }
-    let (old, loose) = (symbol.name(db), Symbol::Loose(symbol.name(db)));
+    let old = symbol.name(db);
+    let loose = Symbol::Loose(symbol.name(db));
     let is_renamed = |other: &Found| {
         found
             .iter()

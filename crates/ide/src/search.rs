@@ -66,7 +66,8 @@ pub(crate) fn find(
     };
     let mut found = Vec::new();
     for top in tops {
-        let (file, within) = (top.def.file(db), top.def);
+        let file = top.def.file(db);
+        let within = top.def;
         let own = occurrences(db, &top)
             .into_iter()
             .filter(|occurrence| wanted(occurrence.symbol));
@@ -94,7 +95,7 @@ pub(crate) fn owners(db: &dyn Db, files: &[File], loose: Symbol) -> Vec<Symbol> 
 
 /// The library packages that users can import.
 pub(crate) fn public_packages(db: &dyn Db) -> impl Iterator<Item = File> {
-    let names = PACKAGES.iter().map(|package| package.0);
+    let names = PACKAGES.iter().map(|&(name, _)| name);
     names
         .filter(|&name| !is_internal_name(name) && name != "core:prelude")
         .map(|name| File::named(db, name))
@@ -104,9 +105,9 @@ pub(crate) fn public_packages(db: &dyn Db) -> impl Iterator<Item = File> {
 pub(crate) fn with_library(db: &dyn Db, files: &[File]) -> Vec<File> {
     let offering = PACKAGES
         .iter()
-        .filter(|package| package.1.contains("(restart-case"));
+        .filter(|(_, text)| text.contains("(restart-case"));
     let library = offering
-        .map(|package| File::named(db, package.0))
+        .map(|(name, _)| File::named(db, name))
         .filter(|file| !files.contains(file));
     files.iter().copied().chain(library).collect()
 }

@@ -20,8 +20,10 @@ pub struct SignatureHelp {
 }
 
 pub fn signature_help(db: &dyn Db, file: File, offset: u32) -> Option<SignatureHelp> {
-    let (top, text) = (Top::at(db, file, offset)?, file.tree(db)?.text());
-    let (names, path) = (occurrences(db, &top), top.path(offset));
+    let top = Top::at(db, file, offset)?;
+    let text = file.tree(db)?.text();
+    let names = occurrences(db, &top);
+    let path = top.path(offset);
     let holds_cursor = |form: &Form| {
         let range = top.range(form.at.index);
         let last = form
@@ -51,7 +53,10 @@ pub fn signature_help(db: &dyn Db, file: File, offset: u32) -> Option<SignatureH
 }
 
 fn help(db: &dyn Db, symbol: Symbol, head: &str, passed: usize) -> Option<SignatureHelp> {
-    let (mut shown, result) = describe::parameters(db, symbol)?;
+    let describe::Callable {
+        parameters: mut shown,
+        result,
+    } = describe::parameters(db, symbol)?;
     // A lone `…` repeats the parameter before it, or in `cond` and `match` the two.
     let repeats = shown.pop_if(|last| last == "…").is_some();
     let period = if repeats && matches!(head, "cond" | "match") {
@@ -67,7 +72,8 @@ fn help(db: &dyn Db, symbol: Symbol, head: &str, passed: usize) -> Option<Signat
         None => Some(passed),
         Some(beyond) => is_open.then(|| shown.len() - period + beyond % period),
     };
-    let (mut label, mut parameters) = (format!("({head}"), Vec::new());
+    let mut label = format!("({head}");
+    let mut parameters = Vec::new();
     for parameter in &shown {
         label += &format!(" {parameter}");
         parameters.push(label.len() - parameter.len()..label.len());

@@ -110,7 +110,7 @@ impl Symbol {
                 Shape::Union(cases) => cases.get(index as usize).map(|case| (case.name, case.at)),
                 Shape::Enum(members) => members
                     .get(index as usize)
-                    .map(|member| (member.0, member.2)),
+                    .map(|&(member, _, at)| (member, at)),
                 _ => None,
             },
             Symbol::Field(..) => self.field(db).map(|field| (field.name, field.at)),
@@ -133,10 +133,7 @@ impl Symbol {
             | Symbol::Builtin(name)
             | Symbol::Loose(name)
             | Symbol::TypeParameter(_, name) => name,
-            _ => self
-                .declared(db)
-                .map(|declared| declared.0)
-                .unwrap_or_default(),
+            _ => self.declared(db).map(|(name, _)| name).unwrap_or_default(),
         }
     }
 
@@ -201,8 +198,8 @@ impl Symbol {
             }
             Symbol::Builtin(name) => Ty::PRIMITIVES
                 .iter()
-                .find(|own| name == own.0)
-                .map(|own| own.1),
+                .find(|&&(parameter, _)| name == parameter)
+                .map(|&(_, ty)| ty),
             _ => None,
         }
     }
@@ -231,7 +228,7 @@ pub(crate) fn behind_aliases(db: &dyn Db, def: Def) -> Def {
         declaration(db, def)
             .aliased()
             .declared(db)
-            .map_or(def, |declared| declared.0),
+            .map_or(def, |(def, _, _)| def),
     )
 }
 

@@ -54,7 +54,7 @@ impl<'a> Place<'a> {
             .data
             .pointers
             .iter()
-            .find(|pointer| pointer.0 as usize == self.offset)
+            .find(|&&(at, _)| at as usize == self.offset)
         {
             Some((_, Symbol::Data(data))) => Some((
                 Place {
@@ -109,10 +109,8 @@ impl<'a> Place<'a> {
     }
 
     fn elements(self, db: &dyn Db, ty: Ty, length: usize) -> Option<String> {
-        let (size, shown) = (
-            extent(db, ty).ok()?.0 as usize,
-            length.min(MAX_ELEMENTS >> self.depth),
-        );
+        let size = extent(db, ty).ok()?.0 as usize;
+        let shown = length.min(MAX_ELEMENTS >> self.depth);
         let parts = (0..shown).map(|index| self.part(index * size).show(db, ty));
         Some(format!(
             "[{}]",
@@ -124,7 +122,8 @@ impl<'a> Place<'a> {
     }
 
     fn declared(self, db: &dyn Db, ty: Ty) -> Option<String> {
-        let ((def, shape, _), cases) = (ty.declared(db)?, &layout(db, ty).ok()?.cases);
+        let (def, shape, _) = ty.declared(db)?;
+        let cases = &layout(db, ty).ok()?.cases;
         let show = |&(ty, offset): &(Ty, u32)| self.part(offset as usize).show(db, ty);
         Some(match shape {
             Shape::Struct(fields) => {
@@ -140,11 +139,8 @@ impl<'a> Place<'a> {
             }
             Shape::Enum(members) => {
                 let value = self.bits(4)? as i32;
-                format!(
-                    "{}.{}",
-                    def.name(db),
-                    members.iter().find(|member| member.1 == value)?.0
-                )
+                let (name, _, _) = members.iter().find(|&&(_, number, _)| number == value)?;
+                format!("{}.{name}", def.name(db))
             }
             _ => {
                 let case = self.bits(4)? as u32;

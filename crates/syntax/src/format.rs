@@ -58,9 +58,11 @@ pub fn format(tree: &Tree) -> Option<String> {
 /// The indentation for a line that starts at byte `offset`, given the text before it as it stands, balanced or not.
 /// `None` inside a string.
 pub fn indentation(tree: &Tree, offset: u32) -> Option<usize> {
-    let (text, offset) = (tree.text(), (offset as usize).min(tree.text().len()));
+    let text = tree.text();
+    let offset = (offset as usize).min(tree.text().len());
     // A top-level list is where the reader recovers from an unclosed bracket.
-    let (mut at, mut end) = (0, 0);
+    let mut at = 0;
+    let mut end = 0;
     for child in tree.green().children() {
         if kind_of(child) == Kind::List && end < offset && text[..end].ends_with('\n') {
             at = end;

@@ -29,7 +29,7 @@ pub(crate) fn read(
         if recovering && text.as_bytes()[at] == b'(' && text[..at].ends_with('\n') {
             reader.close_all();
         }
-        while known.first().is_some_and(|list| list.0 < at) {
+        while known.first().is_some_and(|&(start, _)| start < at) {
             known = &known[1..];
         }
         at += match known.first() {

@@ -78,7 +78,8 @@ impl Tree {
 
     /// The same as [`Tree::read`], but sharing the top-level forms that `text` has in common with this tree.
     pub fn reread(&self, text: String) -> Tree {
-        let (old, new) = (self.text().as_bytes(), text.as_bytes());
+        let old = self.text().as_bytes();
+        let new = text.as_bytes();
         let prefix = common_prefix(old, new);
         let suffix = common_suffix(&old[prefix..], &new[prefix..]);
         match self.splice(&text, prefix, suffix) {
@@ -98,8 +99,10 @@ impl Tree {
         prefix: usize,
         suffix: usize,
     ) -> Vec<(usize, &GreenNodeData)> {
-        let (old, line_with_list) = (self.text().as_bytes(), memchr::memmem::Finder::new("\n("));
-        let (mut lists, mut end) = (Vec::new(), 0);
+        let old = self.text().as_bytes();
+        let line_with_list = memchr::memmem::Finder::new("\n(");
+        let mut lists = Vec::new();
+        let mut end = 0;
         for child in self.green().children() {
             let start = end;
             end += usize::from(child.text_len());
@@ -138,17 +141,21 @@ impl Tree {
         }
         let old = self.text();
         // The reader is in its initial state after each top-level list, so those are the places to cut.
-        let (mut first, mut start) = (0, 0);
-        let (mut last, mut end) = (self.green().children().len(), old.len());
+        let mut first = 0;
+        let mut start = 0;
+        let mut last = self.green().children().len();
+        let mut end = old.len();
         let mut offset = 0;
         for (index, child) in self.green().children().enumerate() {
             offset += usize::from(child.text_len());
             if kind_of(child) != Kind::List {
                 continue;
             } else if offset <= prefix {
-                (first, start) = (index + 1, offset);
+                first = index + 1;
+                start = offset;
             } else if offset > old.len() - suffix {
-                (last, end) = (index + 1, offset);
+                last = index + 1;
+                end = offset;
                 break;
             }
         }
@@ -234,7 +241,8 @@ fn common_suffix(a: &[u8], b: &[u8]) -> usize {
         .take_while(|(a, b)| a == b)
         .count()
         * BLOCK;
-    let (a, b) = (&a[..a.len() - blocks], &b[..b.len() - blocks]);
+    let a = &a[..a.len() - blocks];
+    let b = &b[..b.len() - blocks];
     blocks
         + a.iter()
             .rev()

@@ -27,7 +27,8 @@ pub struct Context<'db> {
 impl<'db> Context<'db> {
     /// `None` where nothing can be completed, as in a comment.
     pub fn new(db: &'db dyn Db, file: File, offset: u32) -> Option<Context<'db>> {
-        let (tree, cursor) = (file.tree(db)?, TextSize::from(offset));
+        let tree = file.tree(db)?;
+        let cursor = TextSize::from(offset);
         let before = tree
             .syntax()
             .token_at_offset(cursor)
@@ -45,17 +46,16 @@ impl<'db> Context<'db> {
             )) => return None,
             _ => (TextRange::empty(cursor), cursor),
         };
-        let (text, is_in_string) = (tree.text(), start != token.start());
+        let text = tree.text();
+        let is_in_string = start != token.start();
         let is_closed = is_in_string && token.len() > 1.into() && text[token].ends_with('"');
         let end = if is_closed {
             (token.end() - TextSize::of('"')).max(cursor)
         } else {
             cursor
         };
-        let (typed, range) = (
-            &text[TextRange::new(start, cursor)],
-            TextRange::new(start, end),
-        );
+        let typed = &text[TextRange::new(start, cursor)];
+        let range = TextRange::new(start, end);
         let mut context = Context {
             db,
             file,
@@ -71,10 +71,8 @@ impl<'db> Context<'db> {
         else {
             return Some(context);
         };
-        let (before, after) = (
-            &text[top.range(0).start().into()..token.start().into()],
-            &text[token.end().into()..top.range(0).end().into()],
-        );
+        let before = &text[top.range(0).start().into()..token.start().into()];
+        let after = &text[token.end().into()..top.range(0).end().into()];
         let form = read_form(&format!("{before}{CURSOR} {after}"))?;
         // The cursor may be in a form that `#_` drops.
         let form = context.mend(&form)?;
@@ -101,7 +99,7 @@ impl<'db> Context<'db> {
             kind: FormKind::Error,
             at: form.at,
         };
-        let head = form.call().map_or("", |call| call.0.name.as_str());
+        let head = form.call().map_or("", |(head, _)| head.name.as_str());
         match (head, items.get(1).and_then(Form::vector)) {
             ("let", Some(bindings)) if bindings.len() % 2 == 1 => {
                 items[1] = Form::group(Group::Vector, [bindings, &[filler]].concat(), items[1].at);
@@ -125,7 +123,7 @@ impl<'db> Context<'db> {
             }
             symbol => Some(
                 describe::parameters(self.db, symbol)?
-                    .0
+                    .parameters
                     .iter()
                     .filter(|own| !own.starts_with('&'))
                     .count(),

@@ -58,7 +58,7 @@ pub fn complete(
     };
     list.fill(files);
     let mut found = list.found;
-    found.sort_by_key(|entry| entry.0);
+    found.sort_by_key(|&(rank, _)| rank);
     let is_complete = found.len() <= MAX_ITEMS;
     let items = found
         .into_iter()
@@ -128,7 +128,8 @@ impl List<'_> {
     }
 
     fn fill(&mut self, files: impl FnOnce() -> Vec<File>) {
-        let (context, typed) = (self.context, self.context.typed);
+        let context = self.context;
+        let typed = self.context.typed;
         let is_quoted = context
             .around
             .first()
@@ -158,10 +159,9 @@ impl List<'_> {
             self.keywords();
         } else if self.qualified().is_some() {
         } else if let Some(probe) = probe.filter(|probe| probe.is_pattern) {
-            probe
-                .wanted
-                .into_iter()
-                .for_each(|ty| self.members_of(ty, true));
+            if let Some(ty) = probe.wanted {
+                self.members_of(ty, true);
+            }
         } else {
             self.names();
         }
@@ -226,15 +226,14 @@ impl List<'_> {
         {
             return self.fields_of(ty);
         }
-        probe
-            .iter()
-            .flat_map(|probe| &probe.locals)
-            .for_each(|local| self.fields_of(local.1));
+        for &(_, ty) in probe.iter().flat_map(|probe| &probe.locals) {
+            self.fields_of(ty);
+        }
         if self.found.is_empty() {
             let structs = in_sight(*db, *file).filter(|item| item.kind == ItemKind::Struct);
-            structs
-                .filter_map(|item| Symbol::Def(item.def).ty(*db))
-                .for_each(|ty| self.fields_of(ty));
+            for ty in structs.filter_map(|item| Symbol::Def(item.def).ty(*db)) {
+                self.fields_of(ty);
+            }
         }
     }
 
@@ -277,7 +276,9 @@ impl List<'_> {
             Some(ty) => self.members_of(ty, false),
             None => {
                 let enums = in_sight(*db, *file).filter(|item| item.kind == ItemKind::Enum);
-                enums.for_each(|item| self.members(item.def, ":"));
+                for item in enums {
+                    self.members(item.def, ":");
+                }
             }
         }
     }
@@ -377,13 +378,14 @@ impl List<'_> {
     }
 
     fn names(&mut self) {
-        let (context, db) = (self.context, self.context.db);
-        let (is_top_level, wants_type) = (self.is_top_level(), self.wants_type());
+        let context = self.context;
+        let db = self.context.db;
+        let is_top_level = self.is_top_level();
+        let wants_type = self.wants_type();
         if let Some(probe) = &context.probe {
-            probe
-                .wanted
-                .into_iter()
-                .for_each(|ty| self.members_of(ty, false));
+            if let Some(ty) = probe.wanted {
+                self.members_of(ty, false);
+            }
             for (name, ty) in &probe.locals {
                 self.plain(
                     name,
@@ -400,17 +402,17 @@ impl List<'_> {
                 self.plain(&format!("{alias}/"), SymbolKind::Package, detail, None);
             }
         }
-        visible_names(db, view)
-            .into_iter()
-            .for_each(|(name, item)| self.item(&name, item));
+        for (name, item) in visible_names(db, view) {
+            self.item(&name, item);
+        }
         let is_macro = context
             .def
             .is_some_and(|def| def.kind(db) == ItemKind::Macro);
         let mut builtins: Vec<(Name, Builtin)> = Builtin::public().collect();
-        builtins.sort_by_key(|entry| {
+        builtins.sort_by_key(|(name, builtin)| {
             (
-                matches!(entry.1, Builtin::Form(_)) != is_macro,
-                entry.0.as_str(),
+                matches!(builtin, Builtin::Form(_)) != is_macro,
+                name.as_str(),
             )
         });
         for (name, builtin) in builtins {
@@ -427,13 +429,13 @@ impl List<'_> {
             }
         }
         if is_top_level {
-            ["import", "use", "link"]
-                .into_iter()
-                .for_each(|word| self.symbol(word, Symbol::Builtin(word.into())));
+            for word in ["import", "use", "link"] {
+                self.symbol(word, Symbol::Builtin(word.into()));
+            }
         } else if !wants_type && !context.is_head() {
-            ["true", "false", "nil"]
-                .into_iter()
-                .for_each(|word| self.plain(word, SymbolKind::Keyword, None, None));
+            for word in ["true", "false", "nil"] {
+                self.plain(word, SymbolKind::Keyword, None, None);
+            }
         }
     }
 }
@@ -450,5 +452,5 @@ fn in_sight(db: &dyn Db, file: File) -> impl Iterator<Item = Item> {
     visible_names(db, view)
         .into_iter()
         .chain(qualified)
-        .map(|entry| entry.1)
+        .map(|(_, item)| item)
 }

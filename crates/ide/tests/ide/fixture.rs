@@ -15,7 +15,8 @@ pub struct Fixture {
 impl Fixture {
     pub fn new(source: &str) -> Fixture {
         let mut db = Database::new(NoDisk);
-        let (mut files, mut cursor) = (Vec::new(), None);
+        let mut files = Vec::new();
+        let mut cursor = None;
         for part in format!("main.flan\n{source}").split(";;; ") {
             let (name, text) = part.split_once('\n').unwrap();
             let file = File::named(&db, &format!("/game/{name}"));
@@ -64,9 +65,9 @@ impl Fixture {
     pub fn apply(&mut self, file: File, mut edits: Vec<Edit>) {
         let mut text = self.text(file).to_string();
         edits.sort_by_key(|edit| edit.range.start());
-        edits.iter().rev().for_each(|edit| {
-            text.replace_range(std::ops::Range::<usize>::from(edit.range), &edit.text)
-        });
+        for edit in edits.iter().rev() {
+            text.replace_range(std::ops::Range::<usize>::from(edit.range), &edit.text);
+        }
         self.db.set_text(file, Ok(text));
     }
 }

@@ -26,7 +26,9 @@ fn ask_everything(own: &Fixture, offset: u32) -> usize {
     let Fixture {
         db, files, file, ..
     } = own;
-    let (file, all, tree) = (*file, || files.clone(), file.tree(db).unwrap());
+    let all = || files.clone();
+    let tree = file.tree(db).unwrap();
+    let file = *file;
     let mut ranges: Vec<TextRange> = structure::selections(tree, offset);
     ranges.extend(completion::complete(db, all, file, offset).map(|found| found.range));
     ranges.extend(hover::hover(db, all, file, offset).map(|found| found.range));
@@ -59,7 +61,9 @@ fn ask_everything(own: &Fixture, offset: u32) -> usize {
 }
 
 fn ask_of_the_file(own: &Fixture) {
-    let (db, file, text) = (&own.db, own.file, own.text(own.file));
+    let db = &own.db;
+    let file = own.file;
+    let text = own.text(own.file);
     let tokens = highlighting::tokens(db, file, TextRange::up_to(TextSize::of(text)));
     assert!(
         tokens
@@ -75,9 +79,9 @@ fn ask_of_the_file(own: &Fixture) {
     );
     hints::type_hints(db, file, TextRange::up_to(TextSize::of(text)));
     structure::folds(file.tree(db).unwrap());
-    own.diagnostics()
-        .iter()
-        .for_each(|diagnostic| drop(fixes::quick_fixes(db, || own.files.clone(), diagnostic)));
+    for diagnostic in &own.diagnostics() {
+        drop(fixes::quick_fixes(db, || own.files.clone(), diagnostic));
+    }
 }
 
 #[test]
@@ -86,7 +90,8 @@ fn every_prefix_and_every_deletion_is_answered() {
         let mut own = Fixture::new(PROGRAM);
         assert_eq!(own.errors(), [""; 0]);
         for (at, character) in PROGRAM.char_indices() {
-            let (before, after) = (&PROGRAM[..at], &PROGRAM[at + character.len_utf8()..]);
+            let before = &PROGRAM[..at];
+            let after = &PROGRAM[at + character.len_utf8()..];
             let without_word = after.trim_start_matches(|own: char| !" ()[]{}".contains(own));
             for text in [
                 PROGRAM.into(),
