@@ -177,7 +177,8 @@ impl Client {
     /// The first diagnostics that are published for the latest version of an open document.
     #[track_caller]
     pub fn diagnostics(&mut self, path: &Path) -> Vec<Value> {
-        let (uri, version) = (uri(path), self.versions[path]);
+        let uri = uri(path);
+        let version = self.versions[path];
         let wanted = |params: &Value| params["uri"] == uri && params["version"] == version;
         let params = self.wait_until("textDocument/publishDiagnostics", wanted);
         params["diagnostics"]
@@ -198,7 +199,8 @@ impl Client {
                 return None;
             }
         }
-        let (mut line, mut length) = (String::new(), 0);
+        let mut line = String::new();
+        let mut length = 0;
         while line != "\r\n" {
             line.clear();
             if self

@@ -113,7 +113,8 @@ impl Picture {
 
     /// Each is blue, green, red and a spare byte.
     fn pixels(&self) -> &[[u8; 4]] {
-        let (header_bytes, palette_bytes) = (self.header(0), 12 * self.header(19));
+        let header_bytes = self.header(0);
+        let palette_bytes = 12 * self.header(19);
         self.0[header_bytes + palette_bytes..].as_chunks().0
     }
 

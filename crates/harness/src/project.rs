@@ -261,13 +261,18 @@ impl Shape {
 
     /// What a module's own C file needs from the others.
     fn c_declarations(&self, module: usize) -> String {
-        let updates = (0..self.parts)
-            .filter(|_| module > 0)
-            .map(|part| format!("int64_t update_{}x{part}(int64_t, int32_t);\n", module - 1));
-        let runs = (0..module)
-            .filter(|_| module + 1 == self.modules)
-            .map(|other| format!("int64_t run_{other}(int64_t);\n"));
-        updates.chain(runs).collect()
+        let mut text = String::new();
+        if module > 0 {
+            for part in 0..self.parts {
+                text += &format!("int64_t update_{}x{part}(int64_t, int32_t);\n", module - 1);
+            }
+        }
+        if module + 1 == self.modules {
+            for other in 0..module {
+                text += &format!("int64_t run_{other}(int64_t);\n");
+            }
+        }
+        text
     }
 
     fn c(&self, module: usize) -> String {

@@ -27,9 +27,9 @@ impl Folder {
             folder,
             variables: Vec::new(),
         };
-        files
-            .iter()
-            .for_each(|(name, text)| folder.write(name, text));
+        for (name, text) in files {
+            folder.write(name, text);
+        }
         folder
     }
 
@@ -119,15 +119,14 @@ impl Running {
             .stdout(Stdio::piped())
             .spawn()
             .expect("the program can be started");
-        let (output, (sender, lines)) = (
-            BufReader::new(child.stdout.take().expect("it is piped")),
-            channel(),
-        );
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        let (sender, lines) = channel();
         std::thread::spawn(move || {
-            output
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
+            for line in output.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
         });
         Running { child, lines }
     }
@@ -139,7 +138,8 @@ impl Running {
     /// Skips to the next line that is `wanted`.
     #[track_caller]
     pub fn line_where(&self, wanted: impl Fn(&str) -> bool) -> String {
-        let (deadline, mut last) = (Instant::now() + PATIENCE, None);
+        let deadline = Instant::now() + PATIENCE;
+        let mut last = None;
         loop {
             match self
                 .lines
@@ -269,7 +269,8 @@ impl Rig {
     /// The same, for a save that must be refused. Gives the reason, and puts the file back.
     #[track_caller]
     pub fn refuse(&mut self, changes: &[(&str, &str)]) -> String {
-        let (before, report) = (self.folder.read("main.flan"), self.edit_all(changes));
+        let before = self.folder.read("main.flan");
+        let report = self.edit_all(changes);
         assert_eq!(report["status"], "refused", "{report}");
         assert_eq!(self.save("main.flan", &before)["status"], "unchanged");
         report["reason"]

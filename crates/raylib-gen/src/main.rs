@@ -60,9 +60,10 @@ const USE_TYPES: &str = "(use \"vendor:raylib/generated/types\")";
 const USE_ENUMS: &str = "(use \"vendor:raylib/generated/enums\")";
 
 fn main() -> std::io::Result<()> {
-    files()
-        .into_iter()
-        .try_for_each(|(path, text)| fs::write(path, text))
+    for (path, text) in files() {
+        fs::write(path, text)?;
+    }
+    Ok(())
 }
 
 /// Every file that is generated, with its text.

@@ -121,10 +121,8 @@ pub fn archive(source: &Path, report: impl Fn(String) + Sync) -> anyhow::Result<
         report(format!("[{done}/{}] {file}", UNITS.len()));
         anyhow::Ok(())
     })?;
-    let (archive, objects) = (
-        source.join("objects.a"),
-        UNITS.map(|unit| format!("{unit}.o")),
-    );
+    let archive = source.join("objects.a");
+    let objects = UNITS.map(|unit| format!("{unit}.o"));
     run(
         Command::new("ar")
             .arg("rcs")

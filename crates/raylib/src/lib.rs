@@ -84,7 +84,8 @@ fn build(folder: &Path, script: &Path) -> anyhow::Result<()> {
     say(format!(
         "building raylib {VERSION}, which is done only once"
     ));
-    let (started, work) = (std::time::Instant::now(), folder.join("work"));
+    let started = std::time::Instant::now();
+    let work = folder.join("work");
     fs::remove_dir_all(&work).ok();
     fs::create_dir(&work)?;
     unpack(&work)?;

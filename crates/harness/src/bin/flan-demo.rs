@@ -29,10 +29,8 @@ fn main() {
     server.wait("flan/didAttach");
     sleep(Duration::from_secs(2));
 
-    let (text, start) = (
-        folder.edited("main.flan", r#":sand "o""#, r##":sand "#""##),
-        Instant::now(),
-    );
+    let text = folder.edited("main.flan", r#":sand "o""#, r##":sand "#""##);
+    let start = Instant::now();
     server.save(&folder.path("main.flan"), &text);
     let report = server.wait_until("flan/didReload", |report| report["status"] != "pending");
     let milliseconds = start.elapsed().as_secs_f64() * 1000.0;

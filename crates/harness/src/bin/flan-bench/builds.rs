@@ -57,11 +57,9 @@ pub fn run() {
         row(what, ours, "ms", Some((&format!("`clang {peer}`"), theirs)));
         ours
     };
-    let (medium, large, huge) = (
-        generate("medium", 10_000),
-        generate("large", 100_000),
-        generate("huge", 1_000_000),
-    );
+    let medium = generate("medium", 10_000);
+    let large = generate("large", 100_000);
+    let huge = generate("huge", 1_000_000);
     let check = compare(
         "`flan check`, 100,000 lines",
         format!("flan check {large}"),

@@ -26,10 +26,8 @@ pub fn run() {
             .expect("the folder exists")
             .join(name)
     };
-    let (large, long) = (
-        generate(&folder("large"), 100_000, 100),
-        generate(&folder("long"), 20_000, 1),
-    );
+    let large = generate(&folder("large"), 100_000, 100);
+    let long = generate(&folder("long"), 20_000, 1);
     let small = generate(&folder("small"), 1000, 1);
     heading();
     for (title, ours, peer) in [
@@ -44,7 +42,7 @@ pub fn run() {
         );
         let mut figures = editor.measure(101);
         if ours.files.len() > 1 {
-            figures.push((
+            figures.push(Figure::new(
                 "signature change to the last file's diagnostics",
                 editor.time_signature_change(&ours.root),
                 "ms",
@@ -61,12 +59,12 @@ pub fn run() {
             ])
             .stderr(Stdio::null());
         let theirs = Editor::open(&mut clangd, &peer.c_file, &C).measure(15);
-        for (name, ours, unit) in figures {
+        for Figure { name, value, unit } in figures {
             let peer = theirs
                 .iter()
-                .find(|figure| figure.0 == name)
-                .map(|figure| ("clangd", figure.1));
-            row(&format!("{title}: {name}"), ours, unit, peer);
+                .find(|figure| figure.name == name)
+                .map(|figure| ("clangd", figure.value));
+            row(&format!("{title}: {name}"), value, unit, peer);
         }
     }
 }
@@ -88,7 +86,17 @@ const C: Places = Places {
     call: "return mix(result, sco|re_",
 };
 
-type Figure = (&'static str, f64, &'static str);
+struct Figure {
+    name: &'static str,
+    value: f64,
+    unit: &'static str,
+}
+
+impl Figure {
+    fn new(name: &'static str, value: f64, unit: &'static str) -> Figure {
+        Figure { name, value, unit }
+    }
+}
 
 /// A server with one file open.
 struct Editor {
@@ -135,8 +143,12 @@ impl Editor {
     /// Replaces `removed` characters, and gives the time until the diagnostics come, and how many there are.
     fn type_text(&mut self, at: &Value, removed: usize, text: &str) -> (f64, usize) {
         self.version += 1;
-        let (uri, version) = (uri(&self.path), self.version);
-        let end = json!({"line": at["line"], "character": at["character"].as_u64().map(|column| column + removed as u64)});
+        let uri = uri(&self.path);
+        let version = self.version;
+        let column = at["character"]
+            .as_u64()
+            .map(|column| column + removed as u64);
+        let end = json!({"line": at["line"], "character": column});
         let params = json!({
             "textDocument": {"uri": uri, "version": version},
             "contentChanges": [{"range": {"start": at, "end": end}, "text": text}],
@@ -156,23 +168,23 @@ impl Editor {
 
     /// Makes a mistake and mends it, and gives both times.
     fn slip(&mut self, at: &Value, text: &str) -> [f64; 2] {
-        let (made, mended) = (
-            self.type_text(at, 0, text),
-            self.type_text(at, text.len(), ""),
-        );
+        let (making, errors) = self.type_text(at, 0, text);
+        let (mending, left) = self.type_text(at, text.len(), "");
         assert!(
-            made.1 > 0 && mended.1 == 0,
-            "typing `{text}` gave {made:?}, and deleting it {mended:?}"
+            errors > 0 && left == 0,
+            "typing `{text}` gave {errors} diagnostics, and deleting it left {left}"
         );
-        [made.0, mended.0]
+        [making, mending]
     }
 
     fn time_request(&mut self, rounds: usize, method: &str, position: Value) -> f64 {
-        let (method, local) = (
-            format!("textDocument/{method}"),
-            self.place(self.places.local),
-        );
-        let mut params = json!({"textDocument": {"uri": uri(&self.path)}, "position": position, "newName": "renamed"});
+        let method = format!("textDocument/{method}");
+        let local = self.place(self.places.local);
+        let mut params = json!({
+            "textDocument": {"uri": uri(&self.path)},
+            "position": position,
+            "newName": "renamed",
+        });
         if method.ends_with("references") {
             params["context"] = json!({"includeDeclaration": true});
         }
@@ -192,15 +204,14 @@ impl Editor {
     fn measure(&mut self, rounds: usize) -> Vec<Figure> {
         // Time for either server to finish what opening the file started.
         std::thread::sleep(Duration::from_secs(2));
-        let (local, call) = (self.place(self.places.local), self.place(self.places.call));
-        let (everywhere, few) = (
-            self.place(if self.places.call == C.call {
-                "m|ix("
-            } else {
-                "(m|ix "
-            }),
-            rounds.div_ceil(5),
-        );
+        let local = self.place(self.places.local);
+        let call = self.place(self.places.call);
+        let everywhere = self.place(if self.places.call == C.call {
+            "m|ix("
+        } else {
+            "(m|ix "
+        });
+        let few = rounds.div_ceil(5);
         let mut one_letter = local.clone();
         one_letter["character"] = json!(
             local["character"]
@@ -208,54 +219,54 @@ impl Editor {
                 .map(|column| column - "esult".len() as u64)
         );
         vec![
-            ("time to first diagnostics", self.first_diagnostics, "ms"),
-            (
+            Figure::new("time to first diagnostics", self.first_diagnostics, "ms"),
+            Figure::new(
                 "keystroke to diagnostics",
                 median((0..rounds).flat_map(|_| self.slip(&local, "q"))),
                 "ms",
             ),
-            (
+            Figure::new(
                 "unclosed bracket to diagnostics",
                 median((0..few).flat_map(|_| self.slip(&local, " ("))),
                 "ms",
             ),
-            (
+            Figure::new(
                 "completion",
                 self.time_request(few, "completion", one_letter),
                 "ms",
             ),
-            ("hover", self.time_request(few, "hover", call.clone()), "ms"),
-            (
+            Figure::new("hover", self.time_request(few, "hover", call.clone()), "ms"),
+            Figure::new(
                 "definition",
                 self.time_request(few, "definition", call.clone()),
                 "ms",
             ),
-            (
+            Figure::new(
                 "references, of a function called once",
                 self.time_request(few, "references", call.clone()),
                 "ms",
             ),
-            (
+            Figure::new(
                 "references, of one called everywhere",
                 self.time_request(3, "references", everywhere.clone()),
                 "ms",
             ),
-            (
+            Figure::new(
                 "rename, of a function called once",
                 self.time_request(few, "rename", call.clone()),
                 "ms",
             ),
-            (
+            Figure::new(
                 "rename, of one called everywhere",
                 self.time_request(3, "rename", everywhere),
                 "ms",
             ),
-            (
+            Figure::new(
                 "semantic tokens",
                 self.time_request(few, "semanticTokens/full", call),
                 "ms",
             ),
-            ("memory", self.megabytes(), "MB"),
+            Figure::new("memory", self.megabytes(), "MB"),
         ]
     }
 
@@ -265,7 +276,8 @@ impl Editor {
 
     /// Renames the definition of a function that every file calls, and waits for the errors in `last`.
     fn time_signature_change(&mut self, last: &Path) -> f64 {
-        let (name, last) = (self.place_after(0, "(defn scale|"), uri(last));
+        let name = self.place_after(0, "(defn scale|");
+        let last = uri(last);
         median(
             [(0, "d"), (1, "")]
                 .repeat(3)
@@ -294,14 +306,16 @@ impl Editor {
             .map(|index| self.place_after(self.text.len() / 120 * index, self.places.local))
             .collect();
         // What the largest answers used is given back first, or its return could hide a leak.
-        places.iter().for_each(|place| _ = self.slip(place, "q"));
+        for place in &places {
+            _ = self.slip(place, "q");
+        }
         let before = self.megabytes();
         for edit in 0..EDITS_FOR_MEMORY / 2 {
             self.slip(&places[edit % places.len()], &format!("-{edit}"));
         }
         [
-            ("memory before 10,000 edits", before, "MB"),
-            ("memory after 10,000 edits", self.megabytes(), "MB"),
+            Figure::new("memory before 10,000 edits", before, "MB"),
+            Figure::new("memory after 10,000 edits", self.megabytes(), "MB"),
         ]
     }
 }

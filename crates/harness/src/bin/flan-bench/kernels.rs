@@ -19,8 +19,13 @@ pub fn read(name: &str) -> String {
         .expect("the benchmark's source is in the checkout")
 }
 
+struct DevTimes {
+    first: f64,
+    warm: f64,
+}
+
 /// The times of a dev build's runs, with a server attached. The first has to find and optimise its hot code.
-fn dev_runs(scratch: Folder, size: &str, output: &str) -> (f64, f64) {
+fn dev_runs(scratch: Folder, size: &str, output: &str) -> DevTimes {
     let executable = scratch.build(&["--dev"]);
     let mut rig = Rig::launch(scratch, &executable, &[size]);
     let times: Vec<f64> = (0..=RUNS + 1)
@@ -31,20 +36,20 @@ fn dev_runs(scratch: Folder, size: &str, output: &str) -> (f64, f64) {
             }
             rig.client.wait("flan/didPark");
             let time = milliseconds(start);
-            output
-                .lines()
-                .for_each(|line| assert_eq!(rig.program.line(), line));
+            for line in output.lines() {
+                assert_eq!(rig.program.line(), line);
+            }
             time
         })
         .collect();
-    (
-        times[0],
-        times[1..].iter().copied().fold(f64::INFINITY, f64::min),
-    )
+    DevTimes {
+        first: times[0],
+        warm: times[1..].iter().copied().fold(f64::INFINITY, f64::min),
+    }
 }
 
 /// The least times of gcc's and clang's code and of Flan's release and unchecked builds, and those of `dev_runs`.
-fn measure(name: &str) -> ([f64; 4], (f64, f64)) {
+fn measure(name: &str) -> ([f64; 4], DevTimes) {
     let source = read(&format!("kernels/{name}.flan"));
     let size = source
         .lines()
@@ -58,23 +63,22 @@ fn measure(name: &str) -> ([f64; 4], (f64, f64)) {
         .map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
     let own =
         ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
-    builds
-        .iter()
-        .chain(&own)
-        .for_each(|line| drop(execute(&scratch, line)));
-    let (mut least, mut output) = ([f64::INFINITY; 4], String::new());
+    for line in builds.iter().chain(&own) {
+        execute(&scratch, line);
+    }
+    let mut least = [f64::INFINITY; 4];
+    let mut output = String::new();
     for _ in 0..RUNS {
         let runs = ["gcc", "clang-19", "release", "unchecked"]
             .map(|name| execute(&scratch, &format!("./{name} {size}")));
         assert!(
-            runs.iter().all(|run| run.1 == runs[0].1),
+            runs.iter().all(|run| run.output == runs[0].output),
             "{name} and its twin print different things"
         );
-        output.clone_from(&runs[0].1);
-        least
-            .iter_mut()
-            .zip(runs)
-            .for_each(|(least, run)| *least = least.min(run.0));
+        output.clone_from(&runs[0].output);
+        for (least, run) in least.iter_mut().zip(runs) {
+            *least = least.min(run.milliseconds);
+        }
     }
     (least, dev_runs(scratch, size, &output))
 }
@@ -93,7 +97,7 @@ pub fn run() {
     );
     let mut products = [1.0; 4];
     for name in &names {
-        let ([gcc, clang, release, unchecked], (first, warm)) = measure(name);
+        let ([gcc, clang, release, unchecked], DevTimes { first, warm }) = measure(name);
         let ratios @ [a, b, c, d] = [
             release / gcc.min(clang),
             unchecked / gcc.min(clang),
@@ -103,10 +107,9 @@ pub fn run() {
         println!(
             "| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} | {d:.2} |"
         );
-        products
-            .iter_mut()
-            .zip(ratios)
-            .for_each(|(product, ratio)| *product *= ratio);
+        for (product, ratio) in products.iter_mut().zip(ratios) {
+            *product *= ratio;
+        }
     }
     let [a, b, c, d] = products.map(|product| product.powf(1.0 / names.len() as f64));
     println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
@@ -118,10 +121,8 @@ pub fn conditions() {
         ("main.flan", &read("conditions/main.flan")),
         ("main.lisp", &read("conditions/main.lisp")),
     ]);
-    let (ours, theirs) = (
-        execute(&scratch, "flan run main.flan").1,
-        execute(&scratch, "sbcl --script main.lisp").1,
-    );
+    let ours = execute(&scratch, "flan run main.flan").output;
+    let theirs = execute(&scratch, "sbcl --script main.lisp").output;
     let number = |line: &str| line.parse::<f64>().expect("it prints numbers");
     heading();
     let names = [

@@ -22,12 +22,11 @@ const TABLES: [(&str, fn()); 6] = [
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
-    for (name, run) in TABLES
-        .iter()
-        .filter(|table| wanted.is_empty() || wanted.iter().any(|name| name == table.0))
-    {
-        println!("\n## {name}\n");
-        run();
+    for (name, run) in TABLES {
+        if wanted.is_empty() || wanted.iter().any(|table| table == name) {
+            println!("\n## {name}\n");
+            run();
+        }
     }
 }
 
@@ -45,8 +44,13 @@ fn median(times: impl Iterator<Item = f64>) -> f64 {
     times[times.len() / 2]
 }
 
-/// Runs a command in a folder, and gives how long it took and what it printed. `flan` is the one being measured.
-fn execute(folder: &Folder, line: &str) -> (f64, String) {
+struct Executed {
+    milliseconds: f64,
+    output: String,
+}
+
+/// Runs a command in a folder. `flan` is the one being measured.
+fn execute(folder: &Folder, line: &str) -> Executed {
     let mut words = line.split_whitespace();
     let program = words.next().expect("a command has a name");
     let mut command = if program == "flan" {
@@ -67,12 +71,15 @@ fn execute(folder: &Folder, line: &str) -> (f64, String) {
         "{line}: {}",
         String::from_utf8_lossy(&output.stderr)
     );
-    (time, String::from_utf8_lossy(&output.stdout).into_owned())
+    Executed {
+        milliseconds: time,
+        output: String::from_utf8_lossy(&output.stdout).into_owned(),
+    }
 }
 
 /// The median time of a command.
 fn time(folder: &Folder, line: &str, runs: usize) -> f64 {
-    median((0..runs).map(|_| execute(folder, line).0))
+    median((0..runs).map(|_| execute(folder, line).milliseconds))
 }
 
 fn heading() {

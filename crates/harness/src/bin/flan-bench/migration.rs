@@ -54,7 +54,7 @@ pub fn run() {
 /// The program times each way of allocating beside the same work on C's heap, which migration does not see.
 fn allocation() {
     let source = kernels::read("allocation/main.flan");
-    let release = execute(&folder(&[("main.flan", &source)]), "flan run main.flan").1;
+    let release = execute(&folder(&[("main.flan", &source)]), "flan run main.flan").output;
     let rig = Rig::start(folder(&[("main.flan", &source)]), &[]);
     let dev: Vec<String> = release.lines().map(|_| rig.program.line()).collect();
     for (build, lines) in [

@@ -16,31 +16,41 @@ const MAIN: &str =
 const SAVES: usize = 101;
 const DEPENDANTS: usize = 1000;
 
-/// Saves a file again and again with another number for `1000`. Gives each save's time, and the program's pause in µs.
+struct Save {
+    milliseconds: f64,
+    pause_microseconds: f64,
+}
+
+/// Saves a file again and again with another number for `1000`.
 /// An edit that `is_typed` is shown to the server before it is saved, as in an editor.
-fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize, is_typed: bool) -> Vec<(f64, f64)> {
-    let (path, source) = (rig.folder.path(name), rig.folder.read(name));
-    is_typed.then(|| rig.client.open(&path, &source));
+fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize, is_typed: bool) -> Vec<Save> {
+    let path = rig.folder.path(name);
+    let source = rig.folder.read(name);
+    if is_typed {
+        rig.client.open(&path, &source);
+    }
     let save = |number: usize| {
         let text = source.replacen(" 1000)", &format!(" {})", 1001 + number), 1);
-        is_typed.then(|| rig.client.change(&path, &text));
+        if is_typed {
+            rig.client.change(&path, &text);
+        }
         // A person takes longer than this between the last key and saving.
         std::thread::sleep(Duration::from_millis(if number == 0 { 300 } else { 20 }));
         let start = Instant::now();
         let report = rig.save(name, &text);
         assert_eq!(report["status"], "installed", "{report}");
-        (
-            milliseconds(start),
-            report["pauseMicros"]
+        Save {
+            milliseconds: milliseconds(start),
+            pause_microseconds: report["pauseMicros"]
                 .as_f64()
-                .expect("the pause is reported"),
-        )
+                .expect("the pause isreported"),
+        }
     };
     (0..saves).map(save).collect()
 }
 
-fn usual(saves: &[(f64, f64)]) -> f64 {
-    median(saves.iter().map(|save| save.0))
+fn usual(saves: &[Save]) -> f64 {
+    median(saves.iter().map(|save| save.milliseconds))
 }
 
 /// `compile-file` and `load` in an SBCL that is already running.
@@ -86,7 +96,8 @@ pub fn run() {
         rig.eval(&format!("(step (zeroed [4 Body]) 0.5 {number})"));
         milliseconds(start)
     }));
-    let (ours, scratch) = (usual(&saves), &rig.folder);
+    let ours = usual(&saves);
+    let scratch = &rig.folder;
     execute(scratch, "clang-19 -O2 -fPIC -S -emit-llvm step.c");
     let llc = time(
         scratch,
@@ -124,8 +135,9 @@ pub fn run() {
         "ms",
         tcc,
     );
-    let firsts = (0..7)
-        .map(|_| edit_repeatedly(&mut Rig::start(folder(&files), &[]), "main.flan", 1, true)[0].0);
+    let firsts = (0..7).map(|_| {
+        edit_repeatedly(&mut Rig::start(folder(&files), &[]), "main.flan", 1, true)[0].milliseconds
+    });
     row(
         "first save after attaching",
         median(firsts),
@@ -134,7 +146,7 @@ pub fn run() {
     );
     row(
         "the program's pause",
-        median(saves.iter().map(|save| save.1)),
+        median(saves.iter().map(|save| save.pause_microseconds)),
         "µs",
         None,
     );
