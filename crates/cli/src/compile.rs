@@ -40,7 +40,12 @@ const NODE_OPTIONS: [&str; 6] = [
 #[derive(Args, Clone, Debug, Default)]
 pub struct BuildOptions {
     /// How much LLVM optimises, from 0 to 3 [default: 2]
-    #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(0..=3), conflicts_with = "x86")]
+    #[arg(
+        short = 'O',
+        value_name = "LEVEL",
+        value_parser = clap::value_parser!(u8).range(0..=3),
+        conflicts_with = "x86"
+    )]
     pub level: Option<u8>,
     /// Build a program that takes patches
     #[arg(long, conflicts_with = "unchecked")]
@@ -136,9 +141,12 @@ impl Project {
 
     /// Writes the executable of a program with no errors, and says whether it could.
     pub fn build(&self, options: &BuildOptions, out: &Path) -> anyhow::Result<bool> {
-        let built = self.start().and_then(|start| match options.dev {
-            true => flan_live::dev_executable(&self.db, self.root, options.resolve().backend, out),
-            false => build::release(&self.db, self.root, &start, options.resolve(), out),
+        let built = self.start().and_then(|start| {
+            if options.dev {
+                flan_live::dev_executable(&self.db, self.root, options.resolve().backend, out)
+            } else {
+                build::release(&self.db, self.root, &start, options.resolve(), out)
+            }
         });
         Ok(self.explain(built)?.is_some())
     }
@@ -151,9 +159,9 @@ pub fn check(path: &Path, as_json: bool) -> Outcome {
     }
     let diagnostics = program::diagnostics(&project.db, project.root);
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    diagnostics
-        .iter()
-        .try_for_each(|diagnostic| writeln!(out, "{}", report::json(&*project.db, diagnostic)))?;
+    for diagnostic in &diagnostics {
+        writeln!(out, "{}", report::json(&*project.db, diagnostic))?;
+    }
     out.flush()?;
     status(!diagnostics.iter().any(Diagnostic::is_error))
 }

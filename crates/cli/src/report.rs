@@ -27,17 +27,16 @@ fn snippet<'a>(
     kind: AnnotationKind,
     label: Option<&'a str>,
 ) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
-    let (tree, range) = (tree(db, span), Range::<usize>::from(span.range));
+    let tree = tree(db, span);
+    let range = Range::<usize>::from(span.range);
     let line = tree.line(range.start as u32) as usize;
     let rest = &tree.text()[tree.line_starts()[line - 1] as usize..];
     let rest = rest
         .strip_prefix('\u{feff}')
         .filter(|_| line == 1)
         .unwrap_or(rest);
-    let (start, text) = (
-        tree.text().len() - rest.len(),
-        rest.lines().next().unwrap_or_default(),
-    );
+    let start = tree.text().len() - rest.len();
+    let text = rest.lines().next().unwrap_or_default();
     let marked = range.start.saturating_sub(start).min(text.len())
         ..range.end.saturating_sub(start).min(text.len());
     Snippet::source(text.to_string())

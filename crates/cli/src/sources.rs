@@ -58,10 +58,11 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
         })?;
         return status(!only_check || formatted == tree.text());
     }
-    let (mut files, mut succeeded) = (Vec::new(), true);
-    paths
-        .into_iter()
-        .try_for_each(|path| collect(path, &mut files))?;
+    let mut files = Vec::new();
+    let mut succeeded = true;
+    for path in paths {
+        collect(path, &mut files)?;
+    }
     for path in files {
         let Project { db, root } = Project::open(&path);
         match root

@@ -18,7 +18,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut hash = Xxh3::new();
     for text in PACKAGES
         .iter()
-        .flat_map(|package| [package.0, package.1])
+        .flat_map(|&(name, text)| [name, text])
         .chain([EXPLANATIONS])
     {
         hash.update(text.as_bytes());
@@ -65,8 +65,8 @@ fn provide(path: PathBuf, text: &str) -> PathBuf {
 /// The file that holds a library package, such as `core:math`.
 pub fn package_path(name: &str) -> PathBuf {
     let path = FOLDER.join(format!("{}.flan", name.replacen(':', "/", 1)));
-    match PACKAGES.iter().find(|package| package.0 == name) {
-        Some(package) => provide(path, package.1),
+    match PACKAGES.iter().find(|&&(package, _)| package == name) {
+        Some((_, text)) => provide(path, text),
         None => path,
     }
 }

@@ -107,7 +107,8 @@ impl Checker {
     }
 
     fn pass(&mut self, snapshot: &Snapshot) {
-        let (db, edited) = (&snapshot.db, self.edited.clone());
+        let db = &snapshot.db;
+        let edited = self.edited.clone();
         self.is_stale = self.is_stale
             || edited
                 .iter()
@@ -125,10 +126,9 @@ impl Checker {
             .iter()
             .filter(|(_, checked)| checked.looks_elsewhere)
             .map(|(&file, _)| file);
-        others
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|file| self.check(snapshot, file, Vec::new()));
+        for file in others.collect::<Vec<_>>() {
+            self.check(snapshot, file, Vec::new());
+        }
     }
 
     /// `None` if the file's edits may have affected more than the bodies that they touched.
@@ -164,20 +164,19 @@ impl Checker {
                 Vec::new(),
             );
         }
-        members
-            .iter()
-            .for_each(|&file| self.check(snapshot, file, Vec::new()));
+        for &file in &members {
+            self.check(snapshot, file, Vec::new());
+        }
         self.has_form_functions = members
             .iter()
             .any(|&file| program::has_form_functions(db, file));
-        for &root in members
-            .iter()
-            .filter(|_| self.has_form_functions)
-            .collect::<Vec<_>>()
-        {
-            if let Some(found) = program::run_time_forms(db, root).filter(|_| !has_error(db, root))
-            {
-                self.check(snapshot, found.span.file, vec![found]);
+        if self.has_form_functions {
+            for &root in &members {
+                if let Some(found) = program::run_time_forms(db, root)
+                    && !has_error(db, root)
+                {
+                    self.check(snapshot, found.span.file, vec![found]);
+                }
             }
         }
         self.is_stale = false;
@@ -206,7 +205,7 @@ impl Checker {
             || found
                 .iter()
                 .flat_map(|own| &own.notes)
-                .any(|note| note.0.file != file);
+                .any(|(span, _)| span.file != file);
         if has_consequences && has_error(db, file) {
             found.retain(|diagnostic| !is_consequence(diagnostic));
         }
@@ -240,11 +239,12 @@ fn members(snapshot: &Snapshot, seeds: &FxHashSet<File>) -> Vec<File> {
     let known = flan_ide::reach(db, snapshot.listed.iter().chain(seeds).copied());
     let mut importers: FxHashMap<File, Vec<File>> = FxHashMap::default();
     for &file in &known {
-        imported_files(db, file)
-            .iter()
-            .for_each(|&imported| importers.entry(imported).or_default().push(file));
+        for &imported in imported_files(db, file) {
+            importers.entry(imported).or_default().push(file);
+        }
     }
-    let (mut found, mut waiting) = (seeds.clone(), Vec::from_iter(seeds.iter().copied()));
+    let mut found = seeds.clone();
+    let mut waiting = Vec::from_iter(seeds.iter().copied());
     while let Some(file) = waiting.pop() {
         waiting.extend(
             importers

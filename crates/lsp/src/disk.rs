@@ -17,18 +17,29 @@ use crate::lock;
 /// A workspace may be someone's whole home folder. The nearest entries are seen first.
 const MAX_ENTRIES: usize = 50_000;
 
-/// Differs whenever a file or a folder's listing does. `None` if there is no such file.
-type Stamp = Option<(u64, u64, i64, i64)>;
+/// Differs whenever a file or a folder's listing does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    inode: u64,
+    length: u64,
+    changed_seconds: i64,
+    changed_nanoseconds: i64,
+}
 
-fn stamp(path: &Path) -> Stamp {
-    fs::metadata(path)
-        .ok()
-        .map(|data| (data.ino(), data.len(), data.ctime(), data.ctime_nsec()))
+/// `None` if there is no such file.
+fn stamp(path: &Path) -> Option<Stamp> {
+    let data = fs::metadata(path).ok()?;
+    Some(Stamp {
+        inode: data.ino(),
+        length: data.len(),
+        changed_seconds: data.ctime(),
+        changed_nanoseconds: data.ctime_nsec(),
+    })
 }
 
 /// Reads files, and remembers the state that each was in.
 #[derive(Clone, Default)]
-pub struct Watched(Arc<Mutex<FxHashMap<PathBuf, Stamp>>>);
+pub struct Watched(Arc<Mutex<FxHashMap<PathBuf, Option<Stamp>>>>);
 
 impl Watched {
     /// The files that are no longer as they were read.
@@ -66,18 +77,19 @@ impl Loader for Watched {
 pub struct Listing {
     pub files: Vec<PathBuf>,
     /// The roots, and the folders that lead to a file.
-    folders: FxHashMap<PathBuf, Stamp>,
+    folders: FxHashMap<PathBuf, Option<Stamp>>,
 }
 
 impl Listing {
     /// Leaves out hidden folders and those of other tools, and follows no link to a folder.
     pub fn of(roots: &[PathBuf]) -> Listing {
-        let (mut listing, mut budget) = (Listing::default(), MAX_ENTRIES);
-        let (mut waiting, mut stamps) = (
-            VecDeque::from_iter(roots.iter().cloned()),
-            FxHashMap::default(),
-        );
-        while let Some(folder) = waiting.pop_front().filter(|_| budget > 0) {
+        let mut listing = Listing::default();
+        let mut budget = MAX_ENTRIES;
+        let mut waiting = VecDeque::from_iter(roots.iter().cloned());
+        let mut stamps = FxHashMap::default();
+        while budget > 0
+            && let Some(folder) = waiting.pop_front()
+        {
             stamps.insert(folder.clone(), stamp(&folder));
             let mut is_needed = roots.contains(&folder);
             for entry in fs::read_dir(&folder)
@@ -87,7 +99,8 @@ impl Listing {
                 .take(budget)
             {
                 budget -= 1;
-                let (name, Ok(kind)) = (entry.file_name(), entry.file_type()) else {
+                let name = entry.file_name();
+                let Ok(kind) = entry.file_type() else {
                     continue;
                 };
                 if name.as_encoded_bytes().starts_with(b".")
@@ -106,10 +119,13 @@ impl Listing {
                     is_needed = true;
                 }
             }
-            let needed = folder.ancestors().filter(|_| is_needed);
-            listing
-                .folders
-                .extend(needed.filter_map(|folder| Some((folder.into(), *stamps.get(folder)?))));
+            if is_needed {
+                for ancestor in folder.ancestors() {
+                    if let Some(&stamp) = stamps.get(ancestor) {
+                        listing.folders.insert(ancestor.into(), stamp);
+                    }
+                }
+            }
         }
         listing.files.sort();
         listing.files.dedup();

@@ -47,7 +47,8 @@ pub fn run(attach: Option<u32>) -> anyhow::Result<ExitCode> {
 
 async fn serve(attach: Option<u32>) -> anyhow::Result<ExitCode> {
     let ending = Arc::new(Ending::default());
-    let (input, output) = (stdio::Input::new(ending.clone())?, stdio::Output::new()?);
+    let input = stdio::Input::new(ending.clone())?;
+    let output = stdio::Output::new()?;
     let outbox = Outbox::new(output.clone());
     let (service, _) = LspService::build(|_| Server::new(outbox.clone(), attach))
         .custom_method(lifecycle::FLAN_REQUEST, Server::flan_request)

@@ -39,12 +39,11 @@ struct Shown {
 
 impl Outbox {
     pub(crate) fn new(output: Output) -> Outbox {
-        let (uris, questions, shown) = Default::default();
         Outbox(Arc::new(Shared {
             output,
-            uris,
-            questions,
-            shown,
+            uris: Uris::default(),
+            questions: Mutex::default(),
+            shown: Mutex::default(),
         }))
     }
 
@@ -128,9 +127,9 @@ impl Outbox {
     /// Replaces all the diagnostics about the running program. Each one's `data` lists the commands that it offers.
     pub fn set_live_diagnostics(&self, diagnostics: Vec<(PathBuf, Diagnostic)>) {
         let mut by_file: FxHashMap<PathBuf, Vec<Diagnostic>> = FxHashMap::default();
-        diagnostics
-            .into_iter()
-            .for_each(|(path, diagnostic)| by_file.entry(path).or_default().push(diagnostic));
+        for (path, diagnostic) in diagnostics {
+            by_file.entry(path).or_default().push(diagnostic);
+        }
         let mut all = lock(&self.0.shown);
         for (path, _) in all.iter().filter(|(_, shown)| !shown.live.is_empty()) {
             by_file.entry(path.clone()).or_default();
@@ -165,21 +164,22 @@ impl Outbox {
         let mut all = lock(&self.0.shown);
         let shown = all.entry(path.into()).or_default();
         let is_new =
-            shown.documents.is_empty() && documents.iter().all(|document| document.1.is_none());
+            shown.documents.is_empty() && documents.iter().all(|(_, version)| version.is_none());
         if checked == shown.checked && documents == shown.documents {
             return;
         }
         for (url, _) in shown
             .documents
             .iter()
-            .filter(|old| documents.iter().all(|new| new.0 != old.0))
+            .filter(|(old, _)| documents.iter().all(|(new, _)| new != old))
         {
             self.notify(
                 "textDocument/publishDiagnostics",
                 json!({"uri": url, "diagnostics": []}),
             );
         }
-        (shown.documents, shown.checked) = (documents, checked);
+        shown.documents = documents;
+        shown.checked = checked;
         if !is_new || !shown.checked.is_empty() {
             self.publish(shown);
         }

@@ -105,12 +105,13 @@ pub(crate) struct Lines<'a> {
 impl<'a> Lines<'a> {
     /// `is_open` says that the client sent this text, and so counts all of it.
     pub fn new(tree: &'a Tree, encoding: Encoding, is_open: bool) -> Lines<'a> {
-        let (text, mut starts) = (tree.text(), Cow::Borrowed(tree.line_starts()));
+        let text = tree.text();
+        let mut starts = Cow::Borrowed(tree.line_starts());
         // The protocol ends a line at a lone carriage return too.
         let returns = memchr::memchr_iter(b'\r', text.as_bytes()).map(|at| at + 1);
-        returns
-            .filter(|&at| !text[at..].starts_with('\n'))
-            .for_each(|at| starts.to_mut().push(at as u32));
+        for at in returns.filter(|&at| !text[at..].starts_with('\n')) {
+            starts.to_mut().push(at as u32);
+        }
         if let Cow::Owned(starts) = &mut starts {
             starts.sort_unstable();
         }
@@ -163,7 +164,8 @@ impl<'a> Lines<'a> {
     }
 
     pub fn offsets(&self, range: Range) -> TextRange {
-        let (start, end) = (self.offset(range.start), self.offset(range.end));
+        let start = self.offset(range.start);
+        let end = self.offset(range.end);
         TextRange::new(start.min(end).into(), start.max(end).into())
     }
 }

@@ -22,8 +22,14 @@ pub struct Server {
     outbox: Outbox,
     workspace: Workspace,
     live: Live,
-    /// The client, and its workspace's folders.
-    setup: OnceLock<(Client, Vec<PathBuf>)>,
+    setup: OnceLock<Setup>,
+}
+
+#[derive(Clone)]
+struct Setup {
+    client: Client,
+    /// The workspace's folders.
+    roots: Vec<PathBuf>,
 }
 
 impl Server {
@@ -72,7 +78,7 @@ impl Server {
         let shows_documents = self
             .setup
             .get()
-            .is_some_and(|setup| setup.0.shows_documents);
+            .is_some_and(|setup| setup.client.shows_documents);
         match text.filter(|_| shows_documents).and_then(cache::expansion) {
             Some(url) => self.outbox.request(
                 "window/showDocument",
@@ -118,6 +124,10 @@ impl Server {
     }
 }
 
+fn url_at(at: &TextDocumentPositionParams) -> Url {
+    at.text_document.uri.clone()
+}
+
 fn parse<T: serde::de::DeserializeOwned>(params: &Value) -> Result<T> {
     let object = params
         .is_object()
@@ -141,7 +151,11 @@ impl LanguageServer for Server {
             .iter()
             .filter_map(|url| self.outbox.uris().add_root(url))
             .collect();
-        self.setup.set((client, roots.clone())).ok();
+        let setup = Setup {
+            client,
+            roots: roots.clone(),
+        };
+        self.setup.set(setup).ok();
         self.workspace
             .change(move |state| state.initialize(client, roots));
         let server_info = ServerInfo {
@@ -155,7 +169,7 @@ impl LanguageServer for Server {
     }
 
     async fn initialized(&self, _: InitializedParams) {
-        let Some((client, roots)) = self.setup.get().cloned() else {
+        let Some(Setup { client, roots }) = self.setup.get().cloned() else {
             return;
         };
         self.live.initialized(Settings {
@@ -195,9 +209,9 @@ impl LanguageServer for Server {
 
     async fn did_change(&self, params: DidChangeTextDocumentParams) {
         let VersionedTextDocumentIdentifier { uri, version } = params.text_document;
-        self.on_disk(&uri)
-            .into_iter()
-            .for_each(|path| self.live.edited(path));
+        if let Some(path) = self.on_disk(&uri) {
+            self.live.edited(path);
+        }
         self.workspace
             .change(move |state| state.edit(&uri, version, params.content_changes));
     }
@@ -209,9 +223,9 @@ impl LanguageServer for Server {
     }
 
     async fn did_close(&self, params: DidCloseTextDocumentParams) {
-        self.on_disk(&params.text_document.uri)
-            .into_iter()
-            .for_each(|path| self.live.closed(path));
+        if let Some(path) = self.on_disk(&params.text_document.uri) {
+            self.live.closed(path);
+        }
         self.outbox.uris().close(&params.text_document.uri);
         self.workspace
             .change(move |state| state.close(&params.text_document.uri));
@@ -266,11 +280,7 @@ impl LanguageServer for Server {
     }
 
     async fn hover(&self, params: HoverParams) -> Result<Option<Hover>> {
-        let url = params
-            .text_document_position_params
-            .text_document
-            .uri
-            .clone();
+        let url = url_at(&params.text_document_position_params);
         let Some(mut draft) = self.read(url, params, information::hover).await? else {
             return Ok(None);
         };
@@ -282,121 +292,64 @@ impl LanguageServer for Server {
     }
 
     async fn completion(&self, params: CompletionParams) -> Result<Option<CompletionResponse>> {
-        self.read(
-            params.text_document_position.text_document.uri.clone(),
-            params,
-            information::completion,
-        )
-        .await
+        let url = url_at(&params.text_document_position);
+        self.read(url, params, information::completion).await
     }
 
     async fn signature_help(&self, params: SignatureHelpParams) -> Result<Option<SignatureHelp>> {
-        self.read(
-            params
-                .text_document_position_params
-                .text_document
-                .uri
-                .clone(),
-            params,
-            information::signature_help,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.read(url, params, information::signature_help).await
     }
 
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            information::inlay_hints,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, information::inlay_hints).await
     }
 
     async fn goto_definition(
         &self,
         params: GotoDefinitionParams,
     ) -> Result<Option<GotoDefinitionResponse>> {
-        self.read(
-            params
-                .text_document_position_params
-                .text_document
-                .uri
-                .clone(),
-            params,
-            navigation::definition,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.read(url, params, navigation::definition).await
     }
 
     async fn goto_type_definition(
         &self,
         params: GotoDefinitionParams,
     ) -> Result<Option<GotoDefinitionResponse>> {
-        self.read(
-            params
-                .text_document_position_params
-                .text_document
-                .uri
-                .clone(),
-            params,
-            navigation::type_definition,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.read(url, params, navigation::type_definition).await
     }
 
     async fn goto_implementation(
         &self,
         params: GotoDefinitionParams,
     ) -> Result<Option<GotoDefinitionResponse>> {
-        self.search(
-            Some(
-                params
-                    .text_document_position_params
-                    .text_document
-                    .uri
-                    .clone(),
-            ),
-            params,
-            navigation::implementation,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.search(Some(url), params, navigation::implementation)
+            .await
     }
 
     async fn references(&self, params: ReferenceParams) -> Result<Option<Vec<Location>>> {
-        self.search(
-            Some(params.text_document_position.text_document.uri.clone()),
-            params,
-            navigation::references,
-        )
-        .await
+        let url = url_at(&params.text_document_position);
+        self.search(Some(url), params, navigation::references).await
     }
 
     async fn document_highlight(
         &self,
         params: DocumentHighlightParams,
     ) -> Result<Option<Vec<DocumentHighlight>>> {
-        self.read(
-            params
-                .text_document_position_params
-                .text_document
-                .uri
-                .clone(),
-            params,
-            navigation::highlights,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.read(url, params, navigation::highlights).await
     }
 
     async fn document_symbol(
         &self,
         params: DocumentSymbolParams,
     ) -> Result<Option<DocumentSymbolResponse>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            navigation::document_symbols,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, navigation::document_symbols).await
     }
 
     async fn symbol(
@@ -411,58 +364,41 @@ impl LanguageServer for Server {
         &self,
         params: CallHierarchyPrepareParams,
     ) -> Result<Option<Vec<CallHierarchyItem>>> {
-        self.read(
-            params
-                .text_document_position_params
-                .text_document
-                .uri
-                .clone(),
-            params,
-            navigation::prepare_calls,
-        )
-        .await
+        let url = url_at(&params.text_document_position_params);
+        self.read(url, params, navigation::prepare_calls).await
     }
 
     async fn incoming_calls(
         &self,
         params: CallHierarchyIncomingCallsParams,
     ) -> Result<Option<Vec<CallHierarchyIncomingCall>>> {
-        self.search(
-            Some(params.item.uri.clone()),
-            params.item,
-            navigation::incoming_calls,
-        )
-        .await
+        let url = params.item.uri.clone();
+        self.search(Some(url), params.item, navigation::incoming_calls)
+            .await
     }
 
     async fn outgoing_calls(
         &self,
         params: CallHierarchyOutgoingCallsParams,
     ) -> Result<Option<Vec<CallHierarchyOutgoingCall>>> {
-        self.read(
-            params.item.uri.clone(),
-            params.item,
-            navigation::outgoing_calls,
-        )
-        .await
+        let url = params.item.uri.clone();
+        self.read(url, params.item, navigation::outgoing_calls)
+            .await
     }
 
     async fn prepare_rename(
         &self,
         params: TextDocumentPositionParams,
     ) -> Result<Option<PrepareRenameResponse>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            editing::prepare_rename,
-        )
-        .await?
-        .map(Some)
-        .map_err(refused)
+        let url = params.text_document.uri.clone();
+        self.read(url, params, editing::prepare_rename)
+            .await?
+            .map(Some)
+            .map_err(refused)
     }
 
     async fn rename(&self, params: RenameParams) -> Result<Option<WorkspaceEdit>> {
-        let url = params.text_document_position.text_document.uri.clone();
+        let url = url_at(&params.text_document_position);
         let renamed = self
             .search(Some(url), params, editing::rename)
             .await?
@@ -474,27 +410,24 @@ impl LanguageServer for Server {
     }
 
     async fn formatting(&self, params: DocumentFormattingParams) -> Result<Option<Vec<TextEdit>>> {
-        self.read(params.text_document.uri.clone(), params, editing::format)
-            .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, editing::format).await
     }
 
     async fn on_type_formatting(
         &self,
         params: DocumentOnTypeFormattingParams,
     ) -> Result<Option<Vec<TextEdit>>> {
-        self.read(
-            params.text_document_position.text_document.uri.clone(),
-            params,
-            editing::indent_new_line,
-        )
-        .await
+        let url = url_at(&params.text_document_position);
+        self.read(url, params, editing::indent_new_line).await
     }
 
     async fn semantic_tokens_full(
         &self,
         params: SemanticTokensParams,
     ) -> Result<Option<SemanticTokensResult>> {
-        self.read(params.text_document.uri.clone(), params, |now, params| {
+        let url = params.text_document.uri.clone();
+        self.read(url, params, |now, params| {
             tokens::tokens(now, &params.text_document, None).map(Into::into)
         })
         .await
@@ -504,48 +437,33 @@ impl LanguageServer for Server {
         &self,
         params: SemanticTokensRangeParams,
     ) -> Result<Option<SemanticTokensRangeResult>> {
-        self.read(params.text_document.uri.clone(), params, |now, params| {
+        let url = params.text_document.uri.clone();
+        self.read(url, params, |now, params| {
             tokens::tokens(now, &params.text_document, Some(params.range)).map(Into::into)
         })
         .await
     }
 
     async fn folding_range(&self, params: FoldingRangeParams) -> Result<Option<Vec<FoldingRange>>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            structure::folding_ranges,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, structure::folding_ranges).await
     }
 
     async fn selection_range(
         &self,
         params: SelectionRangeParams,
     ) -> Result<Option<Vec<SelectionRange>>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            structure::selection_ranges,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, structure::selection_ranges).await
     }
 
     async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            actions::code_lenses,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, actions::code_lenses).await
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {
-        self.read(
-            params.text_document.uri.clone(),
-            params,
-            actions::code_actions,
-        )
-        .await
+        let url = params.text_document.uri.clone();
+        self.read(url, params, actions::code_actions).await
     }
 }

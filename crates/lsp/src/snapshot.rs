@@ -70,7 +70,8 @@ impl Snapshot {
     pub fn locations(&self, spans: &[Span]) -> Vec<Location> {
         let mut locations = Vec::with_capacity(spans.len());
         for spans in spans.chunk_by(|a, b| a.file == b.file) {
-            let (url, lines) = (self.url(spans[0].file), self.lines(spans[0].file));
+            let url = self.url(spans[0].file);
+            let lines = self.lines(spans[0].file);
             let range = |span: &Span| {
                 lines
                     .as_ref()
@@ -114,9 +115,10 @@ pub fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Interrupted> {
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(panic.downcast_ref::<&str>().copied());
-        match panic.is::<Cancelled>() {
-            true => Interrupted::Cancelled,
-            false => Interrupted::Panicked(message.unwrap_or("no message").into()),
+        if panic.is::<Cancelled>() {
+            Interrupted::Cancelled
+        } else {
+            Interrupted::Panicked(message.unwrap_or("no message").into())
         }
     })
 }

@@ -82,12 +82,11 @@ impl Output {
         if kind.is_fifo() || kind.is_socket() {
             rustix::io::ioctl_fionbio(&file, true).ok();
         }
-        let (backlog, draining) = Default::default();
         Ok(Output(Arc::new(Stdout {
             file,
-            backlog,
+            backlog: Mutex::default(),
             runtime: Handle::current(),
-            draining,
+            draining: Default::default(),
         })))
     }
 

@@ -37,10 +37,9 @@ where
                 }
                 let outbox = outbox.clone();
                 let mut handler = Box::pin(service.call(request).map(move |answer| {
-                    answer
-                        .into_iter()
-                        .flatten()
-                        .for_each(|answer| outbox.send(answer));
+                    for answer in answer.into_iter().flatten() {
+                        outbox.send(answer);
+                    }
                 }));
                 // Starting each handler here keeps them in the order of their messages.
                 if (&mut handler).now_or_never().is_none() {
@@ -57,7 +56,8 @@ where
 
 /// The next message, or `None` at the end of the input. Whatever comes before a `Content-Length` is skipped.
 async fn read_body(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
-    let (mut bytes, mut length) = (Vec::new(), None);
+    let mut bytes = Vec::new();
+    let mut length = None;
     let length: u64 = loop {
         bytes.clear();
         input

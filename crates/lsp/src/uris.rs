@@ -11,10 +11,20 @@ use crate::{cache, lock};
 
 #[derive(Default)]
 pub struct Uris {
-    /// Each workspace folder: its canonical path, and the client's.
-    roots: Mutex<Vec<(PathBuf, PathBuf)>>,
-    /// The open documents, by canonical path.
-    open: Mutex<Vec<(PathBuf, Url)>>,
+    roots: Mutex<Vec<Root>>,
+    open: Mutex<Vec<OpenDocument>>,
+}
+
+/// A workspace folder.
+struct Root {
+    canonical: PathBuf,
+    /// The client's path for it.
+    given: PathBuf,
+}
+
+struct OpenDocument {
+    canonical: PathBuf,
+    url: Url,
 }
 
 impl Uris {
@@ -22,51 +32,56 @@ impl Uris {
     pub fn add_root(&self, url: &Url) -> Option<PathBuf> {
         let given = url.to_file_path().ok()?;
         let path = canonical(&given);
-        lock(&self.roots).push((path.clone(), given));
+        lock(&self.roots).push(Root {
+            canonical: path.clone(),
+            given,
+        });
         Some(path)
     }
 
     pub fn open(&self, url: &Url) -> PathBuf {
         self.close(url);
         let path = self.path(url);
-        lock(&self.open).push((path.clone(), url.clone()));
+        lock(&self.open).push(OpenDocument {
+            canonical: path.clone(),
+            url: url.clone(),
+        });
         path
     }
 
     pub fn close(&self, url: &Url) {
-        lock(&self.open).retain(|open| open.1 != *url);
+        lock(&self.open).retain(|open| open.url != *url);
     }
 
     /// A canonical path, a library name, or for a buffer that has no file, its URI.
     pub fn path(&self, url: &Url) -> PathBuf {
-        if let Some(open) = lock(&self.open).iter().find(|open| open.1 == *url) {
-            return open.0.clone();
+        if let Some(open) = lock(&self.open).iter().find(|open| open.url == *url) {
+            return open.canonical.clone();
         }
         // Another scheme with a path, such as `git:`, is some other version of that file.
-        match url
-            .to_file_path()
-            .ok()
-            .filter(|_| url.scheme() == "file")
-            .map(|path| canonical(&path))
+        if url.scheme() == "file"
+            && let Ok(path) = url.to_file_path()
         {
-            Some(path) => cache::package_at(&path).map_or(path, PathBuf::from),
-            None => url.as_str().into(),
+            let path = canonical(&path);
+            cache::package_at(&path).map_or(path, PathBuf::from)
+        } else {
+            url.as_str().into()
         }
     }
 
     pub fn url(&self, path: &Path) -> Url {
-        if let Some(open) = lock(&self.open).iter().find(|open| open.0 == path) {
-            return open.1.clone();
+        if let Some(open) = lock(&self.open).iter().find(|open| open.canonical == path) {
+            return open.url.clone();
         }
         let name = path.to_string_lossy();
-        let in_root =
-            |(root, given): &(PathBuf, PathBuf)| Some(given.join(path.strip_prefix(root).ok()?));
-        let shown = match is_library_name(&name) {
-            true => cache::package_path(&name),
-            false => lock(&self.roots)
+        let in_root = |root: &Root| Some(root.given.join(path.strip_prefix(&root.canonical).ok()?));
+        let shown = if is_library_name(&name) {
+            cache::package_path(&name)
+        } else {
+            lock(&self.roots)
                 .iter()
                 .find_map(in_root)
-                .unwrap_or_else(|| path.into()),
+                .unwrap_or_else(|| path.into())
         };
         let url = Url::from_file_path(shown).or_else(|()| Url::parse(&name));
         url.unwrap_or_else(|_| Url::parse("untitled:unknown").expect("this is a URI"))

@@ -52,25 +52,28 @@ impl Workspace {
         let (tasks, queue) = unbounded();
         let (readers, reads) = unbounded::<Read>();
         for reads in vec![reads; READERS] {
-            crate::spawn("reader", move || reads.iter().for_each(|read| read()));
+            crate::spawn("reader", move || {
+                for read in &reads {
+                    read();
+                }
+            });
         }
         crate::spawn("workspace", move || {
             let disk = Watched::default();
-            let (client, open, listed, buffers, roots, listing, changes) = Default::default();
             let now = Snapshot {
                 db: Database::new(disk.clone()),
-                client,
+                client: Default::default(),
                 outbox,
-                open,
-                listed,
+                open: Default::default(),
+                listed: Default::default(),
             };
             State {
                 now,
-                buffers,
-                roots,
-                listing,
+                buffers: FxHashMap::default(),
+                roots: Vec::new(),
+                listing: Listing::default(),
                 disk,
-                changes,
+                changes: Changes::default(),
                 readers,
             }
             .run(&queue, live);
@@ -126,7 +129,8 @@ impl<T: Send + 'static, W: Fn(&Snapshot) -> T + Send + 'static> Reading<T, W> {
         if self.attempts > 0 && version != self.version || self.attempts == MAX_ATTEMPTS {
             return drop(self.reply.send(Err(Error::content_modified())));
         }
-        (self.version, self.attempts) = (version, self.attempts + 1);
+        self.version = version;
+        self.attempts += 1;
         let snapshot = state.now.clone();
         state
             .readers
@@ -242,7 +246,8 @@ impl State {
             rope.insert(start.min(end), &change.text);
         }
         open.version = version;
-        let (file, text) = (open.file, String::from(&*rope));
+        let file = open.file;
+        let text = String::from(&*rope);
         self.set_buffer(file, text);
     }
 
@@ -276,7 +281,8 @@ impl State {
     /// Reads those of these files again that have been read before and are not open.
     fn reload(&mut self, paths: &[PathBuf]) {
         for path in paths.iter().filter(|path| self.disk.has_read(path)) {
-            let (file, text) = (self.file(path), self.disk.read(path));
+            let file = self.file(path);
+            let text = self.disk.read(path);
             if !self.now.is_open(file) && self.now.db.set_text(file, text) {
                 self.changes.files.push(file);
             }

@@ -73,9 +73,8 @@ fn first_word(line: &str) -> (&str, &str) {
 }
 
 pub fn is_command(line: &str) -> bool {
-    COMMANDS
-        .iter()
-        .any(|command| command.0 == first_word(line).0)
+    let (word, _) = first_word(line);
+    COMMANDS.iter().any(|&(name, _, _)| name == word)
 }
 
 impl Driver {
@@ -123,16 +122,18 @@ impl Driver {
                 self.session.reset(global, self.tell(|()| Some(done)));
             }
             (":eval", code) if !code.is_empty() => self.evaluate(code),
-            (":input", _) => self
-                .terminal
-                .iter()
-                .for_each(|terminal| terminal.send_line(text)),
-            (":eof", "") => self
-                .terminal
-                .iter()
-                .for_each(|terminal| terminal.end_input()),
+            (":input", _) => {
+                if let Some(terminal) = &self.terminal {
+                    terminal.send_line(text);
+                }
+            }
+            (":eof", "") => {
+                if let Some(terminal) = &self.terminal {
+                    terminal.end_input();
+                }
+            }
             (_, arguments) => match (
-                COMMANDS.iter().find(|command| command.0 == word),
+                COMMANDS.iter().find(|&&(name, _, _)| name == word),
                 self.restart_named(word)?,
             ) {
                 (Some((name, takes, _)), _) => {

@@ -8,13 +8,11 @@ use super::commands::COMMANDS;
 
 /// What starts with `typed`, of all that an expression can name: in `frame`, if the program is stopped.
 pub fn names(session: &Session, frame: usize, typed: &str) -> Vec<String> {
-    let (db, frame) = (
-        &session.db,
-        session
-            .stop
-            .as_ref()
-            .and_then(|stop| stop.frames.get(frame)),
-    );
+    let db = &session.db;
+    let frame = session
+        .stop
+        .as_ref()
+        .and_then(|stop| stop.frames.get(frame));
     let view = View::whole(
         db,
         frame.map_or(session.root, |frame| File::named(db, &frame.file)),
@@ -49,7 +47,7 @@ pub fn names(session: &Session, frame: usize, typed: &str) -> Vec<String> {
             .flat_map(|stop| &stop.restarts)
             .map(|restart| format!(":{}", restart.name)),
     );
-    names.extend(COMMANDS.iter().map(|command| command.0.to_string()));
+    names.extend(COMMANDS.iter().map(|(name, _, _)| name.to_string()));
     names.retain(|name| name.starts_with(typed));
     names.sort_unstable();
     names.dedup();

@@ -74,7 +74,8 @@ impl rustyline::Prompt for SharedMode {
 
 /// Whether the text stops in the middle of a bracket or a string.
 fn is_unfinished(text: &str) -> bool {
-    let (tree, mut depth) = (Tree::read(text.into()), 0);
+    let tree = Tree::read(text.into());
+    let mut depth = 0;
     for token in tree.syntax().descendants_with_tokens() {
         match token.kind() {
             Kind::UnclosedString => return true,
@@ -122,13 +123,11 @@ impl Completer for Helper {
         _: &Context,
     ) -> rustyline::Result<(usize, Vec<String>)> {
         let is_delimiter = |c: char| c.is_whitespace() || "()[]{}'`~\",".contains(c);
-        let (word, (reply, names)) = (
-            line[..cursor]
-                .rsplit(is_delimiter)
-                .next()
-                .unwrap_or_default(),
-            channel(),
-        );
+        let word = line[..cursor]
+            .rsplit(is_delimiter)
+            .next()
+            .unwrap_or_default();
+        let (reply, names) = channel();
         self.events.send(Event::Complete(word.into(), reply)).ok();
         Ok((cursor - word.len(), names.recv().unwrap_or_default()))
     }
@@ -143,7 +142,8 @@ impl ConditionalEventHandler for Helper {
         _: bool,
         context: &EventContext,
     ) -> Option<Cmd> {
-        let (key, is_empty) = (*event.get(0)?, context.line().is_empty());
+        let key = *event.get(0)?;
+        let is_empty = context.line().is_empty();
         if key == KeyEvent::ctrl('C') && is_empty {
             // To end the read would drop the keys that came with this one, such as a second Ctrl-C.
             self.events
@@ -178,13 +178,16 @@ fn history_file() -> Option<PathBuf> {
 }
 
 /// A printer that shows whether it is in the middle of a print.
-struct WatchedPrinter<P>(P, Arc<AtomicBool>);
+struct WatchedPrinter<P> {
+    printer: P,
+    is_printing: Arc<AtomicBool>,
+}
 
 impl<P: ExternalPrinter> ExternalPrinter for WatchedPrinter<P> {
     fn print(&mut self, text: String) -> rustyline::Result<()> {
-        self.1.store(true, Ordering::Relaxed);
-        let outcome = self.0.print(text);
-        self.1.store(false, Ordering::Relaxed);
+        self.is_printing.store(true, Ordering::Relaxed);
+        let outcome = self.printer.print(text);
+        self.is_printing.store(false, Ordering::Relaxed);
         outcome
     }
 }
@@ -205,14 +208,12 @@ impl LineEditor {
             .completion_type(CompletionType::List)
             .max_history_size(HISTORY_LINES)?
             .build();
-        let (mut editor, helper) = (
-            Editor::with_config(config)?,
-            Helper {
-                mode,
-                events,
-                original,
-            },
-        );
+        let mut editor = Editor::with_config(config)?;
+        let helper = Helper {
+            mode,
+            events,
+            original,
+        };
         editor.set_helper(Some(helper.clone()));
         for key in [
             KeyEvent::ctrl('C'),
@@ -231,10 +232,10 @@ impl LineEditor {
 
     /// What prints above the line, if the terminal can do that.
     pub fn printer(&mut self) -> Option<Printer> {
-        Some(Box::new(WatchedPrinter(
-            self.editor.create_external_printer().ok()?,
-            self.is_printing.clone(),
-        )))
+        Some(Box::new(WatchedPrinter {
+            printer: self.editor.create_external_printer().ok()?,
+            is_printing: self.is_printing.clone(),
+        }))
     }
 
     /// Says whether there is another turn. A print that began during the last read may be waiting for the next, on the
@@ -252,19 +253,18 @@ impl LineEditor {
     pub fn run(mut self, turns: &Receiver<()>) {
         // The REPL is still of use where its history cannot be kept.
         let history = history_file();
-        history
-            .iter()
-            .for_each(|file| _ = self.editor.load_history(file));
+        if let Some(file) = &history {
+            _ = self.editor.load_history(file);
+        }
         while self.await_turn(turns) {
             let event = match self.editor.readline(&self.helper.mode) {
                 Ok(line) => {
                     // What the program reads is not code, and may be a secret.
                     if self.helper.mode.get() != Mode::Reading
                         && self.editor.add_history_entry(&line).is_ok()
+                        && let Some(file) = &history
                     {
-                        history
-                            .iter()
-                            .for_each(|file| _ = self.editor.append_history(file));
+                        _ = self.editor.append_history(file);
                     }
                     Event::Line(line)
                 }
@@ -282,7 +282,7 @@ impl LineEditor {
                 Err(_) => Event::EndOfInput,
             };
             // A turn that was taken early has been given since.
-            turns.try_iter().for_each(drop);
+            while turns.try_recv().is_ok() {}
             self.helper.events.send(event).ok();
         }
     }

@@ -47,20 +47,21 @@ enum Event {
 }
 
 pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
-    let (started, project) = (Instant::now(), Project::open(path));
+    let started = Instant::now();
+    let project = Project::open(path);
     if !project.check(true) {
         return status(false);
     }
     // From here on there is something to clear up, so a signal must not end the process by itself.
     let (events, inbox) = channel();
-    let (mut signals, sender) = (
-        Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?,
-        events.clone(),
-    );
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?;
+    let sender = events.clone();
     std::thread::spawn(move || {
-        signals
-            .forever()
-            .try_for_each(|signal| sender.send(Event::Signal(signal)).ok())
+        for signal in signals.forever() {
+            if sender.send(Event::Signal(signal)).is_err() {
+                break;
+            }
+        }
     });
 
     let folder = tempfile::tempdir()?;
@@ -83,7 +84,8 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
         .map(|pty| Terminal::start(pty, events.clone()))
         .transpose()?;
     program.await_socket()?;
-    let (db, sender) = (ManuallyDrop::into_inner(project.db), events.clone());
+    let db = ManuallyDrop::into_inner(project.db);
+    let sender = events.clone();
     let session = Session::attach(program.pid(), Some(db), move |incoming| {
         _ = sender.send(Event::Session(incoming))
     })

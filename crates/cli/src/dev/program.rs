@@ -43,7 +43,8 @@ impl Program {
         arguments: &[OsString],
         pty: Option<&Pty>,
     ) -> anyhow::Result<Program> {
-        let (mut command, has_group) = (Command::new(executable), pty.is_some());
+        let mut command = Command::new(executable);
+        let has_group = pty.is_some();
         command
             .arg0(name)
             .args(arguments)
@@ -118,6 +119,8 @@ impl Drop for Program {
             process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
         }
         // One that was killed has had no chance to.
-        wire::sockets(self.pid()).for_each(|socket| _ = std::fs::remove_file(socket));
+        for socket in wire::sockets(self.pid()) {
+            _ = std::fs::remove_file(socket);
+        }
     }
 }

@@ -47,8 +47,9 @@ pub struct Screen {
 impl Screen {
     /// `output` is the program's. Without a `printer` the cursor is never moved.
     pub fn start(output: File, printer: Option<Printer>, go_on: Sender<()>) -> io::Result<Screen> {
-        let ((bell, rung), (messages, inbox), (alive, end)) =
-            (UnixStream::pair()?, channel(), channel());
+        let (bell, rung) = UnixStream::pair()?;
+        let (messages, inbox) = channel();
+        let (alive, end) = channel();
         bell.set_nonblocking(true)?;
         rung.set_nonblocking(true)?;
         std::thread::spawn(move || {
@@ -73,7 +74,8 @@ impl Screen {
 
     /// A way for any thread to show a line.
     pub fn speaker(&self) -> io::Result<impl Fn(String) + Send + Sync + use<>> {
-        let (messages, bell) = (self.messages.clone(), self.bell.try_clone()?);
+        let messages = self.messages.clone();
+        let bell = self.bell.try_clone()?;
         Ok(move |text| {
             messages.send(Message::Text(text)).ok();
             (&bell).write_all(&[0]).ok();
@@ -89,11 +91,9 @@ impl Screen {
 
 /// Appends what the program has written.
 fn gather(mut output: &File, bytes: &mut Vec<u8>) {
-    let (deadline, mut buffer, mut wait) = (
-        Instant::now() + LONGEST_GATHERING,
-        [0; 4096],
-        Timespec::default(),
-    );
+    let deadline = Instant::now() + LONGEST_GATHERING;
+    let mut buffer = [0; 4096];
+    let mut wait = Timespec::default();
     while poll(&mut [PollFd::new(output, PollFlags::IN)], Some(&wait)) == Ok(1)
         && let Ok(count @ 1..) = output.read(&mut buffer)
     {
@@ -149,12 +149,15 @@ impl Painter {
                 .iter()
                 .any(|message| matches!(message, Message::Entered(_)))
             {
-                (self.pinned_rows, self.unfinished) = (0, Vec::new());
+                self.pinned_rows = 0;
+                self.unfinished = Vec::new();
             }
             let before = self.unfinished.len();
             gather(output, &mut self.unfinished);
             let mut has_news = self.unfinished.len() != before;
-            let (mut text, mut prompts, mut is_last) = (self.take_output(), false, false);
+            let mut text = self.take_output();
+            let mut prompts = false;
+            let mut is_last = false;
             for message in messages {
                 match message {
                     Message::Text(said) => {
@@ -162,7 +165,10 @@ impl Painter {
                         text += &(said + "\n");
                     }
                     Message::Entered(line) => self.remember(&line),
-                    Message::Watches(watches) => (self.watches, has_news) = (watches, true),
+                    Message::Watches(watches) => {
+                        self.watches = watches;
+                        has_news = true;
+                    }
                     Message::Redraw => has_news = true,
                     Message::Prompt => prompts = true,
                     Message::Finish => is_last = true,
@@ -235,16 +241,16 @@ impl Painter {
                     .and_then(|()| io::stdout().flush()),
             );
         }
-        let width = size().1 - 1;
+        let (_, columns) = size();
+        let width = columns - 1;
         let mut pinned: Vec<String> = self
             .watches
             .iter()
             .map(|watch| watch.chars().take(width).collect())
             .collect();
-        pinned.extend(
-            (!self.unfinished.is_empty())
-                .then(|| String::from_utf8_lossy(&self.unfinished).into_owned()),
-        );
+        if !self.unfinished.is_empty() {
+            pinned.push(String::from_utf8_lossy(&self.unfinished).into_owned());
+        }
         text.extend(pinned.iter().map(|line| format!("{line}\n")));
         if text.is_empty() {
             text += NOTHING;

@@ -82,10 +82,12 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(pty: Pty, events: Sender<Event>) -> anyhow::Result<Terminal> {
-        let (original, mode) = (termios::tcgetattr(stdout())?, SharedMode::default());
+        let original = termios::tcgetattr(stdout())?;
+        let mode = SharedMode::default();
         let mut editor = LineEditor::new(mode.clone(), events, original.clone())?;
-        let (printer, (go_on, turns), (alive, editor_end)) =
-            (editor.printer(), channel(), channel());
+        let printer = editor.printer();
+        let (go_on, turns) = channel();
+        let (alive, editor_end) = channel();
         let editor_end = printer.is_some().then_some(editor_end);
         let screen = Screen::start(pty.own_end.try_clone()?, printer, go_on)?;
         flan_live::vendor::report_builds_to(screen.speaker()?);
@@ -94,11 +96,14 @@ impl Terminal {
             drop(alive);
         });
         // A write blocks for as long as the program does not read.
-        let (mut own_end, (input, lines)) = (pty.own_end.try_clone()?, channel::<String>());
+        let mut own_end = pty.own_end.try_clone()?;
+        let (input, lines) = channel::<String>();
         std::thread::spawn(move || {
-            lines
-                .iter()
-                .try_for_each(|line| own_end.write_all(line.as_bytes()))
+            for line in &lines {
+                if own_end.write_all(line.as_bytes()).is_err() {
+                    break;
+                }
+            }
         });
         Ok(Terminal {
             pty,

@@ -29,9 +29,10 @@ pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
             report.errors.len() - ERRORS_SHOWN
         ));
     }
-    lines.push(match report.status.is_failure() {
-        true => format!("{report} ({:.1} ms)", report.took.as_secs_f64() * 1e3),
-        false => report.to_string(),
+    lines.push(if report.status.is_failure() {
+        format!("{report} ({:.1} ms)", report.took.as_secs_f64() * 1e3)
+    } else {
+        report.to_string()
     });
     if report.question.is_some() && has_repl {
         lines.push("press y for a rename, or n for a replacement".into());
@@ -58,10 +59,8 @@ pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> 
         .enumerate()
         .take(limit)
         .map(|(index, frame)| {
-            let (mark, file) = (
-                if index == selected { '*' } else { ' ' },
-                File::named(&session.db, &frame.file),
-            );
+            let mark = if index == selected { '*' } else { ' ' };
+            let file = File::named(&session.db, &frame.file);
             format!(
                 "{mark} #{index} {} at {}:{}:{}",
                 frame.name,
@@ -108,9 +107,14 @@ pub fn stop(session: &Session, stop: &Stop, selected: usize, has_repl: bool) -> 
     } else {
         format!("stopped: {}", stop.condition)
     };
-    let advice = match has_repl {
-        true => "enter a restart's number, or an expression to evaluate in the marked frame; :help has more".into(),
-        false => format!("process {} waits for an editor to choose one, and still takes saves", session.pid),
+    let advice = if has_repl {
+        "enter a restart's number, or an expression to evaluate in the marked frame; :help has more"
+            .into()
+    } else {
+        format!(
+            "process {} waits for an editor to choose one, and still takes saves",
+            session.pid
+        )
     };
     let mut parts = vec![
         heading,

@@ -37,7 +37,8 @@ fn source(version: u64) -> String {
 
 /// Starts a save, an evaluation or a stop, and returns at a seeded moment in it. Gives the requests that are open.
 fn disturb(client: &mut Client, folder: &Folder, round: u64) -> Vec<u64> {
-    let (mut random, mut open) = (fastrand::Rng::with_seed(round), Vec::new());
+    let mut random = fastrand::Rng::with_seed(round);
+    let mut open = Vec::new();
     let mut begin =
         |client: &mut Client, method: &str, params: Value| open.push(client.begin(method, params));
     match round % 4 {
@@ -112,7 +113,9 @@ fn the_server_outlives_its_program() {
         let open = disturb(&mut rig.client, &rig.folder, round);
         rig.program.child.kill().unwrap();
         // Each is answered, with its result or with an error.
-        open.into_iter().for_each(|id| drop(rig.client.finish(id)));
+        for id in open {
+            drop(rig.client.finish(id));
+        }
         rig.client.wait("flan/didExit");
         assert!(
             rig.try_eval(json!({"code": "frames"})).is_err(),

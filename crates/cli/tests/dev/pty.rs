@@ -74,7 +74,8 @@ impl Dev {
         let original_modes = modes(&terminal);
 
         std::fs::create_dir_all(folder.path("tmp")).unwrap();
-        let (mut command, stream) = (folder.command("flan"), || terminal.try_clone().unwrap());
+        let mut command = folder.command("flan");
+        let stream = || terminal.try_clone().unwrap();
         command
             .args(["dev", "main.flan"])
             .args(arguments)
@@ -92,7 +93,8 @@ impl Dev {
         // SAFETY: it only makes system calls, which is safe between `fork` and `exec`.
         let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
 
-        let (mut screen, (sender, output)) = (keyboard.try_clone().unwrap(), channel());
+        let mut screen = keyboard.try_clone().unwrap();
+        let (sender, output) = channel();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = screen.read(&mut buffer) {

@@ -230,9 +230,9 @@ fn a_program_with_another_abi_refuses_our_patches() {
         let starts: Vec<usize> = (0..bytes.len())
             .filter(|&start| bytes[start..].starts_with(from))
             .collect();
-        starts
-            .into_iter()
-            .for_each(|start| bytes[start..][..to.len()].copy_from_slice(to));
+        for start in starts {
+            bytes[start..][..to.len()].copy_from_slice(to);
+        }
         bytes
     };
     // A symbol is found by its GNU hash, which adding 1 to a byte and taking 33 from the next leaves the same.
@@ -284,7 +284,9 @@ fn with_several_programs_the_server_asks() {
     )]);
     let executable = folder.build(&["--dev"]);
     let programs = [0, 1].map(|_| Running::start(&mut folder.command(&executable)));
-    programs.iter().for_each(|program| _ = program.line());
+    for program in &programs {
+        _ = program.line();
+    }
     let mut client = Client::start(&mut folder.command("flan-lsp"), &folder.path(""));
     let question = client
         .take(flan_harness::PATIENCE, |message| {

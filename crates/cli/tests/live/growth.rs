@@ -160,8 +160,9 @@ fn a_game_grows_from_an_empty_loop_with_every_save_installed() {
         ("tiles", "[1 2 3 4 0 0]"),
         ("score", "100"),
     ];
-    kept.iter()
-        .for_each(|(code, value)| assert_eq!(rig.eval(code), *value, "{code}"));
+    for (code, value) in &kept {
+        assert_eq!(rig.eval(code), *value, "{code}");
+    }
 }
 
 /// The program's mappings, descriptors and memory, and the server's memory.
@@ -193,7 +194,8 @@ fn ten_thousand_saves_and_evaluations_leave_nothing_behind() {
         }
         footprint(rig)
     };
-    let (before, after) = (work(&mut rig, 0..1000), work(&mut rig, 1000..11_000));
+    let before = work(&mut rig, 0..1000);
+    let after = work(&mut rig, 1000..11_000);
     // The slack is for what is being unloaded at that moment, and for the allocators' own pages.
     let slack = [20, 5, 1 << 20, 8 << 20];
     assert!(

@@ -51,7 +51,7 @@ fn names(items: &Value) -> Vec<&str> {
 
 #[track_caller]
 fn assert_mentions(text: &str, pieces: &[&str]) {
-    pieces
-        .iter()
-        .for_each(|piece| assert!(text.contains(piece), "`{text}` does not mention `{piece}`"));
+    for piece in pieces {
+        assert!(text.contains(piece), "`{text}` does not mention `{piece}`");
+    }
 }

@@ -247,7 +247,9 @@ fn a_move_to_another_file_keeps_its_values_whichever_is_saved_first() {
             ("other.flan", format!("(defn zero [] i64 0) {moved}")),
             ("main.flan", main.replace(moved, "")),
         ];
-        (!pastes_first).then(|| saves.reverse());
+        if !pastes_first {
+            saves.reverse();
+        }
         assert_eq!(
             saves.map(|(name, text)| rig.save(name, &text))[1]["status"],
             "installed"
@@ -258,20 +260,21 @@ fn a_move_to_another_file_keeps_its_values_whichever_is_saved_first() {
 
 #[test]
 fn a_global_that_returns_to_a_file_is_still_migrated() {
-    let (moved, other) = (
-        "(defstruct P [hp i32]) (defvar p P)",
-        "(defn zero [] i32 0)",
-    );
+    let moved = "(defstruct P [hp i32]) (defvar p P)";
+    let other = "(defn zero [] i32 0)";
     let main = format!("(use \"other.flan\") (defn hp [] i32 (+ (.hp p) (zero))){IDLE}");
-    let files = |is_in_main: bool| match is_in_main {
-        true => [
-            ("main.flan", format!("{main}{moved}")),
-            ("other.flan", other.into()),
-        ],
-        false => [
-            ("main.flan", main.clone()),
-            ("other.flan", format!("{other}{moved}")),
-        ],
+    let files = |is_in_main: bool| {
+        if is_in_main {
+            [
+                ("main.flan", format!("{main}{moved}")),
+                ("other.flan", other.into()),
+            ]
+        } else {
+            [
+                ("main.flan", main.clone()),
+                ("other.flan", format!("{other}{moved}")),
+            ]
+        }
     };
     let mut rig = Rig::start(
         folder(&[("main.flan", &main), ("other.flan", &files(false)[1].1)]),

@@ -108,9 +108,9 @@ fn a_save_all_is_one_patch() {
             .open(&rig.folder.path(name), &rig.folder.read(name));
         rig.client.change(&rig.folder.path(name), text);
     }
-    texts
-        .iter()
-        .for_each(|(name, text)| rig.client.save(&rig.folder.path(name), text));
+    for (name, text) in &texts {
+        rig.client.save(&rig.folder.path(name), text);
+    }
     assert_eq!(
         [
             rig.report()["status"].clone(),
@@ -135,7 +135,8 @@ fn a_string_literal_outlives_its_patch() {
 #[test]
 fn a_burst_of_changes_keeps_its_order() {
     let mut rig = idle("(defn f [] i64 0)");
-    let (path, text) = (rig.folder.path("main.flan"), rig.folder.read("main.flan"));
+    let path = rig.folder.path("main.flan");
+    let text = rig.folder.read("main.flan");
     rig.client.open(&path, &text);
     for n in 1..=40 {
         let text = text.replace("i64 0", &format!("i64 {n}"));
@@ -148,12 +149,12 @@ fn a_burst_of_changes_keeps_its_order() {
             json!({"textDocument": {"uri": flan_harness::uri(&path)}}),
         );
     }
-    (0..40).for_each(|_| {
+    for _ in 0..40 {
         assert!(matches!(
             rig.report()["status"].as_str(),
             Some("installed" | "unchanged")
-        ))
-    });
+        ));
+    }
     assert_eq!(rig.eval("(f)"), "40");
 }
 
@@ -285,9 +286,8 @@ fn what_was_typed_reaches_the_program_only_as_it_is_saved() {
         folder(&[("main.flan", &main), ("other.flan", "(defconst limit 10)")]),
         &[],
     );
-    let (path, with) = (rig.folder.path("main.flan"), |n: i64| {
-        main.replace("(+ 1", &format!("(+ {n}"))
-    });
+    let path = rig.folder.path("main.flan");
+    let with = |n: i64| main.replace("(+ 1", &format!("(+ {n}"));
     rig.client.open(&path, &main);
     // Each has been compiled ahead by the time that the evaluation is answered, or soon after.
     for (typed, limit, saved, expected) in [
@@ -393,7 +393,8 @@ fn a_program_blocked_on_input_takes_a_patch_at_once() {
 #[test]
 fn a_form_sent_unsaved_lasts_until_its_file_is_saved() {
     let mut rig = idle("(defn f [] i64 1)");
-    let (path, text) = (rig.folder.path("main.flan"), rig.folder.read("main.flan"));
+    let path = rig.folder.path("main.flan");
+    let text = rig.folder.read("main.flan");
     rig.client.open(&path, &text.replace("i64 1)", "i64 2)"));
     let params = json!({"textDocument": {"uri": flan_harness::uri(&path)}, "position": {"line": 0, "character": 3}});
     assert_eq!(

@@ -215,7 +215,9 @@ fn a_fault_in_c_stops_with_the_globals_readable() {
             (Some("fault"), vec!["crash", "main"])
         );
         assert_eq!(rig.eval("score"), expected);
-        (expected == "10").then(|| rig.install(&[("(strlen nil)", "()")]));
+        if expected == "10" {
+            rig.install(&[("(strlen nil)", "()")]);
+        }
         rig.client.request("flan/rerun", json!({}));
     }
     assert_eq!(rig.program.line(), "fine 15");

@@ -44,7 +44,9 @@ impl Programs {
 
     fn add_struct(&mut self) {
         let name = format!("S{}", self.types.len());
-        let (mut flan, mut c, mut fields) = (String::new(), String::new(), Vec::new());
+        let mut flan = String::new();
+        let mut c = String::new();
+        let mut fields = Vec::new();
         for index in 0..self.rng.usize(1..4) {
             let among = if self.rng.u8(..6) == 0 {
                 self.types.len()
@@ -83,7 +85,8 @@ impl Programs {
                 format!("{place} == {number}"),
             );
         }
-        let (mut values, mut checks) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut checks = Vec::new();
         for (index, (field, length)) in ty.fields.iter().enumerate() {
             let element = |at| {
                 format!(
@@ -109,7 +112,8 @@ impl Programs {
 
     /// Adds a function and its callback, and gives the form that calls it.
     fn add_function(&mut self, id: usize) -> String {
-        let (result, count) = (self.pick(), self.rng.usize(1..14));
+        let result = self.pick();
+        let count = self.rng.usize(1..14);
         let types: Vec<Type> = (0..count).map(|_| self.pick()).collect();
         let (values, checks): (Vec<_>, Vec<_>) = (0..count)
             .map(|at| self.value(&types[at], &format!("a{at}")))
@@ -118,10 +122,8 @@ impl Programs {
         let each = |separator, item: &dyn Fn(usize) -> String| {
             (0..count).map(item).collect::<Vec<_>>().join(separator)
         };
-        let (parameters, flan_result) = (
-            each(" ", &|at| format!("a{at} {}", types[at].flan)),
-            &result.flan,
-        );
+        let parameters = each(" ", &|at| format!("a{at} {}", types[at].flan));
+        let flan_result = &result.flan;
         let callback = format!(
             "(CFn [{}] {flan_result})",
             each(" ", &|at| types[at].flan.clone())
@@ -137,11 +139,10 @@ impl Programs {
             "(defn back{id} [{parameters}] {flan_result} {asserts} {returned})"
         )
         .unwrap();
-        let (parameters, c_result) = (
-            each(", ", &|at| format!("{} a{at}", types[at].c)),
-            &result.c,
-        );
-        let (checks, arguments) = (checks.join(" && "), each(", ", &|at| format!("a{at}")));
+        let parameters = each(", ", &|at| format!("{} a{at}", types[at].c));
+        let c_result = &result.c;
+        let checks = checks.join(" && ");
+        let arguments = each(", ", &|at| format!("a{at}"));
         writeln!(
             self.c,
             "{c_result} c{id}({parameters}, {c_result} (*back)({parameters})) {{ assert({checks});"
@@ -169,25 +170,25 @@ fn every_value_crosses_both_ways() {
                 fields: Vec::new(),
             })
             .into();
-        let (flan, c) = (
-            "(link \"twin.c\")\n".into(),
-            "#include <assert.h>\n#include <stdint.h>\n".into(),
-        );
+        let flan = "(link \"twin.c\")\n".into();
+        let c = "#include <assert.h>\n#include <stdint.h>\n".into();
         let mut programs = Programs {
             rng: Rng::with_seed(seed),
             types,
             flan,
             c,
         };
-        (0..25).for_each(|_| programs.add_struct());
+        for _ in 0..25 {
+            programs.add_struct();
+        }
         let calls: String = (0..25).map(|id| programs.add_function(id)).collect();
         let main = format!(
             "{}(defn main [] Unit {calls} (println \"agreed\"))",
             programs.flan
         );
         let folder = folder(&[("main.flan", &main), ("twin.c", &programs.c)]);
-        MODES
-            .iter()
-            .for_each(|mode| assert_eq!(run(&folder, mode), "agreed\n", "seed {seed}"));
+        for mode in &MODES {
+            assert_eq!(run(&folder, mode), "agreed\n", "seed {seed}");
+        }
     }
 }

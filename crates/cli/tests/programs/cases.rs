@@ -16,7 +16,8 @@ fn complaint(path: &Path, output: &Output) -> Option<String> {
     let is_right = output.status.code() == Some(status)
         && text(&output.stdout) == read_to_string(path.with_extension("out")).unwrap()
         && text(&output.stderr).contains(header(";; stderr: ").unwrap_or_default());
-    let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
+    let stdout = text(&output.stdout);
+    let stderr = text(&output.stderr);
     (!is_right).then(|| format!("{}: {}\n{stdout}{stderr}", path.display(), output.status))
 }
 

@@ -112,9 +112,9 @@ fn a_file_works_however_it_was_saved() {
             "\u{feff}(defn text [] string\r\n\t\"one\r\ntwo\")",
         ),
     ]);
-    MODES
-        .iter()
-        .for_each(|mode| assert_eq!(run(&folder, mode), "one\ntwo\n"));
+    for mode in &MODES {
+        assert_eq!(run(&folder, mode), "one\ntwo\n");
+    }
 }
 
 #[test]

@@ -15,17 +15,15 @@ fn the_reference_s_examples_print_what_it_says() {
     assert!(examples.len() > 10);
     for example in examples {
         let fence = |text: &str| text.split("```").next().unwrap().to_string();
-        let (source, output) = (
-            fence(example),
-            fence(example.split_once("```output\n").unwrap().1),
-        );
-        MODES.iter().for_each(|mode| {
+        let source = fence(example);
+        let output = fence(example.split_once("```output\n").unwrap().1);
+        for mode in &MODES {
             assert_eq!(
                 run(&folder(&[("main.flan", &source)]), mode),
                 output,
                 "{source}"
-            )
-        });
+            );
+        }
     }
 }
 

@@ -28,7 +28,8 @@ impl Generator {
     }
 
     fn leaf(&mut self, ty: &str) -> String {
-        let (bits, small) = (self.rng.i64(..) >> self.rng.u8(..64), self.rng.u8(..100));
+        let bits = self.rng.i64(..) >> self.rng.u8(..64);
+        let small = self.rng.u8(..100);
         let literal = if self.rng.bool() {
             format!("({ty} (opaque {bits}))")
         } else {
@@ -55,7 +56,8 @@ impl Generator {
         let Some(depth) = depth.checked_sub(1) else {
             return self.leaf(ty);
         };
-        let (other, is_integer) = (self.one_of(&TYPES), !ty.starts_with('f'));
+        let other = self.one_of(&TYPES);
+        let is_integer = !ty.starts_with('f');
         let own = |this: &mut Self| this.expression(ty, depth);
         let another = |this: &mut Self| this.expression(other, depth);
         match self.rng.u8(..21) {
@@ -146,7 +148,8 @@ impl Generator {
                 another(self)
             ),
             16 => {
-                let (first, change) = (own(self), self.one_of(&["+", "-", "*"]));
+                let first = own(self);
+                let change = self.one_of(&["+", "-", "*"]);
                 self.with_local(ty, |this, name| {
                     format!("(let [{name} {first} p (addr {name})] (update (deref p) {change} {}) {name})", own(this))
                 })
@@ -154,7 +157,8 @@ impl Generator {
             17 => {
                 let first = own(self);
                 self.with_local(ty, |this, name| {
-                    let (step, limit) = (own(this), own(this));
+                    let step = own(this);
+let limit = own(this);
                     format!(
                         "(let [{name} {first} turns 0] (while (< turns 4) (inc turns) (defer (inc trail))
                            (set {name} {step}) (when (< {name} {limit}) (break))) {name})"
@@ -179,7 +183,8 @@ fn program(seed: u64) -> String {
             .to_string();
     let mut calls = String::new();
     for index in 0..FUNCTIONS {
-        let (parameter, result) = (generator.one_of(&TYPES), generator.one_of(&TYPES));
+        let parameter = generator.one_of(&TYPES);
+        let result = generator.one_of(&TYPES);
         let body = generator.with_local(parameter, |this, name| {
             format!("(let [{name} p] {})", this.expression(result, 5))
         });

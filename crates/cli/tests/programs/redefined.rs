@@ -10,7 +10,8 @@ use crate::{folder, stdout};
 
 /// Gives every function a first statement that does nothing, but that changes its code.
 fn with_other_bodies(source: &str) -> String {
-    let (tree, mut changed) = (Tree::read(source.into()), source.to_string());
+    let tree = Tree::read(source.into());
+    let mut changed = source.to_string();
     for (start, form) in forms(tree.green()).collect::<Vec<_>>().into_iter().rev() {
         let Some(list) = form
             .as_node()
@@ -21,8 +22,9 @@ fn with_other_bodies(source: &str) -> String {
         let body = forms(list)
             .skip_while(|part| kind_of(part.1) != Kind::Vector)
             .nth(2);
-        body.into_iter()
-            .for_each(|(at, _)| changed.insert_str((start + at) as usize, "(let [_before 1] ()) "));
+        if let Some((at, _)) = body {
+            changed.insert_str((start + at) as usize, "(let [_before 1] ()) ");
+        }
     }
     changed
 }
@@ -84,9 +86,9 @@ pub fn run(path: &Path) -> Output {
     eventually("the program listened", || {
         folder.path(&format!("flan/{}.sock", program.id())).exists()
     });
-    files
-        .iter()
-        .for_each(|(name, text)| folder.write(name, text));
+    for (name, text) in &files {
+        folder.write(name, text);
+    }
     let report = stdout(folder.flan(&["reload", &program.id().to_string()]));
     assert!(report.starts_with("installed"), "{name}: {report}");
     // An error stops the program, and does not end it, until the agent has seen its client go.

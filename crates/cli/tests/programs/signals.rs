@@ -41,7 +41,8 @@ fn a_storm_of_signals_corrupts_nothing() {
         let folder = folder(&[("main.flan", STORM)]);
         let program = Running::start(&mut folder.command(folder.build(mode)));
         program.await_line("ready");
-        let (pid, is_over) = (program.pid(), AtomicBool::new(false));
+        let pid = program.pid();
+        let is_over = AtomicBool::new(false);
         let odd_line = std::thread::scope(|scope| {
             scope.spawn(|| {
                 for signal in [libc::SIGUSR1, libc::SIGUSR2]

@@ -103,7 +103,8 @@ fn a_body_that_runs_at_compile_time_reaches_its_users() {
         ("main.flan", "(use \"sim.flan\") (defconst n i32 (rows))"),
         ("sim.flan", sim),
     ]);
-    let (main, path) = (project.visit("main.flan"), project.visit("sim.flan"));
+    let main = project.visit("main.flan");
+    let path = project.visit("sim.flan");
     assert_eq!(project.diagnostics(&main), [Value::Null; 0]);
     project.change(&path, &sim.replace('1', "0"));
     project.shows("main.flan", &["constant-error"]);
@@ -154,7 +155,8 @@ fn each_keystroke_gives_what_opening_that_text_would() {
     let text = "(use \"core:math\")\n(defn rows [] i32 (+ 1 2))\n(defconst n i32 (rows))\n\
                 (defn root [x f64] f64 (let [y (sqrt x)] y))\n(defn main [] Unit (println n (root 2.0)))\n";
     let mut project = Project::new(&[("main.flan", text)]);
-    let (main, mut fresh) = (project.visit("main.flan"), Project::new(&[]));
+    let main = project.visit("main.flan");
+    let mut fresh = Project::new(&[]);
     let copy = fresh.path("main.flan");
     for at in 0..text.len() {
         for edited in [format!("{}{}", &text[..at], &text[at + 1..]), text.into()] {

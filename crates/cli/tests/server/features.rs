@@ -195,10 +195,8 @@ fn a_quick_fix_comes_with_its_diagnostic() {
 fn a_client_with_no_plug_in_is_shown_expansions() {
     let mut project =
         project(json!({"capabilities": {"window": {"showDocument": {"support": true}}}}));
-    let (at, elsewhere) = (
-        project.at("main.flan", "unless"),
-        project.at("main.flan", "let"),
-    );
+    let at = project.at("main.flan", "unless");
+    let elsewhere = project.at("main.flan", "let");
     let text = project.request("flan/expand", at)["text"].take();
     assert_eq!(project.request("flan/expand", elsewhere), Value::Null);
     let actions = project.ask(
@@ -222,10 +220,8 @@ fn a_client_with_no_plug_in_is_shown_expansions() {
 #[test]
 fn a_plug_in_gets_lenses() {
     let mut project = project(json!({"initializationOptions": {"plugin": true}}));
-    let (lenses, main) = (
-        project.ask("codeLens", "main.flan", "", json!({})),
-        uri(&project.path("main.flan")),
-    );
+    let lenses = project.ask("codeLens", "main.flan", "", json!({}));
+    let main = uri(&project.path("main.flan"));
     assert_eq!(
         lenses[0]["command"],
         json!({"title": "Run in dev mode", "command": "flan.run", "arguments": [main]})

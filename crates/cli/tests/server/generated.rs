@@ -18,10 +18,8 @@ fn output(command: &mut Command) -> String {
 fn it_prints_the_same_in_flan_and_in_c() {
     for files in [1, 4] {
         let folder = tempfile::tempdir().unwrap();
-        let (project, program) = (
-            generate(folder.path(), 600, files),
-            folder.path().join("program"),
-        );
+        let project = generate(folder.path(), 600, files);
+        let program = folder.path().join("program");
         let printed = output(
             Command::new(env!("CARGO_BIN_EXE_flan"))
                 .args(["run", "-O0"])

@@ -13,9 +13,9 @@ fn shutdown_takes_any_empty_parameters_and_exit_ends_the_process() {
     for params in [None, Some(Value::Null), Some(json!({}))] {
         let mut project = Project::new(&[]);
         let mut shutdown = json!({"id": 99, "method": "shutdown"});
-        params
-            .into_iter()
-            .for_each(|params| shutdown["params"] = params);
+        if let Some(params) = params {
+            shutdown["params"] = params;
+        }
         project.send(shutdown);
         project.notify("exit", Value::Null);
         assert_eq!(project.finish(99), Ok(Value::Null));
@@ -36,8 +36,8 @@ fn ending_without_a_shutdown_is_a_failure() {
 
 #[test]
 fn stdio_may_be_sockets() {
-    let ((mut input, stdin), (mut output, stdout)) =
-        (UnixStream::pair().unwrap(), UnixStream::pair().unwrap());
+    let (mut input, stdin) = UnixStream::pair().unwrap();
+    let (mut output, stdout) = UnixStream::pair().unwrap();
     let mut child = server()
         .arg("--stdio")
         .stdin(OwnedFd::from(stdin))

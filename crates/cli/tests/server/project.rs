@@ -39,15 +39,16 @@ impl Project {
 
     /// `params` are added to those of `initialize`.
     pub fn with(files: &[(&str, &str)], params: Value) -> Project {
-        let (client, folder) = (Client::spawn(&mut server()), TempDir::new().unwrap());
+        let client = Client::spawn(&mut server());
+        let folder = TempDir::new().unwrap();
         let mut project = Project {
             client,
             folder,
             capabilities: Value::Null,
         };
-        files
-            .iter()
-            .for_each(|(name, text)| project.write(name, text));
+        for (name, text) in files {
+            project.write(name, text);
+        }
         let mut all = json!({"rootUri": uri(&project.path("")), "capabilities": {}});
         all.as_object_mut()
             .unwrap()

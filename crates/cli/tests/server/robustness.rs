@@ -79,7 +79,8 @@ fn positions_out_of_range_and_unknown_files_are_answered() {
 #[test]
 fn requests_that_are_cancelled_or_overtaken_are_answered() {
     let mut project = project(json!({}));
-    let (main, at) = (project.path("main.flan"), project.at("main.flan", "step"));
+    let main = project.path("main.flan");
+    let at = project.at("main.flan", "step");
     let mut ids = Vec::new();
     for round in 0..200 {
         ids.push(project.begin("textDocument/hover", at.clone()));
@@ -103,7 +104,8 @@ fn requests_that_are_cancelled_or_overtaken_are_answered() {
 #[test]
 fn files_keep_the_names_that_the_client_knows_them_by() {
     let folder = tempfile::tempdir().unwrap();
-    let (real, link) = (folder.path().join("real"), folder.path().join("my gäme"));
+    let real = folder.path().join("real");
+    let link = folder.path().join("my gäme");
     fs::create_dir(&real).unwrap();
     symlink(&real, &link).unwrap();
     symlink(&real, real.join("loop")).unwrap();

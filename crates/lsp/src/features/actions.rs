@@ -56,7 +56,8 @@ fn quick_fixes(
     lines: &Lines,
     params: &CodeActionParams,
 ) -> Vec<CodeAction> {
-    let (range, mut actions) = (lines.offsets(params.range), Vec::new());
+    let range = lines.offsets(params.range);
+    let mut actions = Vec::new();
     let all = if file.is_library(&now.db) {
         &[][..]
     } else {
@@ -101,28 +102,27 @@ fn live_actions(now: &Snapshot, file: File, range: Range) -> Vec<CodeAction> {
             .data
             .clone()
             .and_then(|data| serde_json::from_value::<Vec<Command>>(data).ok());
-        actions.extend(
-            commands
-                .into_iter()
-                .flatten()
-                .filter(|_| is_here)
-                .map(|command| CodeAction {
+        if is_here {
+            for command in commands.unwrap_or_default() {
+                actions.push(CodeAction {
                     title: command.title.clone(),
                     kind: Some(CodeActionKind::QUICKFIX),
                     diagnostics: Some(vec![diagnostic.clone()]),
                     command: Some(command),
                     ..Default::default()
-                }),
-        );
+                });
+            }
+        }
     }
     actions
 }
 
 /// The commands are the plug-ins' own, since they start a program in a terminal.
 pub fn code_lenses(now: &Snapshot, params: &CodeLensParams) -> Option<Vec<CodeLens>> {
-    let (file, lines) = now
-        .document(&params.text_document)
-        .filter(|_| now.client.is_plugin)?;
+    if !now.client.is_plugin {
+        return None;
+    }
+    let (file, lines) = now.document(&params.text_document)?;
     let uri = json!(params.text_document.uri);
     let lenses = outline::runnables(&now.db, file).into_iter().map(|entry| {
         let command = match entry.kind {

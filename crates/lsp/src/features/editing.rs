@@ -61,9 +61,10 @@ pub fn indent_new_line(
     params: &DocumentOnTypeFormattingParams,
 ) -> Option<Vec<TextEdit>> {
     let at = &params.text_document_position;
-    let (file, lines) = now
-        .document(&at.text_document)
-        .filter(|_| params.ch == "\n")?;
+    if params.ch != "\n" {
+        return None;
+    }
+    let (file, lines) = now.document(&at.text_document)?;
     let start = lines.offset(Position::new(at.position.line, 0));
     let edit = formatting::indent_line(file.tree(&now.db)?, start)
         .filter(|_| lines.position(start).character == 0);

@@ -49,9 +49,10 @@ pub fn hover(now: &Snapshot, params: &HoverParams) -> Option<HoverDraft> {
 }
 
 fn documentation(is_markdown: bool, docs: String) -> Documentation {
-    match is_markdown {
-        true => Documentation::MarkupContent(Markup::new(true).text(&docs).finish()),
-        false => Documentation::String(docs),
+    if is_markdown {
+        Documentation::MarkupContent(Markup::new(true).text(&docs).finish())
+    } else {
+        Documentation::String(docs)
     }
 }
 
@@ -106,9 +107,10 @@ pub fn signature_help(now: &Snapshot, params: &SignatureHelpParams) -> Option<Si
     // These offsets count UTF-16 whatever the positions do.
     let offset = |end: usize| help.label[..end].encode_utf16().count() as u32;
     let parameters = help.parameters.iter().map(|range| ParameterInformation {
-        label: match now.client.label_offsets {
-            true => ParameterLabel::LabelOffsets([offset(range.start), offset(range.end)]),
-            false => ParameterLabel::Simple(help.label[range.clone()].into()),
+        label: if now.client.label_offsets {
+            ParameterLabel::LabelOffsets([offset(range.start), offset(range.end)])
+        } else {
+            ParameterLabel::Simple(help.label[range.clone()].into())
         },
         documentation: None,
     });

@@ -120,7 +120,8 @@ fn nested(lines: &Lines, entry: Entry) -> DocumentSymbol {
     reason = "the struct cannot be made without its `deprecated` field"
 )]
 fn flat(entry: &Entry, location: Location, container_name: Option<String>) -> SymbolInformation {
-    let (name, kind) = (entry.name.clone(), symbol_kind(entry.kind));
+    let name = entry.name.clone();
+    let kind = symbol_kind(entry.kind);
     SymbolInformation {
         name,
         kind,

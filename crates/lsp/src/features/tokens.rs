@@ -31,7 +31,7 @@ pub fn legend() -> SemanticTokensLegend {
     SemanticTokensLegend {
         token_types: TYPES
             .iter()
-            .map(|entry| SemanticTokenType::new(entry.0))
+            .map(|&(name, _)| SemanticTokenType::new(name))
             .collect(),
         token_modifiers: MODIFIERS.map(SemanticTokenModifier::new).into(),
     }
@@ -70,7 +70,7 @@ pub fn tokens(
                 length: now.client.encoding.length(&lines.text[token.range]),
                 token_type: TYPES
                     .iter()
-                    .position(|entry| entry.1.contains(&token.kind))
+                    .position(|(_, kinds)| kinds.contains(&token.kind))
                     .unwrap_or(0) as u32,
                 token_modifiers_bitset: modifiers
                     .iter()

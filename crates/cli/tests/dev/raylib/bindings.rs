@@ -71,12 +71,14 @@ fn every_struct_is_laid_out_as_in_the_header() {
     let is_struct = |line: &&str| line.starts_with("typedef struct ") && line.ends_with('{');
     assert_eq!(structs.len(), header.lines().filter(is_struct).count());
 
-    let (mut c, mut flan) = (String::new(), String::new());
+    let mut c = String::new();
+    let mut flan = String::new();
     for (name, fields) in &structs {
         writeln!(c, r#"printf("{name} %zu\n", sizeof({name}));"#).unwrap();
         writeln!(flan, r#"(println "{name}" (size-of rl/{name}))"#).unwrap();
         for field in fields {
-            let (label, member) = (format!("\"{name}.{field}\""), camel(field));
+            let label = format!("\"{name}.{field}\"");
+            let member = camel(field);
             let sizes = format!("offsetof({name}, {member}), sizeof((({name} *)0)->{member})");
             writeln!(c, r#"printf("%s %zu %zu\n", {label}, {sizes});"#).unwrap();
             writeln!(
@@ -139,9 +141,9 @@ fn every_function_of_the_header_can_be_called_and_linked() {
         ["InitWindow", "GetFileExtension", "GetFileName"],
         "only these are written by hand"
     );
-    generated("defconst")
-        .iter()
-        .for_each(|form| writeln!(calls, "(println {})", form[1]).unwrap());
+    for form in &generated("defconst") {
+        writeln!(calls, "(println {})", form[1]).unwrap();
+    }
     let main = format!(
         "(use \"vendor:raylib\")\n(defn main [args [string]] Unit (when (> (len args) 0) {calls}))"
     );

@@ -9,7 +9,8 @@ use crate::pty::Dev;
 
 /// A folder with an empty cache, and a `PATH` of only these tools.
 fn with_only(tools: &[&str]) -> Folder {
-    let (folder, path) = (crate::folder(SMALLEST), std::env::var_os("PATH").unwrap());
+    let folder = crate::folder(SMALLEST);
+    let path = std::env::var_os("PATH").unwrap();
     std::fs::create_dir(folder.path("bin")).unwrap();
     for tool in tools {
         let found = std::env::split_paths(&path)

@@ -86,7 +86,8 @@ fn a_missing_sound_offers_restarts() {
     let display = Display::start(640, 480);
     let folder = bricks(&display, "pcm.default { type null }");
     let asset = |name: &str| folder.path(&format!("assets/{name}.wav"));
-    let (bounce, spare) = (asset("bounce"), asset("spare"));
+    let bounce = asset("bounce");
+    let spare = asset("spare");
     std::fs::rename(&bounce, &spare).unwrap();
     std::fs::remove_file(asset("brick")).unwrap();
     std::fs::write(asset("miss"), "not a sound").unwrap();

@@ -49,7 +49,8 @@ fn folder_on(display: &Display, source: &str) -> Folder {
 
 /// A copy of a folder under `examples`, with `root` as its `main.flan`.
 fn example(display: &Display, name: &str, root: &str) -> Folder {
-    let (folder, original) = (folder_on(display, ""), in_project("examples").join(name));
+    let folder = folder_on(display, "");
+    let original = in_project("examples").join(name);
     let copied = std::process::Command::new("cp")
         .arg("-rT")
         .arg(&original)

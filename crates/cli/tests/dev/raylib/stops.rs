@@ -90,7 +90,8 @@ fn a_stopped_window_takes_events_and_its_clock_stands_still() {
     // The clock does run while the program works, which on a busy machine may be most of one try.
     let clock = |rig: &mut Rig| rig.eval("(rl/get-time)").parse::<f64>().unwrap();
     crate::eventually("the clock stood still", || {
-        let (since, before) = (Instant::now(), clock(&mut rig));
+        let since = Instant::now();
+        let before = clock(&mut rig);
         std::thread::sleep(Duration::from_millis(400));
         clock(&mut rig) - before < since.elapsed().as_secs_f64() / 2.0
     });

@@ -48,7 +48,11 @@ fn converse(dev: &mut Dev, transcript: &str) {
     for line in transcript.lines() {
         match line.strip_prefix("flan> ").or(line.strip_prefix("stop> ")) {
             Some(typed) => dev.press(&format!("{typed}\r")),
-            None => fixed_pieces(line).for_each(|piece| drop(dev.expect(piece))),
+            None => {
+                for piece in fixed_pieces(line) {
+                    drop(dev.expect(piece));
+                }
+            }
         }
     }
 }
@@ -61,7 +65,8 @@ fn shows_the_game(display: &Display, player_x: usize) {
 #[test]
 fn the_tutorial_grows_a_game_in_one_process() {
     let page = std::fs::read_to_string(in_project("docs/tutorial.md")).unwrap();
-    let (display, mut blocks) = (Display::start(640, 480), blocks(&page));
+    let display = Display::start(640, 480);
+    let mut blocks = blocks(&page);
     let folder = folder_on(&display, "");
 
     assert_eq!(
