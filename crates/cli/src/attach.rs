@@ -12,9 +12,9 @@ use crate::{Outcome, report, status};
 
 pub fn list() -> Outcome {
     let mut out = std::io::stdout().lock();
-    flan_live::programs().iter().try_for_each(|program| {
-        writeln!(out, "{}\t{}\t{}", program.pid, program.state, program.root)
-    })?;
+    for program in flan_live::programs() {
+        writeln!(out, "{}\t{}\t{}", program.pid, program.state, program.root)?;
+    }
     status(true)
 }
 
@@ -23,34 +23,32 @@ fn converse<T>(
     pid: u32,
     mut react: impl FnMut(&mut Session, Notice, &Sender<T>),
 ) -> anyhow::Result<T> {
-    let ((deliver, incoming), (finish, finished)) = (channel(), channel());
+    let (deliver, incoming) = channel();
+    let (finish, finished) = channel();
     let mut session = Session::attach(pid, None, move |message| _ = deliver.send(message))
         .map_err(|why| anyhow!(why))?;
     loop {
         let notices = session.advance();
-        let (is_quiet, has_ended) = (
-            notices.is_empty(),
-            notices
-                .iter()
-                .any(|notice| matches!(notice, Notice::Ended(_))),
-        );
-        notices
-            .into_iter()
-            .for_each(|notice| react(&mut session, notice, &finish));
+        let is_quiet = notices.is_empty();
+        let mut has_ended = false;
+        for notice in notices {
+            has_ended |= matches!(notice, Notice::Ended(_));
+            react(&mut session, notice, &finish);
+        }
         if let Ok(result) = finished.try_recv() {
             return Ok(result);
         } else if has_ended {
             bail!("the program has ended");
         } else if is_quiet {
-            let wait = session
-                .deadline()
-                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            wait.map_or_else(
-                || incoming.recv().ok(),
-                |wait| incoming.recv_timeout(wait).ok(),
-            )
-            .into_iter()
-            .for_each(|message| session.receive(message));
+            let message = match session.deadline() {
+                Some(due) => incoming
+                    .recv_timeout(due.saturating_duration_since(Instant::now()))
+                    .ok(),
+                None => incoming.recv().ok(),
+            };
+            if let Some(message) = message {
+                session.receive(message);
+            }
         }
     }
 }
@@ -67,30 +65,25 @@ pub fn print_report(session: &Session, report: &Report) {
 /// `rename` answers the question, if the save asks one.
 pub fn reload(pid: u32, rename: Option<bool>) -> Outcome {
     let started = Instant::now();
-    status(converse(pid, |session, notice, finish| {
-        match (notice, rename) {
-            (Notice::Attached(report) | Notice::Reloaded(report), Some(rename))
-                if report.question.is_some() =>
-            {
-                session.answer(rename, |_, _| {})
-            }
-            (Notice::Attached(report) | Notice::Reloaded(report), _) => {
-                print_report(
-                    session,
-                    &Report {
-                        took: started.elapsed(),
-                        ..report.clone()
-                    },
-                );
-                if report.question.is_some() {
-                    eprintln!("answer with `flan reload {pid} --rename` or `--replace`");
-                }
-                (report.status != Status::Pending)
-                    .then(|| finish.send(!report.status.is_failure()));
-            }
-            _ => {}
+    let has_succeeded = converse(pid, |session, notice, finish| {
+        let (Notice::Attached(mut report) | Notice::Reloaded(mut report)) = notice else {
+            return;
+        };
+        if report.question.is_some()
+            && let Some(rename) = rename
+        {
+            return session.answer(rename, |_, _| {});
         }
-    })?)
+        report.took = started.elapsed();
+        print_report(session, &report);
+        if report.question.is_some() {
+            eprintln!("answer with `flan reload {pid} --rename` or `--replace`");
+        }
+        if report.status != Status::Pending {
+            finish.send(!report.status.is_failure()).ok();
+        }
+    })?;
+    status(has_succeeded)
 }
 
 pub fn evaluate(pid: u32, code: &str, frame: Option<usize>) -> Outcome {
@@ -111,10 +104,7 @@ pub fn evaluate(pid: u32, code: &str, frame: Option<usize>) -> Outcome {
             move |_, value| _ = finish.send(value),
         );
     })?;
-    writeln!(
-        std::io::stdout(),
-        "{}",
-        value.map_err(|why| anyhow!(why))?.value
-    )?;
+    let variable = value.map_err(|why| anyhow!(why))?;
+    writeln!(std::io::stdout(), "{}", variable.value)?;
     status(true)
 }

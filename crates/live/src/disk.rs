@@ -1,7 +1,7 @@
 //! Source files as they are on disk.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use flan_analysis::{Loader, Unreadable};
@@ -12,14 +12,26 @@ pub struct Disk;
 /// The canonical path of a file, or of where it would be.
 pub fn canonical(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    path.canonicalize()
-        .unwrap_or_else(|_| match (path.parent(), path.components().next_back()) {
-            (Some(folder), Some(Component::ParentDir)) => {
-                canonical(folder).parent().map_or(path.clone(), Into::into)
-            }
-            (Some(folder), Some(name)) => canonical(folder).join(name),
-            _ => path.clone(),
-        })
+    if let Ok(found) = path.canonicalize() {
+        return found;
+    }
+    let (Some(folder), Some(last)) = (path.parent(), path.components().next_back()) else {
+        return path;
+    };
+    let mut found = canonical(folder);
+    if last == Component::ParentDir {
+        found.pop();
+    } else {
+        found.push(last);
+    }
+    found
+}
+
+fn missing(error: io::Error) -> Unreadable {
+    Unreadable::Missing(match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file".into(),
+        kind => kind.to_string(),
+    })
 }
 
 impl Loader for Disk {
@@ -28,14 +40,6 @@ impl Loader for Disk {
     }
 
     fn read(&self, path: &Path) -> Result<String, Unreadable> {
-        let missing = |error: std::io::Error| {
-            Unreadable::Missing(
-                error
-                    .kind()
-                    .to_string()
-                    .replace("entity not found", "there is no such file"),
-            )
-        };
         let metadata = fs::metadata(path).map_err(missing)?;
         // Opening a pipe or a device could wait for ever.
         if !metadata.is_file() {
@@ -48,10 +52,8 @@ impl Loader for Disk {
             .and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes))
             .map_err(missing)?;
         String::from_utf8(bytes).map_err(|error| {
-            Unreadable::NotUtf8(
-                String::from_utf8_lossy(&error.as_bytes()[..error.utf8_error().valid_up_to()])
-                    .into(),
-            )
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            Unreadable::NotUtf8(String::from_utf8_lossy(valid).into())
         })
     }
 

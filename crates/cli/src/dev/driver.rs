@@ -76,7 +76,9 @@ impl Driver {
         loop {
             let notices = self.session.advance();
             let is_quiet = notices.is_empty();
-            notices.into_iter().for_each(|notice| self.notice(notice));
+            for notice in notices {
+                self.notice(notice);
+            }
             if self.is_disconnected && self.exit_status.is_none() {
                 self.exit_status = self.program.status();
                 if let Some(status) = self.exit_status.filter(|_| self.terminal.is_some()) {
@@ -115,9 +117,9 @@ impl Driver {
             session if session.is_parked => Mode::Parked,
             _ => Mode::Running,
         };
-        self.terminal
-            .iter()
-            .for_each(|terminal| terminal.set_mode(mode));
+        if let Some(terminal) = &self.terminal {
+            terminal.set_mode(mode);
+        }
         if self
             .prompt_at
             .take_if(|due| *due <= Instant::now())
@@ -144,10 +146,8 @@ impl Driver {
 
     /// The frame that the user has chosen, or else the innermost in their own code.
     pub(super) fn frame(&self) -> usize {
-        let (db, mut frames) = (
-            &self.session.db,
-            self.session.stop.iter().flat_map(|stop| &stop.frames),
-        );
+        let db = &self.session.db;
+        let mut frames = self.session.stop.iter().flat_map(|stop| &stop.frames);
         self.chosen_frame
             .or_else(|| frames.position(|frame| !File::named(db, &frame.file).is_library(db)))
             .unwrap_or(0)
@@ -165,10 +165,8 @@ impl Driver {
         let has_repl = self.terminal.is_some();
         match notice {
             Notice::Attached(report) => {
-                let (file, millis) = (
-                    self.session.root.display(&self.session.db),
-                    self.started.elapsed().as_millis(),
-                );
+                let file = self.session.root.display(&self.session.db);
+                let millis = self.started.elapsed().as_millis();
                 let advice = if has_repl {
                     "; :help lists the commands"
                 } else {
@@ -193,11 +191,14 @@ impl Driver {
                 self.say(wording::stop(&self.session, &stop, self.frame(), has_repl));
             }
             Notice::Resumed => {
-                (self.is_interrupted, self.returned, self.chosen_frame) = (false, None, None);
+                self.is_interrupted = false;
+                self.returned = None;
+                self.chosen_frame = None;
                 self.say("running".into());
             }
             Notice::Parked(status) => {
-                (self.returned, self.is_reading) = (status, false);
+                self.returned = status;
+                self.is_reading = false;
                 let how = status.map_or("`main` has been left".into(), |status| {
                     format!("`main` returned {status}")
                 });
@@ -213,9 +214,9 @@ impl Driver {
             )),
             Notice::AwaitsInput(is_reading) => {
                 self.is_reading = is_reading;
-                self.prompt_at = self
-                    .prompt_at
-                    .map(|due| if is_reading { Instant::now() } else { due });
+                if is_reading && self.prompt_at.is_some() {
+                    self.prompt_at = Some(Instant::now());
+                }
             }
             Notice::Ended(_) => self.is_disconnected = true,
         }
@@ -247,7 +248,8 @@ impl Driver {
 
     fn signal(&mut self, signal: Signal) {
         match (signal, &self.terminal) {
-            (Signal::WINCH, terminal) => terminal.iter().for_each(Terminal::resized),
+            (Signal::WINCH, Some(terminal)) => terminal.resized(),
+            (Signal::WINCH, None) => {}
             (Signal::INT, Some(_)) => self.interrupt(),
             (Signal::QUIT, _) => self.exit_status = Some(self.program.end(Signal::TERM)),
             _ => self.exit_status = Some(self.program.end(signal)),
@@ -266,7 +268,10 @@ impl Driver {
             line.unwrap_or_default()
         )));
         if mode == Mode::Reading && !line.is_some_and(commands::is_command) {
-            line.map_or_else(|| terminal.end_input(), |line| terminal.send_line(line));
+            match line {
+                Some(line) => terminal.send_line(line),
+                None => terminal.end_input(),
+            }
             self.prompt_at = Some(Instant::now() + TIME_TO_READ_AGAIN);
             return;
         }
@@ -277,9 +282,11 @@ impl Driver {
             Some(key @ ("y" | "n")) if mode == Mode::Asking => {
                 self.event(Event::Answer(key == "y"))
             }
-            Some(line) => self
-                .command(line)
-                .unwrap_or_else(|why| self.say(format!("error: {why}"))),
+            Some(line) => {
+                if let Err(why) = self.command(line) {
+                    self.say(format!("error: {why}"));
+                }
+            }
         }
     }
 
@@ -287,11 +294,13 @@ impl Driver {
         let mut open = std::mem::take(&mut self.evaluations);
         open.retain(|(_, is_open)| is_open.strong_count() > 0);
         if !open.is_empty() {
-            open.into_iter()
-                .for_each(|(ticket, _)| self.session.cancel(ticket));
-        } else if std::mem::replace(&mut self.is_interrupted, true) {
+            for (ticket, _) in open {
+                self.session.cancel(ticket);
+            }
+        } else if self.is_interrupted {
             self.quit();
         } else {
+            self.is_interrupted = true;
             if self.session.stop.is_none() && !self.session.is_parked {
                 self.session.pause(self.complain());
             }

@@ -31,12 +31,9 @@ impl Session {
         for ticket in std::mem::take(&mut self.watches.tickets) {
             self.withdraw(ticket);
         }
-        let due = self.watches.due.unwrap_or_else(Instant::now);
-        (
-            self.watches.expressions,
-            self.watches.shown,
-            self.watches.due,
-        ) = (expressions, None, Some(due));
+        self.watches.expressions = expressions;
+        self.watches.shown = None;
+        self.watches.due.get_or_insert_with(Instant::now);
     }
 
     pub(super) fn refresh_watches(&mut self, now: Instant) {
@@ -63,13 +60,8 @@ impl Session {
     }
 
     fn finish_round(&mut self) {
-        let Some(values) = self
-            .watches
-            .gathered
-            .iter()
-            .cloned()
-            .collect::<Option<Vec<Watched>>>()
-        else {
+        let gathered: Option<Vec<Watched>> = self.watches.gathered.iter().cloned().collect();
+        let Some(values) = gathered else {
             return;
         };
         self.watches.due = (!values.is_empty()).then(|| Instant::now() + WATCH_INTERVAL);

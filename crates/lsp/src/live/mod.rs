@@ -35,12 +35,15 @@ pub struct Settings {
 pub struct Live(Sender<Task>);
 
 /// Cancels a request's evaluation if its future is dropped, which is what `$/cancelRequest` does.
-struct Cancellation(Live, u64);
+struct Cancellation {
+    live: Live,
+    number: u64,
+}
 
 impl Drop for Cancellation {
     fn drop(&mut self) {
-        let number = self.1;
-        self.0.queue(move |worker| worker.cancel(number));
+        let number = self.number;
+        self.live.queue(move |worker| worker.cancel(number));
     }
 }
 
@@ -48,7 +51,8 @@ impl Live {
     pub fn start(outbox: Outbox, attach: Option<u32>) -> Live {
         let (sender, tasks) = channel();
         let live = Live(sender);
-        let (own, news) = (live.clone(), outbox.clone());
+        let own = live.clone();
+        let news = outbox.clone();
         flan_live::vendor::report_builds_to(move |text| {
             news.show(tower_lsp::lsp_types::MessageType::INFO, text)
         });
@@ -108,13 +112,14 @@ impl Live {
         params: Value,
     ) -> impl Future<Output = jsonrpc::Result<Value>> + Send + use<> {
         static REQUESTS: AtomicU64 = AtomicU64::new(0);
-        let ((reply, answer), name, number) = (
-            oneshot::channel(),
-            name.to_string(),
-            REQUESTS.fetch_add(1, Ordering::Relaxed),
-        );
+        let (reply, answer) = oneshot::channel();
+        let name = name.to_string();
+        let number = REQUESTS.fetch_add(1, Ordering::Relaxed);
         self.queue(move |worker| worker.request(number, &name, params, reply));
-        let cancellation = Cancellation(self.clone(), number);
+        let cancellation = Cancellation {
+            live: self.clone(),
+            number,
+        };
         async move {
             let _cancellation = cancellation;
             answer
@@ -131,14 +136,9 @@ impl Live {
     ) -> impl Future<Output = Option<String>> + Send + use<> {
         let value = self.request("hover", json!({"path": path, "code": name}));
         async {
-            Some(
-                tokio::time::timeout(HOVER_PATIENCE, value)
-                    .await
-                    .ok()?
-                    .ok()?["value"]
-                    .as_str()?
-                    .into(),
-            )
+            let reply = tokio::time::timeout(HOVER_PATIENCE, value).await.ok()?;
+            let variable = reply.ok()?;
+            Some(variable["value"].as_str()?.into())
         }
     }
 }

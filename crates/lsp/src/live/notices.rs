@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use flan_analysis::File;
 use flan_analysis::diagnostics::Span;
+use flan_live::session::Watched;
 use flan_live::{Notice, Report, Session, Status};
 use flan_protocol::messages::{Frame, Stop};
 use serde_json::{Value, json};
@@ -13,15 +14,21 @@ use tower_lsp::lsp_types::{
 
 use super::worker::Worker;
 
+/// A diagnostic, and the file that it is in.
 type Placed = (PathBuf, Diagnostic);
+
+/// A diagnostic on a function or a global.
+struct Mark {
+    name: String,
+    placed: Placed,
+}
 
 /// The diagnostics about the running program.
 #[derive(Default)]
 pub(super) struct Shown {
     refusal: Option<Placed>,
-    /// By the name of the function or global.
-    stale: Vec<(String, Placed)>,
-    kept: Vec<(String, Placed)>,
+    stale: Vec<Mark>,
+    kept: Vec<Mark>,
     stop: Option<Placed>,
     /// The functions that will have no call in progress once the restart that was asked for is taken.
     pub unwinding: Vec<String>,
@@ -47,7 +54,7 @@ pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String>
 }
 
 pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
-    let stale: Vec<&String> = report.stale.iter().map(|stale| &stale.0).collect();
+    let stale: Vec<&String> = report.stale.iter().map(|(name, _)| name).collect();
     let mut params = json!({
         "pid": pid,
         "status": report.status.name(),
@@ -57,14 +64,12 @@ pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
         "micros": report.took.as_micros() as u64,
         "pauseMicros": report.pause.as_secs_f64() * 1e6,
     });
-    report
-        .reason
-        .iter()
-        .for_each(|reason| params["reason"] = json!(reason));
-    report
-        .question
-        .iter()
-        .for_each(|question| params["question"] = json!(question));
+    if let Some(reason) = &report.reason {
+        params["reason"] = json!(reason);
+    }
+    if let Some(question) = &report.question {
+        params["question"] = json!(question);
+    }
     params
 }
 
@@ -74,6 +79,17 @@ fn command(title: &str, request: &str, params: Value) -> Command {
         command: format!("flan.server.{request}"),
         arguments: Some(vec![params]),
     }
+}
+
+fn answer_commands() -> Vec<Command> {
+    vec![
+        command("Rename: keep the values", "answer", json!({"rename": true})),
+        command(
+            "Replace: drop the values",
+            "answer",
+            json!({"rename": false}),
+        ),
+    ]
 }
 
 fn rerun_commands() -> Vec<Command> {
@@ -94,106 +110,98 @@ fn diagnostic(
     message: String,
     commands: Vec<Command>,
 ) -> Diagnostic {
-    let (code, source) = (
-        Some(NumberOrString::String(code.into())),
-        Some("flan live".into()),
-    );
     Diagnostic {
         range,
         severity: Some(severity),
-        code,
-        source,
+        code: Some(NumberOrString::String(code.into())),
+        source: Some("flan live".into()),
         message,
         data: Some(json!(commands)),
         ..Diagnostic::default()
     }
 }
 
+fn watch_row(watched: &Watched) -> Value {
+    let expression = &watched.expression;
+    match &watched.value {
+        Ok(variable) => {
+            json!({"expression": expression, "value": variable.value, "type": variable.ty})
+        }
+        Err(why) => json!({"expression": expression, "error": why}),
+    }
+}
+
 impl Worker {
     pub fn tell(&mut self, notice: Notice) {
         let Some(session) = &self.session else { return };
-        let (pid, root) = (session.pid, session.root.name(&session.db));
-        let (method, params, message) = match notice {
+        let pid = session.pid;
+        match notice {
             Notice::Attached(report) => {
+                let root = session.root.name(&session.db).as_str();
                 self.outbox
-                    .notify("flan/didAttach", json!({"pid": pid, "root": root.as_str()}));
-                self.attaching
-                    .take()
-                    .into_iter()
-                    .for_each(|reply| reply.send(Ok(())));
+                    .notify("flan/didAttach", json!({"pid": pid, "root": root}));
+                if let Some(reply) = self.attaching.take() {
+                    reply.send(Ok(()));
+                }
                 self.say(
                     MessageType::INFO,
                     format!("Attached to {root} ({pid}): {report}"),
                 );
                 // Catching up is no save, unless it could not be done.
-                return if matches!(report.status, Status::Installed | Status::Unchanged) {
-                    self.mark(&report)
+                if matches!(report.status, Status::Installed | Status::Unchanged) {
+                    self.mark(&report);
                 } else {
-                    self.tell(Notice::Reloaded(report))
-                };
+                    self.tell(Notice::Reloaded(report));
+                }
             }
             Notice::Reloaded(report) => {
                 self.outbox
                     .notify("flan/didReload", reload_params(pid, &report));
                 self.say_or_ask(&report);
-                return self.mark(&report);
+                self.mark(&report);
             }
-            Notice::Changed(report) => return self.mark(&report),
-            Notice::AwaitsInput(_) => return,
+            Notice::Changed(report) => self.mark(&report),
+            Notice::AwaitsInput(_) => {}
             Notice::Stopped(stop) => {
                 let (params, shown) = self.stopped(session, &stop);
                 self.shown.stop = Some(shown);
-                (
-                    "flan/didStop",
-                    params,
-                    Some(format!("Stopped: {}", stop.condition)),
-                )
+                self.outbox.notify("flan/didStop", params);
+                self.say(MessageType::ERROR, format!("Stopped: {}", stop.condition));
             }
             Notice::Resumed => {
                 self.shown.stop = None;
                 let unwound = std::mem::take(&mut self.shown.unwinding);
-                self.shown.stale.retain(|stale| !unwound.contains(&stale.0));
-                let stale: Vec<&String> = self.shown.stale.iter().map(|stale| &stale.0).collect();
-                ("flan/didResume", json!({"pid": pid, "stale": stale}), None)
+                self.shown
+                    .stale
+                    .retain(|mark| !unwound.contains(&mark.name));
+                let stale: Vec<&String> = self.shown.stale.iter().map(|mark| &mark.name).collect();
+                self.outbox
+                    .notify("flan/didResume", json!({"pid": pid, "stale": stale}));
             }
             Notice::Parked(status) => {
-                (self.shown.stop, self.shown.stale) = Default::default();
-                (
-                    "flan/didPark",
-                    json!({"pid": pid, "status": status}),
-                    Some("The program has parked, with its globals.".into()),
-                )
+                self.shown.stop = None;
+                self.shown.stale.clear();
+                self.outbox
+                    .notify("flan/didPark", json!({"pid": pid, "status": status}));
+                self.say(
+                    MessageType::INFO,
+                    "The program has parked, with its globals.".into(),
+                );
             }
-            Notice::Ended(status) => (
-                "flan/didExit",
-                json!({"pid": pid, "status": status}),
-                Some("The program has ended.".into()),
-            ),
-            Notice::Watched(values) => {
-                let row = |watched: &flan_live::session::Watched| match &watched.value {
-                    Ok(variable) => {
-                        json!({"expression": watched.expression, "value": variable.value, "type": variable.ty})
-                    }
-                    Err(why) => json!({"expression": watched.expression, "error": why}),
+            Notice::Ended(status) => {
+                self.outbox
+                    .notify("flan/didExit", json!({"pid": pid, "status": status}));
+                let kind = match self.shown.stop {
+                    Some(_) => MessageType::ERROR,
+                    None => MessageType::INFO,
                 };
-                (
-                    "flan/didWatch",
-                    json!({"values": values.iter().map(row).collect::<Vec<_>>()}),
-                    None,
-                )
+                self.say(kind, "The program has ended.".into());
             }
-        };
-        self.outbox.notify(method, params);
-        message.into_iter().for_each(|message| {
-            self.say(
-                if self.shown.stop.is_some() {
-                    MessageType::ERROR
-                } else {
-                    MessageType::INFO
-                },
-                message,
-            )
-        });
+            Notice::Watched(values) => {
+                let rows: Vec<Value> = values.iter().map(watch_row).collect();
+                self.outbox.notify("flan/didWatch", json!({"values": rows}));
+            }
+        }
         self.publish();
     }
 
@@ -205,132 +213,94 @@ impl Worker {
     }
 
     fn say_or_ask(&self, report: &Report) {
-        if report.question.is_some() && !self.settings.plugin {
-            let live = self.live.clone();
-            let answer = move |choice: Option<usize>| {
-                choice.into_iter().for_each(|choice| {
-                    live.queue(move |worker| {
-                        worker
-                            .session
-                            .iter_mut()
-                            .for_each(|session| session.answer(choice == 0, |_, _| {}))
-                    })
-                });
+        if report.question.is_none() || self.settings.plugin {
+            let kind = if report.status.is_failure() {
+                MessageType::WARNING
+            } else {
+                MessageType::INFO
             };
-            self.outbox.ask(
-                report.reason.clone().unwrap_or_default(),
-                vec!["Rename".into(), "Replace".into()],
-                answer,
-            );
-        } else {
-            self.say(
-                if report.status.is_failure() {
-                    MessageType::WARNING
-                } else {
-                    MessageType::INFO
-                },
-                format!("Flan: {report}"),
-            );
+            return self.say(kind, format!("Flan: {report}"));
         }
+        let live = self.live.clone();
+        let answer = move |choice: Option<usize>| {
+            let Some(choice) = choice else { return };
+            live.queue(move |worker| {
+                if let Some(session) = &mut worker.session {
+                    session.answer(choice == 0, |_, _| {});
+                }
+            });
+        };
+        let question = report.reason.clone().unwrap_or_default();
+        self.outbox
+            .ask(question, vec!["Rename".into(), "Replace".into()], answer);
     }
 
     /// Shows on the definitions concerned what a save left undone.
     fn mark(&mut self, report: &Report) {
-        let Some(session) = self
-            .session
-            .as_ref()
-            .filter(|_| report.status != Status::Pending)
-        else {
+        let Some(session) = &self.session else { return };
+        if report.status == Status::Pending {
             return;
-        };
-        let place = |span: Option<Span>, severity, code, message, commands| {
+        }
+        let place = |span: Option<Span>, severity, code, message, commands| -> Placed {
             let span = span.unwrap_or(Span {
                 file: session.root,
                 range: Default::default(),
             });
-            (
-                span.file.path(&session.db).into(),
-                diagnostic(
-                    self.settings.encoding.range(&session.db, span),
-                    severity,
-                    code,
-                    message,
-                    commands,
-                ),
-            )
+            let range = self.settings.encoding.range(&session.db, span);
+            let path = span.file.path(&session.db).into();
+            (path, diagnostic(range, severity, code, message, commands))
         };
-        self.shown.refusal = report
-            .reason
-            .as_ref()
-            .filter(|_| report.status == Status::Refused)
-            .map(|reason| {
-                let answers = [
-                    ("Rename: keep the values", true),
-                    ("Replace: drop the values", false),
-                ]
-                .map(|(title, rename)| command(title, "answer", json!({"rename": rename})));
-                let commands = if report.question.is_some() {
-                    answers.into()
-                } else {
-                    rerun_commands()
-                };
-                place(
-                    report.subject,
-                    DiagnosticSeverity::ERROR,
-                    "refused",
-                    format!("The save was refused: {reason}"),
-                    commands,
-                )
-            });
-        if report.status == Status::Installed {
-            let stale = |(name, span): &(String, Option<Span>)| {
-                let message = format!(
-                    "`{name}` is stale: a call in progress or a stored value still runs its old code"
-                );
-                (
-                    name.clone(),
-                    place(
-                        *span,
-                        DiagnosticSeverity::WARNING,
-                        "stale",
-                        message,
-                        rerun_commands(),
-                    ),
-                )
+        self.shown.refusal = None;
+        if report.status == Status::Refused
+            && let Some(reason) = &report.reason
+        {
+            let commands = match report.question {
+                Some(_) => answer_commands(),
+                None => rerun_commands(),
             };
-            let kept = |name: &String| {
-                let (message, reset) = (
-                    format!("`{name}` kept its running value"),
-                    command(
-                        &format!("Reset `{name}` to its initial value"),
-                        "reset",
-                        json!({"name": name}),
-                    ),
-                );
-                (
-                    name.clone(),
-                    place(
-                        session.global_definition(name),
-                        DiagnosticSeverity::INFORMATION,
-                        "kept",
-                        message,
-                        vec![reset],
-                    ),
-                )
-            };
-            (self.shown.stale, self.shown.kept) = (
-                report.stale.iter().map(stale).collect(),
-                report.kept.iter().map(kept).collect(),
-            );
+            let message = format!("The save was refused: {reason}");
+            let severity = DiagnosticSeverity::ERROR;
+            self.shown.refusal = Some(place(
+                report.subject,
+                severity,
+                "refused",
+                message,
+                commands,
+            ));
         }
-        self.publish();
+        if report.status != Status::Installed {
+            return;
+        }
+        self.shown.stale.clear();
+        for (name, span) in &report.stale {
+            let message = format!(
+                "`{name}` is stale: a call in progress or a stored value still runs its old code"
+            );
+            let severity = DiagnosticSeverity::WARNING;
+            self.shown.stale.push(Mark {
+                name: name.clone(),
+                placed: place(*span, severity, "stale", message, rerun_commands()),
+            });
+        }
+        self.shown.kept.clear();
+        for name in &report.kept {
+            let message = format!("`{name}` kept its running value");
+            let title = format!("Reset `{name}` to its initial value");
+            let reset = command(&title, "reset", json!({"name": name}));
+            let span = session.global_definition(name);
+            let severity = DiagnosticSeverity::INFORMATION;
+            self.shown.kept.push(Mark {
+                name: name.clone(),
+                placed: place(span, severity, "kept", message, vec![reset]),
+            });
+        }
     }
 
     /// One global, or else every one, has been reset.
     pub fn forget_kept(&mut self, name: Option<&str>) {
         self.shown
             .kept
-            .retain(|kept| name.is_some_and(|name| kept.0 != name));
+            .retain(|kept| name.is_some_and(|name| kept.name != name));
         self.publish();
     }
 
@@ -340,12 +310,14 @@ impl Worker {
             .stale
             .iter()
             .chain(&shown.kept)
-            .map(|named| &named.1)
+            .map(|mark| &mark.placed)
             .chain(&shown.refusal)
             .chain(&shown.stop)
             .cloned()
             .collect();
-        if std::mem::replace(&mut self.shown.is_published, !all.is_empty()) || !all.is_empty() {
+        let was_published = self.shown.is_published;
+        self.shown.is_published = !all.is_empty();
+        if was_published || self.shown.is_published {
             self.outbox.set_live_diagnostics(all);
         }
     }
@@ -373,7 +345,8 @@ impl Worker {
                 range,
             }
         };
-        let (mut restarts, mut commands) = (Vec::new(), Vec::new());
+        let mut restarts = Vec::new();
+        let mut commands = Vec::new();
         for (index, restart) in stop.restarts.iter().enumerate() {
             let params: Vec<Value> = restart
                 .parameters
@@ -388,13 +361,15 @@ impl Worker {
                 .iter()
                 .map(|(_, ty, _)| format!("(zeroed {ty})"))
                 .collect();
-            let title = [
-                Some(format!("Restart {}", restart.name)),
-                (!arguments.is_empty()).then(|| format!("with {}", arguments.join(" "))),
-                restart.report.as_ref().map(|report| format!("- {report}")),
-            ];
+            let mut title = format!("Restart {}", restart.name);
+            if !arguments.is_empty() {
+                title += &format!(" with {}", arguments.join(" "));
+            }
+            if let Some(report) = &restart.report {
+                title += &format!(" - {report}");
+            }
             commands.push(command(
-                &title.into_iter().flatten().collect::<Vec<_>>().join(" "),
+                &title,
                 "invokeRestart",
                 json!({"name": restart.name, "index": index, "args": arguments}),
             ));
@@ -409,7 +384,14 @@ impl Worker {
             .iter()
             .map(|frame| json!({"name": frame.name, "location": locate(frame)}))
             .collect();
-        let params = json!({"pid": session.pid, "reason": stop.reason, "condition": stop.condition, "location": locate(innermost), "restarts": restarts, "frames": frames});
+        let params = json!({
+            "pid": session.pid,
+            "reason": stop.reason,
+            "condition": stop.condition,
+            "location": locate(innermost),
+            "restarts": restarts,
+            "frames": frames,
+        });
         let shown = diagnostic(
             locate(innermost).range,
             DiagnosticSeverity::ERROR,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use flan_analysis::File;
 use flan_live::session::Expression;
 use flan_live::{Notice, Session, Status};
+use flan_protocol::messages::Variable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -93,6 +94,30 @@ fn parse<T: DeserializeOwned>(value: Value) -> jsonrpc::Result<T> {
     serde_json::from_value(value).map_err(|error| jsonrpc::Error::invalid_params(error.to_string()))
 }
 
+fn without_name(variable: Variable) -> Value {
+    let mut value = json!(variable);
+    if let Some(fields) = value.as_object_mut() {
+        fields.remove("name");
+    }
+    value
+}
+
+fn restart_name(session: &Session, index: usize) -> Option<&str> {
+    Some(&session.stop.as_ref()?.restarts.get(index)?.name)
+}
+
+/// An index may be from an earlier stop, so it counts only if it agrees with the name.
+fn choose_restart(
+    session: &Session,
+    name: Option<&str>,
+    index: Option<usize>,
+) -> Result<usize, String> {
+    match index {
+        Some(index) if name.is_none() || name == restart_name(session, index) => Ok(index),
+        _ => session.find_restart(name.unwrap_or_default()),
+    }
+}
+
 impl Worker {
     pub fn request(
         &mut self,
@@ -101,10 +126,11 @@ impl Worker {
         params: Value,
         reply: oneshot::Sender<jsonrpc::Result<Value>>,
     ) {
-        let (request, reply) = match parse(json!({"name": name, "params": params})) {
-            Ok(request) => (request, Reply(reply)),
+        let request = match parse(json!({"name": name, "params": params})) {
+            Ok(request) => request,
             Err(error) => return drop(reply.send(Err(error))),
         };
+        let reply = Reply(reply);
         match request {
             Request::Programs {} => reply.send(Ok(flan_live::programs())),
             Request::Attach { pid } => match self.attach(pid) {
@@ -126,53 +152,43 @@ impl Worker {
         let path = |uri: Option<Url>| uri.map(|uri| self.outbox.path(&uri));
         match request {
             Request::Eval { code, uri, frame } => {
-                let (outbox, is_shown) = (self.outbox.clone(), !self.settings.plugin);
-                let ticket = session.evaluate(
-                    Expression {
-                        code,
-                        file: path(uri),
-                        frame,
-                        is_quiet: false,
-                    },
-                    move |_, result| {
-                        result.iter().filter(|_| is_shown).for_each(|variable| {
-                            outbox.show(MessageType::INFO, variable.value.clone())
-                        });
-                        reply.send(result.map(|variable| {
-                            let mut result = json!(variable);
-                            result.as_object_mut().map(|fields| fields.remove("name"));
-                            result
-                        }));
-                    },
-                );
+                let outbox = self.outbox.clone();
+                let is_shown = !self.settings.plugin;
+                let expression = Expression {
+                    code,
+                    file: path(uri),
+                    frame,
+                    is_quiet: false,
+                };
+                let ticket = session.evaluate(expression, move |_, result| {
+                    if is_shown && let Ok(variable) = &result {
+                        outbox.show(MessageType::INFO, variable.value.clone());
+                    }
+                    reply.send(result.map(without_name));
+                });
                 self.tickets.insert(number, ticket);
             }
             Request::Hover { code, path } if session.has_file(&path) => {
-                self.tickets.insert(
-                    number,
-                    session.evaluate(
-                        Expression {
-                            code,
-                            file: Some(path),
-                            frame: None,
-                            is_quiet: true,
-                        },
-                        reply.then(),
-                    ),
-                );
+                let expression = Expression {
+                    code,
+                    file: Some(path),
+                    frame: None,
+                    is_quiet: true,
+                };
+                let ticket = session.evaluate(expression, reply.then());
+                self.tickets.insert(number, ticket);
             }
             Request::RedefineForm {
                 text_document,
                 form: Some(form),
             } => {
-                let (file, live) = (
-                    File::at(&session.db, &self.outbox.path(&text_document.uri)),
-                    self.live.clone(),
-                );
+                let file = File::at(&session.db, &self.outbox.path(&text_document.uri));
+                let live = self.live.clone();
                 session.send_forms(file, vec![form], move |session, report| {
                     reply.send(Ok(reload_params(session.pid, &report)));
-                    (report.status == Status::Errors)
-                        .then(|| live.queue(|worker| worker.tell(Notice::Reloaded(report))));
+                    if report.status == Status::Errors {
+                        live.queue(|worker| worker.tell(Notice::Reloaded(report)));
+                    }
                 });
             }
             Request::RedefineForm { .. } => reply.fail("there is no top-level form here".into()),
@@ -187,46 +203,27 @@ impl Worker {
                 args,
                 frame,
             } => {
-                let is_that = |index: &usize| {
-                    name.as_ref().is_none_or(|name| {
-                        session
-                            .stop
-                            .as_ref()
-                            .and_then(|stop| stop.restarts.get(*index))
-                            .is_some_and(|restart| restart.name == *name)
-                    })
+                let index = match choose_restart(session, name.as_deref(), index) {
+                    Ok(index) => index,
+                    Err(why) => return reply.fail(why),
                 };
-                match index.filter(is_that).map_or_else(
-                    || session.find_restart(name.as_deref().unwrap_or_default()),
-                    Ok,
-                ) {
-                    Ok(index) => {
-                        let retried = session.stop.as_ref().filter(|stop| {
-                            stop.restarts
-                                .get(index)
-                                .is_some_and(|restart| restart.name == "retry-call")
-                        });
-                        self.shown.unwinding = retried
-                            .map(|stop| unwound_by_retry(stop, frame))
-                            .unwrap_or_default();
-                        let live = self.live.clone();
-                        session.invoke_restart(
-                            index,
-                            args.unwrap_or_default(),
-                            frame,
-                            move |_, result| {
-                                if result.is_err() {
-                                    live.queue(|worker| worker.shown.unwinding.clear());
-                                }
-                                reply.send(result);
-                            },
-                        );
-                    }
-                    Err(why) => reply.fail(why),
+                self.shown.unwinding.clear();
+                if let Some(stop) = &session.stop
+                    && restart_name(session, index) == Some("retry-call")
+                {
+                    self.shown.unwinding = unwound_by_retry(stop, frame);
                 }
+                let live = self.live.clone();
+                session.invoke_restart(index, args.unwrap_or_default(), frame, move |_, result| {
+                    if result.is_err() {
+                        live.queue(|worker| worker.shown.unwinding.clear());
+                    }
+                    reply.send(result);
+                });
             }
             Request::Rerun { reset } => {
-                let (live, reset) = (self.live.clone(), reset.unwrap_or(false));
+                let live = self.live.clone();
+                let reset = reset.unwrap_or(false);
                 session.rerun(reset, move |_, result| {
                     if reset && result.is_ok() {
                         live.queue(|worker| worker.forget_kept(None));
@@ -253,14 +250,12 @@ impl Worker {
                 reply.send(Ok(()));
             }
             Request::SetBreakpoints { uri, lines } => {
-                let (file, lines) = (
-                    File::at(&session.db, &self.outbox.path(&uri)),
-                    lines.iter().map(|line| line.saturating_add(1)).collect(),
-                );
+                let file = File::at(&session.db, &self.outbox.path(&uri));
+                let lines = lines.iter().map(|line| line.saturating_add(1)).collect();
                 session.set_breakpoints(file, lines, |_, placed| {
-                    reply.send(Ok(
-                        json!({"lines": placed.iter().map(|line| line.map(|line| line - 1)).collect::<Vec<_>>()}),
-                    ))
+                    let from_zero = |line: Option<u32>| Some(line? - 1);
+                    let lines: Vec<_> = placed.into_iter().map(from_zero).collect();
+                    reply.send(Ok(json!({"lines": lines})));
                 });
             }
             Request::Hover { .. }

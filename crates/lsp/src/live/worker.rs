@@ -57,60 +57,44 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn new(live: Live, outbox: Outbox, named: Option<u32>) -> Worker {
-        let (settings, session, shown, unsaved, tickets, attaching) = Default::default();
-        let (spare, search_at, open, declined, offered, related) = Default::default();
         Worker {
             live,
             outbox,
-            settings,
-            session,
-            shown,
-            unsaved,
+            settings: Settings::default(),
+            session: None,
+            shown: Shown::default(),
+            unsaved: FxHashSet::default(),
             typed: None,
-            tickets,
-            attaching,
-            spare,
+            tickets: FxHashMap::default(),
+            attaching: None,
+            spare: None,
             epoch: 0,
             named,
-            search_at,
-            open,
-            declined,
-            offered,
-            related,
+            search_at: None,
+            open: FxHashSet::default(),
+            declined: FxHashSet::default(),
+            offered: Vec::new(),
+            related: FxHashMap::default(),
         }
     }
 
     pub fn run(&mut self, tasks: &Receiver<Task>) {
         loop {
-            let deadline = self
-                .session
-                .as_ref()
-                .map_or(self.search_at, Session::deadline);
-            match deadline.map_or_else(
-                || Ok(tasks.recv()?),
-                |deadline| tasks.recv_timeout(deadline.saturating_duration_since(Instant::now())),
-            ) {
+            match self.next_task(tasks) {
+                Ok(task) => task(self),
+                Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
-                // All that is queued goes first, so that saves which arrive together are one patch.
-                first => first
-                    .into_iter()
-                    .chain(tasks.try_iter())
-                    .for_each(|task| task(self)),
+            }
+            // All that is queued goes first, so that saves which arrive together are one patch.
+            for task in tasks.try_iter() {
+                task(self);
             }
             if self.session.is_none() && self.search_at.is_some_and(|due| due <= Instant::now()) {
                 self.search();
             }
-            for notice in self
-                .session
-                .as_mut()
-                .map(Session::advance)
-                .unwrap_or_default()
-            {
-                let has_ended = matches!(notice, Notice::Ended(_));
-                self.tell(notice);
-                has_ended.then(|| self.leave());
-            }
-            if let (Some((path, text)), Some(session)) = (self.typed.take(), &mut self.session)
+            self.advance();
+            if let Some((path, text)) = self.typed.take()
+                && let Some(session) = &mut self.session
                 && self.unsaved.contains(&path)
             {
                 session.foresee(&path, &text);
@@ -118,14 +102,41 @@ impl Worker {
         }
     }
 
+    fn next_task(&self, tasks: &Receiver<Task>) -> Result<Task, RecvTimeoutError> {
+        let deadline = match &self.session {
+            Some(session) => session.deadline(),
+            None => self.search_at,
+        };
+        match deadline {
+            Some(deadline) => {
+                tasks.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            }
+            None => Ok(tasks.recv()?),
+        }
+    }
+
+    fn advance(&mut self) {
+        let Some(session) = &mut self.session else {
+            return;
+        };
+        for notice in session.advance() {
+            let has_ended = matches!(notice, Notice::Ended(_));
+            self.tell(notice);
+            if has_ended {
+                self.leave();
+            }
+        }
+    }
+
     pub fn initialized(&mut self, settings: Settings) {
         self.settings = settings;
-        match self.named {
-            Some(pid) => self.attach(pid).unwrap_or_else(|why| {
-                self.outbox
-                    .show(MessageType::ERROR, format!("Cannot attach: {why}"))
-            }),
-            None => self.search_at = Some(Instant::now()),
+        let Some(pid) = self.named else {
+            self.search_at = Some(Instant::now());
+            return;
+        };
+        if let Err(why) = self.attach(pid) {
+            self.outbox
+                .show(MessageType::ERROR, format!("Cannot attach: {why}"));
         }
     }
 
@@ -138,38 +149,37 @@ impl Worker {
         self.unsaved.remove(&path);
         if let Some(session) = &mut self.session {
             let expects_more = self.unsaved.iter().any(|other| session.has_file(other));
-            session.saved(
-                path,
-                if expects_more {
-                    SAVE_ALL_WINDOW
-                } else {
-                    Duration::ZERO
-                },
-            );
+            let delay = if expects_more {
+                SAVE_ALL_WINDOW
+            } else {
+                Duration::ZERO
+            };
+            session.saved(path, delay);
         }
     }
 
     pub fn changed_on_disk(&mut self) {
-        self.session
-            .iter_mut()
-            .for_each(|session| session.changed_on_disk(DISK_WINDOW));
+        if let Some(session) = &mut self.session {
+            session.changed_on_disk(DISK_WINDOW);
+        }
     }
 
     /// If it fails, the program that was attached stays so.
     pub fn attach(&mut self, pid: u32) -> Result<(), String> {
-        let (live, epoch) = (self.live.clone(), self.epoch + 1);
+        let live = self.live.clone();
+        let epoch = self.epoch + 1;
         let session = Session::attach(pid, self.spare.take(), move |incoming| {
             live.queue(move |worker| {
-                worker
-                    .session
-                    .iter_mut()
-                    .filter(|_| worker.epoch == epoch)
-                    .zip([incoming])
-                    .for_each(|(session, incoming)| session.receive(incoming))
+                if let Some(session) = &mut worker.session
+                    && worker.epoch == epoch
+                {
+                    session.receive(incoming);
+                }
             });
         })?;
         self.detach();
-        (self.session, self.epoch) = (Some(session), epoch);
+        self.session = Some(session);
+        self.epoch = epoch;
         Ok(())
     }
 
@@ -183,11 +193,11 @@ impl Worker {
     fn leave(&mut self) -> Option<u32> {
         let session = self.session.take()?;
         let pid = session.pid;
-        self.attaching
-            .take()
-            .into_iter()
-            .for_each(|reply| reply.fail("the program has gone".into()));
-        (self.spare, self.shown) = (Some(session.detach()), Shown::default());
+        if let Some(reply) = self.attaching.take() {
+            reply.fail("the program has gone".into());
+        }
+        self.spare = Some(session.detach());
+        self.shown = Shown::default();
         self.outbox.set_live_diagnostics(Vec::new());
         Some(pid)
     }
@@ -199,15 +209,19 @@ impl Worker {
             program::user_files(&db, File::at(&db, &root))
                 .any(|file| self.open.contains(file.path(&db)))
         };
-        self.settings
+        if self
+            .settings
             .roots
             .iter()
             .any(|folder| root.starts_with(folder))
-            || !self.open.is_empty()
-                && *self
-                    .related
-                    .entry(program.root.clone())
-                    .or_insert_with(imports_open_file)
+        {
+            return true;
+        }
+        if self.open.is_empty() {
+            return false;
+        }
+        let related = self.related.entry(program.root.clone());
+        *related.or_insert_with(imports_open_file)
     }
 
     /// Attaches to the one dev program of this project, or asks which if there are several.
@@ -224,26 +238,25 @@ impl Worker {
             _ if self.settings.plugin => self
                 .outbox
                 .notify("flan/didFindPrograms", json!({"programs": found})),
-            _ => {
-                let (live, pids) = (self.live.clone(), pids.clone());
-                let choices = found
-                    .iter()
-                    .map(|program| format!("{} ({})", program.root, program.pid))
-                    .collect();
-                self.outbox.ask(
-                    "Several programs of this project are running. Which should follow your saves?"
-                        .into(),
-                    choices,
-                    move |choice| {
-                        choice
-                            .into_iter()
-                            .map(|choice| pids[choice])
-                            .for_each(|pid| live.queue(move |worker| worker.attach_unasked(pid)));
-                    },
-                );
-            }
+            _ => self.ask_which(&found),
         }
         self.offered = pids;
+    }
+
+    fn ask_which(&self, programs: &[Status]) {
+        let question =
+            "Several programs of this project are running. Which should follow your saves?";
+        let choices = programs
+            .iter()
+            .map(|program| format!("{} ({})", program.root, program.pid))
+            .collect();
+        let pids: Vec<u32> = programs.iter().map(|program| program.pid).collect();
+        let live = self.live.clone();
+        self.outbox.ask(question.into(), choices, move |choice| {
+            if let Some(choice) = choice {
+                live.queue(move |worker| worker.attach_unasked(pids[choice]));
+            }
+        });
     }
 
     fn attach_unasked(&mut self, pid: u32) {
@@ -255,9 +268,10 @@ impl Worker {
     }
 
     pub fn cancel(&mut self, number: u64) {
-        self.session
-            .iter_mut()
-            .zip(self.tickets.remove(&number))
-            .for_each(|(session, ticket)| session.cancel(ticket));
+        if let Some(ticket) = self.tickets.remove(&number)
+            && let Some(session) = &mut self.session
+        {
+            session.cancel(ticket);
+        }
     }
 }
