@@ -1,4 +1,4 @@
-//! The salsa database and its only inputs: the text of files.
+//! The salsa database and its only inputs: the text of files, and which file each path leads to.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -68,9 +68,19 @@ impl File {
         File::new(db, Ustr::from(name))
     }
 
-    /// The file at `path`, by whichever name it is given.
+    /// The file at `path`, by whichever name it is given. A query must use [`File::reached_by`].
     pub fn at(db: &dyn Db, path: &Path) -> File {
         File::named(db, &db.shared().loader.canonical(path).to_string_lossy())
+    }
+
+    /// The file that `path` led to when it was last routed. A query that asks is rerun when that changes.
+    pub fn reached_by(db: &dyn Db, path: &Path) -> File {
+        let slot = lock(&db.shared().routes)
+            .entry(path.into())
+            .or_default()
+            .clone();
+        slot.get_or_init(|| Route::new(db, File::at(db, path)))
+            .file(db)
     }
 
     pub fn path(self, db: &dyn Db) -> &'static Path {
@@ -119,6 +129,13 @@ pub(crate) struct Input {
     pub breakpoints: Vec<u32>,
 }
 
+/// Where a path leads, which a symbolic link can change.
+#[salsa::input]
+struct Route {
+    #[returns(copy)]
+    file: File,
+}
+
 #[salsa::db]
 pub trait Db: salsa::Database {
     #[doc(hidden)]
@@ -129,6 +146,7 @@ pub trait Db: salsa::Database {
 pub struct Shared {
     loader: Box<dyn Loader>,
     inputs: Mutex<FxHashMap<File, Arc<OnceLock<Input>>>>,
+    routes: Mutex<FxHashMap<PathBuf, Arc<OnceLock<Route>>>>,
     pub(crate) known: OnceLock<Known>,
     /// What each key that has been given out stands for.
     pub(crate) keys: Mutex<FxHashMap<Key, Keyed>>,
@@ -173,6 +191,7 @@ impl Database {
     ) -> Database {
         let shared = Arc::new(Shared {
             loader: Box::new(loader),
+            routes: Mutex::default(),
             inputs: Mutex::default(),
             known: OnceLock::default(),
             keys: Mutex::default(),
@@ -203,6 +222,27 @@ impl Database {
     pub fn reload(&mut self, file: File) -> bool {
         let text = self.shared.loader.read(file.path(self));
         self.set_text(file, text)
+    }
+
+    /// Asks the loader again where a path leads. If that has changed, gives where it led before.
+    pub fn reroute(&mut self, path: &Path) -> Option<File> {
+        self.route(path)?;
+        self.set_route(path, File::at(self, path))
+    }
+
+    /// Makes a path that has been followed lead to `file`. If that is a change, gives where it led before.
+    pub fn set_route(&mut self, path: &Path, file: File) -> Option<File> {
+        let route = self.route(path)?;
+        (route.file(self) != file).then(|| route.set_file(self).to(file))
+    }
+
+    fn route(&self, path: &Path) -> Option<Route> {
+        lock(&self.shared.routes).get(path)?.get().copied()
+    }
+
+    /// The paths that have been followed, as they were written.
+    pub fn routed_paths(&self) -> Vec<PathBuf> {
+        lock(&self.shared.routes).keys().cloned().collect()
     }
 
     /// Sets the forms that were sent for a file without saving it, and says whether they have changed.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{anyhow, bail};
 use flan_live::session::Expression;
-use flan_live::{Notice, Report, Session, Status};
+use flan_live::{Greeting, Notice, Report, Session, Status};
 
 use crate::{Outcome, report, status};
 
@@ -25,8 +25,8 @@ fn converse<T>(
 ) -> anyhow::Result<T> {
     let (deliver, incoming) = channel();
     let (finish, finished) = channel();
-    let mut session = Session::attach(pid, None, move |message| _ = deliver.send(message))
-        .map_err(|why| anyhow!(why))?;
+    let greeting = Greeting::wait_for(pid).map_err(|why| anyhow!(why))?;
+    let mut session = Session::attach(greeting, None, move |message| _ = deliver.send(message));
     loop {
         let notices = session.advance();
         let is_quiet = notices.is_empty();

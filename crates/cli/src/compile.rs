@@ -100,6 +100,8 @@ pub enum Emitted {
 pub struct Project {
     pub db: ManuallyDrop<Database>,
     pub root: File,
+    /// The root as the user named it.
+    path: PathBuf,
 }
 
 impl Project {
@@ -107,6 +109,7 @@ impl Project {
         let db = Database::new(Disk);
         Project {
             root: File::at(&db, path),
+            path: path.into(),
             db: ManuallyDrop::new(db),
         }
     }
@@ -143,7 +146,7 @@ impl Project {
     pub fn build(&self, options: &BuildOptions, out: &Path) -> anyhow::Result<bool> {
         let built = self.start().and_then(|start| {
             if options.dev {
-                flan_live::dev_executable(&self.db, self.root, options.resolve().backend, out)
+                flan_live::dev_executable(&self.db, &self.path, options.resolve().backend, out)
             } else {
                 build::release(&self.db, self.root, &start, options.resolve(), out)
             }

@@ -64,7 +64,7 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
         collect(path, &mut files)?;
     }
     for path in files {
-        let Project { db, root } = Project::open(&path);
+        let Project { db, root, .. } = Project::open(&path);
         match root
             .tree(&*db)
             .map(|tree| (tree, flan_syntax::format(tree)))

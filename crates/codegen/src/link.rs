@@ -17,22 +17,32 @@ pub enum Library {
     File(PathBuf),
 }
 
+fn is_path(name: &str) -> bool {
+    name.contains('/')
+        || name.contains(".so.")
+        || [".c", ".o", ".a", ".so"]
+            .iter()
+            .any(|end| name.ends_with(end))
+}
+
 impl Library {
     /// Finds what `name` means in a source file that is in `folder`.
     pub fn find(folder: &Path, name: &str) -> Library {
-        let is_path = name.contains('/')
-            || name.contains(".so.")
-            || [".c", ".o", ".a", ".so"]
-                .iter()
-                .any(|end| name.ends_with(end));
-        let beside = ["so", "a"]
-            .into_iter()
-            .map(|kind| folder.join(format!("lib{name}.{kind}")))
-            .find(|path| path.is_file());
-        match is_path.then(|| folder.join(name)).or(beside) {
+        let mut candidates = Library::candidates(folder, name).into_iter();
+        match candidates.find(|path| is_path(name) || path.is_file()) {
             Some(path) => Library::File(path.canonicalize().unwrap_or(path)),
             None => Library::System(name.into()),
         }
+    }
+
+    /// The paths at which [`Library::find`] looks.
+    pub fn candidates(folder: &Path, name: &str) -> Vec<PathBuf> {
+        if is_path(name) {
+            return vec![folder.join(name)];
+        }
+        ["so", "a"]
+            .map(|kind| folder.join(format!("lib{name}.{kind}")))
+            .into()
     }
 
     fn arguments(&self) -> Vec<OsString> {

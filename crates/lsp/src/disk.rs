@@ -4,66 +4,27 @@
 
 use std::collections::VecDeque;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use flan_analysis::{Loader, Unreadable};
 use flan_live::disk::{Disk, canonical};
+use flan_live::watcher::{Stamp, Watcher};
 use rustc_hash::FxHashMap;
-
-use crate::lock;
 
 /// A workspace may be someone's whole home folder. The nearest entries are seen first.
 const MAX_ENTRIES: usize = 50_000;
 
-/// Differs whenever a file or a folder's listing does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp {
-    inode: u64,
-    length: u64,
-    changed_seconds: i64,
-    changed_nanoseconds: i64,
-}
-
-/// `None` if there is no such file.
-fn stamp(path: &Path) -> Option<Stamp> {
-    let data = fs::metadata(path).ok()?;
-    Some(Stamp {
-        inode: data.ino(),
-        length: data.len(),
-        changed_seconds: data.ctime(),
-        changed_nanoseconds: data.ctime_nsec(),
-    })
-}
-
-/// Reads files, and remembers the state that each was in.
-#[derive(Clone, Default)]
-pub struct Watched(Arc<Mutex<FxHashMap<PathBuf, Option<Stamp>>>>);
-
-impl Watched {
-    /// The files that are no longer as they were read.
-    pub fn changed(&self) -> Vec<PathBuf> {
-        lock(&self.0)
-            .iter()
-            .filter(|(path, seen)| stamp(path) != **seen)
-            .map(|(path, _)| path.clone())
-            .collect()
-    }
-
-    pub fn has_read(&self, path: &Path) -> bool {
-        lock(&self.0).contains_key(path)
-    }
-}
+/// Watches each path before it is followed or read.
+pub struct Watched(pub Watcher);
 
 impl Loader for Watched {
     fn canonical(&self, path: &Path) -> PathBuf {
+        self.0.add(path);
         canonical(path)
     }
 
     fn read(&self, path: &Path) -> Result<String, Unreadable> {
-        let before = stamp(path);
-        lock(&self.0).insert(path.into(), before);
+        self.0.add(path);
         Disk.read(path)
     }
 
@@ -90,7 +51,7 @@ impl Listing {
         while budget > 0
             && let Some(folder) = waiting.pop_front()
         {
-            stamps.insert(folder.clone(), stamp(&folder));
+            stamps.insert(folder.clone(), Stamp::of(&folder));
             let mut is_needed = roots.contains(&folder);
             for entry in fs::read_dir(&folder)
                 .into_iter()
@@ -132,9 +93,16 @@ impl Listing {
         listing
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.folders
-            .iter()
-            .any(|(folder, seen)| stamp(folder) != *seen)
+    pub fn watch(&self, watcher: &Watcher) {
+        for (folder, listed) in &self.folders {
+            // It may have changed between being listed and being watched.
+            if watcher.add_listing(folder) && Stamp::of(folder) != *listed {
+                watcher.mark(folder.clone());
+            }
+        }
+    }
+
+    pub fn has_folder(&self, path: &Path) -> bool {
+        self.folders.contains_key(path)
     }
 }

@@ -237,7 +237,6 @@ impl LanguageServer for Server {
             .iter()
             .filter_map(|change| self.on_disk(&change.uri))
             .collect();
-        self.live.changed_on_disk();
         self.workspace
             .change(move |state| state.changed_on_disk(&paths));
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use flan_analysis::{Database, File, Loader, Unreadable};
+use flan_analysis::{Database, File, Unreadable};
+use flan_live::watcher::Watcher;
 use flan_syntax::MAX_FILE_BYTES;
 use ropey::Rope;
 use rustc_hash::FxHashMap;
@@ -41,7 +42,7 @@ pub struct State {
     buffers: FxHashMap<Url, Rope>,
     roots: Vec<PathBuf>,
     listing: Listing,
-    disk: Watched,
+    watcher: Watcher,
     /// What the checker has yet to be told.
     changes: Changes,
     readers: Sender<Read>,
@@ -59,9 +60,9 @@ impl Workspace {
             });
         }
         crate::spawn("workspace", move || {
-            let disk = Watched::default();
+            let watcher = Watcher::default();
             let now = Snapshot {
-                db: Database::new(disk.clone()),
+                db: Database::new(Watched(watcher.clone())),
                 client: Default::default(),
                 outbox,
                 open: Default::default(),
@@ -72,7 +73,7 @@ impl Workspace {
                 buffers: FxHashMap::default(),
                 roots: Vec::new(),
                 listing: Listing::default(),
-                disk,
+                watcher,
                 changes: Changes::default(),
                 readers,
             }
@@ -206,6 +207,7 @@ impl State {
 
     fn list(&mut self) {
         self.listing = Listing::of(&self.roots);
+        self.listing.watch(&self.watcher);
         let listed: Vec<File> = self
             .listing
             .files
@@ -278,12 +280,13 @@ impl State {
         }
     }
 
-    /// Reads those of these files again that have been read before and are not open.
+    /// Follows these paths again, and reads those files again that have been read before and are not open.
     fn reload(&mut self, paths: &[PathBuf]) {
-        for path in paths.iter().filter(|path| self.disk.has_read(path)) {
+        for path in paths {
+            self.changes.of_members |= self.now.db.reroute(path).is_some();
             let file = self.file(path);
-            let text = self.disk.read(path);
-            if !self.now.is_open(file) && self.now.db.set_text(file, text) {
+            let is_from_disk = self.now.db.is_loaded(file) && !self.now.is_open(file);
+            if is_from_disk && !file.is_library(&self.now.db) && self.now.db.reload(file) {
                 self.changes.files.push(file);
             }
         }
@@ -300,8 +303,9 @@ impl State {
     }
 
     pub fn look_at_disk(&mut self) {
-        self.reload(&self.disk.changed());
-        if self.listing.is_stale() {
+        let paths: Vec<PathBuf> = self.watcher.take().into_keys().collect();
+        self.reload(&paths);
+        if paths.iter().any(|path| self.listing.has_folder(path)) {
             self.list();
         }
     }

@@ -42,6 +42,7 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
         })
             .0
     });
+    let starter = ready_pipe();
     // The kernel puts the array of arguments above every frame.
     prepare_stacks(arguments);
     thread.enter();
@@ -49,7 +50,11 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
         eprintln!("cannot start this dev program: {why}");
         return 1;
     }
-    match listen() {
+    let listening = listen();
+    if let Some(mut pipe) = starter {
+        std::io::Write::write_all(&mut pipe, &[0]).ok();
+    }
+    match listening {
         Ok(()) if awaits_client => server::await_client(),
         Ok(()) => {}
         Err(error) => {
@@ -64,6 +69,16 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
             return status.unwrap_or(0);
         }
         park(thread, status);
+    }
+}
+
+/// The pipe on which the parent waits to hear that the socket is ready. It must be taken before any thread starts.
+fn ready_pipe() -> Option<std::fs::File> {
+    let descriptor: u16 = std::env::var("FLAN_READY_FD").ok()?.parse().ok()?;
+    // SAFETY: no other thread exists, and the parent has left this descriptor open for nothing else.
+    unsafe {
+        std::env::remove_var("FLAN_READY_FD");
+        Some(std::os::fd::FromRawFd::from_raw_fd(descriptor.into()))
     }
 }
 

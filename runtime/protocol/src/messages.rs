@@ -103,6 +103,9 @@ pub struct Outcome {
     /// The patch's id.
     pub id: u64,
     pub verdict: Verdict,
+    /// Of a patch that was installed: the manifest's generation since, and the patch's texts.
+    pub generation: u64,
+    pub texts: Vec<crate::patch::SavedText>,
     pub names: Vec<String>,
     pub kept: Vec<String>,
     /// The functions whose running calls or stored values keep their old code, with their keys.

@@ -30,6 +30,7 @@ pub struct Manifest {
 /// What never changes while a program runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
+    /// Absolute, but with its symbolic links unresolved.
     pub root: String,
     /// Where it was built. Messages name files from here.
     pub folder: String,
@@ -116,6 +117,14 @@ pub struct Patch {
     /// For the report: the definitions replaced or added, and the globals whose new initial value is not applied.
     pub names: Vec<String>,
     pub kept: Vec<String>,
+    /// The saves that it brings in, unless it changes nothing that the user wrote. Its outcome repeats them.
+    pub texts: Vec<SavedText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedText {
+    pub file: String,
+    pub hash: u64,
 }
 
 impl Patch {

@@ -106,7 +106,7 @@ pub fn import(db: &dyn Db, def: Def) -> (Import, Option<Problem>) {
 
 fn named_by(db: &dyn Db, from: File, text: &str) -> File {
     match from.path(db).parent() {
-        Some(folder) if !library::is_library_name(text) => File::at(db, &folder.join(text)),
+        Some(folder) if !library::is_library_name(text) => File::reached_by(db, &folder.join(text)),
         _ => File::named(db, text),
     }
 }

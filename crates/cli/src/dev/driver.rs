@@ -19,8 +19,6 @@ use super::{Event, commands, completion, wording};
 /// After a line of input, the prompt waits this long for the program to want another. Otherwise the next of several
 /// lines that were typed ahead could be taken for code.
 const TIME_TO_READ_AGAIN: Duration = Duration::from_millis(250);
-/// The socket closes a moment before the process can be waited for.
-const EXIT_POLL: Duration = Duration::from_millis(2);
 
 pub struct Driver {
     pub(super) session: Session,
@@ -96,12 +94,13 @@ impl Driver {
     }
 
     fn next_event(&self, inbox: &Receiver<Event>) -> Option<Event> {
-        let own = if self.is_disconnected {
-            Some(Instant::now() + EXIT_POLL)
-        } else {
-            self.prompt_at
-        };
-        match self.session.deadline().into_iter().chain(own).min() {
+        match self
+            .session
+            .deadline()
+            .into_iter()
+            .chain(self.prompt_at)
+            .min()
+        {
             Some(deadline) => inbox
                 .recv_timeout(deadline.saturating_duration_since(Instant::now()))
                 .ok(),
@@ -224,10 +223,7 @@ impl Driver {
 
     fn event(&mut self, event: Event) {
         match event {
-            Event::Session(incoming) => {
-                self.session.receive(incoming);
-                self.session.count_writes_as_saves();
-            }
+            Event::Session(incoming) => self.session.receive(incoming),
             Event::Signal(number) => {
                 self.signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM))
             }
@@ -249,6 +245,8 @@ impl Driver {
     fn signal(&mut self, signal: Signal) {
         match (signal, &self.terminal) {
             (Signal::WINCH, Some(terminal)) => terminal.resized(),
+            // The socket closes a moment before the process can be waited for, so this wakes the loop to look again.
+            (Signal::CHILD, _) => {}
             (Signal::WINCH, None) => {}
             (Signal::INT, Some(_)) => self.interrupt(),
             (Signal::QUIT, _) => self.exit_status = Some(self.program.end(Signal::TERM)),

@@ -21,8 +21,8 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
 use anyhow::anyhow;
-use flan_live::{Incoming, Session};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
+use flan_live::{Greeting, Incoming, Session, Writes};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use self::driver::Driver;
@@ -54,7 +54,7 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     }
     // From here on there is something to clear up, so a signal must not end the process by itself.
     let (events, inbox) = channel();
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGCHLD])?;
     let sender = events.clone();
     std::thread::spawn(move || {
         for signal in signals.forever() {
@@ -84,13 +84,13 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
         .map(|pty| Terminal::start(pty, events.clone()))
         .transpose()?;
     program.await_socket()?;
+    let greeting = Greeting::wait_for(program.pid()).map_err(|why| anyhow!(why))?;
     let db = ManuallyDrop::into_inner(project.db);
     let sender = events.clone();
-    let session = Session::attach(program.pid(), Some(db), move |incoming| {
-        _ = sender.send(Event::Session(incoming))
-    })
-    .map_err(|why| anyhow!(why))?;
-    session.follow_disk();
+    let mut session = Session::attach(greeting, Some(db), move |incoming| {
+        sender.send(Event::Session(incoming)).ok();
+    });
+    session.follow_disk(Writes::AreSaves);
     Ok(ExitCode::from(
         Driver::new(session, program, terminal, events, started).run(&inbox),
     ))

@@ -1,7 +1,8 @@
 //! The program's process, which never outlives `flan dev`.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, PipeReader, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command};
@@ -9,16 +10,24 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use flan_protocol::wire;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::{Errno, FdFlags};
 use rustix::process::{self, Pid, Signal};
 
 use super::terminal::Pty;
 
 /// How long a program that handles a signal is given to end by itself.
 const GRACE: Duration = Duration::from_secs(1);
-const STARTUP: Duration = Duration::from_secs(30);
+/// Signals are only queued until it has started, so one that never does must not hold `flan dev` for ever.
+const STARTUP: Timespec = Timespec {
+    tv_sec: 30,
+    tv_nsec: 0,
+};
 
 pub struct Program {
     child: Child,
+    /// The program writes a byte here once it listens.
+    ready: PipeReader,
     /// Whether it leads a process group, which then holds whatever it has started.
     has_group: bool,
 }
@@ -58,7 +67,10 @@ impl Program {
                 command.stderr(pty.program_end.try_clone()?);
             }
         }
+        let (ready, ready_end) = std::io::pipe()?;
+        command.env("FLAN_READY_FD", ready_end.as_raw_fd().to_string());
         let prepare = move || {
+            rustix::io::fcntl_setfd(&ready_end, FdFlags::empty())?;
             if has_group {
                 // In a session of its own, it does not get the Ctrl-C that is meant to pause it.
                 process::setsid()?;
@@ -73,6 +85,7 @@ impl Program {
         unsafe { command.pre_exec(prepare) };
         Ok(Program {
             child: command.spawn().context("cannot start the program")?,
+            ready,
             has_group,
         })
     }
@@ -82,13 +95,24 @@ impl Program {
     }
 
     pub fn await_socket(&mut self) -> anyhow::Result<()> {
-        wait_for(STARTUP, || {
-            self.status().is_some() || wire::sockets(self.pid()).any(|socket| socket.exists())
-        });
-        match self.status() {
-            Some(status) => bail!("the program ended with status {status} before its `main` began"),
-            None => Ok(()),
+        let mut readable = [PollFd::new(&self.ready, PollFlags::IN)];
+        loop {
+            match rustix::event::poll(&mut readable, Some(&STARTUP)) {
+                Ok(0) => bail!(
+                    "the program has not started after {} seconds",
+                    STARTUP.tv_sec
+                ),
+                Ok(_) => break,
+                Err(Errno::INTR) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
+        if self.ready.read_exact(&mut [0]).is_ok() {
+            return Ok(());
+        }
+        // The pipe has been closed by the program's end.
+        let status = self.end(Signal::TERM);
+        bail!("the program ended with status {status} before its `main` began")
     }
 
     /// Its exit status as a shell gives it, once it has ended.

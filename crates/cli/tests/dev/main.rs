@@ -2,6 +2,7 @@
 
 mod break_loop;
 mod endings;
+mod files;
 mod input;
 mod kills;
 mod plain;

@@ -46,7 +46,7 @@ fn two_clients_apply_a_change_once_and_both_report_it() {
     let mut rig = idle("(defvar runs i64) (defn count-run [] i64 (inc runs) runs) #_more");
     let mut second = rig.folder.server(rig.program.pid());
     second.wait("flan/didAttach");
-    for n in 1..=10 {
+    for n in 1..=40 {
         let text = rig.folder.edited(
             "main.flan",
             "#_more",
@@ -57,24 +57,40 @@ fn two_clients_apply_a_change_once_and_both_report_it() {
             "textDocument/didSave",
             json!({"textDocument": {"uri": flan_harness::uri(&rig.folder.path("main.flan"))}}),
         );
-        // The slower says `unchanged` if it finds the work done before it hears who did it.
-        let statuses = [&mut rig.client, &mut second].map(|client| {
-            client.wait_until("flan/didReload", |report| report["status"] != "pending")["status"].clone()
-        });
-        assert!(
-            statuses
-                .iter()
-                .all(|status| status == "installed" || status == "unchanged"),
-            "{statuses:?}"
-        );
+        for client in [&mut rig.client, &mut second] {
+            // A client whose watcher was quicker than the editor reports the save twice.
+            let earlier = json!([format!("v{}", n - 1)]);
+            let report = client.wait_until("flan/didReload", |report| {
+                report["status"] != "pending" && report["names"] != earlier
+            });
+            assert_eq!(report["status"], "installed", "{report}");
+            assert_eq!(report["names"], json!([format!("v{n}")]));
+        }
         rig.await_value("runs", &n.to_string());
     }
-    assert_eq!(rig.eval("runs"), "10");
+    assert_eq!(rig.eval("runs"), "40");
+}
+
+#[test]
+fn a_save_that_only_deletes_is_installed_for_a_client_that_hears_of_it_late() {
+    let mut rig = idle("(defn f [] i64 1) (defn g [] i64 1)");
+    let mut second = rig.folder.server(rig.program.pid());
+    second.wait("flan/didAttach");
+    rig.install(&[("(defn g [] i64 1)", "")]);
+    second.request("flan/eval", json!({"code": "(f)"}));
+    let uri = flan_harness::uri(&rig.folder.path("main.flan"));
+    second.notify(
+        "textDocument/didSave",
+        json!({"textDocument": {"uri": uri}}),
+    );
+    assert_eq!(second.wait("flan/didReload")["status"], "installed");
 }
 
 #[test]
 fn ps_reload_and_eval() {
-    let rig = idle("(defn f [] i64 1)");
+    let mut rig = idle("(defn f [] i64 1)");
+    // Or the server would apply each write by itself.
+    rig.client.request("flan/detach", json!({}));
     let pid = rig.program.pid().to_string();
     let flan = |arguments: &[&str]| {
         let output = rig.folder.flan(arguments);

@@ -2,6 +2,7 @@
 
 mod attaching;
 mod evaluation;
+mod files;
 mod frame_loops;
 mod growth;
 mod migration;

@@ -116,7 +116,7 @@ fn a_save_all_is_one_patch() {
             rig.report()["status"].clone(),
             rig.report()["status"].clone()
         ],
-        ["installed", "unchanged"]
+        ["installed", "installed"]
     );
     assert_eq!(rig.eval("(f)"), "3");
 }
@@ -373,7 +373,7 @@ fn a_patch_that_waits_is_pending_and_a_later_one_takes_its_place() {
             rig.report()["status"].clone(),
             rig.report()["status"].clone()
         ],
-        ["installed", "unchanged"]
+        ["installed", "installed"]
     );
     assert_eq!(rig.program.line(), "f is 3");
 }

@@ -49,16 +49,19 @@ pub(crate) fn assemble(
 /// Writes a dev executable of a program that has no errors: the agent, and the whole program as its first patch.
 pub fn dev_executable(
     db: &Database,
-    root: File,
+    path: &Path,
     backend: Backend,
     out: &Path,
 ) -> Result<(), Failure> {
+    let root = File::at(db, path);
+    // With its links unresolved, so that the program follows one that is replaced.
+    let path = std::path::absolute(path).unwrap_or_else(|_| root.path(db).into());
     let folder = std::env::current_dir()
         .unwrap_or_default()
         .display()
         .to_string();
     let origin = Origin {
-        root: root.name(db).to_string(),
+        root: path.to_string_lossy().into(),
         folder,
         library: library::fingerprint(),
     };

@@ -2,8 +2,10 @@
 
 mod control;
 mod evaluate;
+mod flights;
 mod foresight;
 mod report;
+mod saves;
 mod sources;
 mod sync;
 mod watches;
@@ -19,22 +21,22 @@ use flan_protocol::messages::{Attached, Event, Request, Stop};
 use flan_protocol::patch::Manifest;
 pub use report::{Report, Status};
 use rustc_hash::FxHashMap;
+pub use saves::Writes;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 pub use watches::Watched;
 
 use self::evaluate::Evaluations;
+use self::flights::Flight;
 use self::foresight::Foreseen;
+use self::saves::Waiter;
 use self::sources::Sources;
-use self::sync::{Flight, Waiter};
+use self::sync::Held;
 use self::watches::Watches;
-use crate::connection::{Connection, Incoming};
+use crate::connection::{self, Connection, Greeting, Incoming};
 use crate::diff::Differ;
 use crate::disk::Disk;
 use crate::optimiser::Optimiser;
-
-/// An editor that saves by renaming leaves a moment in which the file is missing.
-const GRACE_FOR_MISSING_FILES: Duration = Duration::from_millis(250);
 
 /// What a session has to tell its owner.
 #[derive(Debug)]
@@ -80,13 +82,17 @@ pub struct Session {
     /// Those who want the next sync, and when it is to be.
     waiters: Vec<Waiter>,
     sync_at: Option<Instant>,
+    /// When the earliest change on disk that has not been acted on was found, and when it is to be.
+    disk_since: Option<Instant>,
+    disk_due: Option<Instant>,
+    held: Option<Held>,
     flights: Vec<Flight>,
     foreseen: Option<Foreseen>,
     /// What must wait until the manifest is known to be the program's.
     deferred: Vec<Then<()>>,
     is_fetching: bool,
-    /// Another client's save, which the editor may be about to announce to this one too.
-    foreign: Option<(Instant, Report)>,
+    /// The generation of the newest patch whose outcome has arrived. A fetched manifest can be ahead of it.
+    heard_generation: u64,
     /// The answer to the last save's question, and whether values are to be dropped, for the next sync.
     rename: Option<bool>,
     resets: bool,
@@ -99,12 +105,19 @@ impl Session {
     /// Attaches to a program and starts bringing it up to date. `db` is one from an earlier session or from the
     /// program's build, which saves checking everything again. All that `deliver` is given must be received.
     pub fn attach(
-        pid: u32,
+        greeting: Greeting,
         db: Option<Database>,
         deliver: impl Fn(Incoming) + Send + Sync + 'static,
-    ) -> Result<Session, String> {
+    ) -> Session {
         let deliver = Arc::new(deliver);
-        let (connection, Attached { manifest, state }) = Connection::attach(pid, deliver.clone())?;
+        let Greeting {
+            pid,
+            attached,
+            reader,
+            connection,
+        } = greeting;
+        let Attached { manifest, state } = attached;
+        connection::listen(reader, deliver.clone());
         let mut db = db.unwrap_or_else(|| Database::new(Disk));
         let backend = if std::env::var_os("FLAN_QUICK_TIER").is_some_and(|tier| tier == "llvm") {
             Backend::Llvm(0)
@@ -113,8 +126,9 @@ impl Session {
         };
         let mut session = Session {
             pid,
-            root: File::at(&db, Path::new(&manifest.origin.root)),
             sources: Sources::new(&mut db),
+            root: File::reached_by(&db, Path::new(&manifest.origin.root)),
+            heard_generation: manifest.generation,
             db,
             stop: None,
             is_parked: false,
@@ -131,25 +145,24 @@ impl Session {
             replies: FxHashMap::default(),
             waiters: Vec::new(),
             sync_at: None,
+            disk_since: None,
+            disk_due: None,
+            held: None,
             flights: Vec::new(),
             foreseen: None,
             deferred: Vec::new(),
             is_fetching: false,
-            foreign: None,
             rename: None,
             resets: false,
             has_question: false,
             evaluations: Evaluations::default(),
             watches: Watches::default(),
         };
-        state.into_iter().for_each(|state| session.event(state));
+        if let Some(state) = state {
+            session.event(state);
+        }
         session.schedule(Waiter::Attach, Duration::ZERO);
-        Ok(session)
-    }
-
-    /// Makes every write of a source file a save, whichever editor made it.
-    pub fn follow_disk(&self) {
-        self.sources.watcher.follow(self.deliver.clone());
+        session
     }
 
     /// Leaves the program running. Requests that are still open fail.
@@ -162,17 +175,12 @@ impl Session {
     pub fn receive(&mut self, incoming: Incoming) {
         match incoming {
             Incoming::Event(event) => self.event(event),
-            Incoming::Reply(id, result) => self
-                .replies
-                .remove(&id)
-                .into_iter()
-                .zip([result])
-                .for_each(|(then, result)| then(self, result)),
-            Incoming::Disk(is_written) => self.changed_on_disk(if is_written {
-                Duration::ZERO
-            } else {
-                GRACE_FOR_MISSING_FILES
-            }),
+            Incoming::Reply(id, result) => {
+                if let Some(then) = self.replies.remove(&id) {
+                    then(self, result);
+                }
+            }
+            Incoming::Disk => self.changed_on_disk(),
             Incoming::Closed => {
                 self.abandon("the program has ended");
                 self.notices.push(Notice::Ended(self.exit_status));
@@ -182,10 +190,10 @@ impl Session {
 
     /// When [`Session::advance`] must next be called, if nothing arrives before.
     pub fn deadline(&self) -> Option<Instant> {
-        let sync = self.sync_at.filter(|_| !self.is_fetching);
+        let sync = self.next_sync();
         self.flights
             .iter()
-            .filter_map(Flight::deadline)
+            .filter_map(|flight| flight.due)
             .chain(sync)
             .chain(self.watches.due)
             .min()
@@ -194,27 +202,42 @@ impl Session {
     /// Does what is due, and gives what there is to tell. To be called after any number of the other methods.
     pub fn advance(&mut self) -> Vec<Notice> {
         let now = Instant::now();
-        if !self.is_fetching && self.sync_at.is_some_and(|due| due <= now) {
+        if self.next_sync().is_some_and(|due| due <= now) {
             self.sync();
         }
         self.report_pending(now);
         self.refresh_watches(now);
         if self.is_settled() {
-            std::mem::take(&mut self.deferred)
-                .into_iter()
-                .for_each(|then| then(self, ()));
+            self.run_deferred();
+        }
+        // Something other than a sync has read the files.
+        if self.disk_due.is_none() && self.sync_at.is_none() && self.sources.has_news() {
+            self.changed_on_disk();
         }
         std::mem::take(&mut self.notices)
     }
 
+    fn next_sync(&self) -> Option<Instant> {
+        let due = self.sync_at.into_iter().chain(self.disk_due).min();
+        due.filter(|_| self.is_informed())
+    }
+
+    fn run_deferred(&mut self) {
+        for then in std::mem::take(&mut self.deferred) {
+            then(self, ());
+        }
+    }
+
+    /// Whether it has the manifest, and the outcome of every patch that went into it.
+    fn is_informed(&self) -> bool {
+        !self.is_fetching && self.heard_generation >= self.manifest.generation
+    }
+
     /// Whether no change to the program is expected at any moment.
     fn is_settled(&self) -> bool {
-        !self.is_fetching
-            && self
-                .flights
-                .iter()
-                .all(|flight| flight.deadline().is_none())
-            && !self.waiters.iter().any(Waiter::is_prompt)
+        self.is_informed()
+            && self.waiters.is_empty()
+            && self.flights.iter().all(|flight| flight.due.is_none())
     }
 
     fn differ(&self) -> Differ<'_> {
@@ -227,31 +250,34 @@ impl Session {
     }
 
     fn event(&mut self, event: Event) {
-        let notice = match event {
-            Event::Redefined(outcome) => return self.redefined(outcome),
-            Event::Exited { status } => return self.exit_status = status,
+        match event {
+            Event::Redefined(outcome) => self.redefined(outcome),
+            Event::Exited { status } => self.exit_status = status,
             Event::Sampled { hot } => {
-                return hot
-                    .iter()
-                    .for_each(|key| self.optimiser.request(&self.db, &self.manifest, key));
+                for key in &hot {
+                    self.optimiser.request(&self.db, &self.manifest, key);
+                }
             }
-            Event::AwaitsInput { waiting } => {
-                return self.notices.push(Notice::AwaitsInput(waiting));
-            }
-            Event::Stopped(stop) => Notice::Stopped(stop),
-            Event::Resumed {} => Notice::Resumed,
+            Event::AwaitsInput { waiting } => self.notices.push(Notice::AwaitsInput(waiting)),
+            Event::Stopped(stop) => self.enter(Notice::Stopped(stop)),
+            Event::Resumed {} => self.enter(Notice::Resumed),
             Event::Parked { status } => {
                 self.park_status = status;
-                Notice::Parked(status)
+                self.enter(Notice::Parked(status));
             }
+        }
+    }
+
+    /// The program has stopped, resumed or parked.
+    fn enter(&mut self, state: Notice) {
+        self.stop = match &state {
+            Notice::Stopped(stop) => Some(stop.clone()),
+            _ => None,
         };
-        self.stop = if let Notice::Stopped(stop) = &notice {
-            Some(stop.clone())
-        } else {
-            None
-        };
-        self.is_parked = matches!(notice, Notice::Parked(_));
-        self.notices.extend(self.is_announced.then_some(notice));
+        self.is_parked = matches!(state, Notice::Parked(_));
+        if self.is_announced {
+            self.notices.push(state);
+        }
     }
 
     /// Sends a request, and gives its id.
@@ -278,12 +304,10 @@ impl Session {
             || !self.flights.is_empty()
             || !self.waiters.is_empty()
         {
-            std::mem::take(&mut self.deferred)
-                .into_iter()
-                .for_each(|then| then(self, ()));
-            std::mem::take(&mut self.replies)
-                .into_values()
-                .for_each(|then| then(self, Err(why.into())));
+            self.run_deferred();
+            for then in std::mem::take(&mut self.replies).into_values() {
+                then(self, Err(why.into()));
+            }
             self.refuse_all(why);
         }
     }

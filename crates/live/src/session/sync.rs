@@ -1,6 +1,7 @@
-//! Saves: diffing, sending the patch, and telling each who waited what became of it.
+//! A sync: reads the files once they are whole, and makes the patch from the program to them.
 
-use std::path::PathBuf;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use flan_analysis::diagnostics::{Diagnostic, Severity, file_diagnostics, has_errors};
@@ -9,155 +10,117 @@ use flan_analysis::keys::Source;
 use flan_analysis::lower::{Mode, lower};
 use flan_analysis::types::Instance;
 use flan_analysis::{File, program};
-use flan_protocol::messages::{Attached, Outcome, Request, Verdict};
-use flan_protocol::patch::{Patch, is_library};
+use flan_protocol::messages::Request;
+use flan_protocol::patch::Patch;
 
+use super::flights::PENDING_AFTER;
+use super::saves::Waiter;
 use super::sources::Snapshot;
-use super::{Notice, Report, Session, Status, Then};
+use super::{Notice, Report, Session};
 use crate::build::Failure;
+use crate::watcher::Hold;
 
-const PENDING_AFTER: Duration = Duration::from_secs(1);
-/// For this long after another client has installed a save, the editor's word of it gets the same report.
-const SAME_SAVE_WITHIN: Duration = Duration::from_secs(2);
+/// How often a sync that is held looks whether it still is.
+const HOLD_INTERVAL: Duration = Duration::from_millis(5);
+/// Files that never come to rest are taken as they are after this long.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
-pub(super) enum Waiter {
-    Attach,
-    Save(Instant),
-    /// A change that no editor announced. It is reported only if a file really differs.
-    Disk(Instant),
-    /// It only catches up with what another client has done.
-    Quiet,
-    Request(Instant, Then<Report>),
-}
-
-impl Waiter {
-    /// Whether someone who asks for something next expects it to come after this.
-    pub fn is_prompt(&self) -> bool {
-        !matches!(self, Waiter::Disk(_))
-    }
-}
-
-/// A patch whose outcome is not known yet.
-pub(super) struct Flight {
-    /// Its id is 0 once it has been superseded.
-    patch: Patch,
-    snapshot: Snapshot,
-    waiters: Vec<Waiter>,
-    /// When to say that it is pending.
-    due: Option<Instant>,
-}
-
-impl Flight {
-    pub fn deadline(&self) -> Option<Instant> {
-        self.due
-    }
-}
-
-/// Whether a patch changes anything that the user wrote.
-fn is_news(patch: &Patch) -> bool {
-    !patch.names.is_empty()
-        || !patch.kept.is_empty()
-        || !patch.links.is_empty()
-        || patch
-            .removed
-            .iter()
-            .any(|key| !is_library(key) && !key.starts_with(['(', '[']))
+/// A sync that is waiting for the files to be whole.
+pub(super) struct Held {
+    since: Instant,
+    is_reported: bool,
 }
 
 impl Session {
-    /// A file has been saved. The sync waits for `delay`, in case others are being saved with it.
-    pub fn saved(&mut self, path: PathBuf, delay: Duration) {
-        let name = path.to_string_lossy();
-        if let Some(overlay) = self
-            .sources
-            .overlay_edits
-            .get(&*name)
-            .or(self.manifest.overlays.get(&*name))
-        {
-            let breakpoints = overlay.breakpoints.clone();
-            self.sources.overlay_edits.insert(
-                name.to_string(),
-                flan_protocol::patch::Overlay {
-                    breakpoints,
-                    ..Default::default()
-                },
-            );
-        }
-        self.sources.watcher.mark(path);
-        self.schedule(Waiter::Save(Instant::now()), delay);
-    }
-
-    /// Takes each file that has just been written as saved, so that it gets a report even if its text is the same. For
-    /// an owner that has no editor to announce saves.
-    pub fn count_writes_as_saves(&mut self) {
-        self.sources
-            .watcher
-            .take_written()
-            .into_iter()
-            .for_each(|path| self.saved(path, Duration::ZERO));
-    }
-
-    /// Files may have been changed by something other than the editor.
-    pub fn changed_on_disk(&mut self, delay: Duration) {
-        self.schedule(Waiter::Disk(Instant::now() + delay), delay);
-    }
-
-    /// Brings the program up to date now.
-    pub fn reload(&mut self, then: impl FnOnce(&mut Session, Report) + Send + 'static) {
-        self.schedule(
-            Waiter::Request(Instant::now(), Box::new(then)),
-            Duration::ZERO,
-        );
-    }
-
     pub(super) fn schedule(&mut self, waiter: Waiter, delay: Duration) {
-        let due = Instant::now() + delay;
-        self.sync_at = Some(self.sync_at.map_or(due, |earlier| earlier.min(due)));
+        self.sync_by(Instant::now() + delay);
         self.waiters.push(waiter);
     }
 
+    fn sync_by(&mut self, due: Instant) {
+        self.sync_at = Some(self.sync_at.map_or(due, |earlier| earlier.min(due)));
+    }
+
     pub(super) fn sync(&mut self) {
-        let mut waiters = std::mem::take(&mut self.waiters);
         self.sync_at = None;
-        if !self.sources.refresh(&mut self.db) {
-            waiters.retain(Waiter::is_prompt);
+        self.disk_due = None;
+        let is_overdue = self
+            .held
+            .as_ref()
+            .is_some_and(|held| held.since.elapsed() > LONGEST_HOLD);
+        match self.sources.watcher.hold() {
+            _ if is_overdue => self.sources.watcher.stop_holding(),
+            None | Some(Hold::Moment(_)) => {}
+            Some(hold) => return self.put_off(&hold, HOLD_INTERVAL),
         }
-        if waiters.is_empty() {
-            return;
+        self.sources.refresh(&mut self.db);
+        // What was called pending needs a last word, even if it has come to nothing.
+        let is_pending = self.held.as_ref().is_some_and(|held| held.is_reported);
+        let is_wanted = is_pending || !self.waiters.is_empty() || self.sources.has_news();
+        let diffed = is_wanted.then(|| self.diff_without_crashing());
+        if !is_overdue && !self.has_read_whole_change() {
+            return self.put_off(&Hold::Writes, Duration::ZERO);
         }
-        let (rename, reset) = (self.rename, self.resets);
-        // A bug in the compiler must not cost the user the program.
-        let diffed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.diff()));
-        match diffed.unwrap_or_else(|_| {
-            Err(Failure::Other(
-                "the compiler crashed on this source, which is a bug in Flan".into(),
-            ))
-        }) {
-            Err(failure) => self.conclude(waiters, Report::of_failure(&self.db, failure)),
+        self.held = None;
+        let since = self.disk_since.take().unwrap_or_else(Instant::now);
+        let mut waiters = std::mem::take(&mut self.waiters);
+        if let Some(files) = self.sources.take_news().or(is_pending.then(Vec::new)) {
+            waiters.push(Waiter::Disk { since, files });
+        }
+        let only_catches_up = waiters
+            .iter()
+            .all(|waiter| matches!(waiter, Waiter::CatchUp));
+        match diffed {
+            None => {}
+            Some(Err(failure)) => self.conclude(waiters, Report::of_failure(&self.db, failure)),
             // Even an empty patch must be sent if it is to replace one that is waiting.
-            Ok((patch, snapshot)) if patch.is_empty() && self.flights.is_empty() => {
+            Some(Ok((patch, snapshot))) if patch.is_empty() && self.flights.is_empty() => {
                 self.sources.installed(&self.db, snapshot);
                 self.sources.overlay_edits.clear();
-                waiters.retain(Waiter::is_prompt);
                 self.conclude(waiters, Report::default());
             }
-            Ok((patch, snapshot)) => {
-                let request = Request::Redefine(Box::new(Patch {
-                    rename,
-                    reset,
-                    ..patch
-                }));
-                self.connection.send(None, &request);
-                if let Request::Redefine(patch) = request {
-                    self.flights.push(Flight {
-                        patch: *patch,
-                        snapshot,
-                        waiters,
-                        due: Some(Instant::now() + PENDING_AFTER),
-                    });
+            // Nothing has been saved that this client knows of, so the other has the newer view.
+            Some(Ok(_)) if only_catches_up => {}
+            Some(Ok((patch, snapshot))) => self.launch(patch, snapshot, waiters),
+        }
+    }
+
+    /// Whether the files have stayed as they were read, and no more writes are expected.
+    fn has_read_whole_change(&self) -> bool {
+        let watcher = &self.sources.watcher;
+        match watcher.hold() {
+            None => {}
+            Some(Hold::Moment(until)) => {
+                std::thread::sleep(until.saturating_duration_since(Instant::now()));
+                if watcher.hold().is_some() {
+                    return false;
                 }
             }
+            Some(_) => return false,
         }
+        !watcher.has_changes()
+    }
+
+    fn put_off(&mut self, hold: &Hold, delay: Duration) {
+        let now = Instant::now();
+        self.sync_by(now + delay);
+        let held = self.held.get_or_insert(Held {
+            since: now,
+            is_reported: false,
+        });
+        if !held.is_reported && self.is_announced && now > held.since + PENDING_AFTER {
+            held.is_reported = true;
+            self.notices
+                .push(Notice::Reloaded(Report::pending(hold.to_string())));
+        }
+    }
+
+    /// A bug in the compiler must not cost the user the program.
+    fn diff_without_crashing(&mut self) -> Result<(Patch, Snapshot), Failure> {
+        catch_unwind(AssertUnwindSafe(|| self.diff())).unwrap_or_else(|_| {
+            let why = "the compiler crashed on this source, which is a bug in Flan";
+            Err(Failure::Other(why.into()))
+        })
     }
 
     fn diff(&mut self) -> Result<(Patch, Snapshot), Failure> {
@@ -177,10 +140,7 @@ impl Session {
                 self.sources.snapshot(&self.db, None),
             ));
         }
-        let mut errors = program::diagnostics(&self.db, self.root);
-        while self.sources.watch_all(&mut self.db, self.root) {
-            errors = program::diagnostics(&self.db, self.root);
-        }
+        let mut errors = self.check_all();
         errors.retain(Diagnostic::is_error);
         if !errors.is_empty() {
             return Err(Failure::Diagnostics(errors));
@@ -193,6 +153,17 @@ impl Session {
             },
             self.sources.snapshot(&self.db, Some(self.root)),
         ))
+    }
+
+    /// Checking finds the program's files, any of which may change before it is watched.
+    fn check_all(&mut self) -> Vec<Diagnostic> {
+        loop {
+            self.root = File::reached_by(&self.db, Path::new(&self.manifest.origin.root));
+            let diagnostics = program::diagnostics(&self.db, self.root);
+            if !self.sources.watch_all(&mut self.db, self.root) {
+                return diagnostics;
+            }
+        }
     }
 
     fn check_bodies(&self, functions: &[Def], files: &[File]) -> Result<(), Failure> {
@@ -210,226 +181,18 @@ impl Session {
     }
 
     /// Goes through the motions of a save, so that the first real one does not pay for loading the code that does it.
-    fn rehearse(&self) {
-        let Some(source) = program::main(&self.db, self.root)
-            .ok()
-            .map(|main| Source::Body(Instance::plain(&self.db, main)))
-        else {
+    pub(super) fn rehearse(&self) {
+        let Ok(main) = program::main(&self.db, self.root) else {
             return;
         };
+        let source = Source::Body(Instance::plain(&self.db, main));
         let code = lower(&self.db, source, Mode::Dev)
             .and_then(|lowered| self.differ().code(&[(Some(source), lowered)]).ok());
-        std::hint::black_box(flan_protocol::wire::frame(
-            None,
-            &Request::Redefine(Box::new(Patch {
-                code: code.unwrap_or_default(),
-                ..Patch::default()
-            })),
-        ));
-    }
-
-    pub(super) fn redefined(&mut self, outcome: Outcome) {
-        let own = self
-            .flights
-            .iter()
-            .position(|flight| flight.patch.id == outcome.id);
-        match (own, &outcome.verdict) {
-            (Some(index), Verdict::Superseded) => {
-                (self.flights[index].patch.id, self.flights[index].due) = (0, None)
-            }
-            (None, Verdict::Superseded | Verdict::Outdated) => {}
-            (Some(index), Verdict::Outdated) => {
-                let mut waiters = self.flights.remove(index).waiters;
-                waiters.extend(self.take_superseded());
-                // The change on disk has been read already, and is still to be sent.
-                let persist = |waiter| {
-                    if let Waiter::Disk(since) = waiter {
-                        Waiter::Save(since)
-                    } else {
-                        waiter
-                    }
-                };
-                waiters
-                    .into_iter()
-                    .for_each(|waiter| self.schedule(persist(waiter), Duration::ZERO));
-            }
-            (Some(index), verdict) => {
-                let Flight {
-                    patch,
-                    snapshot,
-                    waiters,
-                    ..
-                } = self.flights.remove(index);
-                if *verdict == Verdict::Installed {
-                    self.manifest.apply(&patch);
-                    self.sources.installed(&self.db, snapshot);
-                    self.sources.overlay_edits.retain(|file, edit| {
-                        self.manifest
-                            .overlays
-                            .get(file)
-                            .map_or(*edit != Default::default(), |installed| installed != edit)
-                    });
-                    self.foreign.take_if(|_| is_news(&patch));
-                }
-                let waiters = self.take_superseded().into_iter().chain(waiters).collect();
-                self.conclude(
-                    waiters,
-                    Report::of_outcome(&self.db, self.root, outcome, is_news(&patch)),
-                );
-            }
-            (None, verdict) => {
-                let is_installed = *verdict == Verdict::Installed;
-                let is_news = !outcome.names.is_empty() || !outcome.kept.is_empty();
-                let (waiters, report) = (
-                    self.take_superseded(),
-                    Report::of_outcome(&self.db, self.root, outcome, is_news),
-                );
-                if is_installed {
-                    self.fetch_manifest();
-                }
-                if !waiters.is_empty() {
-                    self.conclude(waiters, report);
-                } else if is_installed {
-                    self.has_question = false;
-                    if is_news {
-                        self.foreign = Some((Instant::now(), report.clone()));
-                    }
-                    self.notices.push(Notice::Changed(report));
-                }
-            }
-        }
-    }
-
-    fn take_superseded(&mut self) -> Vec<Waiter> {
-        self.flights
-            .extract_if(.., |flight| flight.patch.id == 0)
-            .flat_map(|flight| flight.waiters)
-            .collect()
-    }
-
-    /// Asks the program what it is running, now that another client has changed that.
-    fn fetch_manifest(&mut self) {
-        self.sources.lose_track();
-        self.schedule(Waiter::Quiet, Duration::ZERO);
-        if !std::mem::replace(&mut self.is_fetching, true) {
-            self.request(
-                &Request::Attach {},
-                |session, attached: Result<Attached, String>| {
-                    session.is_fetching = false;
-                    attached
-                        .into_iter()
-                        .for_each(|attached| session.manifest = attached.manifest);
-                },
-            );
-        }
-    }
-
-    /// The first waiter gets the report. For later saves in the same patch there was nothing more to do.
-    fn conclude(&mut self, waiters: Vec<Waiter>, mut report: Report) {
-        (self.rename, self.resets) = (None, false);
-        if waiters
-            .iter()
-            .any(|waiter| !matches!(waiter, Waiter::Quiet))
-        {
-            self.has_question = report.question.is_some();
-        }
-        let has_save = waiters
-            .iter()
-            .any(|waiter| matches!(waiter, Waiter::Save(_)));
-        if has_save
-            && report.status == Status::Unchanged
-            && let Some((_, foreign)) = self
-                .foreign
-                .take()
-                .filter(|foreign| foreign.0.elapsed() < SAME_SAVE_WITHIN)
-        {
-            report = foreign;
-        }
-        let mut is_told = false;
-        for waiter in waiters {
-            if let Waiter::Save(since) | Waiter::Disk(since) | Waiter::Request(since, _) = waiter {
-                report.took = since.elapsed();
-            }
-            match waiter {
-                Waiter::Attach => self.announce(report.clone()),
-                Waiter::Request(_, then) => then(self, report.clone()),
-                Waiter::Save(_) if is_told && !report.status.is_failure() => {
-                    self.notices.push(Notice::Reloaded(Report {
-                        took: report.took,
-                        ..Report::default()
-                    }))
-                }
-                Waiter::Quiet if report.status != Status::Installed => {}
-                Waiter::Disk(_) | Waiter::Quiet if is_told || has_save => {}
-                Waiter::Save(_) | Waiter::Disk(_) | Waiter::Quiet => {
-                    is_told = true;
-                    self.notices.push(Notice::Reloaded(report.clone()));
-                }
-            }
-        }
-    }
-
-    fn announce(&mut self, report: Report) {
-        if !report.status.is_failure() {
-            self.rehearse();
-        }
-        self.notices.push(Notice::Attached(report));
-        self.is_announced = true;
-        let parked = self.is_parked.then_some(Notice::Parked(self.park_status));
-        self.notices
-            .extend(self.stop.clone().map(Notice::Stopped).or(parked));
-    }
-
-    pub(super) fn report_pending(&mut self, now: Instant) {
-        let Some(flight) = self
-            .flights
-            .iter_mut()
-            .find(|flight| flight.due.is_some_and(|due| due <= now))
-        else {
-            return;
+        let patch = Patch {
+            code: code.unwrap_or_default(),
+            ..Patch::default()
         };
-        flight.due = None;
-        let reason = match flight.patch.types.is_empty() {
-            _ if self.stop.is_some() => {
-                "the stopped code uses the old layout; `skip-frame` or `abort` lets the save in"
-            }
-            true => "the program has not reached a frame boundary",
-            false => {
-                "the program has not reached a frame boundary, or the next iteration of its frame loop"
-            }
-        };
-        let report = Report {
-            status: Status::Pending,
-            reason: Some(reason.into()),
-            took: PENDING_AFTER,
-            ..Report::default()
-        };
-        // One that is stuck must still be attached, or it could not be paused.
-        if let Some(attach) = flight
-            .waiters
-            .iter_mut()
-            .find(|waiter| matches!(waiter, Waiter::Attach))
-        {
-            *attach = Waiter::Save(now - PENDING_AFTER);
-            self.announce(report);
-        } else if flight
-            .waiters
-            .iter()
-            .any(|waiter| !matches!(waiter, Waiter::Quiet))
-        {
-            self.notices.push(Notice::Reloaded(report));
-        }
-    }
-
-    pub(super) fn refuse_all(&mut self, why: &str) {
-        let mut waiters: Vec<Waiter> = self
-            .flights
-            .drain(..)
-            .flat_map(|flight| flight.waiters)
-            .chain(self.waiters.drain(..))
-            .collect();
-        waiters.retain(|waiter| matches!(waiter, Waiter::Save(_) | Waiter::Request(..)));
-        self.sync_at = None;
-        self.conclude(waiters, Report::refused(why.into()));
+        let request = Request::Redefine(Box::new(patch));
+        std::hint::black_box(flan_protocol::wire::frame(None, &request));
     }
 }

@@ -92,10 +92,6 @@ impl Live {
         self.queue(|worker| worker.saved(path));
     }
 
-    pub fn changed_on_disk(&self) {
-        self.queue(Worker::changed_on_disk);
-    }
-
     /// The editor has been given the edits that make this rename.
     pub fn renamed(&self, rename: Rename) {
         self.queue(|worker| {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use flan_analysis::{Database, File, program};
 use flan_live::disk::Disk;
 use flan_live::session::Ticket;
-use flan_live::{Notice, Session};
+use flan_live::{Greeting, Notice, Session, Writes};
 use flan_protocol::messages::Status;
 use flan_syntax::Tree;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,8 +22,6 @@ use crate::outbox::Outbox;
 const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
 /// While other buffers of the program are unsaved, a save waits this long to see whether it is part of a Save All.
 const SAVE_ALL_WINDOW: Duration = Duration::from_millis(40);
-/// An editor's word that it saved a file may come after its word that the file changed.
-const DISK_WINDOW: Duration = Duration::from_millis(200);
 
 pub(super) type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 
@@ -158,17 +156,12 @@ impl Worker {
         }
     }
 
-    pub fn changed_on_disk(&mut self) {
-        if let Some(session) = &mut self.session {
-            session.changed_on_disk(DISK_WINDOW);
-        }
-    }
-
     /// If it fails, the program that was attached stays so.
     pub fn attach(&mut self, pid: u32) -> Result<(), String> {
         let live = self.live.clone();
         let epoch = self.epoch + 1;
-        let session = Session::attach(pid, self.spare.take(), move |incoming| {
+        let greeting = Greeting::wait_for(pid)?;
+        let mut session = Session::attach(greeting, self.spare.take(), move |incoming| {
             live.queue(move |worker| {
                 if let Some(session) = &mut worker.session
                     && worker.epoch == epoch
@@ -176,7 +169,8 @@ impl Worker {
                     session.receive(incoming);
                 }
             });
-        })?;
+        });
+        session.follow_disk(Writes::MayBeAnnounced);
         self.detach();
         self.session = Some(session);
         self.epoch = epoch;

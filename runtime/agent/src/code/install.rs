@@ -58,6 +58,8 @@ pub fn install(thread: Thread, mut new: Box<LoadedPatch>, checkpoint: Option<u32
             let committed = migration.commit(thread, &mut program, &new.patch);
             program.add_globals(thread.memory, &new.patch, fresh);
             program.commit(thread.memory, &mut new);
+            outcome.generation = program.manifest.generation;
+            outcome.texts = std::mem::take(&mut new.patch.texts);
             let trapped = program.trap(&committed.changed);
             outcome.stale = program.stale(thread, &frames, &new.patch, &trapped);
             let mended =

@@ -1,0 +1,203 @@
+//! Patches that have been sent, and the outcomes of everyone's.
+
+use std::time::{Duration, Instant};
+
+use flan_protocol::messages::{Attached, Outcome, Request, Verdict};
+use flan_protocol::patch::{Patch, is_library};
+
+use super::saves::Waiter;
+use super::sources::Snapshot;
+use super::{Notice, Report, Session, Status};
+
+pub(super) const PENDING_AFTER: Duration = Duration::from_secs(1);
+
+/// A patch whose outcome is not known yet.
+pub(super) struct Flight {
+    patch: Patch,
+    snapshot: Snapshot,
+    waiters: Vec<Waiter>,
+    /// When to say that it is pending.
+    pub due: Option<Instant>,
+    /// A later patch, perhaps another client's, has taken its place.
+    is_superseded: bool,
+}
+
+/// Whether a patch changes anything that the user wrote.
+fn is_news(patch: &Patch) -> bool {
+    !patch.names.is_empty()
+        || !patch.kept.is_empty()
+        || !patch.links.is_empty()
+        || patch
+            .removed
+            .iter()
+            .any(|key| !is_library(key) && !key.starts_with(['(', '[']))
+}
+
+impl Report {
+    pub(super) fn pending(reason: String) -> Report {
+        Report {
+            status: Status::Pending,
+            reason: Some(reason),
+            took: PENDING_AFTER,
+            ..Report::default()
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn launch(&mut self, mut patch: Patch, snapshot: Snapshot, waiters: Vec<Waiter>) {
+        patch.rename = self.rename;
+        patch.reset = self.resets;
+        if is_news(&patch) {
+            patch.texts = self.sources.texts_brought_in(&self.db, &snapshot);
+        }
+        let request = Request::Redefine(Box::new(patch));
+        self.connection.send(None, &request);
+        if let Request::Redefine(patch) = request {
+            self.flights.push(Flight {
+                patch: *patch,
+                snapshot,
+                waiters,
+                due: Some(Instant::now() + PENDING_AFTER),
+                is_superseded: false,
+            });
+        }
+    }
+
+    pub(super) fn redefined(&mut self, outcome: Outcome) {
+        if outcome.verdict == Verdict::Installed {
+            self.heard_generation = self.heard_generation.max(outcome.generation);
+        }
+        let own = self
+            .flights
+            .iter()
+            .position(|flight| flight.patch.id == outcome.id);
+        match (own, &outcome.verdict) {
+            (Some(index), Verdict::Superseded) => {
+                self.flights[index].is_superseded = true;
+                self.flights[index].due = None;
+            }
+            (None, Verdict::Superseded) => {}
+            (Some(index), Verdict::Outdated) => {
+                let flight = self.flights.remove(index);
+                self.retry_superseded();
+                for waiter in flight.waiters {
+                    self.schedule(waiter, Duration::ZERO);
+                }
+            }
+            (Some(index), _) => {
+                let flight = self.flights.remove(index);
+                self.own_outcome(flight, outcome);
+            }
+            (None, verdict) => {
+                // The other client may have read the files before the saves that its patch displaced.
+                self.retry_superseded();
+                if *verdict == Verdict::Installed {
+                    self.foreign_install(outcome);
+                }
+            }
+        }
+    }
+
+    fn own_outcome(&mut self, flight: Flight, outcome: Outcome) {
+        let Flight {
+            patch,
+            snapshot,
+            waiters,
+            ..
+        } = flight;
+        let is_installed = outcome.verdict == Verdict::Installed;
+        if is_installed && outcome.generation > self.manifest.generation {
+            self.manifest.apply(&patch);
+        }
+        let report = Report::of_outcome(&self.db, self.root, outcome, is_news(&patch));
+        if is_installed {
+            self.sources.record_applied(&self.db, &patch.texts, &report);
+            self.sources.installed(&self.db, snapshot);
+            self.sources.keep_edits_not_in(&self.manifest.overlays);
+        }
+        let mut all = self.take_superseded();
+        all.extend(waiters);
+        self.conclude(all, report);
+    }
+
+    fn foreign_install(&mut self, mut outcome: Outcome) {
+        if outcome.generation > self.manifest.generation {
+            self.fetch_manifest();
+        }
+        let texts = std::mem::take(&mut outcome.texts);
+        let is_news = !texts.is_empty() || !outcome.names.is_empty() || !outcome.kept.is_empty();
+        let report = Report::of_outcome(&self.db, self.root, outcome, is_news);
+        self.sources.record_applied(&self.db, &texts, &report);
+        self.has_question = false;
+        self.notices.push(Notice::Changed(report));
+    }
+
+    fn take_superseded(&mut self) -> Vec<Waiter> {
+        self.flights
+            .extract_if(.., |flight| flight.is_superseded)
+            .flat_map(|flight| flight.waiters)
+            .collect()
+    }
+
+    fn retry_superseded(&mut self) {
+        for waiter in self.take_superseded() {
+            self.schedule(waiter, Duration::ZERO);
+        }
+    }
+
+    /// Asks the program what it is running, now that another client has changed that.
+    fn fetch_manifest(&mut self) {
+        self.sources.lose_track();
+        self.schedule(Waiter::CatchUp, Duration::ZERO);
+        if self.is_fetching {
+            return;
+        }
+        self.is_fetching = true;
+        self.request(
+            &Request::Attach {},
+            |session, attached: Result<Attached, String>| {
+                session.is_fetching = false;
+                if let Ok(attached) = attached {
+                    session.manifest = attached.manifest;
+                }
+            },
+        );
+    }
+
+    pub(super) fn report_pending(&mut self, now: Instant) {
+        let is_due = |flight: &&mut Flight| flight.due.is_some_and(|due| due <= now);
+        let Some(flight) = self.flights.iter_mut().find(is_due) else {
+            return;
+        };
+        flight.due = None;
+        let reason = if self.stop.is_some() {
+            "the stopped code uses the old layout; `skip-frame` or `abort` lets the save in"
+        } else if flight.patch.types.is_empty() {
+            "the program has not reached a frame boundary"
+        } else {
+            "the program has not reached a frame boundary, or the next iteration of its frame loop"
+        };
+        let report = Report::pending(reason.into());
+        // One that is stuck must still be attached, or it could not be paused.
+        let mut waiters = flight.waiters.iter_mut();
+        if let Some(attach) = waiters.find(|waiter| matches!(waiter, Waiter::Attach)) {
+            *attach = Waiter::Save {
+                since: now - PENDING_AFTER,
+                file: self.root,
+            };
+            self.announce(report);
+        } else {
+            self.notices.push(Notice::Reloaded(report));
+        }
+    }
+
+    pub(super) fn refuse_all(&mut self, why: &str) {
+        let sent = self.flights.drain(..).flat_map(|flight| flight.waiters);
+        let mut waiters: Vec<Waiter> = sent.chain(self.waiters.drain(..)).collect();
+        waiters.retain(|waiter| matches!(waiter, Waiter::Save { .. } | Waiter::Request { .. }));
+        self.sync_at = None;
+        self.disk_due = None;
+        self.conclude(waiters, Report::refused(why.into()));
+    }
+}
