@@ -3,6 +3,7 @@
 pub mod attach;
 pub mod compile;
 pub mod dev;
+mod drafts;
 pub mod report;
 pub mod sources;
 

@@ -9,6 +9,7 @@ use flan_analysis::diagnostics::{Code, file_diagnostics};
 use flan_syntax::Tree;
 
 use crate::compile::Project;
+use crate::drafts::Draft;
 use crate::{Outcome, report, status};
 
 const NEW_MAIN: &str = include_str!("../templates/main.flan");
@@ -63,6 +64,7 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
     for path in paths {
         collect(path, &mut files)?;
     }
+    let mut drafts = Vec::new();
     for path in files {
         let Project { db, root, .. } = Project::open(&path);
         match root
@@ -74,8 +76,10 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
                 writeln!(io::stdout(), "{}", path.display())?;
                 succeeded = false;
             }
-            Some((_, Some(formatted))) => fs::write(&path, formatted)
-                .with_context(|| format!("cannot write {}", path.display()))?,
+            Some((_, Some(formatted))) => {
+                let draft = Draft::write(&path, formatted);
+                drafts.push(draft.with_context(|| format!("cannot write {}", path.display()))?);
+            }
             found => {
                 let is_cause = |code| found.is_none() || matches!(code, Code::Syntax | Code::Limit);
                 report::draw(
@@ -87,6 +91,11 @@ pub fn format(paths: Vec<PathBuf>, only_check: bool) -> Outcome {
                 succeeded = false;
             }
         }
+    }
+    // All at once, so that a running program takes them as one save.
+    for draft in drafts {
+        let failure = format!("cannot write {}", draft.path().display());
+        draft.commit().context(failure)?;
     }
     status(succeeded)
 }

@@ -12,6 +12,7 @@ mod redefined;
 mod refusals;
 mod signals;
 mod wasm;
+mod writing;
 
 use std::path::{Path, PathBuf};
 
