@@ -18,6 +18,15 @@ pub struct Pos {
     pub index: u32,
     /// The macro whose template made this form. `index` is then that of the call.
     pub via: Option<Name>,
+    /// The macro read this name from a string that the user wrote. `index` is then that of the string.
+    pub is_in_string: bool,
+}
+
+impl Pos {
+    /// Whether the form is in the source at `index`, and not only made by a macro that is called there.
+    pub fn is_written(self) -> bool {
+        self.via.is_none() || self.is_in_string
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@ pub mod hover;
 pub mod navigation;
 mod occurrences;
 pub mod outline;
+mod placeholders;
 pub mod rename;
 pub mod search;
 pub mod signature;

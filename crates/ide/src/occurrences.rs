@@ -6,8 +6,9 @@ use flan_analysis::items::{Builtin, Def, ItemKind, Meaning, import, resolve};
 use flan_analysis::{Db, File};
 use flan_syntax::{TextRange, TextSize};
 
+use crate::placeholders;
 use crate::symbol::{Symbol, parts_of};
-use crate::top::{Top, body_of, whole};
+use crate::top::{Top, body_of, meaning, whole};
 
 /// A name, or one piece of a name such as `sim/Shape.Circle`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +37,9 @@ pub fn occurrence_at(db: &dyn Db, file: File, offset: u32) -> Option<Occurrence>
     let index = top.path(offset).last()?.at.index;
     let mut pieces = occurrences(db, &top);
     pieces.retain(|piece| piece.index == index);
+    if top.is_string(index) {
+        pieces.retain(|piece| piece.range.contains_inclusive(offset.into()));
+    }
     pieces
         .iter()
         .find(|piece| TextSize::from(offset) <= piece.range.end())
@@ -71,6 +75,9 @@ pub(crate) fn occurrences(db: &dyn Db, top: &Top) -> Vec<Occurrence> {
             found.unrecorded(index, guesses);
         }
     }
+    if top.def.kind(db) == ItemKind::Macro || !is_checked {
+        found.placeholders_by_shape(guesses);
+    }
     let mut found = found.found;
     found.sort_by_key(|own| (own.range.start(), own.role));
     found.dedup_by_key(|own| (own.range, own.symbol));
@@ -91,15 +98,48 @@ impl Collector<'_> {
     }
 
     fn add_named(&mut self, index: u32, symbol: Symbol, name: Name, role: Role) {
-        let Some(text) = self
-            .top
-            .forms
-            .get(index as usize)
-            .and_then(|form| form.name().or(form.keyword()))
-        else {
+        let Some(form) = self.top.forms.get(index as usize) else {
             return;
         };
-        let text = text.as_str();
+        let range = self.top.range(index);
+        if let Some(text) = form.name().or(form.keyword()) {
+            self.add_piece(index, &text, range.end(), symbol, name, role);
+        }
+        for (text, end) in self.placeholders(index) {
+            self.add_piece(index, &text, end, symbol, name, role);
+        }
+    }
+
+    /// If a form is a string, the names that it would have as a format string, and where each ends.
+    fn placeholders(&self, index: u32) -> Vec<(Name, TextSize)> {
+        let Some(tree) = self
+            .top
+            .def
+            .file(self.db)
+            .tree(self.db)
+            .filter(|_| self.top.is_string(index))
+        else {
+            return Vec::new();
+        };
+        let range = self.top.range(index);
+        let token = &tree.text()[range];
+        let place = |name: std::ops::Range<usize>| {
+            let end = range.start() + TextSize::of(&token[..name.end]);
+            (Name::from(&token[name]), end)
+        };
+        placeholders::names(token).into_iter().map(place).collect()
+    }
+
+    /// `text` is a whole name, such as `sim/Shape.Circle`, which stops at `end` in the file.
+    fn add_piece(
+        &mut self,
+        index: u32,
+        text: &str,
+        end: TextSize,
+        symbol: Symbol,
+        name: Name,
+        role: Role,
+    ) {
         let name = name.as_str();
         let after_alias = text
             .split_once('/')
@@ -111,8 +151,13 @@ impl Collector<'_> {
             _ => text.strip_suffix(name).map(str::len),
         };
         let Some(start) = start else { return };
-        let start = self.top.range(index).end() - TextSize::of(&text[start..]);
-        let role = if role == Role::Use && self.is_written_to(index) {
+        // One string has many names, of which another may start or end like this one.
+        let is_string = self.top.is_string(index);
+        if is_string && !self.is_meant(index, text, symbol) {
+            return;
+        }
+        let start = end - TextSize::of(&text[start..]);
+        let role = if role == Role::Use && !is_string && self.is_written_to(index) {
             Role::Write
         } else {
             role
@@ -125,6 +170,39 @@ impl Collector<'_> {
         });
         // `Type.Case` in a template has its type recorded, but not its case.
         self.is_known[index as usize] |= text.ends_with(name);
+    }
+
+    /// Whether a placeholder's name means `symbol`, given that one of its string's does.
+    fn is_meant(&self, index: u32, text: &str, symbol: Symbol) -> bool {
+        let db = self.db;
+        match symbol {
+            Symbol::Local(..) => symbol.name(db) == text,
+            Symbol::Import(_) => text.contains('/'),
+            _ => {
+                let is_hidden = self.top.sees_local(db, text.into(), index, 0);
+                let found = meaning(db, self.top.def.file(db), text.into());
+                !is_hidden
+                    && found.and_then(|found| Symbol::of_meaning(db, text.into(), found))
+                        == Some(symbol)
+            }
+        }
+    }
+
+    /// For templates and broken forms, in which the library's formatting macros have not been expanded.
+    fn placeholders_by_shape(&mut self, guesses: bool) {
+        let top = self.top;
+        for form in &top.forms {
+            let Some(literal) = format_string(self.db, top.def.file(self.db), form) else {
+                continue;
+            };
+            let index = literal.at.index;
+            for (name, _) in self.placeholders(index) {
+                match self.guess_local(index, name).filter(|_| guesses) {
+                    Some(local) => self.add(index, local, Role::Use),
+                    None => _ = self.guess_global(index, name),
+                }
+            }
+        }
     }
 
     fn is_written_to(&self, index: u32) -> bool {
@@ -277,6 +355,20 @@ impl Collector<'_> {
             self.add(index, own, Role::Use);
         }
         true
+    }
+}
+
+/// The format string of `form`, if it is a call of `printf` or its like.
+fn format_string<'a>(db: &dyn Db, file: File, form: &'a Form) -> Option<&'a Form> {
+    let (head, arguments) = form.call()?;
+    let position = match head.name.rsplit('/').next()? {
+        "printf" | "eprintf" | "format" => 0,
+        "appendf" => 1,
+        _ => return None,
+    };
+    match meaning(db, file, head.name)? {
+        Meaning::Item(item) if item.def.is_library(db) => arguments.get(position),
+        _ => None,
     }
 }
 

@@ -11,6 +11,7 @@ use flan_protocol::messages;
 
 use crate::hover::package_name;
 use crate::occurrences::occurrences;
+use crate::placeholders;
 use crate::search::{self, Found};
 use crate::symbol::parts_of;
 use crate::top::{Top, body_of, meaning};
@@ -81,6 +82,7 @@ pub fn rename(
     let new = valid_name(symbol, new)?;
     let found = search::references(db, files, symbol);
     if new != old {
+        check_placeholders(db, new, &found)?;
         match symbol {
             Symbol::Def(def) => check_definition(db, files, def, new, &found)?,
             Symbol::Local(def, _) => check_local(db, def, symbol, new, &found)?,
@@ -141,12 +143,29 @@ fn place(db: &dyn Db, file: File, occurrence: &Occurrence) -> String {
 }
 
 /// Whether an occurrence has no prefix, so that any nearer binding of its name would take it.
-fn is_bare(top: &Top, occurrence: &Occurrence) -> bool {
+fn is_bare(db: &dyn Db, top: &Top, occurrence: &Occurrence) -> bool {
     let is_part = matches!(
         occurrence.symbol,
         Symbol::Field(..) | Symbol::Restart(_) | Symbol::Import(_)
     );
+    if top.is_string(occurrence.index) {
+        let text = top.def.file(db).tree(db).map_or("", |tree| tree.text());
+        return !is_part && !text[..occurrence.range.start().into()].ends_with('/');
+    }
     !is_part && top.range(occurrence.index).start() == occurrence.range.start()
+}
+
+fn check_placeholders(db: &dyn Db, new: Name, found: &[Found]) -> Result<(), Refusal> {
+    if placeholders::can_hold(&new) {
+        return Ok(());
+    }
+    for own in found {
+        if Top::of(db, own.within).is_some_and(|top| top.is_string(own.occurrence.index)) {
+            let place = place(db, own.file, &own.occurrence);
+            return Err(format!("the format string at {place} cannot name `{new}`"));
+        }
+    }
+    Ok(())
 }
 
 fn check_definition(
@@ -179,7 +198,7 @@ fn check_definition(
         occurrence,
     } in found
     {
-        let Some(top) = Top::of(db, *within).filter(|top| is_bare(top, occurrence)) else {
+        let Some(top) = Top::of(db, *within).filter(|top| is_bare(db, top, occurrence)) else {
             continue;
         };
         let other = resolve(db, Def::named(db, within.view(db), new)).ok();
@@ -220,7 +239,7 @@ fn check_definition(
             };
             let mut names = occurrences(db, &top)
                 .into_iter()
-                .filter(|other| is_bare(&top, other));
+                .filter(|other| is_bare(db, &top, other));
             if let Some(other) =
                 names.find(|other| other.symbol.name(db) == new && is_captured(other))
             {
@@ -278,7 +297,7 @@ fn check_local(
     };
     let mut inside = occurrences(db, &top)
         .into_iter()
-        .filter(|other| top.sees(local, other.index) && is_bare(&top, other));
+        .filter(|other| top.sees(local, other.index) && is_bare(db, &top, other));
     match inside.find(|other| other.symbol.name(db) == new && is_outer(other)) {
         Some(other) => Err(format!(
             "it would capture the `{new}` at {}",

@@ -85,6 +85,10 @@ impl<'db> Top<'db> {
         std::iter::successors(Some(self.forms[0]), innermost).collect()
     }
 
+    pub fn is_string(&self, index: u32) -> bool {
+        self.forms[index as usize].string().is_some()
+    }
+
     /// Whether a form is the first of a list.
     pub fn is_head(&self, index: u32) -> bool {
         index > 0

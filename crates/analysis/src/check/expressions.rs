@@ -12,7 +12,7 @@ impl Checker<'_> {
         if self.depth > flan_syntax::MAX_DEPTH {
             return self.too_deep(form);
         }
-        if form.at.via.is_none() {
+        if form.at.is_written() {
             self.latest = self.latest.max(form.at.index);
         }
         self.remember(form);

@@ -83,6 +83,7 @@ impl Checker<'_> {
             }
             FormOperation::Int => (&[("form", Ty::FORM)], Ty::I64),
             FormOperation::Symbol => (&[("name", Ty::STRING)], Ty::FORM),
+            FormOperation::SymbolIn => (&[("literal", Ty::FORM), ("name", Ty::STRING)], Ty::FORM),
             FormOperation::Gensym => (&[], Ty::FORM),
             FormOperation::Error => (&[("form", Ty::FORM), ("why", Ty::STRING)], Ty::NEVER),
             _ => (&[("form", Ty::FORM)], Ty::BOOL),

@@ -155,7 +155,7 @@ impl Report {
     }
 
     pub(crate) fn refer(&mut self, at: Pos, target: Target) {
-        if at.via.is_none() {
+        if at.is_written() {
             self.references.push((at.index, target));
         }
     }

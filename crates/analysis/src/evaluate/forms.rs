@@ -191,7 +191,7 @@ impl Sandbox<'_> {
             Op::Error => {
                 return Err(self.halt(Stop::Refused(self.forms.get(first).at, text(memory, last)?)));
             }
-            Op::Symbol => {
+            Op::Symbol | Op::SymbolIn => {
                 let name = text(memory, last)?;
                 let (home, mark) = self.forms.caller;
                 // Names are never freed.
@@ -238,10 +238,15 @@ impl Sandbox<'_> {
                 return self.keep(form);
             }
         };
-        self.keep(Form {
-            kind,
-            at: self.forms.at,
-        })
+        let mut at = self.forms.at;
+        if operation == Op::SymbolIn {
+            let literal = self.forms.get(first).at;
+            if literal.via.is_none() {
+                at.index = literal.index;
+                at.is_in_string = true;
+            }
+        }
+        self.keep(Form { kind, at })
     }
 
     fn keep(&mut self, form: Form) -> Result<u64, Fault> {

@@ -127,6 +127,7 @@ impl<'db> Expander<'db> {
         forms.at = Pos {
             index: call.at.index,
             via: call.at.via.or(Some(name)),
+            is_in_string: false,
         };
         forms.caller = (head.home, head.mark);
         forms.mark = mark;

@@ -138,6 +138,7 @@ words! {
         String = "form-string",
         Text = "form-text",
         Symbol = "symbol",
+        SymbolIn = "symbol-in",
         Gensym = "gensym",
         Error = "macro-error",
         FromSigned = "form from signed",
@@ -266,6 +267,7 @@ impl Builtin {
         match self {
             Builtin::TypeWord(word) => word as u8 >= TypeWord::Closure as u8,
             Builtin::Type(ty) => ty == Ty::SITE,
+            Builtin::Form(operation) => operation == FormOperation::SymbolIn,
             other => matches!(other, Builtin::Intrinsic(_)),
         }
     }

@@ -29,7 +29,7 @@ fn is_group(element: Element) -> bool {
 fn convert(element: Element, next: &mut u32, scratch: &mut Vec<Form>) -> Form {
     let at = Pos {
         index: std::mem::replace(next, *next + 1),
-        via: None,
+        ..Pos::default()
     };
     let node = match element {
         NodeOrToken::Token(token) => {

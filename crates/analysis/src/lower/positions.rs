@@ -96,10 +96,17 @@ pub fn breakpoint_form(db: &dyn Db, def: Def, line: u32) -> Option<(u32, u32)> {
         (
             index,
             tree.line(
-                locate(db, def, Pos { index, via: None })
-                    .range
-                    .start()
-                    .into(),
+                locate(
+                    db,
+                    def,
+                    Pos {
+                        index,
+                        ..Pos::default()
+                    },
+                )
+                .range
+                .start()
+                .into(),
             ),
         )
     });

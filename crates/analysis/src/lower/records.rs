@@ -110,7 +110,7 @@ impl Lowering<'_, '_> {
             (parameters as u32, self.b.current());
         let at = Pos {
             index: recorder.sites[0].0,
-            via: None,
+            ..Pos::default()
         };
         let limit = self
             .b

@@ -61,6 +61,46 @@ fn renames_across_files_and_macros() {
 }
 
 #[test]
+fn renames_in_format_strings() {
+    renames(r#"(defn f [|old i64] Unit (printf "{old}{old:?}"))"#);
+    renames(
+        r#"(defn f [|old i64] Unit (printf "{{OLD}} \u{e9}\"{:}<old$.old$} OLD$ {0:é>+old$}" 1.0))"#,
+    );
+    renames(r#"(defn f [|old i64 OLDer i64 bOLD i64] string (format "{OLDer} {old} {bOLD}"))"#);
+    renames(r#"(defn f [] Unit (let [old 1] (println "{OLD}") (printf "{|old}")))"#);
+    renames(r#"(defconst |old 3) (defconst OLDer 4) (defn f [] Unit (eprintf "{OLDer:old$}"))"#);
+    renames(
+        r#"(defvar |old i64) (defn f [v (Ptr (Vec u8))] Unit (appendf v "{old}") (let [OLD 1] (printf "{OLD}")))"#,
+    );
+    renames(r#"(defvar |old i64) (defmacro m [] `(printf "{old}")) (defn f [] Unit (m))"#);
+    renames(
+        "(import a \"a.flan\") (defvar OLD i64) (defn f [] Unit (printf \"{OLD} {a/old}\"))\n;;; a.flan\n(defvar |old i64)",
+    );
+    renames(
+        "(import |old \"a.flan\") (defn f [OLD i64] Unit (printf \"{OLD} {old/n}\"))\n;;; a.flan\n(defvar n i64)",
+    );
+}
+
+#[test]
+fn a_format_string_must_still_mean_the_same() {
+    refuses(
+        r#"(defn f [|a i64] Unit (printf "{a}"))"#,
+        "a!",
+        "cannot name",
+    );
+    refuses(
+        r#"(defvar g i64) (defn f [|a i64] Unit (printf "{g}"))"#,
+        "g",
+        "capture",
+    );
+    refuses(
+        r#"(defvar |g i64) (defn f [a i64] Unit (printf "{g}"))"#,
+        "a",
+        "already means",
+    );
+}
+
+#[test]
 fn a_field_is_followed_into_templates_and_generics_if_it_alone_has_its_name() {
     renames(
         "(defstruct A [|old i32]) (defmacro m [a] `(.old ~a)) (defn g [a $T] i32 (.old a)) (defn f [a A] i32 (g a) (m a))",
