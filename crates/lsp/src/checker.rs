@@ -8,7 +8,6 @@ use flan_analysis::diagnostics::{
     Code, Diagnostic, Severity, Sound, Span, diagnostics_knowing, file_diagnostics,
 };
 use flan_analysis::edits::changed_bodies;
-use flan_analysis::items::imported_files;
 use flan_analysis::types::Instance;
 use flan_analysis::{Database, File, check, program};
 use flan_syntax::Tree;
@@ -236,24 +235,7 @@ impl Checker {
 /// The seeds, the workspace's files that reach one, and all the user's files that those reach.
 fn members(snapshot: &Snapshot, seeds: &FxHashSet<File>) -> Vec<File> {
     let db = &snapshot.db;
-    let known = flan_ide::reach(db, snapshot.listed.iter().chain(seeds).copied());
-    let mut importers: FxHashMap<File, Vec<File>> = FxHashMap::default();
-    for &file in &known {
-        for &imported in imported_files(db, file) {
-            importers.entry(imported).or_default().push(file);
-        }
-    }
-    let mut found = seeds.clone();
-    let mut waiting = Vec::from_iter(seeds.iter().copied());
-    while let Some(file) = waiting.pop() {
-        waiting.extend(
-            importers
-                .remove(&file)
-                .into_iter()
-                .flatten()
-                .filter(|&importer| found.insert(importer)),
-        );
-    }
+    let found = snapshot.with_importers(seeds.iter().copied().collect(), &snapshot.listed);
     let mut members = flan_ide::reach(db, found);
     // That a file is missing is reported where it is imported.
     members.retain(|&file| {

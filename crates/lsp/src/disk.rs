@@ -11,6 +11,8 @@ use flan_live::disk::{Disk, canonical};
 use flan_live::watcher::{Stamp, Watcher};
 use rustc_hash::FxHashMap;
 
+use crate::surroundings::Surroundings;
+
 /// A workspace may be someone's whole home folder. The nearest entries are seen first.
 const MAX_ENTRIES: usize = 50_000;
 
@@ -44,15 +46,28 @@ pub struct Listing {
 impl Listing {
     /// Leaves out hidden folders and those of other tools, and follows no link to a folder.
     pub fn of(roots: &[PathBuf]) -> Listing {
+        Listing::walk(roots, &[])
+    }
+
+    pub fn around(surroundings: &Surroundings) -> Listing {
+        Listing::walk(&surroundings.trees, &surroundings.shared)
+    }
+
+    /// Nothing below the `flat` folders is listed.
+    fn walk(roots: &[PathBuf], flat: &[PathBuf]) -> Listing {
         let mut listing = Listing::default();
         let mut budget = MAX_ENTRIES;
-        let mut waiting = VecDeque::from_iter(roots.iter().cloned());
+        let mut waiting = VecDeque::from_iter(roots.iter().chain(flat).cloned());
         let mut stamps = FxHashMap::default();
         while budget > 0
             && let Some(folder) = waiting.pop_front()
         {
+            if stamps.contains_key(&folder) {
+                continue;
+            }
+            let is_flat = flat.contains(&folder);
             stamps.insert(folder.clone(), Stamp::of(&folder));
-            let mut is_needed = roots.contains(&folder);
+            let mut is_needed = is_flat || roots.contains(&folder);
             for entry in fs::read_dir(&folder)
                 .into_iter()
                 .flatten()
@@ -70,7 +85,9 @@ impl Listing {
                 {
                     continue;
                 } else if kind.is_dir() {
-                    waiting.push_back(entry.path());
+                    if !is_flat {
+                        waiting.push_back(entry.path());
+                    }
                 } else if name.as_encoded_bytes().ends_with(b".flan") {
                     listing.files.push(if kind.is_symlink() {
                         canonical(&entry.path())

@@ -15,6 +15,7 @@ mod positions;
 mod server;
 mod snapshot;
 mod stdio;
+mod surroundings;
 mod transport;
 mod uris;
 mod workspace;

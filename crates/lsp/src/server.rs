@@ -68,6 +68,7 @@ impl Server {
         work: fn(&Snapshot, &P) -> T,
     ) -> Result<T> {
         self.workspace.change(State::look_at_disk);
+        self.workspace.change(State::look_around);
         self.workspace
             .read(about, move |now| work(now, &params))
             .await

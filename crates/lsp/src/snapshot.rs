@@ -4,7 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use flan_analysis::diagnostics::Span;
+use flan_analysis::items::imported_files;
 use flan_analysis::{Cancelled, Database, File};
+use rustc_hash::{FxHashMap, FxHashSet};
 use tower_lsp::lsp_types::{Location, TextDocumentIdentifier, TextDocumentPositionParams, Url};
 
 use crate::capabilities::Client;
@@ -27,6 +29,8 @@ pub struct Snapshot {
     pub open: Arc<Vec<Open>>,
     /// The files in the workspace's folders.
     pub listed: Arc<Vec<File>>,
+    /// The files around the open ones that are outside those folders. Most may belong to other projects.
+    pub nearby: Arc<Vec<File>>,
 }
 
 impl Snapshot {
@@ -87,18 +91,39 @@ impl Snapshot {
         locations
     }
 
-    /// The user's files: those in the workspace, those that are open, and all that they import.
+    /// The user's files: those in the workspace, those that are open, those nearby that import any, and their imports.
     pub fn files(&self) -> Vec<File> {
         // Another scheme's document, such as one side of a diff, is a copy that searches must not find twice.
         let open = self
             .open
             .iter()
             .filter(|open| matches!(open.url.scheme(), "file" | "untitled"));
-        flan_ide::reach(
-            &self.db,
-            open.map(|open| open.file)
-                .chain(self.listed.iter().copied()),
-        )
+        let own = open
+            .map(|open| open.file)
+            .chain(self.listed.iter().copied());
+        let own = flan_ide::reach(&self.db, own);
+        if self.nearby.is_empty() {
+            return own;
+        }
+        flan_ide::reach(&self.db, self.with_importers(own, &self.nearby))
+    }
+
+    /// `files`, and those of `others` and their imports that lead to one of them.
+    pub fn with_importers(&self, mut files: Vec<File>, others: &[File]) -> Vec<File> {
+        let mut importers: FxHashMap<File, Vec<File>> = FxHashMap::default();
+        for file in flan_ide::reach(&self.db, files.iter().chain(others).copied()) {
+            for &imported in imported_files(&self.db, file) {
+                importers.entry(imported).or_default().push(file);
+            }
+        }
+        let mut seen = FxHashSet::from_iter(files.iter().copied());
+        let mut next = 0;
+        while let Some(file) = files.get(next) {
+            let direct = importers.remove(file).unwrap_or_default();
+            files.extend(direct.into_iter().filter(|&importer| seen.insert(importer)));
+            next += 1;
+        }
+        files
     }
 }
 

@@ -20,6 +20,7 @@ use crate::disk::{Listing, Watched};
 use crate::live::Live;
 use crate::outbox::Outbox;
 use crate::snapshot::{Interrupted, Open, Snapshot, guarded};
+use crate::surroundings::Surroundings;
 
 /// So that a slow search holds up neither completion nor hover.
 const READERS: usize = 3;
@@ -67,6 +68,7 @@ impl Workspace {
                 outbox,
                 open: Default::default(),
                 listed: Default::default(),
+                nearby: Default::default(),
             };
             State {
                 now,
@@ -300,6 +302,19 @@ impl State {
         {
             self.list();
         }
+    }
+
+    /// Lists the files around those open ones that are in no workspace folder. Only a search needs them.
+    pub fn look_around(&mut self) {
+        let mut surroundings = Surroundings::default();
+        for open in self.now.open.iter() {
+            let path = open.file.path(&self.now.db);
+            if path.is_absolute() && !self.roots.iter().any(|root| path.starts_with(root)) {
+                surroundings.add(path);
+            }
+        }
+        let listing = Listing::around(&surroundings);
+        self.now.nearby = Arc::new(listing.files.iter().map(|path| self.file(path)).collect());
     }
 
     pub fn look_at_disk(&mut self) {

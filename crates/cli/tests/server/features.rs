@@ -231,3 +231,42 @@ fn a_plug_in_gets_lenses() {
         json!({"title": "Run test", "command": "flan.test", "arguments": [main, "lands"]})
     );
 }
+
+#[test]
+fn with_no_workspace_a_rename_still_finds_the_importers() {
+    let files = [
+        ("lib/util/a.flan", "(defvar count i64)"),
+        ("lib/util/b.flan", "(use \"a.flan\") (defn f [] i64 count)"),
+        (
+            "game/main.flan",
+            "(import a \"../lib/util/a.flan\") (defn f [] Unit (printf \"{a/count}\"))",
+        ),
+        ("other/main.flan", "(defvar count i64)"),
+    ];
+    let mut project = Project::with(&files, json!({"rootUri": null}));
+    project.visit("lib/util/a.flan");
+    let context = json!({"context": {"includeDeclaration": true}});
+    let found = project.ask("references", "lib/util/a.flan", "count", context);
+    assert_eq!(found.as_array().unwrap().len(), 3, "{found}");
+    let edit = project.ask(
+        "rename",
+        "lib/util/a.flan",
+        "count",
+        json!({"newName": "total"}),
+    );
+    assert_eq!(edit.to_string().matches("total").count(), 3, "{edit}");
+    let symbols = project.request("workspace/symbol", json!({"query": "count"}));
+    assert_eq!(symbols.as_array().unwrap().len(), 1, "{symbols}");
+}
+
+#[test]
+fn a_name_in_a_format_string_is_a_use() {
+    let source = "(defn f [] Unit (let [width 3 idle 4] (printf \"idle {:width$}\" 1)))";
+    let mut project = Project::new(&[("main.flan", source)]);
+    project.visit("main.flan");
+    project.shows("main.flan", &["unused-local"]);
+    let found = project.ask("definition", "main.flan", "width$", json!({}));
+    assert_eq!(found[0]["range"]["start"]["character"], 22, "{found}");
+    let found = project.ask("definition", "main.flan", "idle {", json!({}));
+    assert!(found[0].is_null(), "{found}");
+}
