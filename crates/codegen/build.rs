@@ -55,7 +55,7 @@ fn link_llvm() -> Result<(), String> {
 
 fn build_agent() -> Result<(), String> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    for source in ["runtime/agent", "runtime/protocol"] {
+    for source in ["runtime/abi", "runtime/agent", "runtime/wire"] {
         println!(
             "cargo::rerun-if-changed={}",
             workspace.join(source).display()

@@ -3,14 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use flan_protocol::Key;
 use flan_syntax::{GreenNode, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 use salsa::{Durability, Setter};
 use ustr::Ustr;
 
 use crate::items::Def;
-use crate::keys::Keyed;
 use crate::library::{self, Known};
 
 /// How the database reaches files. This crate does no I/O of its own.
@@ -148,8 +146,6 @@ pub struct Shared {
     inputs: Mutex<FxHashMap<File, Arc<OnceLock<Input>>>>,
     routes: Mutex<FxHashMap<PathBuf, Arc<OnceLock<Route>>>>,
     pub(crate) known: OnceLock<Known>,
-    /// What each key that has been given out stands for.
-    pub(crate) keys: Mutex<FxHashMap<Key, Keyed>>,
     /// The functions that have ever run at compile time. An edit to the body of any other affects only itself.
     pub(crate) interpreted: Mutex<FxHashSet<Def>>,
     /// How often each macro has run out of steps since the last edit.
@@ -194,7 +190,6 @@ impl Database {
             routes: Mutex::default(),
             inputs: Mutex::default(),
             known: OnceLock::default(),
-            keys: Mutex::default(),
             interpreted: Mutex::default(),
             runaways: Mutex::default(),
         });

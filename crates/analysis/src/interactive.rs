@@ -1,5 +1,7 @@
 //! Code that is typed at a running program.
 
+use flan_abi::UnitKey;
+use flan_abi::outline::FnOutline;
 use flan_syntax::{Tree, forms};
 
 use crate::check::ONLY_AT_TOP_LEVEL;
@@ -8,7 +10,8 @@ use crate::db::{Db, File};
 use crate::diagnostics::Problem;
 use crate::form::{Form, Group, Name, Pos};
 use crate::items::{Def, ItemKind, View, read_form, syntax_problem};
-use crate::lower::{Lowered, Mode, lower_expression};
+use crate::lower::{Lowered, lower_evaluation};
+use crate::outline::fns_of_evaluation;
 use crate::types::Ty;
 
 /// The text of each top-level form in `code`.
@@ -52,50 +55,49 @@ fn scope_of(db: &dyn Db, file: File) -> Def {
     Def::named(db, View::whole(db, file), "the expression".into())
 }
 
-/// Compiles forms as one body that sees `file`'s names and the `locals` of a stopped frame.
-pub fn compile(
-    db: &dyn Db,
-    file: File,
-    texts: &[String],
-    locals: &[(Name, Ty)],
-    wanted: Option<Ty>,
-) -> Result<(Lowered, Ty), String> {
-    let def = scope_of(db, file);
-    let form = Form::group(
-        Group::List,
-        read_form("do")
-            .into_iter()
-            .chain(texts.iter().filter_map(|text| read_form(text)))
-            .collect::<Vec<_>>(),
-        Pos::default(),
-    );
-    let body = Checker::new(db, def, Vec::new()).expression(&form, wanted, Some(locals));
-    let failed = body
-        .instances
-        .iter()
-        .find_map(|&(instance, at)| instance_problem(db, instance, at));
-    if let Some(Problem { message, help, .. }) = body
-        .report
-        .errors()
-        .min_by_key(|problem| problem.severity as u8)
-        .or(failed.as_ref())
-    {
-        return Err(help
-            .as_ref()
-            .map_or(message.clone(), |help| format!("{message}; {help}")));
+/// An expression to compile.
+#[derive(Clone, Copy)]
+pub struct Typed<'a> {
+    /// What its code is to be known by.
+    pub key: &'a UnitKey,
+    /// The file whose names it sees.
+    pub file: File,
+    pub forms: &'a [String],
+    /// Those of a stopped frame.
+    pub locals: &'a [(Name, Ty)],
+    pub wanted: Option<Ty>,
+    /// A watch runs again and again, so what it makes must not last.
+    pub is_watch: bool,
+}
+
+pub struct Compiled {
+    pub lowered: Lowered,
+    pub ty: Ty,
+    pub fns: Vec<FnOutline>,
+}
+
+/// Compiles forms as one body.
+pub fn compile(db: &dyn Db, typed: Typed) -> Result<Compiled, String> {
+    let def = scope_of(db, typed.file);
+    let texts = std::iter::once("do").chain(typed.forms.iter().map(String::as_str));
+    let items: Vec<Form> = texts.filter_map(read_form).collect();
+    let form = Form::group(Group::List, items, Pos::default());
+    let checker = Checker::new(db, def, Vec::new());
+    let body = checker.expression(&form, typed.wanted, Some(typed.locals));
+    let mut instances = body.instances.iter();
+    let failed = instances.find_map(|&(instance, at)| instance_problem(db, instance, at));
+    let worst = (body.report.errors()).min_by_key(|problem| problem.severity as u8);
+    if let Some(Problem { message, help, .. }) = worst.or(failed.as_ref()) {
+        return Err(match help {
+            Some(help) => format!("{message}; {help}"),
+            None => message.clone(),
+        });
     }
-    let types: Vec<String> = locals
-        .iter()
-        .map(|local| local.1)
-        .chain(wanted)
-        .map(|ty| ty.show(db))
-        .collect();
-    // The same expression gets the same key, so the anonymous functions in it take no more cells.
-    let key = format!(
-        "evaluation {:x}",
-        flan_mir::fingerprint(&(file.name(db).as_str(), texts, types))
-    );
-    let lowered = lower_expression(db, def, &body, key.into(), Mode::Dev)
+    let lowered = lower_evaluation(db, def, &body, typed.key.clone(), !typed.is_watch)
         .ok_or("it uses a constant or a type that has errors")?;
-    Ok((lowered, body.parts[0].result))
+    Ok(Compiled {
+        lowered,
+        ty: body.parts[0].result,
+        fns: fns_of_evaluation(db, &body),
+    })
 }

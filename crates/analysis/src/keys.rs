@@ -1,18 +1,12 @@
-//! The text by which a running program knows each function, global and type, and the way back from it.
+//! The keys by which a running program knows each function, global and type, and the way back from them.
 
-use flan_protocol::Key;
+use std::sync::Arc;
 
-use crate::db::{Db, lock};
-use crate::items::{Def, ItemKind};
-use crate::types::{Convention, Instance, Ty, TyKind, TypeKey, signature};
+use flan_abi::{Convention, DefPath, FunctionKey, FunctionType, Name, Primitive, TypeKey, UnitKey};
 
-/// What a key stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Keyed {
-    Unit(Source),
-    Global(Def),
-    Type(Ty),
-}
+use crate::db::{Db, File};
+use crate::items::{Def, ItemKind, View};
+use crate::types::{Instance, InternedTy, Ty, TyKind, signature};
 
 /// What a unit of code is made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,95 +24,143 @@ impl Source {
     }
 }
 
-/// What `key` stands for, if this database has given it out.
-pub fn keyed(db: &dyn Db, key: &str) -> Option<Keyed> {
-    lock(&db.shared().keys).get(key).copied()
-}
+const PRIMITIVES: [(Ty, Primitive); 17] = [
+    (Ty::I8, Primitive::I8),
+    (Ty::I16, Primitive::I16),
+    (Ty::I32, Primitive::I32),
+    (Ty::I64, Primitive::I64),
+    (Ty::U8, Primitive::U8),
+    (Ty::U16, Primitive::U16),
+    (Ty::U32, Primitive::U32),
+    (Ty::U64, Primitive::U64),
+    (Ty::F32, Primitive::F32),
+    (Ty::F64, Primitive::F64),
+    (Ty::BOOL, Primitive::Bool),
+    (Ty::UNIT, Primitive::Unit),
+    (Ty::NEVER, Primitive::Never),
+    (Ty::STRING, Primitive::String),
+    (Ty::CSTRING, Primitive::CString),
+    (Ty::FORM, Primitive::Form),
+    (Ty::SITE, Primitive::Site),
+];
 
-fn register(db: &dyn Db, text: String, keyed: Keyed) -> Key {
-    let key = Key::from(text);
-    lock(&db.shared().keys).insert(key.clone(), keyed);
-    key
-}
-
-/// The name and then the file, quoted so that no path can be mistaken for more of a key.
-fn qualified(db: &dyn Db, def: Def) -> String {
-    let round = def
-        .view(db)
-        .round(db)
-        .map(|round| format!("#{round}"))
-        .unwrap_or_default();
-    format!(
-        "{}@{:?}{round}",
-        def.name(db),
-        def.file(db).name(db).as_str()
-    )
-}
-
-fn type_text(db: &dyn Db, ty: Ty) -> String {
-    ty.write(&|def| qualified(db, def))
-}
-
-pub fn type_key(db: &dyn Db, ty: Ty) -> Key {
-    interned_type_key(db, TypeKey::new(db, ty)).clone()
+/// All of a file's keys share it.
+#[salsa::tracked]
+pub fn file_key(db: &dyn Db, file: File) -> Name {
+    file.name(db).as_str().into()
 }
 
 #[salsa::tracked]
-fn interned_type_key(db: &dyn Db, key: TypeKey) -> Key {
-    register(db, type_text(db, key.ty(db)), Keyed::Type(key.ty(db)))
+pub fn def_path(db: &dyn Db, def: Def) -> DefPath {
+    let file = file_key(db, def.file(db)).clone();
+    DefPath::in_round(file, def.name(db).as_str(), def.view(db).round(db))
+}
+
+/// The definition that a path names, whether or not the source has one.
+pub fn def_at(db: &dyn Db, path: &DefPath) -> Def {
+    let view = View::new(db, File::named(db, path.file()), path.round());
+    Def::named(db, view, (**path.name()).into())
+}
+
+pub fn type_key(db: &dyn Db, ty: Ty) -> TypeKey {
+    match PRIMITIVES.iter().find(|(own, _)| *own == ty) {
+        Some(&(_, primitive)) => TypeKey::Primitive(primitive),
+        None => compound_key(db, InternedTy::new(db, ty)).clone(),
+    }
+}
+
+fn type_keys(db: &dyn Db, types: &[Ty]) -> Vec<TypeKey> {
+    types.iter().map(|&ty| type_key(db, ty)).collect()
 }
 
 #[salsa::tracked]
-pub fn global_key(db: &dyn Db, def: Def) -> Key {
-    register(
-        db,
-        format!("global {}", qualified(db, def)),
-        Keyed::Global(def),
-    )
-}
-
-/// A function's key holds its signature, so that a call never meets code with other parameters.
-#[salsa::tracked]
-pub fn instance_key(db: &dyn Db, instance: Instance) -> Key {
-    let (def, arguments) = (instance.def(db), instance.arguments(db));
-    let mut text = qualified(db, def);
-    arguments
-        .iter()
-        .for_each(|&argument| text += &format!(" {}", type_text(db, argument)));
-    match def.kind(db) {
-        ItemKind::Global | ItemKind::Const => text.insert_str(0, "value "),
-        // The library's signatures cannot change under a running program.
-        _ if def.is_library(db) => {}
-        _ => {
-            let signature = signature(db, def);
-            let parameters = signature
-                .parameters
-                .iter()
-                .map(|parameter| parameter.ty)
-                .collect();
-            text += &format!(
-                " {}",
-                type_text(
-                    db,
-                    Ty::new(TyKind::Function(
-                        Convention::Flan,
-                        parameters,
-                        signature.result()
-                    ))
-                )
-            );
+fn compound_key(db: &dyn Db, interned: InternedTy) -> TypeKey {
+    let ty = interned.ty(db);
+    match ty.kind() {
+        _ if ty.is_too_long_to_write() => TypeKey::Unknown,
+        TyKind::Array(length, element) => TypeKey::Array(*length, type_key(db, *element).into()),
+        TyKind::Slice(element) => TypeKey::Slice(type_key(db, *element).into()),
+        TyKind::Ptr(target) => TypeKey::Pointer(type_key(db, *target).into()),
+        TyKind::Function(convention, parameters, result) => {
+            TypeKey::Function(Arc::new(FunctionType {
+                convention: *convention,
+                parameters: type_keys(db, parameters),
+                result: type_key(db, *result),
+            }))
         }
+        TyKind::Named(def, arguments) => {
+            TypeKey::named(def_path(db, *def).clone(), type_keys(db, arguments))
+        }
+        TyKind::Parameter(index, _) => TypeKey::Parameter(*index),
+        _ => TypeKey::Unknown,
     }
-    register(db, text, Keyed::Unit(Source::Body(instance)))
 }
 
-pub fn source_key(db: &dyn Db, source: Source) -> Key {
-    match source {
-        Source::Body(instance) => instance_key(db, instance).clone(),
-        Source::Callback(instance) => register(
-            db,
-            format!("callback {}", instance_key(db, instance)),
-            Keyed::Unit(source),
-        ),
+fn types_of(db: &dyn Db, keys: &[TypeKey]) -> Option<Vec<Ty>> {
+    keys.iter().map(|key| type_of(db, key)).collect()
+}
+
+/// The type that a key names, whether or not the source has its definitions.
+pub fn type_of(db: &dyn Db, key: &TypeKey) -> Option<Ty> {
+    Some(match key {
+        TypeKey::Primitive(primitive) => PRIMITIVES.iter().find(|(_, own)| own == primitive)?.0,
+        TypeKey::Array(length, element) => Ty::new(TyKind::Array(*length, type_of(db, element)?)),
+        TypeKey::Slice(element) => type_of(db, element)?.slice(),
+        TypeKey::Pointer(target) => type_of(db, target)?.pointer(),
+        TypeKey::Function(function) => Ty::new(TyKind::Function(
+            function.convention,
+            types_of(db, &function.parameters)?,
+            type_of(db, &function.result)?,
+        )),
+        TypeKey::Named(named) => {
+            Ty::named(def_at(db, &named.path), types_of(db, &named.arguments)?)
+        }
+        TypeKey::Parameter(_) | TypeKey::Unknown => return None,
+    })
+}
+
+/// The same, if the source still has that type.
+pub fn existing_type(db: &dyn Db, key: &TypeKey) -> Option<Ty> {
+    let is_gone = |path: &DefPath| {
+        let kind = def_at(db, path).kind(db);
+        !kind.is_type() || kind == ItemKind::Alias
+    };
+    type_of(db, key).filter(|_| !key.mentions(&is_gone))
+}
+
+#[salsa::tracked]
+pub fn instance_key(db: &dyn Db, instance: Instance) -> UnitKey {
+    let def = instance.def(db);
+    let path = def_path(db, def).clone();
+    let arguments = type_keys(db, instance.arguments(db));
+    if def.kind(db).is_value() {
+        return UnitKey::Value(path);
+    } else if def.is_library(db) {
+        return UnitKey::library_function(path, arguments);
     }
+    let signature = signature(db, def);
+    let parameters = signature.parameters.iter().map(|parameter| parameter.ty);
+    let kind = TyKind::Function(Convention::Flan, parameters.collect(), signature.result());
+    UnitKey::Function(Arc::new(FunctionKey {
+        path,
+        arguments,
+        signature: Some(type_key(db, Ty::new(kind))),
+    }))
+}
+
+pub fn source_key(db: &dyn Db, source: Source) -> UnitKey {
+    match (source, instance_key(db, source.instance())) {
+        (Source::Callback(_), UnitKey::Function(function)) => UnitKey::Callback(function.clone()),
+        (_, key) => key.clone(),
+    }
+}
+
+/// What a unit is made from, unless no definition stands for it.
+pub fn source_of(db: &dyn Db, key: &UnitKey) -> Option<Source> {
+    let arguments = types_of(db, key.arguments())?;
+    let instance = Instance::new(db, def_at(db, key.path()?), arguments);
+    Some(match key {
+        UnitKey::Callback(_) => Source::Callback(instance),
+        _ => Source::Body(instance),
+    })
 }

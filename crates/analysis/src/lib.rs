@@ -15,6 +15,7 @@ pub mod keys;
 pub mod library;
 pub mod lower;
 mod names;
+pub mod outline;
 pub mod program;
 pub mod types;
 pub mod wasm;

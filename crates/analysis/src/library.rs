@@ -1,5 +1,7 @@
 //! The embedded library, and the definitions in it that the compiler relies on.
 
+pub use flan_abi::is_library_name;
+
 use crate::db::{Db, File, Unreadable};
 use crate::items::{Def, View};
 
@@ -11,10 +13,6 @@ pub fn fingerprint() -> u64 {
     static HASH: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| flan_mir::fingerprint(&PACKAGES));
     *HASH
-}
-
-pub fn is_library_name(name: &str) -> bool {
-    name.starts_with("core:") || name.starts_with("vendor:")
 }
 
 /// Whether only the library may import a package.

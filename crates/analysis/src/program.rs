@@ -2,7 +2,7 @@
 
 use std::sync::{LazyLock, Mutex};
 
-use flan_mir::{Key, Symbol};
+use flan_mir::UnitKey;
 use rustc_hash::FxHashSet;
 
 use crate::check::{ExprKind, body};
@@ -12,7 +12,7 @@ use crate::diagnostics::{
 };
 use crate::form::Pos;
 use crate::items::{Def, Item, ItemKind, View, scope};
-use crate::keys::{Keyed, Source, keyed};
+use crate::keys::{Source, source_of};
 use crate::lower::{Lowered, Mode, lower};
 use crate::types::{Instance, signature};
 
@@ -264,17 +264,16 @@ pub fn missing_c_function(db: &dyn Db, root: File, name: &str) -> Option<Diagnos
     )
 }
 
-/// The units that `lowered` calls or holds as values.
-pub fn needs(db: &dyn Db, lowered: &Lowered, mut visit: impl FnMut(&Key, Source)) {
+/// The units that `lowered` calls or holds as values, but for those that are `is_present`.
+pub fn needs(db: &dyn Db, lowered: &Lowered, is_present: impl Fn(&UnitKey) -> bool) -> Vec<Source> {
+    let mut needed = Vec::new();
     for symbol in &lowered.unit.symbols {
         symbol.walk(&mut |symbol| {
-            if let Symbol::Function(key) | Symbol::Cell(key) | Symbol::Anonymous(key, _) = symbol
-                && let Some(Keyed::Unit(source)) = keyed(db, key)
-            {
-                visit(key, source);
-            }
+            let key = symbol.unit().filter(|key| !is_present(key));
+            needed.extend(key.and_then(|key| source_of(db, key)));
         });
     }
+    needed
 }
 
 /// Lowers `roots` and all that they need, leaving out what `is_present` and whatever only that needs.
@@ -282,7 +281,7 @@ pub fn reachable(
     db: &Database,
     roots: Vec<Source>,
     mode: Mode,
-    is_present: impl Fn(&Key) -> bool,
+    is_present: impl Fn(&UnitKey) -> bool,
 ) -> Result<Vec<(Source, &Lowered)>, Box<Diagnostic>> {
     let mut seen = FxHashSet::default();
     let mut level: Vec<Source> = roots
@@ -290,15 +289,15 @@ pub fn reachable(
         .filter(|&root| seen.insert(root))
         .collect();
     let mut units = Vec::new();
+    // Looking a key up here is quicker than finding what it stands for.
+    let mut keys = FxHashSet::default();
     while !level.is_empty() {
         prefetch(db, level.clone(), |db, source| _ = lower(db, source, mode));
         for source in std::mem::take(&mut level) {
             let lowered = lower(db, source, mode).ok_or_else(|| not_lowered(db, source))?;
-            needs(db, lowered, |key, needed| {
-                if !is_present(key) && seen.insert(needed) {
-                    level.push(needed);
-                }
-            });
+            keys.insert(&lowered.unit.key);
+            let needed = needs(db, lowered, |key| keys.contains(key) || is_present(key));
+            level.extend(needed.into_iter().filter(|&source| seen.insert(source)));
             units.push((source, lowered));
         }
     }

@@ -7,13 +7,21 @@ use std::time::Instant;
 use anyhow::{anyhow, bail};
 use flan_live::session::Expression;
 use flan_live::{Greeting, Notice, Report, Session, Status};
+use flan_wire::outcome::Question;
 
+use crate::dev::wording;
 use crate::{Outcome, report, status};
 
 pub fn list() -> Outcome {
     let mut out = std::io::stdout().lock();
     for program in flan_live::programs() {
-        writeln!(out, "{}\t{}\t{}", program.pid, program.state, program.root)?;
+        writeln!(
+            out,
+            "{}\t{}\t{}",
+            program.pid,
+            program.state.name(),
+            program.root
+        )?;
     }
     status(true)
 }
@@ -62,22 +70,31 @@ pub fn print_report(session: &Session, report: &Report) {
     }
 }
 
-/// `rename` answers the question, if the save asks one.
-pub fn reload(pid: u32, rename: Option<bool>) -> Outcome {
+/// The answers to the questions that a save may ask.
+#[derive(Clone, Copy)]
+pub struct Answers {
+    pub is_rename: Option<bool>,
+    pub has_c_let_go: bool,
+}
+
+pub fn reload(pid: u32, answers: Answers) -> Outcome {
     let started = Instant::now();
     let has_succeeded = converse(pid, |session, notice, finish| {
         let (Notice::Attached(mut report) | Notice::Reloaded(mut report)) = notice else {
             return;
         };
-        if report.question.is_some()
-            && let Some(rename) = rename
-        {
-            return session.answer(rename, |_, _| {});
+        let answer = match report.question {
+            Some(Question::Rename(_)) => answers.is_rename,
+            Some(Question::LetGo) => answers.has_c_let_go.then_some(true),
+            None => None,
+        };
+        if let Some(is_yes) = answer {
+            return session.answer(is_yes, |_, _| {});
         }
         report.took = started.elapsed();
         print_report(session, &report);
-        if report.question.is_some() {
-            eprintln!("answer with `flan reload {pid} --rename` or `--replace`");
+        if let Some(advice) = wording::advice(session, &report, false) {
+            eprintln!("{advice}");
         }
         if report.status != Status::Pending {
             finish.send(!report.status.is_failure()).ok();

@@ -134,7 +134,7 @@ impl Project {
                 report::draw(&*self.db, &diagnostics);
                 Ok(None)
             }
-            Err(Failure::Other(why) | Failure::Refused(_, why)) => bail!("{why}"),
+            Err(Failure::Other(why) | Failure::NeedsRestart(_, why)) => bail!("{why}"),
         }
     }
 

@@ -8,7 +8,7 @@ mod rare;
 mod x86;
 
 use anyhow::Result;
-use flan_mir::{Key, Symbol, Unit};
+use flan_mir::{DefPath, Name, Symbol, Unit};
 pub use image::Image;
 pub use llvm::{Output, warm_up};
 use rustc_hash::FxHashMap;
@@ -27,7 +27,7 @@ pub enum Backend {
 pub struct Program {
     pub units: Vec<Unit>,
     /// The size of each global.
-    pub globals: FxHashMap<Key, u32>,
+    pub globals: FxHashMap<DefPath, u32>,
     pub wasm: bool,
     /// With `--debug`.
     pub debug: Option<flan_mir::debug::Tables>,
@@ -51,7 +51,7 @@ impl Program {
     }
 
     /// A C function that is called with two different signatures, of which wasm allows only its own.
-    pub fn inconsistent_c_function(&self) -> Option<&Key> {
+    pub fn inconsistent_c_function(&self) -> Option<&Name> {
         let mut signatures = FxHashMap::default();
         for (unit, part) in self
             .units

@@ -4,7 +4,7 @@
 //! copy of whatever code they call, so all that the two share is the rare entries, and data.
 
 use anyhow::Result;
-use flan_mir::{Symbol, Unit, fingerprint};
+use flan_mir::{Symbol, Unit, UnitKey, fingerprint};
 use object::{Object, ObjectSymbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,7 +15,7 @@ use crate::{Program, elf, x86};
 #[derive(Default)]
 pub(crate) struct Rare<'p> {
     /// The units that the second object defines for the first.
-    entries: FxHashSet<&'p str>,
+    entries: FxHashSet<&'p UnitKey>,
     /// The name of each variable, type and piece of data that the first defines for the second.
     shared: FxHashMap<&'p Symbol, String>,
 }
@@ -31,16 +31,13 @@ fn symbols_of<'p>(units: impl IntoIterator<Item = &'p Unit>) -> FxHashSet<&'p Sy
 
 /// The units that `is_root` picks, and all that they lead to, in the program's order.
 fn closure(program: &Program, is_root: impl Fn(&Unit) -> bool) -> Vec<&Unit> {
-    let mut unreached: FxHashMap<&str, &Unit> = program
-        .units
-        .iter()
-        .map(|unit| (&*unit.key, unit))
-        .collect();
-    let mut waiting: Vec<&str> = program
+    let mut unreached: FxHashMap<&UnitKey, &Unit> =
+        program.units.iter().map(|unit| (&unit.key, unit)).collect();
+    let mut waiting: Vec<&UnitKey> = program
         .units
         .iter()
         .filter(|unit| is_root(unit))
-        .map(|unit| &*unit.key)
+        .map(|unit| &unit.key)
         .collect();
     while let Some(key) = waiting.pop() {
         for symbol in symbols_of(unreached.remove(key)) {
@@ -52,7 +49,7 @@ fn closure(program: &Program, is_root: impl Fn(&Unit) -> bool) -> Vec<&Unit> {
     program
         .units
         .iter()
-        .filter(|unit| !unreached.contains_key(&*unit.key))
+        .filter(|unit| !unreached.contains_key(&unit.key))
         .collect()
 }
 
@@ -76,7 +73,7 @@ impl<'p> Rare<'p> {
                 .units
                 .iter()
                 .filter(|unit| is_rare(unit))
-                .map(|unit| &*unit.key)
+                .map(|unit| &unit.key)
                 .collect(),
             shared: shared.collect(),
         }
@@ -84,7 +81,7 @@ impl<'p> Rare<'p> {
 
     pub fn entry_name(&self, unit: &Unit, part: usize) -> Option<String> {
         self.entries
-            .contains(&*unit.key)
+            .contains(&unit.key)
             .then(|| format!("{}.{:x}", part_name(unit, part), fingerprint(&unit.key)))
     }
 
@@ -115,8 +112,8 @@ impl<'p> Rare<'p> {
             .units
             .iter()
             .filter(|unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
-        self.entries = entries.map(|unit| &*unit.key).collect();
-        let units: Vec<Unit> = closure(program, |unit| self.entries.contains(&*unit.key))
+        self.entries = entries.map(|unit| &unit.key).collect();
+        let units: Vec<Unit> = closure(program, |unit| self.entries.contains(&unit.key))
             .into_iter()
             .cloned()
             .collect();

@@ -1,13 +1,14 @@
 //! Renames a symbol everywhere, unless that would change what any name means.
 
+use flan_abi::outline::{self, Part};
 use flan_analysis::check::LocalKind;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::form::Name;
 use flan_analysis::items::{
     Builtin, Def, ItemKind, Meaning, View, is_control_macro, read_form, resolve, scope,
 };
+use flan_analysis::keys::def_path;
 use flan_analysis::{Db, File};
-use flan_protocol::messages;
 
 use crate::hover::package_name;
 use crate::occurrences::occurrences;
@@ -30,22 +31,24 @@ pub struct Rename {
 
 impl Rename {
     /// What a running program must know to keep its values, if anything.
-    pub fn hint(&self, db: &dyn Db) -> Option<messages::Rename> {
-        let owner = match self.symbol {
-            Symbol::Def(_) => None,
-            Symbol::Member(def, _) | Symbol::Field(def, None, _) => Some(def.name(db).to_string()),
-            Symbol::Field(def, Some(case), _) => Some(format!(
-                "{}.{}",
-                def.name(db),
-                Symbol::Member(def, case).name(db)
-            )),
+    pub fn hint(&self, db: &dyn Db) -> Option<outline::Rename> {
+        let old = self.symbol.name(db);
+        let part = |case: Option<Name>| Part {
+            case: case.map(|case| case.as_str().into()),
+            name: old.as_str().into(),
+        };
+        let (def, part) = match self.symbol {
+            Symbol::Def(def) => (def, None),
+            Symbol::Member(def, _) | Symbol::Field(def, None, _) => (def, Some(part(None))),
+            Symbol::Field(def, Some(case), _) => {
+                (def, Some(part(Some(Symbol::Member(def, case).name(db)))))
+            }
             _ => return None,
         };
-        let old = self.symbol.name(db).to_string();
-        (old != self.name).then(|| messages::Rename {
-            owner,
-            old,
-            new: self.name.clone(),
+        (old != *self.name).then(|| outline::Rename {
+            path: def_path(db, def).clone(),
+            part,
+            to: self.name.as_str().into(),
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Prints a constant's bytes as `println` would print its value.
 
+use flan_abi::{Data, Symbol};
 use flan_analysis::Db;
 use flan_analysis::types::{Shape, Ty, TyKind, extent, layout};
-use flan_protocol::{Data, Symbol};
 
 const MAX_ELEMENTS: usize = 16;
 const MAX_CHARACTERS: usize = 200;

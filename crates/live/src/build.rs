@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use flan_abi::UnitKey;
+use flan_analysis::check::body;
 use flan_analysis::diagnostics::{Code, Diagnostic, Problem};
 use flan_analysis::form::Pos;
 use flan_analysis::items::{Def, ItemKind};
-use flan_analysis::keys::{Keyed, Source, instance_key, keyed};
+use flan_analysis::keys::{Source, def_at, instance_key};
 use flan_analysis::library::known;
 use flan_analysis::lower::{self, Lowered, Mode, Release, Start};
 use flan_analysis::types::{Instance, extent, signature};
@@ -24,8 +26,8 @@ pub struct Options {
 #[derive(Debug)]
 pub enum Failure {
     Diagnostics(Vec<Diagnostic>),
-    /// The source is fine, but this definition cannot be given to the running program.
-    Refused(Def, String),
+    /// The source is fine, but only a new process can have this definition.
+    NeedsRestart(Def, String),
     Other(String),
 }
 
@@ -73,8 +75,9 @@ pub fn release_program(
         ))?,
     ];
     let mut roots = Vec::new();
-    glue.iter()
-        .for_each(|lowered| program::needs(db, lowered, |_, source| roots.push(source)));
+    for lowered in &glue {
+        roots.extend(program::needs(db, lowered, |_| false));
+    }
     let reached = program::reachable(db, roots, mode, |_| false)?;
     if !release.polls
         && reached
@@ -112,20 +115,19 @@ pub fn release_program(
         unit.parts[0].out_of_line |= source.instance().def(db).kind(db) == ItemKind::Global;
     }
     for symbol in program.units.iter().flat_map(|unit| &unit.symbols) {
-        if let Symbol::Global(key) = symbol
-            && let Some(Keyed::Global(def)) = keyed(db, key)
-        {
-            program.globals.insert(
-                key.clone(),
-                extent(db, signature(db, def).result()).map_or(0, |extent| extent.0),
-            );
+        if let Symbol::Global(path) = symbol {
+            let ty = signature(db, def_at(db, path)).result();
+            let (size, _) = extent(db, ty).unwrap_or_default();
+            program.globals.insert(path.clone(), size);
         }
     }
-    let has_targets = reached.iter().any(|(source, _)| matches!(source, Source::Body(instance) if flan_analysis::check::body(db, *instance).has_restarts()));
+    let has_targets = reached.iter().any(|(source, _)| match source {
+        Source::Body(instance) => body(db, *instance).has_restarts(),
+        Source::Callback(_) => false,
+    });
     let source = instance_key(db, Instance::plain(db, known(db).start_transfer));
     flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
-    let is_library = |key: &flan_mir::Key| matches!(keyed(db, key), Some(Keyed::Unit(unit)) if unit.instance().def(db).is_library(db));
-    flan_mir::rarity::mark(&mut program.units, is_library);
+    flan_mir::rarity::mark(&mut program.units, UnitKey::is_library);
     program.debug = release
         .debug
         .then(|| lower::debug_tables(db, &program.units));

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flan_protocol::messages::{Attached, Event, Request, Status};
-use flan_protocol::wire::{self, Envelope};
+use flan_wire::framing::{self, Envelope};
+use flan_wire::messages::{Attached, Event, Request, Status};
+use flan_wire::socket;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -43,7 +44,7 @@ pub struct Greeting {
 }
 
 fn connect(pid: u32) -> Option<UnixStream> {
-    wire::sockets(pid).find_map(|path| match UnixStream::connect(&path) {
+    socket::paths(pid).find_map(|path| match UnixStream::connect(&path) {
         // A killed program leaves its socket behind.
         Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && !is_alive(pid) => {
             std::fs::remove_file(path).ok();
@@ -67,8 +68,10 @@ fn ask<T: DeserializeOwned>(
     timeout: Duration,
 ) -> io::Result<T> {
     reader.get_ref().set_read_timeout(Some(timeout))?;
-    reader.get_ref().write_all(&wire::frame(Some(0), request))?;
-    let envelope: Envelope = serde_json::from_slice(&wire::read(reader)?)?;
+    reader
+        .get_ref()
+        .write_all(&framing::frame(Some(0), request))?;
+    let envelope: Envelope = serde_json::from_slice(&framing::read(reader)?)?;
     reader.get_ref().set_read_timeout(None)?;
     Ok(serde_json::from_str(
         envelope.result.ok_or(io::ErrorKind::InvalidData)?.get(),
@@ -77,7 +80,7 @@ fn ask<T: DeserializeOwned>(
 
 /// This user's dev programs, by pid.
 pub fn programs() -> Vec<Status> {
-    let entries = wire::folders()
+    let entries = socket::folders()
         .into_iter()
         .filter_map(|folder| std::fs::read_dir(folder).ok())
         .flatten()
@@ -176,7 +179,7 @@ pub(crate) fn listen(
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
 ) {
     std::thread::spawn(move || {
-        while let Ok(body) = wire::read(&mut reader) {
+        while let Ok(body) = framing::read(&mut reader) {
             if let Some(incoming) = parse(&body) {
                 deliver(incoming);
             }
@@ -188,7 +191,7 @@ pub(crate) fn listen(
 impl Connection {
     /// A failure closes the connection, which the reading thread then reports.
     pub fn send(&self, id: Option<u64>, request: &Request) {
-        self.0.send(&wire::frame(id, request));
+        self.0.send(&framing::frame(id, request));
     }
 
     pub fn close(&self) {

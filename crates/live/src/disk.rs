@@ -27,6 +27,11 @@ pub fn canonical(path: &Path) -> PathBuf {
     found
 }
 
+/// What a file's text is known by, or its lack of one.
+pub fn hash_of(text: Option<&str>) -> u64 {
+    flan_mir::fingerprint(&text)
+}
+
 fn missing(error: io::Error) -> Unreadable {
     Unreadable::Missing(match error.kind() {
         io::ErrorKind::NotFound => "there is no such file".into(),
@@ -58,6 +63,6 @@ impl Loader for Disk {
     }
 
     fn display(&self, path: &Path) -> String {
-        flan_protocol::shorten(path, &std::env::current_dir().unwrap_or_default())
+        flan_wire::shorten(path, &std::env::current_dir().unwrap_or_default())
     }
 }

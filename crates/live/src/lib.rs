@@ -15,7 +15,7 @@ pub mod watcher;
 
 pub use connection::{Greeting, Incoming, programs};
 pub use diff::dev_executable;
-pub use session::{Notice, Report, Session, Status, Writes};
+pub use session::{Notice, Report, Session, StaleCode, Status, Writes};
 
 /// No lock here guards anything that a panic could leave half updated.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

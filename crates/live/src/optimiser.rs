@@ -3,44 +3,45 @@
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
 
+use flan_abi::UnitKey;
+use flan_abi::units::UnitDescription;
 use flan_analysis::Db;
-use flan_analysis::keys::{Keyed, keyed};
+use flan_analysis::keys::source_of;
 use flan_analysis::lower::{Mode, lower};
 use flan_codegen::Backend;
-use flan_mir::{Key, Unit};
-use flan_protocol::messages::Request;
-use flan_protocol::patch::{self, Manifest};
-use flan_protocol::tables::UnitDescription;
+use flan_mir::Unit;
+use flan_wire::manifest::Manifest;
+use flan_wire::messages::{Request, UnitVersion};
+use flan_wire::patch;
 use rustc_hash::FxHashSet;
 
 use crate::connection::Connection;
 use crate::{diff, lock};
 
 /// An optimised unit's MIR, and the version of each unit that it was made from.
-type Job = (Unit, Vec<(Key, u64)>);
+struct Job {
+    unit: Unit,
+    sources: Vec<UnitVersion>,
+}
 
 pub(crate) struct Optimiser {
     jobs: Sender<Job>,
     /// The units that are waiting or being compiled.
-    busy: Arc<Mutex<FxHashSet<Key>>>,
+    busy: Arc<Mutex<FxHashSet<UnitKey>>>,
 }
 
 impl Optimiser {
     pub fn start(connection: Connection) -> Optimiser {
         let (jobs, waiting) = channel::<Job>();
-        let busy = Arc::<Mutex<FxHashSet<Key>>>::default();
+        let busy = Arc::<Mutex<FxHashSet<UnitKey>>>::default();
         let finished = busy.clone();
         let work = move || {
             // SAFETY: on Linux this takes a thread's id, and affects only that thread.
             unsafe { libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as libc::id_t, 10) };
-            for (unit, sources) in waiting {
-                let (key, parts) = (
-                    unit.key.clone(),
-                    vec![
-                        Default::default();
-                        unit.parts.iter().filter(|part| !part.is_private).count()
-                    ],
-                );
+            for Job { unit, sources } in waiting {
+                let key = unit.key.clone();
+                let exported = unit.parts.iter().filter(|part| !part.is_private);
+                let parts = vec![Default::default(); exported.count()];
                 let summary = patch::Unit {
                     description: UnitDescription {
                         key: key.clone(),
@@ -50,7 +51,8 @@ impl Optimiser {
                     ..Default::default()
                 };
                 // One that fails stays busy, and so is not tried again: its quick code is still right.
-                if let Ok(code) = diff::assemble(&[unit], vec![summary], Backend::Llvm(2)) {
+                if let Ok(code) = diff::assemble(&[unit], vec![Arc::new(summary)], Backend::Llvm(2))
+                {
                     connection.send(None, &Request::Optimise { code, sources });
                     lock(&finished).remove(&key);
                 }
@@ -64,27 +66,26 @@ impl Optimiser {
         Optimiser { jobs, busy }
     }
 
-    pub fn request(&self, db: &dyn Db, manifest: &Manifest, key: &Key) {
+    pub fn request(&self, db: &dyn Db, manifest: &Manifest, key: &UnitKey) {
         // Only what the program is running, whatever has been saved since.
-        let find = |key: &Key| {
-            let Keyed::Unit(source) = keyed(db, key)? else {
-                return None;
-            };
-            let lowered = lower(db, source, Mode::Dev)?;
-            (manifest.units.get(key)?.0 == lowered.description.fingerprint).then_some(&lowered.unit)
+        let find = |key: &UnitKey| {
+            let running = manifest.units.get(key)?;
+            let lowered = lower(db, source_of(db, key)?, Mode::Dev)?;
+            (running.fingerprint == lowered.description.fingerprint).then_some(&lowered.unit)
         };
-        if let Some(unit) = find(key).filter(|_| lock(&self.busy).insert(key.clone())) {
-            let (unit, sources) = flan_mir::frames::optimise(unit, find);
-            debug_assert_eq!(flan_mir::verify(&unit), Ok(()));
-            self.jobs
-                .send((
-                    unit,
-                    sources
-                        .into_iter()
-                        .map(|key| (key.clone(), manifest.units[key].0))
-                        .collect(),
-                ))
-                .ok();
+        let Some(unit) = find(key) else {
+            return;
+        };
+        if !lock(&self.busy).insert(key.clone()) {
+            return;
         }
+        let (unit, keys) = flan_mir::frames::optimise(unit, find);
+        debug_assert_eq!(flan_mir::verify(&unit), Ok(()));
+        let version = |key: &UnitKey| UnitVersion {
+            fingerprint: manifest.units[key].fingerprint,
+            key: key.clone(),
+        };
+        let sources = keys.into_iter().map(version).collect();
+        self.jobs.send(Job { unit, sources }).ok();
     }
 }

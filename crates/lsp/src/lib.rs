@@ -12,6 +12,7 @@ mod lifecycle;
 mod live;
 mod outbox;
 mod positions;
+mod renames;
 mod server;
 mod snapshot;
 mod stdio;

@@ -219,7 +219,8 @@ impl LanguageServer for Server {
 
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
         if let Some(path) = self.on_disk(&params.text_document.uri) {
-            self.live.saved(path);
+            self.live.saved(path.clone());
+            self.workspace.change(move |state| state.saved(&path));
         }
     }
 
@@ -404,7 +405,8 @@ impl LanguageServer for Server {
             .await?
             .map_err(refused)?;
         if let Some(hint) = renamed.hint {
-            self.live.renamed(hint);
+            self.live.hint(hint.clone());
+            self.workspace.change(|state| state.renamed(hint));
         }
         Ok(Some(renamed.edit))
     }

@@ -1,6 +1,6 @@
 //! The thread that owns the buffers and their database. It applies edits in order, and hands out snapshots.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use flan_analysis::{Database, File, Unreadable};
 use flan_live::watcher::Watcher;
 use flan_syntax::MAX_FILE_BYTES;
+use flan_wire::messages::Hint;
 use ropey::Rope;
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
@@ -19,6 +20,7 @@ use crate::checker::{self, Changes};
 use crate::disk::{Listing, Watched};
 use crate::live::Live;
 use crate::outbox::Outbox;
+use crate::renames::Renames;
 use crate::snapshot::{Interrupted, Open, Snapshot, guarded};
 use crate::surroundings::Surroundings;
 
@@ -46,6 +48,7 @@ pub struct State {
     watcher: Watcher,
     /// What the checker has yet to be told.
     changes: Changes,
+    renames: Renames,
     readers: Sender<Read>,
 }
 
@@ -78,6 +81,7 @@ impl Workspace {
                 watcher,
                 changes: Changes::default(),
                 readers,
+                renames: Renames::new(live.clone()),
             }
             .run(&queue, live);
         });
@@ -203,7 +207,7 @@ impl State {
         self.list();
     }
 
-    fn file(&self, path: &std::path::Path) -> File {
+    fn file(&self, path: &Path) -> File {
         File::named(&self.now.db, &path.to_string_lossy())
     }
 
@@ -255,7 +259,20 @@ impl State {
         self.set_buffer(file, text);
     }
 
+    /// The editor is about to be given the edits that make this rename.
+    pub fn renamed(&mut self, hint: Hint) {
+        let db = &self.now.db;
+        if let Some(tree) = File::named(db, hint.rename.path.file()).tree(db) {
+            self.renames.add(hint, tree.text());
+        }
+    }
+
+    pub fn saved(&mut self, path: &Path) {
+        self.renames.saved(&path.to_string_lossy());
+    }
+
     fn set_buffer(&mut self, file: File, text: String) {
+        self.renames.follow(&file.name(&self.now.db), &text);
         // The library is the one in the compiler, whatever happens to its copy.
         if !file.is_library(&self.now.db) {
             let text = if text.len() > MAX_FILE_BYTES {
@@ -278,7 +295,12 @@ impl State {
         // The same file may be open under another name.
         match self.now.open.iter().find(|open| open.file == file) {
             Some(other) => self.set_buffer(file, String::from(&self.buffers[&other.url])),
-            None => self.reload(&[file.path(&self.now.db).into()]),
+            None => {
+                self.reload(&[file.path(&self.now.db).into()]);
+                let db = &self.now.db;
+                let saved = file.tree(db).map_or("", |tree| tree.text());
+                self.renames.follow(&file.name(db), saved);
+            }
         }
     }
 

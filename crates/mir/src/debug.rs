@@ -1,9 +1,9 @@
 //! What a debugger is told about a release build.
 
-use flan_protocol::tables::TypeDescription;
+use flan_abi::types::TypeDescription;
 use rustc_hash::FxHashMap;
 
-use crate::{Key, Slot};
+use crate::{DefPath, Slot, TypeKey};
 
 /// Something that the user has named.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -12,7 +12,7 @@ pub struct Definition {
     pub file: String,
     pub line: u32,
     /// A global's type, or a function's result.
-    pub ty: Key,
+    pub ty: TypeKey,
 }
 
 /// The source of a function.
@@ -25,7 +25,7 @@ pub struct Origin {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Local {
     pub name: String,
-    pub ty: Key,
+    pub ty: TypeKey,
     pub slot: Slot,
     /// Whether the slot only holds its address.
     pub is_indirect: bool,
@@ -45,6 +45,6 @@ pub struct Line {
 /// What is not part of any one function.
 #[derive(Debug, Default)]
 pub struct Tables {
-    pub globals: FxHashMap<Key, Definition>,
-    pub types: FxHashMap<Key, TypeDescription>,
+    pub globals: FxHashMap<DefPath, Definition>,
+    pub types: FxHashMap<TypeKey, TypeDescription>,
 }

@@ -1,6 +1,6 @@
 //! The data of MIR.
 
-use flan_protocol::{Key, Symbol};
+use flan_abi::{Symbol, UnitKey};
 
 use crate::debug::{Line, Origin};
 use crate::frames::Record;
@@ -32,7 +32,7 @@ index_types! {
 /// One function of the source, for one set of type arguments, with the parts lifted out of it. Part 0 is its entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Unit {
-    pub key: Key,
+    pub key: UnitKey,
     /// What a profiler or debugger calls it.
     pub name: String,
     pub parts: Vec<Function>,

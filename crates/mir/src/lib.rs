@@ -16,7 +16,7 @@ mod verify;
 mod visit;
 
 pub use builder::Builder;
-pub use flan_protocol::{Data, Key, Symbol};
+pub use flan_abi::{Data, DefPath, Name, Symbol, TypeKey, UnitKey};
 pub use ir::*;
 pub use verify::verify;
 

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::*;
 
 /// Marks as rare each unit that the user's code reaches only through a failed check, or an unlikely path of the library.
-pub fn mark(units: &mut [Unit], is_library: impl Fn(&Key) -> bool) {
-    let index: FxHashMap<&Key, usize> = units
+pub fn mark(units: &mut [Unit], is_library: impl Fn(&UnitKey) -> bool) {
+    let index: FxHashMap<&UnitKey, usize> = units
         .iter()
         .enumerate()
         .map(|(at, unit)| (&unit.key, at))

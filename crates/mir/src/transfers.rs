@@ -7,8 +7,8 @@ use crate::*;
 /// Removes the landing of every call that cannot return with a transfer in progress.
 ///
 /// `source` is the unit that starts all transfers. With `None` the program has nowhere to transfer to.
-pub fn drop_dead_checks(units: &mut [Unit], source: Option<&Key>) {
-    let index: FxHashMap<Key, usize> = units
+pub fn drop_dead_checks(units: &mut [Unit], source: Option<&UnitKey>) {
+    let index: FxHashMap<UnitKey, usize> = units
         .iter()
         .enumerate()
         .map(|(at, unit)| (unit.key.clone(), at))

@@ -65,7 +65,30 @@ pub struct Function {
     pub parameters: Vec<Typed>,
 }
 
+/// The functions that keep a pointer that they are given.
+const KEEPERS: [&str; 4] = [
+    "SetWindowTitle",
+    "SetAutomationEventList",
+    "LoadModelFromMesh",
+    "LoadMusicStreamFromMemory",
+];
+
 impl Api {
+    fn holds_pointer(&self, ty: &str) -> bool {
+        let name = ty.split('[').next().unwrap_or(ty);
+        let alias = self.aliases.iter().find(|alias| alias.name == name);
+        let name = alias.map_or(name, |alias| &alias.ty);
+        let declared = self.structs.iter().filter(|own| own.name == name);
+        let mut fields = declared.flat_map(|own| &own.fields);
+        name.contains(['*', '.']) || fields.any(|field| self.holds_pointer(&field.ty))
+    }
+
+    /// Whether a function is given pointers, and keeps none past its call.
+    pub fn borrows(&self, function: &Function) -> bool {
+        let mut parameters = function.parameters.iter();
+        !KEEPERS.contains(&&*function.name) && parameters.any(|own| self.holds_pointer(&own.ty))
+    }
+
     /// Reads it from raylib's tree.
     pub fn read(raylib: &Path) -> std::io::Result<Api> {
         let text = std::fs::read_to_string(raylib.join("tools/rlparser/output/raylib_api.json"))?;

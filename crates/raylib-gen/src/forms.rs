@@ -122,7 +122,7 @@ pub fn colour(define: &Define) -> Option<String> {
     ))
 }
 
-pub fn function(function: &Function) -> String {
+pub fn function(function: &Function, borrows: bool) -> String {
     let parameter = |parameter: &Typed| match &*parameter.ty {
         "..." => "&".into(),
         _ => format!(
@@ -132,7 +132,7 @@ pub fn function(function: &Function) -> String {
         ),
     };
     format!(
-        "(extern {} {}\n\"{}\" [{}] {})",
+        "(extern {} {}\n\"{}\" [{}] {}{})",
         function_name(function),
         docstring(&function.description, &function.name),
         function.name,
@@ -142,6 +142,7 @@ pub fn function(function: &Function) -> String {
             .map(parameter)
             .collect::<Vec<_>>()
             .join(" "),
-        result_type(function)
+        result_type(function),
+        if borrows { " :borrows" } else { "" }
     )
 }

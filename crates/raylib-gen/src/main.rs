@@ -115,7 +115,7 @@ fn files() -> Vec<(PathBuf, String)> {
             name,
             subject,
             &[USE_ENUMS, USE_TYPES],
-            plain.map(forms::function),
+            plain.map(|function| forms::function(function, api.borrows(function))),
         ));
     }
     files

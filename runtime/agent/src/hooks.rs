@@ -1,4 +1,4 @@
-//! What generated code and the library call. `core:internal/agent` and `flan_protocol::abi::hooks` declare them.
+//! What generated code and the library call. `core:internal/agent` and `flan_abi::hooks` declare them.
 //!
 //! # Safety
 //!
@@ -8,131 +8,151 @@
 #![allow(clippy::missing_safety_doc)]
 
 use std::cell::RefCell;
+use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flan_protocol::messages::Event;
-use flan_protocol::offset;
+use flan_abi::offset;
+use flan_wire::messages::{Event, Reason};
 
-use crate::code::{Version, program, resume};
-use crate::debug::{self, Reason};
-use crate::heap::{self, Kind, heap};
-use crate::thread::{self, Thread};
-use crate::{jobs, server};
+use crate::code::{self, CallOfC, Version, program, resume};
+use crate::control::clients::clients;
+use crate::control::{install, jobs, queue, stop};
+use crate::heap::loans::Loan;
+use crate::heap::{self, TypeId, heap};
+use crate::world::{self, Stacks, Thread};
 
-/// Defines hooks whose first argument is the context.
+/// Defines hooks whose first argument is the context, each as a call of a function that takes the thread.
 macro_rules! with_thread {
-    ($(fn $name:ident($thread:ident $(, $parameter:ident: $ty:ty)*) $(-> $result:ty)? $body:block)*) => {$(
+    ($($name:ident($($parameter:ident: $ty:ty),*) $(-> $result:ty)? = $function:path;)*) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(context: usize $(, $parameter: $ty)*) $(-> $result)? {
             // SAFETY: see the module's documentation.
-            let $thread = unsafe { Thread::entered(context) };
-            $body
+            $function(unsafe { Thread::entered(context) } $(, $parameter)*)
         }
     )*};
 }
 
 with_thread! {
-    fn flan_boundary(thread) -> bool {
-        jobs::boundary(thread)
-    }
+    flan_boundary() -> bool = jobs::boundary;
+    flan_poll(is_in_while: bool) = jobs::poll;
+    flan_stack_limit() = stack_limit;
+    flan_breakpoint() = breakpoint;
+    flan_unhandled(text: usize, length: usize) = unhandled;
+    flan_site_text(site: usize) -> *const u8 = site_text;
+    flan_run_resumable(sites: usize, arguments: usize, result: usize) = resume::run;
+    flan_resume(frame_loop: usize, test: usize) -> bool = checkpoint;
+    flan_enter_callback() = Thread::enter;
+    flan_leave_callback() = Thread::leave;
+    flan_lend(address: usize, ty: &TypeId, name: usize) = lend;
+}
 
-    fn flan_poll(thread, in_while: bool) {
-        jobs::poll(thread, in_while);
-    }
-
-    fn flan_stack_limit(thread) {
-        // The highest limit only asks to be noticed: by another thread, or while the reserve is in use.
-        let is_real = thread.get(offset!(Context.stack_limit)) != usize::MAX;
-        thread.set(offset!(Context.stack_limit), if is_real { usize::MAX } else { thread.stack_limit() });
-        if is_real || thread.is_out_of_reserve() { debug::overflow(thread) } else { jobs::poll(thread, false) }
-    }
-
-    fn flan_breakpoint(thread) {
-        debug::stop(thread, Reason::Breakpoint, "breakpoint".into());
-    }
-
-    fn flan_unhandled(thread, text: usize, length: usize) {
-        debug::stop(thread, Reason::Error, String::from_utf8_lossy(thread.memory.slice(text, length)).into());
-    }
-
-    fn flan_site_text(thread, site: usize) -> *const u8 {
-        thread_local!(static TEXT: RefCell<String> = const { RefCell::new(String::new()) });
-        let innermost = || thread.innermost().map(|frame| (frame.version, frame.part, frame.site));
-        let place = (site != 0).then(|| Version::of_site(thread.memory, site)).or_else(innermost);
-        TEXT.with_borrow_mut(|text| {
-            *text = place.map_or("library".into(), |(version, part, site)| debug::location(&program(), version, part, site)) + "\0";
-            text.as_ptr()
-        })
-    }
-
-    fn flan_run_resumable(thread, sites: usize, arguments: usize, result: usize) {
-        resume::run(thread, sites, arguments, result);
-    }
-
-    fn flan_resume(thread, frame_loop: usize, test: usize) -> bool {
-        if !thread::is_main() {
-            return false;
-        } else if jobs::has_waiting_patch() {
-            jobs::retry_waiting(thread, Some(frame_loop as u32));
-        }
-        !thread.is_transferring() && resume::take_over(thread, frame_loop, test)
-    }
-
-    fn flan_enter_callback(thread) {
-        thread.enter();
-    }
-
-    fn flan_leave_callback(thread) {
-        thread.leave();
+fn stack_limit(thread: Thread) {
+    // The highest limit only asks to be noticed: by another thread, or while the reserve is in use.
+    let is_real = thread.get(offset!(Context.stack_limit)) != usize::MAX;
+    let limit = if is_real {
+        usize::MAX
+    } else {
+        thread.stack_limit()
+    };
+    thread.set(offset!(Context.stack_limit), limit);
+    if is_real || thread.is_out_of_reserve() {
+        stop::overflow(thread);
+    } else {
+        jobs::poll(thread, false);
     }
 }
 
-/// The code that a function gets when the layouts that it was compiled for are gone.
-pub fn stale_trap() -> usize {
-    unsafe extern "C" fn trap(_: usize) {
-        // SAFETY: only Flan code, or C on its behalf, calls through a cell. A callback's first argument is not the
-        // context, so the thread's own is used.
-        debug::raise_stale(unsafe { Thread::entered(thread::current()) });
+fn breakpoint(thread: Thread) {
+    stop::stop(thread, Reason::Breakpoint, "breakpoint".into());
+}
+
+fn unhandled(thread: Thread, text: usize, length: usize) {
+    let condition = String::from_utf8_lossy(thread.memory.slice(text, length));
+    stop::stop(thread, Reason::Error, condition.into());
+}
+
+fn site_text(thread: Thread, site: usize) -> *const u8 {
+    thread_local!(static TEXT: RefCell<String> = const { RefCell::new(String::new()) });
+    let site = match site {
+        0 => code::innermost(thread).map(|frame| frame.site()),
+        _ => Some(Version::site(thread.memory, site)),
+    };
+    TEXT.with_borrow_mut(|text| {
+        *text = match site {
+            Some(site) => format!("{}\0", program().locate(&site.anchor())),
+            None => "library\0".into(),
+        };
+        text.as_ptr()
+    })
+}
+
+fn checkpoint(thread: Thread, frame_loop: usize, test: usize) -> bool {
+    if !world::is_main() {
+        return false;
+    } else if queue::has_waiting_patch() {
+        install::retry_waiting(thread, Some(frame_loop as u32));
     }
-    trap as *const () as usize
+    !thread.is_transferring()
+        && resume::take_over(thread, frame_loop, test, queue::has_waiting_patch())
+}
+
+fn lend(thread: Thread, address: usize, &ty: &TypeId, name: usize) {
+    // What is on the stack never moves.
+    if address == 0 || Stacks::hold(address) {
+        return;
+    }
+    let site = match thread.top() {
+        0 => 0,
+        record => thread
+            .memory
+            .read(record + offset!(FrameRecord.site) as usize),
+    };
+    let call = program().calls_of_c.number(site, name, || CallOfC {
+        // SAFETY: it is a literal that ends in a NUL.
+        function: unsafe { CStr::from_ptr(name as *const c_char) }
+            .to_string_lossy()
+            .into(),
+        anchor: code::innermost(thread).map(|frame| frame.site().anchor()),
+    });
+    heap().loans.add(address, Loan { ty, call });
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_wake_descriptor() -> i32 {
-    if thread::is_main() {
-        thread::set_resting(true);
+    if world::is_main() {
+        world::set_resting(true);
     }
-    jobs::wake_descriptor()
+    queue::wake_descriptor()
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_drain_wakes() {
-    jobs::drain_wakes();
+    queue::drain_wakes();
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_await_input(waiting: bool) {
     static WAITING: AtomicBool = AtomicBool::new(false);
-    thread::set_resting(false);
+    world::set_resting(false);
     if WAITING.swap(waiting, Ordering::Relaxed) != waiting {
-        server::broadcast(&Event::AwaitsInput { waiting });
+        clients().broadcast(&Event::AwaitsInput { waiting });
     }
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_allocate_one(kind: &Kind) -> usize {
-    heap().allocate_one(kind.0).unwrap_or(0)
+pub extern "C" fn flan_allocate_one(ty: &TypeId) -> usize {
+    heap().allocate_one(*ty).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_reallocate(
     old: usize,
-    kind: &Kind,
+    ty: &TypeId,
     count: usize,
     is_vec: bool,
 ) -> usize {
     // SAFETY: see the module's documentation.
-    unsafe { heap::reallocate(old, kind.0, count, is_vec) }
+    unsafe { heap::reallocate(old, *ty, count, is_vec) }
 }
 
 #[unsafe(no_mangle)]
@@ -141,14 +161,10 @@ pub unsafe extern "C" fn flan_release(address: usize) {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, kind: &Kind, count: usize) {
+pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, ty: &TypeId, count: usize) {
     let mut heap = heap();
-    let block = heap.block(kind.0, count);
-    heap.arenas
-        .entry(chunk)
-        .or_default()
-        .blocks
-        .push((address, block));
+    let block = heap.block(*ty, count);
+    heap.add_arena_block(chunk, address, block);
 }
 
 #[unsafe(no_mangle)]

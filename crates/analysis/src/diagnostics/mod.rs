@@ -131,6 +131,7 @@ pub struct Report {
     pub references: Vec<(u32, Target)>,
     /// Types whose size is still to be checked. It cannot be done while their fields are being resolved.
     pub(crate) sized: Vec<(Pos, Ty)>,
+    pub tables: Vec<crate::types::WrittenTable>,
 }
 
 impl Report {

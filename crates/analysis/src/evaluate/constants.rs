@@ -14,7 +14,7 @@ use crate::diagnostics::{Code, Problem, Report};
 use crate::form::{Form, FormKind, Literal, Pos};
 use crate::items::Def;
 use crate::keys::instance_key;
-use crate::lower::{Mode, lower_expression};
+use crate::lower::lower_expression;
 use crate::names::Names;
 use crate::types::{self, Instance, Ty, declaration, extent, signature};
 
@@ -145,7 +145,7 @@ fn expression(names: &mut Names, form: &Form, ty: Option<Ty>) -> Option<Value> {
     if body.report.has_errors() || is_open {
         return None;
     }
-    let lowered = lower_expression(db, names.def, &body, "expression".into(), Mode::CompileTime);
+    let lowered = lower_expression(db, names.def, &body);
     let unit = |sandbox: &mut Sandbox| {
         lowered
             .as_ref()

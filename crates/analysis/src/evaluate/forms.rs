@@ -9,7 +9,7 @@ use crate::check::body;
 use crate::db::File;
 use crate::form::{Form, FormKind, Group, Literal, Pos, Symbol};
 use crate::items::FormOperation;
-use crate::keys::{Keyed, keyed};
+use crate::types::Instance;
 
 /// How many forms one run may make or copy.
 const MAX_FORMS: usize = 4_000_000;
@@ -262,14 +262,11 @@ impl Sandbox<'_> {
     }
 
     fn instantiate(&mut self, arguments: &[u64], memory: &Memory) -> Result<Form, Fault> {
-        let &[key, key_length, index, holes, count] = arguments else {
+        let &[owner, index, holes, count] = arguments else {
             return Err(Fault::BadMemory);
         };
-        let key = String::from_utf8_lossy(memory.bytes(key, key_length as usize)?);
-        let Some(Keyed::Unit(source)) = keyed(self.db, &key) else {
-            return Err(self.halt(Stop::Broken));
-        };
-        let template = body(self.db, source.instance())
+        let owner = Instance::from_word(owner);
+        let template = body(self.db, owner)
             .templates
             .get(index as usize)
             .ok_or(Fault::BadMemory)?;
@@ -279,7 +276,7 @@ impl Sandbox<'_> {
         self.forms.fill(
             &template.children()[0],
             level,
-            source.instance().def(self.db).file(self.db),
+            owner.def(self.db).file(self.db),
             &mut holes,
             &mut out,
         );

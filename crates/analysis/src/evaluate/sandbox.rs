@@ -1,14 +1,14 @@
 //! What compile-time code can reach: Flan functions, the library's globals, and forms. Nothing else.
 
 use flan_mir::interpreter::{Fault, Host, Memory};
-use flan_mir::{Key, Unit};
+use flan_mir::{DefPath, Unit, UnitKey};
 
 use super::forms::Forms;
 use crate::db::{Db, lock};
 use crate::diagnostics::{Code, Problem};
 use crate::form::Pos;
 use crate::items::FormOperation;
-use crate::keys::{Keyed, keyed};
+use crate::keys::{def_at, source_of};
 use crate::lower::{Mode, USER_EXTERN, lower};
 use crate::types::{extent, signature};
 
@@ -73,8 +73,8 @@ impl<'db> Sandbox<'db> {
 }
 
 impl<'db> Host<'db> for Sandbox<'db> {
-    fn unit(&mut self, key: &Key) -> Result<&'db Unit, Fault> {
-        let Some(Keyed::Unit(source)) = keyed(self.db, key) else {
+    fn unit(&mut self, key: &UnitKey) -> Result<&'db Unit, Fault> {
+        let Some(source) = source_of(self.db, key) else {
             return Err(self.halt(Stop::Broken));
         };
         let def = source.instance().def(self.db);
@@ -91,18 +91,15 @@ impl<'db> Host<'db> for Sandbox<'db> {
             .ok_or_else(|| self.halt(Stop::Broken))
     }
 
-    fn global(&mut self, key: &Key) -> Result<usize, Fault> {
-        match keyed(self.db, key) {
-            Some(Keyed::Global(def)) if def.is_library(self.db) => {
-                Ok(extent(self.db, signature(self.db, def).result())
-                    .map_or(0, |(size, _)| size as usize))
-            }
-            Some(Keyed::Global(def)) => Err(self.halt(Stop::Failed(format!(
+    fn global(&mut self, path: &DefPath) -> Result<usize, Fault> {
+        if !path.is_library() {
+            return Err(self.halt(Stop::Failed(format!(
                 "uses the global `{}`, which does not exist until the program runs",
-                def.name(self.db)
-            )))),
-            _ => Err(self.halt(Stop::Broken)),
+                path.name()
+            ))));
         }
+        let ty = signature(self.db, def_at(self.db, path)).result();
+        Ok(extent(self.db, ty).map_or(0, |(size, _)| size as usize))
     }
 
     fn call(&mut self, name: &str, arguments: &[u64], memory: &mut Memory) -> Result<u64, Fault> {

@@ -1,10 +1,11 @@
 //! Copies a constant's value out of the interpreter, with everything that it points to.
 
+use flan_abi::Values;
 use flan_mir::interpreter::{Fault, Machine, Region};
 use flan_mir::{Data, Scalar, Symbol};
 
 use super::sandbox::{MEMORY_LIMIT, Sandbox, Stop};
-use crate::keys::keyed;
+use crate::keys::type_key;
 use crate::library::known;
 use crate::types::{Convention, Shape, Ty, TyKind, extent, layout};
 
@@ -134,9 +135,7 @@ impl Copier<'_, '_, '_> {
                     .machine
                     .function_symbol(word(0)?)
                     .filter(|symbol| match symbol {
-                        Symbol::Anonymous(key, _) | Symbol::Function(key) => {
-                            keyed(db, key).is_some()
-                        }
+                        Symbol::Anonymous(key, _) | Symbol::Function(key) => key.path().is_some(),
                         _ => false,
                     });
                 data.pointers.push((
@@ -195,10 +194,15 @@ impl Copier<'_, '_, '_> {
         self.chain += 1;
         let pointee = self.items(ty, address, count)?;
         self.chain -= 1;
+        let values = writable.then(|| Values {
+            ty: type_key(self.sandbox.db, ty),
+            count,
+        });
         data.pointers.push((
             at as u32,
             Data {
                 writable,
+                values,
                 ..pointee
             }
             .into(),

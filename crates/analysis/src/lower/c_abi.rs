@@ -1,8 +1,8 @@
 //! Calls to C and callbacks from it, under the System V x86-64 or the wasm32 C ABI.
 
+use flan_abi::units::Role;
+use flan_abi::{Context, hooks};
 use flan_mir::{Address, Base, Call, Callee, Operand, Passing, Scalar, Symbol, Terminator, Unary};
-use flan_protocol::abi::{Context, hooks};
-use flan_protocol::tables::Role;
 
 use super::{Dest, Lowering, Mode, Repr, USER_EXTERN, UnitBuilder};
 use crate::check::{self, ExprId, ExprKind};
@@ -173,10 +173,18 @@ impl Lowering<'_, '_> {
         }
         let code = self.scalar(function);
         let values = self.arguments(ids);
-        for ty in ids.iter().map(|&id| self.body[id].ty).chain([result]) {
-            self.expose(ty);
-        }
         self.check_not_null(code, at);
+        self.note_from_c(result);
+        let name = declared.and_then(|declared| declared.c_name.as_deref());
+        let borrows = declared.is_some_and(|declared| declared.borrows);
+        for (&id, value) in ids.iter().zip(&values) {
+            let ty = self.body[id].ty;
+            self.note_to_c(ty);
+            // Of a string, C only gets a copy.
+            if let Some((value, _)) = value.filter(|_| !borrows && ty != Ty::STRING) {
+                self.lend(ty, value, name.unwrap_or("a C function"), at);
+            }
+        }
         let (result_class, mut free) = self.classify_result(result);
         let mut arguments = Vec::new();
         let mut fixed = None;
@@ -229,7 +237,7 @@ impl Lowering<'_, '_> {
             Class::Registers(scalars) => scalars.iter().map(|&scalar| self.b.var(scalar)).collect(),
             Class::Ignored | Class::Memory(_) => Vec::new(),
         };
-        let site = self.site(at, 0);
+        let site = self.site(at);
         // The agent's functions, which take the context first, can start a transfer.
         let takes_context = parameters
             .first()
@@ -352,6 +360,7 @@ impl UnitBuilder<'_> {
             .iter()
             .map(|parameter| parameter.ty.substitute(types))
         {
+            this.note_from_c(ty);
             let value = match this.classify_argument(ty, &mut free) {
                 Class::Ignored => (this.repr(ty) != Repr::Nothing).then(|| this.b.slot(0).into()),
                 Class::Scalar(scalar, passing) => Some(this.b.parameter(scalar, passing).into()),
@@ -384,6 +393,12 @@ impl UnitBuilder<'_> {
             Pos::default(),
         );
         if is_dev {
+            let value = match dest {
+                Dest::Var(var) => var.into(),
+                Dest::Memory(address) => address.into(),
+                Dest::Discard => Operand::NULL,
+            };
+            this.lend(result, value, &def.name(this.db), Pos::default());
             this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None);
         }
         let values = match (result_class, dest) {

@@ -1,7 +1,8 @@
 //! Flan's calling convention, from the caller's side.
 
+use flan_abi::offset;
+use flan_abi::units::Use;
 use flan_mir::{Address, Call, Callee, Operand, Passing, Scalar, Symbol, Terminator};
-use flan_protocol::offset;
 
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{self, ExprId, ExprKind};
@@ -29,7 +30,7 @@ impl Lowering<'_, '_> {
         }
         let key = source_key(self.db, Source::Body(instance));
         if !instance.def(self.db).is_library(self.db) {
-            self.note_use(&key);
+            self.note_use(Use::Unit(key.clone()));
         }
         Callee::Cell(self.symbol_id(Symbol::Cell(key)))
     }
@@ -142,7 +143,7 @@ impl Lowering<'_, '_> {
         }
         let signature = signature(self.db, callee.def);
         let code = self.code(self.instance(callee));
-        let site = self.site(at, 0);
+        let site = self.site(at);
         if signature
             .parameters
             .last()
@@ -281,7 +282,7 @@ impl Lowering<'_, '_> {
                 .store(self.context.plus(offset!(Context.environment)), environment),
             None => self.check_not_null(code, at),
         }
-        let site = self.site(at, 0);
+        let site = self.site(at);
         self.emit_call(Callee::Direct(code), arguments, *result, dest, site);
     }
 }

@@ -1,9 +1,9 @@
 //! Pushing handlers and restarts, and calling the library to search them.
 
+use flan_abi::offset;
+use flan_abi::units::UseSet;
+use flan_abi::{HandlerFrame, RestartArgument, RestartFrame};
 use flan_mir::{Address, Base, Comparison, Data, Operand, Scalar, Symbol};
-use flan_protocol::abi::{HandlerFrame, RestartArgument, RestartFrame};
-use flan_protocol::offset;
-use flan_protocol::tables::UseSet;
 
 use super::regions::RegionKind;
 use super::{Dest, Lowering};

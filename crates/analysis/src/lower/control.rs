@@ -31,7 +31,7 @@ impl<'a> Lowering<'_, 'a> {
                 ExprKind::Defer {
                     body,
                     only_on_failure,
-                } => self.push_defer(body, only_on_failure),
+                } => self.push_defer(body, only_on_failure, ty),
                 _ => self.put(
                     statement,
                     if index + 1 == statements.len() {

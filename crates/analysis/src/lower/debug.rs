@@ -1,7 +1,7 @@
 //! The lines, locals and types that `--debug` describes.
 
 use flan_mir::debug::{Definition, Line, Local, Origin, Tables};
-use flan_mir::{Address, Base, Key, Symbol, Unit};
+use flan_mir::{Address, Base, Symbol, TypeKey, Unit};
 
 use super::Lowering;
 use super::places::Home;
@@ -10,7 +10,7 @@ use crate::db::Db;
 use crate::diagnostics::locate;
 use crate::form::Pos;
 use crate::items::Def;
-use crate::keys::{Keyed, keyed, type_key};
+use crate::keys::{def_at, type_key, type_of};
 use crate::types::{Ty, describe, signature};
 
 fn line_column(db: &dyn Db, def: Def, at: Pos) -> (u32, u32) {
@@ -35,9 +35,9 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
     let mut tables = Tables::default();
     for symbol in units.iter().flat_map(|unit| &unit.symbols) {
         if let Symbol::Global(key) = symbol
-            && let Some(Keyed::Global(def)) = keyed(db, key)
-            && !def.is_library(db)
+            && !key.is_library()
         {
+            let def = def_at(db, key);
             tables.globals.insert(
                 key.clone(),
                 definition(db, def, def.name_pos(db), signature(db, def).result()),
@@ -48,7 +48,7 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
         .iter()
         .flat_map(|unit| &unit.parts)
         .flat_map(|part| &part.origin);
-    let mut waiting: Vec<&Key> = origins
+    let mut waiting: Vec<&TypeKey> = origins
         .flat_map(|origin| {
             origin
                 .locals
@@ -60,7 +60,7 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
         .collect();
     while let Some(key) = waiting.pop() {
         // A generic type that points to ever larger instances of itself has no end.
-        if let Some(Keyed::Type(ty)) = keyed(db, key).filter(|_| !tables.types.contains_key(key))
+        if let Some(ty) = type_of(db, key).filter(|_| !tables.types.contains_key(key))
             && !ty.is_too_complex()
         {
             waiting.extend(describe(db, ty).shape.mentions());

@@ -1,7 +1,7 @@
 //! The code that starts a program.
 
-use flan_mir::{Call, Callee, Data, Operand, Passing, Scalar, Symbol, Terminator};
-use flan_protocol::tables::Role;
+use flan_abi::units::Role;
+use flan_mir::{Call, Callee, Data, Operand, Passing, Scalar, Symbol, Terminator, UnitKey};
 
 use super::{Dest, Lowered, Lowering, Mode, UnitBuilder};
 use crate::check::{self, Body};
@@ -19,10 +19,20 @@ pub enum Start {
     Tests(Vec<Def>),
 }
 
-fn glue(db: &dyn Db, key: &str, mode: Mode, write: impl FnOnce(&mut Lowering)) -> Option<Lowered> {
+fn glue(
+    db: &dyn Db,
+    key: UnitKey,
+    mode: Mode,
+    write: impl FnOnce(&mut Lowering),
+) -> Option<Lowered> {
     let body = Body::default();
-    let mut unit = UnitBuilder::new(db, known(db).arguments, &body, key.into(), mode);
-    unit.lowered.unit.name = key.into();
+    let name = if key == UnitKey::Main {
+        "main"
+    } else {
+        "entry"
+    };
+    let mut unit = UnitBuilder::new(db, known(db).arguments, &body, key, mode);
+    unit.lowered.unit.name = name.into();
     unit.reserve_parts(1);
     let mut lowering = Lowering::new(&mut unit, 0);
     write(&mut lowering);
@@ -32,7 +42,7 @@ fn glue(db: &dyn Db, key: &str, mode: Mode, write: impl FnOnce(&mut Lowering)) -
 
 /// The Flan function `(argc, argv) -> status` that runs `main` or the tests.
 pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
-    glue(db, flan_protocol::abi::ENTRY, mode, |this| {
+    glue(db, UnitKey::Entry, mode, |this| {
         let operands: Vec<Operand> = this
             .declare_parameters([Ty::I32, Ty::U8.pointer()], Ty::I32)
             .into_iter()
@@ -83,12 +93,12 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
 
 /// A release build's C `main`, which runs these globals' initialisers and then the entry.
 pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered> {
-    glue(db, "main", mode, |this| {
+    glue(db, UnitKey::Main, mode, |this| {
         let count = this.b.parameter(Scalar::I32, Passing::Plain);
         let arguments = this.b.parameter(Scalar::Ptr, Passing::Plain);
         this.b.function.results.push(Scalar::I32);
         this.new_context();
-        let stack = Operand::Const(Scalar::I64, flan_protocol::abi::STACK_BYTES);
+        let stack = Operand::Const(Scalar::I64, flan_abi::STACK_BYTES);
         this.call_known(
             this.known.widen_stack,
             &[stack],
@@ -99,7 +109,7 @@ pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered
             let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }
-        let entry = this.symbol(Symbol::Function(flan_protocol::abi::ENTRY.into()));
+        let entry = this.symbol(Symbol::Function(UnitKey::Entry));
         let status = this.b.var(Scalar::I32);
         this.b.push(
             Call::new(

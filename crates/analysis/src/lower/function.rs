@@ -1,16 +1,16 @@
 //! A part's prologue and epilogue: Flan's calling convention, from the callee's side.
 
+use flan_abi::offset;
+use flan_abi::units::{Role, Use};
 use flan_mir::{Address, Base, Operand, Passing, Scalar, Symbol, Terminator};
-use flan_protocol::offset;
-use flan_protocol::tables::Role;
 
 use super::places::Home;
 use super::regions::RegionKind;
 use super::{Dest, Lowering, Mode, Repr, UnitBuilder};
 use crate::check::{LocalId, Part, PartKind};
 use crate::items::ItemKind;
-use crate::keys::{global_key, type_key};
-use crate::types::{Convention, Ty, TyKind};
+use crate::keys::def_path;
+use crate::types::Ty;
 
 impl UnitBuilder<'_> {
     /// `is_definition` is false for an expression that only stands in the definition.
@@ -123,25 +123,15 @@ impl Lowering<'_, '_> {
         let role = match part.kind {
             PartKind::Entry | PartKind::Evaluation => Role::Entry,
             PartKind::Closure | PartKind::Handler => Role::Lifted,
-            PartKind::Anonymous => {
-                let ty = Ty::new(TyKind::Function(
-                    Convention::Flan,
-                    parameters.iter().map(|&local| body[local].ty).collect(),
-                    part.result,
-                ));
-                Role::Anonymous {
-                    signature: type_key(self.db, ty),
-                    fingerprint: part.source,
-                }
-            }
+            PartKind::Anonymous => Role::Anonymous(0),
         };
         self.finish(role, Some(part));
     }
 
     /// The value is complete before the global changes: it may read the global, or be abandoned.
     fn initialise_global(&mut self, part: &Part) {
-        let key = global_key(self.db, self.unit.def).clone();
-        self.note_use(&key);
+        let key = def_path(self.db, self.unit.def).clone();
+        self.note_use(Use::Global(key.clone()));
         let global = self.symbol(Symbol::Global(key));
         let size = self.size(part.result);
         // A huge value would not fit on the stack.

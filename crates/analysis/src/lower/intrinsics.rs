@@ -1,10 +1,11 @@
 //! The library's own forms, and the operations on `Form`s.
 
-use flan_mir::{Call, Callee, Data, Operand, Scalar, Symbol, Terminator, Unary};
+use flan_mir::{Call, Callee, Operand, Scalar, Symbol, Terminator, Unary};
 
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind};
 use crate::items::{FormOperation, Intrinsic};
+use crate::keys::source_of;
 use crate::types::{Ty, TyKind};
 
 impl Lowering<'_, '_> {
@@ -63,17 +64,18 @@ impl Lowering<'_, '_> {
             ),
             ExprKind::Template(index, holes) => {
                 let table = self.b.slot(8 * holes.len() as u32);
-                let key = self.unit.lowered.unit.key.clone();
+                let Some(owner) = source_of(self.db, &self.unit.lowered.unit.key) else {
+                    self.fail();
+                    return;
+                };
                 for (hole, &value) in (0..).zip(holes) {
                     self.put(value, Dest::Memory(table.plus(8 * hole)));
                 }
                 let word = |value: usize| Operand::Const(Scalar::I64, value as u64);
-                let text = self.symbol(Data::of(key.as_bytes()));
                 (
                     FormOperation::Instantiate,
                     vec![
-                        text.into(),
-                        word(key.len()),
+                        Operand::Const(Scalar::I64, owner.instance().to_word()),
                         word(*index as usize),
                         table.into(),
                         word(holes.len()),

@@ -6,6 +6,7 @@ mod conditions;
 mod control;
 mod debug;
 mod entry;
+mod foreign;
 mod function;
 mod intrinsics;
 mod numbers;
@@ -18,8 +19,8 @@ mod values;
 
 pub use debug::debug_tables;
 pub use entry::{Start, entry_unit, main_unit};
-use flan_mir::{Address, Base, Builder, Key, Scalar, Symbol, SymbolId, Unit, Var};
-use flan_protocol::tables::{PartDescription, UnitDescription, UseSet};
+use flan_abi::units::{PartDescription, UnitDescription, Use, UseSet};
+use flan_mir::{Address, Base, Builder, Scalar, Symbol, SymbolId, Unit, UnitKey, Var};
 use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -113,16 +114,25 @@ fn mir(db: &dyn Db, request: Request) -> Option<Lowered> {
     unit.finish()
 }
 
-/// Lowers a lone expression that stands in `def`. Only a constant's scalar result is returned: any other,
-/// and every evaluation's, is written through a pointer.
-pub fn lower_expression(
+/// Lowers a constant expression that stands in `def`. Only a scalar result is returned: any other is written through a
+/// pointer.
+pub fn lower_expression(db: &dyn Db, def: Def, body: &Body) -> Option<Lowered> {
+    let mut unit = UnitBuilder::new(db, def, body, UnitKey::Expression, Mode::CompileTime);
+    unit.lower_parts(false);
+    unit.finish()
+}
+
+/// Lowers an expression from the prompt, whose result is always written through a pointer. If it `may_store` a view of
+/// a temporary value, that value is put on the heap.
+pub fn lower_evaluation(
     db: &dyn Db,
     def: Def,
     body: &Body,
-    key: Key,
-    mode: Mode,
+    key: UnitKey,
+    may_store: bool,
 ) -> Option<Lowered> {
-    let mut unit = UnitBuilder::new(db, def, body, key, mode);
+    let mut unit = UnitBuilder::new(db, def, body, key, Mode::Dev);
+    unit.may_store_temporaries = may_store;
     unit.lower_parts(false);
     unit.finish()
 }
@@ -136,16 +146,17 @@ struct UnitBuilder<'a> {
     is_library: bool,
     lowered: Lowered,
     symbols: IndexSet<Symbol, FxBuildHasher>,
-    uses: IndexSet<Key, FxBuildHasher>,
+    uses: IndexSet<Use, FxBuildHasher>,
     types: IndexSet<Ty, FxBuildHasher>,
     /// All that each part uses.
     part_uses: Vec<UseSet>,
     reprs: FxHashMap<Ty, (Repr, UseSet)>,
+    may_store_temporaries: bool,
     failed: bool,
 }
 
 impl<'a> UnitBuilder<'a> {
-    fn new(db: &'a dyn Db, def: Def, body: &'a Body, key: Key, mode: Mode) -> UnitBuilder<'a> {
+    fn new(db: &'a dyn Db, def: Def, body: &'a Body, key: UnitKey, mode: Mode) -> UnitBuilder<'a> {
         let unit = Unit {
             key,
             name: def.name(db).to_string(),
@@ -167,6 +178,7 @@ impl<'a> UnitBuilder<'a> {
             types: IndexSet::default(),
             part_uses: Vec::new(),
             reprs: FxHashMap::default(),
+            may_store_temporaries: false,
             failed: false,
         }
     }

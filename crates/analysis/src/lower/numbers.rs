@@ -191,9 +191,7 @@ impl Lowering<'_, '_> {
         let to = self.body[id].ty;
         let value = self.scalar(operand);
         if scalar == Scalar::Ptr && from != to {
-            for ty in [from, to] {
-                self.expose(ty);
-            }
+            self.note_cast(from, to);
         }
         let signed = from.is_signed() || from.members(self.db).is_some();
         let op = match (from.is_float(), to.is_float()) {

@@ -1,13 +1,15 @@
 //! Where locals live, and the addresses of places.
 
+use flan_abi::Values;
+use flan_abi::units::Use;
 use flan_mir::{Address, Comparison, Data, Operand, Scalar, Symbol, Unary, Var};
 
 use super::{Dest, Lowering, Repr};
-use crate::check::{Callee, ExprId, ExprKind, LocalId};
+use crate::check::{Callee, Expr, ExprId, ExprKind, LocalId};
 use crate::evaluate::constant;
 use crate::form::Pos;
-use crate::keys::global_key;
-use crate::types::{Ty, TyKind, layout};
+use crate::keys::{def_path, type_key};
+use crate::types::{Ty, TyKind, holds_addresses, layout, signature};
 
 #[derive(Clone, Copy)]
 pub(super) enum Home {
@@ -242,14 +244,18 @@ impl Lowering<'_, '_> {
         match expr.kind {
             ExprKind::Local(local) => self.local_address(local),
             ExprKind::Global(def) => {
-                let key = global_key(self.db, def).clone();
-                self.note_use(&key);
+                let key = def_path(self.db, def).clone();
+                self.note_use(Use::Global(key.clone()));
                 self.symbol(Symbol::Global(key))
             }
             ExprKind::Const(def) => match &constant(self.db, def).value {
                 Some(value) if viewed => self.symbol(Data {
                     writable: true,
                     transient: false,
+                    values: Some(Values {
+                        ty: type_key(self.db, expr.ty),
+                        count: 1,
+                    }),
                     ..Data::clone(&value.data)
                 }),
                 Some(value) => self.symbol(Symbol::Data(value.data.clone())),
@@ -261,7 +267,7 @@ impl Lowering<'_, '_> {
                 self.b.pointee(pointer)
             }
             // What a constant or a global's initial value views must outlast the code that computed it.
-            ExprKind::Temporary(_, value) if self.outlasts_call() => {
+            ExprKind::Temporary(_, value) if self.outlasts_call() || self.may_be_stored(id) => {
                 let allocate = Callee {
                     def: self.known.allocate_one,
                     types: [expr.ty].into(),
@@ -296,6 +302,29 @@ impl Lowering<'_, '_> {
                 .result
                 .scalar(self.db)
                 .is_none_or(|scalar| scalar == Scalar::Ptr)
+    }
+
+    /// Whether a temporary of an expression from the prompt may be viewed once that has returned.
+    fn may_be_stored(&self, temporary: ExprId) -> bool {
+        let body = self.body;
+        let is_view = |id: ExprId| match body[id].kind {
+            ExprKind::Slice { base: place, .. }
+            | ExprKind::Address(place)
+            | ExprKind::LateAddress(place) => body.root(place) == temporary,
+            _ => false,
+        };
+        // The library keeps only what it is given as a value of any type, as `push` does.
+        let only_reads = |expr: &Expr| match &expr.kind {
+            ExprKind::Call(callee, arguments) if callee.def.is_library(self.db) => {
+                let parameters = &signature(self.db, callee.def).parameters;
+                !holds_addresses(self.db, expr.ty)
+                    && arguments.iter().zip(parameters).any(|(&id, parameter)| {
+                        is_view(id) && !matches!(parameter.ty.kind(), TyKind::Parameter(..))
+                    })
+            }
+            _ => false,
+        };
+        self.unit.may_store_temporaries && self.part == 0 && !body.exprs.iter().any(only_reads)
     }
 
     /// Gives up on this unit, whose fault is reported elsewhere.

@@ -1,6 +1,6 @@
 //! Where a dev unit's sites are in the source. Kept apart from its code, so that moving them compiles nothing.
 
-use flan_protocol::patch::Places;
+use flan_abi::units::Places;
 
 use super::{Lowered, Mode, Request, lower};
 use crate::check::body;
@@ -20,8 +20,8 @@ pub fn form_name(name: &str, duplicate: u32) -> std::borrow::Cow<'_, str> {
     }
 }
 
-/// The places of a unit's sites, and a hash of them.
-pub fn places(db: &dyn Db, source: Source) -> &(Places, u64) {
+/// The places of a unit's sites.
+pub fn places(db: &dyn Db, source: Source) -> &Places {
     unit_places(db, Request::new(db, source, Mode::Dev))
 }
 
@@ -33,7 +33,7 @@ fn start_column(db: &dyn Db, def: Def) -> u32 {
 }
 
 #[salsa::tracked]
-fn unit_places(db: &dyn Db, request: Request) -> (Places, u64) {
+fn unit_places(db: &dyn Db, request: Request) -> Places {
     let source = request.source(db);
     let origin = source.instance().def(db).origin(db);
     let has_sites = |lowered: &&Lowered| lowered.site_forms.iter().any(|forms| !forms.is_empty());
@@ -63,7 +63,7 @@ fn unit_places(db: &dyn Db, request: Request) -> (Places, u64) {
         place
     };
     let all: Vec<(u32, u32)> = ranges.iter().map(advance).collect();
-    let places: Places = lowered
+    let parts: Vec<Vec<(u32, u32)>> = lowered
         .site_forms
         .iter()
         .map(|forms| {
@@ -73,8 +73,8 @@ fn unit_places(db: &dyn Db, request: Request) -> (Places, u64) {
                 .collect()
         })
         .collect();
-    let hash = flan_mir::fingerprint(&places);
-    (places, hash)
+    let hash = flan_mir::fingerprint(&parts);
+    Places { parts, hash }
 }
 
 /// The form at which a breakpoint on `line` of `def` stops: the first expression that starts there or later.

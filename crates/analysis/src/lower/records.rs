@@ -1,22 +1,24 @@
 //! A dev function's frame record: its locals, its sites, and what it still depends on at each of them.
 
-use flan_mir::frames::{Place, Record, RecordedLocal};
-use flan_mir::{Address, Base, BlockId, Callee, Comparison, Key, Scalar, Symbol};
-use flan_protocol::abi::{FrameRecord, hooks};
-use flan_protocol::offset;
-use flan_protocol::tables::{
-    self, LocalDescription, PartDescription, Role, SiteDescription, UseSet,
+use flan_abi::offset;
+use flan_abi::types::Table;
+use flan_abi::units::{
+    self, LocalDescription, LocalOrigin, PartDescription, Role, SiteDescription, Use, UseSet,
+    use_bit,
 };
+use flan_abi::{FrameRecord, hooks};
+use flan_mir::frames::{Place, Record, RecordedLocal};
+use flan_mir::{Address, Base, BlockId, Callee, Comparison, Scalar, Symbol};
 
 use super::places::Home;
 use super::positions::breakpoints;
 use super::regions::RegionKind;
 use super::resume::Resumable;
 use super::{Lowering, Mode, Repr};
-use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind};
+use crate::check::{ExprId, ExprKind, LocalId, LocalKind, Part, PartKind};
 use crate::form::Pos;
 use crate::keys::type_key;
-use crate::types::{Ty, TyKind};
+use crate::types::{Ty, TyKind, extent, signature, tables_in};
 
 /// A point in the code: before this instruction of this block.
 type Point = (BlockId, usize);
@@ -59,20 +61,18 @@ impl Lowering<'_, '_> {
         } else {
             Vec::new()
         };
-        let (description, sites, uses) = Default::default();
-        let size = size_of::<FrameRecord>() as u32;
         self.recorder = Some(Recorder {
             record,
-            description,
-            size,
-            sites,
-            uses,
+            description: PartDescription::default(),
+            size: size_of::<FrameRecord>() as u32,
+            sites: Vec::new(),
+            uses: Vec::new(),
             nested: 0,
             holding: 0,
             breakpoints,
             resumable: None,
         });
-        self.site(self.start_of(part), 0);
+        self.site(self.start_of(part));
     }
 
     pub(super) fn start_of(&self, part: &Part) -> Pos {
@@ -106,8 +106,8 @@ impl Lowering<'_, '_> {
         let (Some(record), Some(recorder)) = (self.record(), &mut self.recorder) else {
             return;
         };
-        (recorder.description.parameters, recorder.record.stack_check) =
-            (parameters as u32, self.b.current());
+        recorder.description.parameters = parameters as u32;
+        recorder.record.stack_check = self.b.current();
         let at = Pos {
             index: recorder.sites[0].0,
             ..Pos::default()
@@ -117,7 +117,7 @@ impl Lowering<'_, '_> {
             .load(Scalar::Ptr, self.context.plus(offset!(Context.stack_limit)));
         let is_below = self.b.compare(Comparison::Below, record.into(), limit);
         self.when_cold(is_below, |this| {
-            let site = this.site(at, 0);
+            let site = this.site(at);
             this.call_hook(hooks::STACK_LIMIT, &[], Vec::new(), site);
         });
     }
@@ -157,7 +157,10 @@ impl Lowering<'_, '_> {
         };
         let arguments = part.parameters.iter().map(argument).collect();
         self.regions[0].landing = None;
-        let site = self.site(self.start_of(part), SiteDescription::RETRIED);
+        let site = self.site(self.start_of(part));
+        if let (Some(site), Some(recorder)) = (site, &mut self.recorder) {
+            recorder.description.sites[site as usize].is_retried = true;
+        }
         self.emit_call(callee, arguments, self.result.1, self.result.0, site);
         self.return_result();
         if self.regions[0]
@@ -166,9 +169,9 @@ impl Lowering<'_, '_> {
         {
             self.b.end(flan_mir::Terminator::Transfer);
         }
-        self.recorder
-            .iter_mut()
-            .for_each(|recorder| recorder.uses.truncate(uses));
+        if let Some(recorder) = &mut self.recorder {
+            recorder.uses.truncate(uses);
+        }
         self.b.return_to(resume);
     }
 
@@ -177,54 +180,89 @@ impl Lowering<'_, '_> {
         if self.recorder.is_none() {
             return self.note_local(id);
         }
-        let (local, is_boxed) = (&self.body[id], self.is_boxed(id));
-        let size = crate::types::extent(self.db, local.ty).map_or(0, |extent| extent.0);
+        let local = &self.body[id];
+        let origin = if local.kind == LocalKind::Temporary {
+            LocalOrigin::Temporary
+        } else if local.written && local.name != "_" {
+            LocalOrigin::Written
+        } else {
+            LocalOrigin::Hidden
+        };
+        let home = self.homes[id.0 as usize];
+        let tables = self.is_boxed(id).then(|| self.tables_of(id));
+        self.add_to_record(&local.name, origin, local.ty, home, tables);
+    }
+
+    /// Only a boxed local has `tables`, since no other is migrated.
+    pub(super) fn add_to_record(
+        &mut self,
+        name: &str,
+        origin: LocalOrigin,
+        ty: Ty,
+        home: Home,
+        tables: Option<Vec<Table>>,
+    ) {
         let Some(recorder) = &mut self.recorder else {
             return;
         };
         let offset = recorder.size;
-        let (home, place) = match self.homes[id.0 as usize] {
-            Home::Indirect(pointer) if is_boxed => (
-                tables::Home::Boxed(pointer.offset / 8),
+        let (home, place) = match home {
+            Home::Indirect(pointer) if tables.is_some() => (
+                units::Home::Boxed(pointer.offset / 8),
                 Place::Boxed(pointer.offset),
             ),
             Home::Memory(Address {
                 base: Base::Slot(slot),
                 ..
-            }) => (tables::Home::Record(offset), Place::Own(slot, offset)),
+            }) => (units::Home::Record(offset), Place::Own(slot, offset)),
             Home::Indirect(Address {
                 base: Base::Slot(slot),
                 ..
-            }) => (
-                tables::Home::Indirect(offset),
-                Place::Borrowed(slot, offset),
-            ),
+            }) => (units::Home::Indirect(offset), Place::Borrowed(slot, offset)),
             _ => return,
         };
-        recorder.size += place
-            .slot()
-            .map_or(0, |(slot, _)| self.b.function.slots[slot.index()]);
-        self.unit.types.insert(local.ty);
-        let name = if local.written && local.name != "_" {
-            local.name.to_string()
-        } else {
-            format!("%{}", local.name)
-        };
+        if let Some((slot, _)) = place.slot() {
+            recorder.size += self.b.function.slots[slot.index()];
+        }
+        self.unit.types.insert(ty);
         recorder.description.locals.push(LocalDescription {
-            name,
-            ty: type_key(self.db, local.ty),
+            name: name.into(),
+            origin,
+            ty: type_key(self.db, ty),
             home,
             outer: self.scope,
+            tables: tables.unwrap_or_default(),
         });
         recorder.record.locals.push(RecordedLocal {
             place,
-            size,
+            size: extent(self.db, ty).map_or(0, |(size, _)| size),
             outer: self.scope,
         });
-        // A temporary outlives the scope that it was made in, so it is in none.
-        if local.kind != LocalKind::Temporary {
+        if origin != LocalOrigin::Temporary {
             self.scope = recorder.record.locals.len() as u32;
         }
+    }
+
+    /// The tables that are written in a local's type or its value, or in the signature of what gives that.
+    fn tables_of(&self, id: LocalId) -> Vec<Table> {
+        let (db, local) = (self.db, &self.body[id]);
+        let value = self.body.exprs.iter().find_map(|expr| match expr.kind {
+            ExprKind::Let(own, value) if own == id => Some(&self.body[value].kind),
+            _ => None,
+        });
+        let (giver, arguments) = match value {
+            Some(ExprKind::Call(callee, _)) => (Some(callee.def), &callee.types[..]),
+            Some(ExprKind::Global(def) | ExprKind::Const(def)) => (Some(*def), &[][..]),
+            Some(_) => (None, &[][..]),
+            None => (Some(self.unit.def), &[][..]),
+        };
+        let given = giver
+            .into_iter()
+            .flat_map(|def| &signature(db, def).report.tables);
+        let binding = local.at.index..local.visible.start;
+        let written = self.body.report.tables.iter();
+        let written = written.filter(|table| binding.contains(&table.at.index));
+        tables_in(db, local.ty, written.chain(given), arguments)
     }
 
     pub(super) fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
@@ -240,12 +278,13 @@ impl Lowering<'_, '_> {
         let Some(recorder) = &mut self.recorder else {
             return lower(self);
         };
-        let before = (recorder.nested, recorder.holding);
-        (recorder.nested, recorder.holding) = (before.0 + 1, before.1 + u32::from(holds_address));
+        recorder.nested += 1;
+        recorder.holding += u32::from(holds_address);
         let result = lower(self);
-        self.recorder
-            .iter_mut()
-            .for_each(|recorder| (recorder.nested, recorder.holding) = before);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.nested -= 1;
+            recorder.holding -= u32::from(holds_address);
+        }
         result
     }
 
@@ -259,30 +298,24 @@ impl Lowering<'_, '_> {
     }
 
     /// A new site, for the call that is about to be written.
-    pub(super) fn site(&mut self, at: Pos, mut flags: u8) -> Option<u32> {
+    pub(super) fn site(&mut self, at: Pos) -> Option<u32> {
         self.note_line(at);
         let point = self.point();
         let recorder = self.recorder.as_mut()?;
-        let (mut uses, mut frame_loop) = (0, 0);
+        let mut site = SiteDescription {
+            scope: self.scope,
+            holds_address: recorder.holding > 0,
+            ..SiteDescription::default()
+        };
         for region in &self.regions {
             match &region.kind {
-                RegionKind::Cleanup => flags |= SiteDescription::IN_DEFER,
-                RegionKind::Loop {
-                    frame: Some(index), ..
-                } => frame_loop = index + 1,
-                RegionKind::Frames(frames) => uses |= frames.uses,
-                _ => {}
+                RegionKind::Cleanup => site.is_in_defer = true,
+                RegionKind::Loop { frame, .. } => site.frame_loop = frame.or(site.frame_loop),
+                RegionKind::Frames(frames) => site.uses |= frames.uses,
+                RegionKind::Function | RegionKind::Defer(_) => {}
             }
         }
-        flags |= if recorder.holding > 0 {
-            SiteDescription::HOLDS_ADDRESS
-        } else {
-            0
-        };
-        recorder
-            .description
-            .sites
-            .push(SiteDescription(self.scope, uses, flags, frame_loop));
+        recorder.description.sites.push(site);
         recorder.record.scopes.push(self.scope);
         recorder.sites.push((at.index, point));
         Some(recorder.sites.len() as u32 - 1)
@@ -296,18 +329,13 @@ impl Lowering<'_, '_> {
             && recorder.breakpoints.contains(&at.index)
         {
             recorder.breakpoints.retain(|&form| form != at.index);
-            let site = self.site(at, 0);
+            let site = self.site(at);
             self.call_hook(hooks::BREAKPOINT, &[], Vec::new(), site);
         }
     }
 
-    fn use_bit(&mut self, key: &Key) -> UseSet {
-        let index = self
-            .unit
-            .uses
-            .get_index_of(key)
-            .unwrap_or_else(|| self.unit.uses.insert_full(key.clone()).0);
-        1 << index.min(UseSet::BITS as usize - 1)
+    fn use_bit(&mut self, used: Use) -> UseSet {
+        use_bit(self.unit.uses.insert_full(used).0)
     }
 
     /// The use of a type's layout. The agent knows which types hold which others.
@@ -316,53 +344,26 @@ impl Lowering<'_, '_> {
             TyKind::Array(_, element) => self.layout_uses(element),
             TyKind::Named(..) if self.unit.mode == Mode::Dev => {
                 self.unit.types.insert(ty);
-                self.use_bit(&type_key(self.db, ty))
+                self.use_bit(Use::Type(type_key(self.db, ty)))
             }
             _ => 0,
         }
     }
 
     /// Notes that the code from here on uses a global or calls a function.
-    pub(super) fn note_use(&mut self, key: &Key) {
+    pub(super) fn note_use(&mut self, used: Use) {
         if self.unit.mode == Mode::Dev {
-            let bit = self.use_bit(key);
+            let bit = self.use_bit(used);
             self.note_uses(bit);
-        }
-    }
-
-    /// Notes that values of a type may be held or read where the agent cannot follow.
-    pub(super) fn expose(&mut self, ty: Ty) {
-        let is_plain =
-            ty.kind().parts().next().is_none() && !matches!(ty.kind(), TyKind::Named(..));
-        // The library's own casts end with their calls, but for this one's.
-        let is_kept = self.unit.def == self.known.bytes_of
-            || !self
-                .unit
-                .def
-                .file(self.db)
-                .name(self.db)
-                .starts_with("core:");
-        if self.unit.mode == Mode::Dev && !is_plain && is_kept {
-            let is_function = matches!(ty.kind(), TyKind::Function(..));
-            ty.kind()
-                .parts()
-                .filter(|_| is_function)
-                .for_each(|part| self.expose(part));
-            let (key, exposes) = (
-                type_key(self.db, ty),
-                &mut self.unit.lowered.description.exposes,
-            );
-            if !is_function && !exposes.contains(&key) {
-                exposes.push(key);
-                self.unit.types.insert(ty);
-            }
         }
     }
 
     pub(super) fn note_deep_uses(&mut self, ty: Ty) {
         let uses = self.layout_uses(ty);
         self.note_uses(uses);
-        ty.kind().parts().for_each(|part| self.note_deep_uses(part));
+        for part in ty.kind().parts() {
+            self.note_deep_uses(part);
+        }
     }
 
     pub(super) fn note_uses(&mut self, uses: UseSet) {
@@ -383,7 +384,12 @@ impl Lowering<'_, '_> {
             self.b.function.slots[recorder.record.slot.index()] = recorder.size;
             self.b.function.record = Some(recorder.record);
         }
-        self.unit.lowered.description.parts[part].role = role;
+        self.unit.lowered.description.parts[part].role = match role {
+            // The library's parts have no records, and so no account of what each uses.
+            Role::Anonymous(_) if self.unit.is_library => Role::Anonymous(UseSet::MAX),
+            Role::Anonymous(_) => Role::Anonymous(self.unit.part_uses[part]),
+            other => other,
+        };
     }
 }
 
@@ -433,7 +439,7 @@ impl Recorder {
                 continue;
             };
             let uses = &by_block[block.index()];
-            site.1 |= from_end[block.index()]
+            site.uses |= from_end[block.index()]
                 | uses
                     .get(uses.partition_point(|entry| entry.0 <= index))
                     .map_or(0, |entry| entry.1);

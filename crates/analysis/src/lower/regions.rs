@@ -1,14 +1,16 @@
 //! Leaving a region, normally or by a transfer. A transfer is ordinary control flow: each region has a landing block
 //! that undoes the region and goes on to the landing outside it.
 
+use flan_abi::offset;
+use flan_abi::units::LocalOrigin;
+use flan_abi::{Barrier, RestartFrame};
 use flan_mir::{Address, BlockId, Comparison, Operand, Scalar, Terminator, Var};
-use flan_protocol::abi::RestartFrame;
-use flan_protocol::offset;
 
 use super::conditions::Frames;
-use super::{Dest, Lowering};
+use super::places::Home;
+use super::{Dest, Lowering, Mode};
 use crate::check::ExprId;
-use crate::types::Ty;
+use crate::types::{Ty, extent, holds_addresses};
 
 pub(super) struct Region<'a> {
     pub kind: RegionKind<'a>,
@@ -40,6 +42,17 @@ pub(super) struct Deferred {
     selector: Var,
     exits: Vec<BlockId>,
     scope: u32,
+    /// Only in a frame that has a record.
+    in_flight: Option<InFlight>,
+}
+
+/// What is on its way out while a defer runs. A migration during the defer must find it.
+#[derive(Clone)]
+struct InFlight {
+    /// A slot for each type of value that can leave and may hold an address. All but the one in use are zero.
+    slots: Vec<(Ty, Address)>,
+    /// The target of the transfer that is waiting, or null.
+    target: Var,
 }
 
 impl<'a> From<RegionKind<'a>> for Region<'a> {
@@ -97,7 +110,8 @@ impl Lowering<'_, '_> {
         });
     }
 
-    pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool) {
+    /// `value` is the type of the body that the defer stands in.
+    pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool, value: Ty) {
         let cleanup = if only_on_failure {
             self.b.block_with(true)
         } else {
@@ -110,8 +124,55 @@ impl Lowering<'_, '_> {
             selector: self.b.var(Scalar::I32),
             exits: Vec::new(),
             scope: self.scope,
+            in_flight: self.recorder.is_some().then(|| self.in_flight(value)),
         };
         self.regions.push(RegionKind::Defer(deferred).into());
+    }
+
+    fn in_flight(&mut self, value: Ty) -> InFlight {
+        let mut slots: Vec<(Ty, Address)> = Vec::new();
+        for ty in [value, self.result.1] {
+            if holds_addresses(self.db, ty) && slots.iter().all(|&(own, _)| own != ty) {
+                let size = self.size(ty);
+                slots.push((ty, self.b.slot(size)));
+            }
+        }
+        InFlight {
+            slots,
+            target: self.b.var(Scalar::Ptr),
+        }
+    }
+
+    /// Runs a defer while `value` leaves, or while a transfer to `target` waits.
+    fn run_defer_holding(&mut self, depth: usize, (dest, ty): (Dest, Ty), target: Operand) {
+        let in_flight = match &self.regions[depth].kind {
+            RegionKind::Defer(deferred) => deferred.in_flight.clone(),
+            _ => None,
+        };
+        let Some(in_flight) = in_flight.filter(|_| self.b.current().is_some()) else {
+            return self.run_defer(depth);
+        };
+        self.b.assign(in_flight.target, target);
+        for &(own, slot) in &in_flight.slots {
+            match dest {
+                Dest::Var(var) if own == ty => self.b.store(slot, var),
+                Dest::Memory(address) if own == ty => self.copy(ty, slot, address),
+                _ => {
+                    let size = extent(self.db, own).map_or(0, |(size, _)| size);
+                    self.b.zero(slot, size);
+                }
+            }
+        }
+        self.run_defer(depth);
+        let held = in_flight.slots.iter().find(|&&(own, _)| own == ty);
+        match (held, dest) {
+            (Some(&(_, slot)), Dest::Var(var)) => {
+                let value = self.b.load(Scalar::Ptr, slot);
+                self.b.assign(var, value);
+            }
+            (Some(&(_, slot)), Dest::Memory(address)) => self.copy(ty, address, slot),
+            _ => {}
+        }
     }
 
     /// Runs the defer of the region at `depth`, and goes on.
@@ -141,7 +202,7 @@ impl Lowering<'_, '_> {
                     ..
                 }),
                 _,
-            ) => self.run_defer(depth),
+            ) => self.run_defer_holding(depth, value, Operand::NULL),
             (RegionKind::Defer(_), (Dest::Memory(result), ty))
                 if ty.arguments_of(self.known.result).is_some() =>
             {
@@ -149,7 +210,9 @@ impl Lowering<'_, '_> {
                 let failed =
                     self.b
                         .compare(Comparison::NotEqual, tag, Operand::Const(Scalar::I32, 0));
-                self.when_cold(failed, |this| this.run_defer(depth));
+                self.when_cold(failed, |this| {
+                    this.run_defer_holding(depth, value, Operand::NULL)
+                });
             }
             _ => {}
         }
@@ -167,7 +230,7 @@ impl Lowering<'_, '_> {
         let transferring = landed.then(|| {
             let target = self.b.load(Scalar::Ptr, self.target());
             self.b.store(self.target(), Operand::NULL);
-            self.run_defer(depth);
+            self.run_defer_holding(depth, (Dest::Discard, Ty::UNIT), target);
             self.b.store(self.target(), target);
             self.b.current()
         });
@@ -178,7 +241,15 @@ impl Lowering<'_, '_> {
         self.go_on_transferring();
         self.scope = deferred.scope;
         if self.b.enter(deferred.cleanup) {
-            self.cleanup(deferred.body);
+            let mut target = Operand::NULL;
+            if let Some(in_flight) = deferred.in_flight {
+                target = in_flight.target.into();
+                for (ty, slot) in in_flight.slots {
+                    self.add_to_record("result", LocalOrigin::Hidden, ty, Home::Memory(slot), None);
+                }
+            }
+            self.cleanup(deferred.body, target);
+            self.scope = deferred.scope;
             let mut cases: Vec<(u64, BlockId)> = (0..).zip(deferred.exits).collect();
             match cases.pop() {
                 Some((_, only)) if cases.is_empty() => self.b.jump(only),
@@ -196,9 +267,9 @@ impl Lowering<'_, '_> {
     }
 
     /// Runs a defer's code behind a barrier, which a transfer will not cross.
-    fn cleanup(&mut self, body: ExprId) {
+    fn cleanup(&mut self, body: ExprId, target: Operand) {
         let restarts = self.context.plus(offset!(Context.restarts));
-        let barrier = self.b.slot(size_of::<RestartFrame>() as u32);
+        let barrier = self.b.slot(size_of::<Barrier>() as u32);
         let outer = self.b.load(Scalar::Ptr, restarts);
         self.b
             .store(barrier.plus(offset!(RestartFrame.next)), outer);
@@ -206,6 +277,9 @@ impl Lowering<'_, '_> {
             .store(barrier.plus(offset!(RestartFrame.info)), Operand::NULL);
         self.b
             .store(barrier.plus(offset!(RestartFrame.arguments)), Operand::NULL);
+        if self.unit.mode == Mode::Dev {
+            self.b.store(barrier.plus(offset!(Barrier.waiting)), target);
+        }
         self.b.store(restarts, barrier);
         self.regions.push(RegionKind::Cleanup.into());
         // It is written last but runs in between, while temporaries that are free by now may be in use.
@@ -254,7 +328,7 @@ impl Lowering<'_, '_> {
             && let Some(record) = self.record()
         {
             self.at_landing(landing, |this| {
-                this.catch(record.plus(flan_protocol::abi::SKIP_FRAME as u32), next)
+                this.catch(record.plus(flan_abi::SKIP_FRAME as u32), next)
             });
         }
     }

@@ -4,12 +4,12 @@
 //! body. At a checkpoint the old body pops its handlers and restarts, skips its defers and returns. The agent then
 //! enters the new body at the same checkpoint, where it pushes its own.
 
+use flan_abi::hooks;
+use flan_abi::offset;
+use flan_abi::units::{LoopDescription, Role};
 use flan_mir::{
     Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary,
 };
-use flan_protocol::abi::hooks;
-use flan_protocol::offset;
-use flan_protocol::tables::{LoopDescription, Role};
 
 use super::places::Home;
 use super::regions::RegionKind;
@@ -218,7 +218,7 @@ impl Lowering<'_, '_> {
             .b
             .compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
         self.when_cold(is_set, |this| {
-            let site = this.site(at, 0);
+            let site = this.site(at);
             let replaced = this.b.var(Scalar::I8);
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
             this.call_hook(

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Ty;
+use super::{Ty, WrittenTable};
 use crate::db::Db;
 use crate::diagnostics::{Code, Problem, Report, Target};
 use crate::evaluate;
@@ -34,6 +34,7 @@ pub struct Field {
     pub ty: Ty,
     pub at: Pos,
     pub default: Option<Form>,
+    pub tables: Vec<WrittenTable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -192,11 +193,13 @@ fn fields(names: &mut Names, list: &Form) -> Option<Vec<Field>> {
     let mut seen = FxHashSet::default();
     let pairs = names.typed_pairs(list, list.children(), "field")?;
     let field = |[name, ty]: &[Form; 2]| {
+        let earlier = names.report.tables.len();
         Some(Field {
             name: fresh_name(names, name, &mut seen)?,
             ty: names.ty(ty),
             at: name.at,
             default: None,
+            tables: names.report.tables.split_off(earlier),
         })
     };
     pairs.iter().map(field).collect()

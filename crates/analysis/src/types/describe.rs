@@ -1,19 +1,19 @@
 //! Describes a type to a running program.
 
-use flan_protocol::tables::{self, TypeDescription};
+use flan_abi::types::{self as tables, TypeDescription};
 
-use super::{Convention, Instance, Shape, Ty, TyKind, TypeKey, extent, layout};
+use super::{Convention, Instance, InternedTy, Shape, Ty, TyKind, extent, layout, tables_in};
 use crate::db::Db;
 use crate::evaluate::defaults;
-use crate::keys::{instance_key, type_key};
+use crate::keys::{def_path, type_key};
 use crate::library::known;
 
 pub fn describe(db: &dyn Db, ty: Ty) -> &TypeDescription {
-    description(db, TypeKey::new(db, ty))
+    description(db, InternedTy::new(db, ty))
 }
 
 #[salsa::tracked]
-fn description(db: &dyn Db, key: TypeKey) -> TypeDescription {
+fn description(db: &dyn Db, key: InternedTy) -> TypeDescription {
     let ty = key.ty(db);
     let shape = match *ty.kind() {
         TyKind::Unit | TyKind::Never => tables::Shape::Unit,
@@ -31,10 +31,12 @@ fn description(db: &dyn Db, key: TypeKey) -> TypeDescription {
         }
         _ => named_shape(db, ty).unwrap_or(tables::Shape::Opaque),
     };
+    let (size, align) = extent(db, ty).unwrap_or((0, 1));
     TypeDescription {
         key: type_key(db, ty),
         name: ty.show(db),
-        size: extent(db, ty).map_or(0, |extent| extent.0),
+        size,
+        align,
         shape,
     }
 }
@@ -52,10 +54,11 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
                 defaults(db, Instance::new(db, def, arguments)).values[index].clone()
             });
             tables::Field {
-                name: field.name.to_string(),
+                name: field.name.as_str().into(),
                 ty: type_key(db, ty),
                 offset,
-                default: default.map(flan_mir::Symbol::Data),
+                default,
+                tables: tables_in(db, ty, &field.tables, arguments),
             }
         };
         placed.enumerate().map(field).collect()
@@ -64,14 +67,13 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
         Shape::Struct(_) if def == known(db).vec => {
             tables::Shape::Vec(type_key(db, arguments[0]), fields(None))
         }
-        Shape::Struct(_) if def == known(db).map => tables::Shape::Map(
-            fields(None),
-            instance_key(db, Instance::new(db, known(db).rebuild_index, arguments)).clone(),
-        ),
+        Shape::Struct(_) if def == known(db).map => {
+            tables::Shape::Map(fields(None), def_path(db, known(db).rebuild_index).clone())
+        }
         Shape::Struct(_) => tables::Shape::Struct(fields(None)),
         Shape::Union(cases) => {
             let case = |index: usize| tables::Case {
-                name: cases[index].name.to_string(),
+                name: cases[index].name.as_str().into(),
                 label: ty.case_label(db, index as u32),
                 fields: fields(Some(index as u32)),
             };
@@ -80,7 +82,10 @@ fn named_shape(db: &dyn Db, ty: Ty) -> Option<tables::Shape> {
         Shape::Enum(members) => tables::Shape::Enum(
             members
                 .iter()
-                .map(|member| (member.0.to_string(), member.1))
+                .map(|&(name, value, _)| tables::Member {
+                    name: name.as_str().into(),
+                    value,
+                })
                 .collect(),
         ),
         Shape::Alias(_) | Shape::Broken => return None,

@@ -1,6 +1,6 @@
 //! Sizes and offsets. Structs have C's layout; a union is a 32-bit tag followed by its case's fields.
 
-use super::{Convention, Shape, Ty, TyKind, TypeKey};
+use super::{Convention, InternedTy, Shape, Ty, TyKind};
 use crate::db::Db;
 
 pub const MAX_TYPE_BYTES: u64 = 1 << 31;
@@ -18,6 +18,7 @@ pub enum LayoutError {
 pub struct Layout {
     pub size: u32,
     pub align: u32,
+    pub holds_addresses: bool,
     /// The type and offset of each field of each case. A struct has one case, and an enum none.
     pub cases: Vec<Vec<(Ty, u32)>>,
 }
@@ -41,9 +42,19 @@ pub fn extent(db: &dyn Db, ty: Ty) -> Result<(u32, u32), LayoutError> {
     })
 }
 
+/// Whether a value may point at other values.
+pub fn holds_addresses(db: &dyn Db, ty: Ty) -> bool {
+    match *ty.kind() {
+        TyKind::Ptr(_) | TyKind::Slice(_) | TyKind::String | TyKind::CString => true,
+        TyKind::Array(length, element) => length > 0 && holds_addresses(db, element),
+        TyKind::Named(..) => layout(db, ty).is_ok_and(|layout| layout.holds_addresses),
+        _ => false,
+    }
+}
+
 /// The layout of a struct, union or enum.
 pub fn layout(db: &dyn Db, ty: Ty) -> Result<&Layout, LayoutError> {
-    named_layout(db, TypeKey::new(db, ty))
+    named_layout(db, InternedTy::new(db, ty))
         .as_ref()
         .map_err(|&error| error)
 }
@@ -56,12 +67,12 @@ fn within_limit(size: u64) -> Result<u32, LayoutError> {
     }
 }
 
-fn cyclic(_: &dyn Db, _: salsa::Id, _: TypeKey) -> Result<Layout, LayoutError> {
+fn cyclic(_: &dyn Db, _: salsa::Id, _: InternedTy) -> Result<Layout, LayoutError> {
     Err(LayoutError::Recursive)
 }
 
 #[salsa::tracked(cycle_result = cyclic)]
-fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
+fn named_layout(db: &dyn Db, key: InternedTy) -> Result<Layout, LayoutError> {
     let ty = key.ty(db);
     let (_, shape, arguments) = ty.declared(db).ok_or(LayoutError::Inherited)?;
     let (tag_size, cases): (u32, Vec<_>) = match shape {
@@ -75,6 +86,7 @@ fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
     let mut layout = Layout {
         size: tag_size,
         align: tag_size.max(1),
+        holds_addresses: false,
         cases: Vec::new(),
     };
     for fields in cases {
@@ -94,6 +106,7 @@ fn named_layout(db: &dyn Db, key: TypeKey) -> Result<Layout, LayoutError> {
             let offset = within_limit(end.next_multiple_of(align.into()))?;
             end = u64::from(offset) + u64::from(size);
             layout.align = layout.align.max(align);
+            layout.holds_addresses |= holds_addresses(db, ty);
             placed.push((ty, offset));
         }
         layout.size = layout.size.max(within_limit(end)?);

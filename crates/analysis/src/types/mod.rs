@@ -5,17 +5,20 @@ mod describe;
 mod layout;
 mod resolve;
 mod signatures;
+mod tables;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, Mutex};
 
 pub use declarations::{Case, Declaration, Field, Shape, declaration};
 pub use describe::describe;
+pub use flan_abi::Convention;
 use flan_mir::Scalar;
-pub use layout::{Layout, LayoutError, MAX_TYPE_BYTES, extent, layout};
+pub use layout::{Layout, LayoutError, MAX_TYPE_BYTES, extent, holds_addresses, layout};
 use rustc_hash::FxHashSet;
 pub(crate) use signatures::depends_on_itself;
 pub use signatures::{Parameter, ParameterMode, Signature, signature};
+pub use tables::{WrittenTable, tables_in};
 
 use crate::db::{Db, lock};
 use crate::form::{Literal, Name};
@@ -67,14 +70,6 @@ pub enum TyKind {
     Variable(u32),
     /// Something is wrong and has been reported. It agrees with every type.
     Error,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Convention {
-    Flan,
-    C,
-    /// Code and an environment. Only the library can name it.
-    Closure,
 }
 
 impl PartialEq for Ty {
@@ -204,6 +199,10 @@ impl Ty {
 
     pub fn is_too_complex(self) -> bool {
         self.0.weight > MAX_TYPE_WEIGHT
+    }
+
+    pub fn is_too_long_to_write(self) -> bool {
+        self.0.weight > 4 * MAX_TYPE_WEIGHT
     }
 
     /// Whether there is nothing to say about a value of this type: it is wrong already, or never exists.
@@ -346,29 +345,24 @@ impl Ty {
 
     /// The type as a user writes it.
     pub fn show(self, db: &dyn Db) -> String {
-        self.write(&|def| def.name(db).to_string())
-    }
-
-    /// The type as text, with `name` for each struct, union and enum.
-    pub(crate) fn write(self, name: &dyn Fn(Def) -> String) -> String {
         let list = |types: &[Ty]| {
             types
                 .iter()
-                .map(|ty| ty.write(name))
+                .map(|ty| ty.show(db))
                 .collect::<Vec<_>>()
                 .join(" ")
         };
         match self.kind() {
-            _ if self.0.weight > 4 * MAX_TYPE_WEIGHT => "…".into(),
-            TyKind::Array(length, element) => format!("[{length} {}]", element.write(name)),
-            TyKind::Slice(element) => format!("[{}]", element.write(name)),
-            TyKind::Ptr(target) => format!("(Ptr {})", target.write(name)),
+            _ if self.is_too_long_to_write() => "…".into(),
+            TyKind::Array(length, element) => format!("[{length} {}]", element.show(db)),
+            TyKind::Slice(element) => format!("[{}]", element.show(db)),
+            TyKind::Ptr(target) => format!("(Ptr {})", target.show(db)),
             TyKind::Function(convention, parameters, result) => {
                 let word = ["Fn", "CFn", "Closure"][*convention as usize];
-                format!("({word} [{}] {})", list(parameters), result.write(name))
+                format!("({word} [{}] {})", list(parameters), result.show(db))
             }
-            TyKind::Named(def, arguments) if arguments.is_empty() => name(*def),
-            TyKind::Named(def, arguments) => format!("({} {})", name(*def), list(arguments)),
+            TyKind::Named(def, arguments) if arguments.is_empty() => def.name(db).to_string(),
+            TyKind::Named(def, arguments) => format!("({} {})", def.name(db), list(arguments)),
             TyKind::Parameter(_, parameter) => parameter.to_string(),
             _ => Ty::PRIMITIVES
                 .iter()
@@ -381,7 +375,7 @@ impl Ty {
 
 /// A type as the key of a query.
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
-pub(crate) struct TypeKey {
+pub(crate) struct InternedTy {
     #[returns(copy)]
     pub ty: Ty,
 }
@@ -398,6 +392,15 @@ pub struct Instance {
 impl Instance {
     pub fn plain(db: &dyn Db, def: Def) -> Instance {
         Instance::new(db, def, Vec::new())
+    }
+
+    /// For compile-time code to name the definition that it is, to the database that lowered it.
+    pub(crate) fn to_word(self) -> u64 {
+        salsa::plumbing::AsId::as_id(&self).as_bits()
+    }
+
+    pub(crate) fn from_word(word: u64) -> Instance {
+        salsa::plumbing::FromId::from_id(salsa::Id::from_bits(word))
     }
 
     /// A definition as it is checked on its own: any type parameter agrees with everything.

@@ -13,7 +13,11 @@ impl Names<'_> {
             (Some([element]), _) => self.ty(element).slice(),
             (Some([length, element]), _) => {
                 match (evaluate::array_length(self, length), self.ty(element)) {
-                    (Some(length), element) => Ty::new(TyKind::Array(length, element)),
+                    (Some(count), element) => {
+                        let array = Ty::new(TyKind::Array(count, element));
+                        self.note_table(array, length);
+                        array
+                    }
                     (None, _) => Ty::ERROR,
                 }
             }
@@ -122,6 +126,9 @@ impl Names<'_> {
                 }
                 let arguments: Vec<Ty> =
                     arguments.iter().map(|argument| self.ty(argument)).collect();
+                if item.kind == ItemKind::Alias {
+                    self.note_tables_of_alias(item, &arguments, form.at);
+                }
                 self.instantiate(item, arguments)
             }
             None | Some(Meaning::Builtin(Builtin::Type(_))) => Ty::ERROR,

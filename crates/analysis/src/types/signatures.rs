@@ -20,6 +20,8 @@ pub struct Signature {
     /// The result of a C function is a `long` or `size_t`.
     pub result_is_c_word: bool,
     pub c_name: Option<std::sync::Arc<str>>,
+    /// A C function keeps no pointer past the call.
+    pub borrows: bool,
     /// How many of the forms after the docstring come before the body. `None` if the form is too wrong to use.
     pub body_start: Option<usize>,
     pub report: Report,
@@ -58,6 +60,7 @@ impl Signature {
             variadic: false,
             result_is_c_word: false,
             c_name: None,
+            borrows: false,
             body_start: None,
             report,
         }
@@ -117,7 +120,7 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
             signature.result = Some(names.result_type(list, rest)?);
             Some(2)
         }
-        (ItemKind::Extern, [c_name, list, result])
+        (ItemKind::Extern, [c_name, list, result, flags @ ..])
             if c_name.string().is_some() && list.vector().is_some() =>
         {
             let fixed = list
@@ -142,7 +145,15 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
             {
                 names.expected(c_name, "the name of a C function: letters, digits and `_`");
             }
-            Some(3)
+            for flag in flags {
+                if flag.keyword().is_none_or(|word| word != "borrows") || signature.borrows {
+                    names
+                        .expected(flag, "nothing after the result type but `:borrows`")
+                        .help("`:borrows` says that C keeps no pointer past the call");
+                }
+                signature.borrows = true;
+            }
+            Some(3 + flags.len())
         }
         (ItemKind::Macro, [list, ..]) if list.vector().is_some() => {
             let forms = list.children();

@@ -75,6 +75,9 @@ enum Command {
         /// Take it as a replacement instead
         #[arg(long, conflicts_with = "rename")]
         replace: bool,
+        /// C no longer holds the pointers that it was given, so what they point to may move
+        #[arg(long)]
+        let_go: bool,
     },
     /// Evaluate expressions or definitions in a running dev program
     Eval {
@@ -141,7 +144,14 @@ fn execute(command: Command) -> Outcome {
             pid,
             rename,
             replace,
-        } => attach::reload(pid, (rename || replace).then_some(rename)),
+            let_go,
+        } => {
+            let answers = attach::Answers {
+                is_rename: (rename || replace).then_some(rename),
+                has_c_let_go: let_go,
+            };
+            attach::reload(pid, answers)
+        }
         Command::Eval { pid, code, frame } => attach::evaluate(pid, &code, frame),
         Command::Test {
             file,

@@ -3,7 +3,7 @@
 use flan_analysis::interactive::split;
 use flan_live::Session;
 use flan_live::session::Expression;
-use flan_protocol::messages::{Stop, Variable};
+use flan_wire::messages::{Stop, Variable};
 
 use super::driver::Driver;
 use super::{Event, wording};

@@ -3,6 +3,7 @@
 use flan_analysis::File;
 use flan_analysis::items::{Builtin, View, scope, visible_names};
 use flan_live::Session;
+use flan_wire::manifest::Local;
 
 use super::commands::COMMANDS;
 
@@ -38,7 +39,7 @@ pub fn names(session: &Session, frame: usize, typed: &str) -> Vec<String> {
         frame
             .iter()
             .flat_map(|frame| &frame.locals)
-            .map(|(name, _)| name.clone()),
+            .map(|Local { name, .. }| name.clone()),
     );
     names.extend(
         session

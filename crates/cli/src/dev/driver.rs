@@ -110,7 +110,7 @@ impl Driver {
 
     fn update_prompt(&mut self) {
         let mode = match &self.session {
-            session if session.has_question() => Mode::Asking,
+            session if session.question().is_some() => Mode::Asking,
             session if session.stop.is_some() => Mode::Stopped,
             _ if self.is_reading => Mode::Reading,
             session if session.is_parked => Mode::Parked,
@@ -184,7 +184,7 @@ impl Driver {
             Notice::Changed(report) if report.status == Status::Installed => {
                 self.say(format!("another client {report}"))
             }
-            Notice::Changed(_) => {}
+            Notice::Changed(_) | Notice::Stale(_) => {}
             Notice::Stopped(stop) => {
                 self.chosen_frame = None;
                 self.say(wording::stop(&self.session, &stop, self.frame(), has_repl));
@@ -234,7 +234,7 @@ impl Driver {
                 self.prompt_at = Some(Instant::now());
                 self.interrupt();
             }
-            Event::Answer(is_rename) => self.session.answer(is_rename, self.complain()),
+            Event::Answer(is_yes) => self.session.answer(is_yes, self.complain()),
             Event::Complete(typed, reply) => {
                 _ = reply.send(completion::names(&self.session, self.frame(), &typed))
             }

@@ -33,7 +33,7 @@ pub enum Mode {
     Parked,
     /// The program is waiting for a line.
     Reading,
-    /// The last save asked whether it is a rename.
+    /// The last save asked a question.
     Asking,
 }
 

@@ -10,7 +10,7 @@ mod editor;
 mod program;
 mod screen;
 mod terminal;
-mod wording;
+pub mod wording;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -38,7 +38,7 @@ enum Event {
     Line(String),
     Interrupt,
     EndOfInput,
-    /// Whether the last save was a rename.
+    /// Yes or no to the last save's question.
     Answer(bool),
     /// Asks for the names that start with this.
     Complete(String, Sender<Vec<String>>),

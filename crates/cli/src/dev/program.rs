@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use flan_protocol::wire;
+use flan_wire::socket;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::{Errno, FdFlags};
 use rustix::process::{self, Pid, Signal};
@@ -143,7 +143,7 @@ impl Drop for Program {
             process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
         }
         // One that was killed has had no chance to.
-        for socket in wire::sockets(self.pid()) {
+        for socket in socket::paths(self.pid()) {
             _ = std::fs::remove_file(socket);
         }
     }

@@ -3,8 +3,9 @@
 use annotate_snippets::Renderer;
 use flan_analysis::File;
 use flan_live::session::Watched;
-use flan_live::{Report, Session, Status};
-use flan_protocol::messages::{Stop, Variable};
+use flan_live::{Report, Session};
+use flan_wire::messages::{Reason, Stop, Variable};
+use flan_wire::outcome::{Question, Way};
 
 /// More would push the first, which is usually the cause, off the screen.
 const ERRORS_SHOWN: usize = 5;
@@ -34,21 +35,33 @@ pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
     } else {
         report.to_string()
     });
-    if report.question.is_some() && has_repl {
-        lines.push("press y for a rename, or n for a replacement".into());
-    } else if report.question.is_some() {
-        lines.push(format!(
-            "answer with `flan reload {} --rename` or `--replace`",
-            session.pid
-        ));
-    } else if has_repl
-        && (report.status == Status::Refused || !report.stale.is_empty() && session.stop.is_none())
-    {
-        lines.push(":rerun starts `main` again, and :reset does so with fresh globals".into());
-    } else if has_repl && let Some(global) = report.kept.first() {
-        lines.push(format!(":reset {global} gives it the new one"));
-    }
+    lines.extend(advice(session, report, has_repl));
     lines.join("\n")
+}
+
+/// What can be done about a report.
+pub fn advice(session: &Session, report: &Report, has_repl: bool) -> Option<String> {
+    let pid = session.pid;
+    let has_way = |way| report.ways.contains(&way);
+    let is_stale =
+        !report.status.is_failure() && !report.stale.is_empty() && session.stop.is_none();
+    Some(match &report.question {
+        Some(Question::Rename(_)) if has_repl => {
+            "press y for a rename, or n for a replacement".into()
+        }
+        Some(Question::Rename(_)) => {
+            format!("answer with `flan reload {pid} --rename` or `--replace`")
+        }
+        Some(Question::LetGo) if has_repl => "press y if it has, or n if not".into(),
+        Some(Question::LetGo) => format!("if it has, say so with `flan reload {pid} --let-go`"),
+        None if has_way(Way::Restart) => "only starting the program again gets this save in".into(),
+        None if !has_repl => return None,
+        None if is_stale || has_way(Way::Rerun) => {
+            ":rerun starts `main` again, and :reset does so with fresh globals".into()
+        }
+        None if has_way(Way::Reset) => ":reset starts `main` again with fresh globals".into(),
+        None => format!(":reset {} gives it the new one", report.kept.first()?),
+    })
 }
 
 /// The first `limit` frames, with a mark on the one that is `selected`.
@@ -81,7 +94,7 @@ pub fn restarts(stop: &Stop) -> String {
         let parameters: Vec<String> = restart
             .parameters
             .iter()
-            .map(|(name, ty, _)| format!("{name} {ty}"))
+            .map(|own| format!("{} {}", own.name, own.type_name))
             .collect();
         let parameters = if parameters.is_empty() {
             String::new()
@@ -102,7 +115,7 @@ pub fn restarts(stop: &Stop) -> String {
 }
 
 pub fn stop(session: &Session, stop: &Stop, selected: usize, has_repl: bool) -> String {
-    let heading = if stop.reason == "pause" {
+    let heading = if stop.reason == Reason::Pause {
         "paused".into()
     } else {
         format!("stopped: {}", stop.condition)

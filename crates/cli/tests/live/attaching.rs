@@ -4,18 +4,20 @@ use std::io::{BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use flan_harness::{Client, Rig, Running};
-use flan_protocol::abi::MARKER;
-use flan_protocol::messages::{Attached, Event, Request, Verdict};
-use flan_protocol::patch::{Code, Patch, Unit};
-use flan_protocol::wire;
+use flan_wire::MARKER;
+use flan_wire::messages::{Attached, Event, Request};
+use flan_wire::outcome::Verdict;
+use flan_wire::patch::{Code, Patch, Unit};
+use flan_wire::{framing, socket};
 use serde_json::json;
 
 use crate::{IDLE, assert_mentions, folder, idle};
 
 fn socket(rig: &Rig) -> PathBuf {
-    wire::socket(&rig.folder.path("flan"), rig.program.pid())
+    socket::path(&rig.folder.path("flan"), rig.program.pid())
 }
 
 /// A marker of the same length as the real one.
@@ -193,9 +195,10 @@ fn a_patch_for_another_abi_is_refused_before_it_runs() {
     let mut reader = BufReader::new(UnixStream::connect(socket(&rig)).unwrap());
     reader
         .get_ref()
-        .write_all(&wire::frame(Some(1), &Request::Attach {}))
+        .write_all(&framing::frame(Some(1), &Request::Attach {}))
         .unwrap();
-    let reply: wire::Envelope = serde_json::from_slice(&wire::read(&mut reader).unwrap()).unwrap();
+    let reply: framing::Envelope =
+        serde_json::from_slice(&framing::read(&mut reader).unwrap()).unwrap();
     let manifest = serde_json::from_str::<Attached>(reply.result.unwrap().get())
         .unwrap()
         .manifest;
@@ -210,7 +213,7 @@ fn a_patch_for_another_abi_is_refused_before_it_runs() {
     let code = Code {
         object,
         imports: Vec::new(),
-        units: vec![Unit::default()],
+        units: vec![Arc::new(Unit::default())],
     };
     let patch = Patch {
         generation: manifest.generation,
@@ -220,9 +223,10 @@ fn a_patch_for_another_abi_is_refused_before_it_runs() {
     };
     reader
         .get_ref()
-        .write_all(&wire::frame(None, &Request::Redefine(Box::new(patch))))
+        .write_all(&framing::frame(None, &Request::Redefine(Box::new(patch))))
         .unwrap();
-    let Ok(Event::Redefined(outcome)) = serde_json::from_slice(&wire::read(&mut reader).unwrap())
+    let Ok(Event::Redefined(outcome)) =
+        serde_json::from_slice(&framing::read(&mut reader).unwrap())
     else {
         panic!("no outcome")
     };

@@ -37,17 +37,46 @@ fn values_that_the_new_types_cannot_hold() {
 }
 
 #[test]
-fn a_type_that_c_or_a_cast_may_hold() {
+fn a_type_that_c_was_given_until_the_user_says_that_it_has_let_go() {
     let mut rig = idle(
-        r#"(defstruct Time [seconds i64 nanos i64]) (defstruct Raw [n i64]) (defvar time Time) (defvar raw Raw)
+        r#"(defstruct Time [seconds i64 nanos i64]) (defvar time Time)
            (extern clock "clock_gettime" [id i32 out (Ptr Time)] i32)
-           (defn peek [] u8 (clock 1 (addr time)) (deref (cast (Ptr u8) (addr raw))))"#,
+           (defn peek [] Unit (clock 1 (addr time)) (set (.nanos time) 7))"#,
     );
-    assert_mentions(
-        &rig.refuse(&[("[seconds", "[day u8 seconds")]),
-        &["Time", "extern"],
+    rig.install(&[("nanos i64]", "nanos i64 spare u8]")]);
+    rig.eval("(peek)");
+    let report = rig.edit("spare u8]", "spare u8 day i64]");
+    assert_eq!(report["question"], json!({"letGo": true}));
+    let reason = report["reason"].as_str().unwrap();
+    assert_mentions(reason, &["`Time`", "`extern`", "`time`", "main.flan:3"]);
+    let answered = rig.client.request("flan/answer", json!({"letGo": true}));
+    assert_eq!(answered["status"], "installed");
+    assert_eq!(rig.eval("(+ (.nanos time) (.day time))"), "7");
+}
+
+#[test]
+fn but_not_one_that_c_only_borrowed() {
+    let mut rig = idle(
+        r#"(defstruct Time [seconds i64 nanos i64]) (defvar time Time)
+           (extern clock "clock_gettime" [id i32 out (Ptr Time)] i32 :borrows)"#,
     );
-    assert_mentions(&rig.refuse(&[("[n i64", "[m u8 n i64")]), &["Raw", "cast"]);
+    rig.eval("(clock 1 (addr time))");
+    rig.install(&[("nanos i64]", "nanos i64 day i64]")]);
+}
+
+#[test]
+fn a_type_that_is_cast_only_while_the_view_is_held() {
+    let mut rig = idle(
+        "(defstruct Raw [n i64]) (defvar raw Raw) (defvar view (Ptr u8))
+         (defn peek [] (Ptr u8) (cast (Ptr u8) (addr raw)))",
+    );
+    rig.eval("(deref (peek))");
+    rig.install(&[("[n i64", "[m u8 n i64")]);
+    rig.eval("(set view (peek))");
+    let reason = rig.refuse(&[("[m u8", "[k i64 m u8")]);
+    assert_mentions(&reason, &["`Raw`", "cast", "`view`", "main.flan:1"]);
+    rig.eval("(set view (zeroed (Ptr u8)))");
+    rig.install(&[("[m u8", "[k i64 m u8")]);
 }
 
 #[test]

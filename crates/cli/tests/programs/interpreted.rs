@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Output};
 
+use flan_abi::DefPath;
 use flan_analysis::keys::instance_key;
 use flan_analysis::lower::{Release, Start};
 use flan_analysis::types::Instance;
@@ -11,7 +12,7 @@ use flan_analysis::{Database, File, program};
 use flan_codegen::Program;
 use flan_live::disk::Disk;
 use flan_mir::interpreter::{Fault, Host, Machine, Memory};
-use flan_mir::{Data, Key, Symbol, Unit};
+use flan_mir::{Data, Symbol, Unit, UnitKey};
 
 /// An operating system with two streams and `exit`.
 struct System<'p> {
@@ -26,7 +27,7 @@ fn c_string(memory: &Memory, start: u64) -> Result<&[u8], Fault> {
 }
 
 impl<'p> Host<'p> for System<'p> {
-    fn unit(&mut self, key: &Key) -> Result<&'p Unit, Fault> {
+    fn unit(&mut self, key: &UnitKey) -> Result<&'p Unit, Fault> {
         Ok(self
             .program
             .units
@@ -35,7 +36,7 @@ impl<'p> Host<'p> for System<'p> {
             .unwrap())
     }
 
-    fn global(&mut self, key: &Key) -> Result<usize, Fault> {
+    fn global(&mut self, key: &DefPath) -> Result<usize, Fault> {
         Ok(self.program.globals[key] as usize)
     }
 
@@ -89,12 +90,10 @@ pub fn run(path: &Path) -> Output {
     let mut machine = Machine::new(u64::MAX, 1 << 30).unwrap();
     let initialisers = program::initialised_globals(&db, root).into_iter();
     let keys = initialisers.map(|def| instance_key(&db, Instance::plain(&db, def)).clone());
-    let outcome = keys
-        .chain([flan_protocol::abi::ENTRY.into()])
-        .try_fold(0, |_, key| {
-            let unit = system.unit(&key)?;
-            machine.run(&mut system, unit, &[machine.context, 1, 0])
-        });
+    let outcome = keys.chain([UnitKey::Entry]).try_fold(0, |_, key| {
+        let unit = system.unit(&key)?;
+        machine.run(&mut system, unit, &[machine.context, 1, 0])
+    });
     let status = system
         .status
         .unwrap_or_else(|| outcome.unwrap_or_else(|fault| panic!("{path:?}: {fault:?}")));

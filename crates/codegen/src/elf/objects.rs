@@ -1,8 +1,8 @@
 //! Relocatable objects for the system's linker.
 
 use anyhow::{Context, Result, bail};
+use flan_abi::{UnitKey, module};
 use flan_mir::{Symbol, Unit};
-use flan_protocol::abi::module;
 use object::write::{
     self, Object, Relocation, SectionId, StandardSection, SymbolId, SymbolSection,
 };
@@ -198,7 +198,9 @@ pub(crate) fn program_object(
         let function = functions.next().context("a part has no code")?;
         let symbol = match rare.entry_name(unit, part) {
             Some(entry) => Some((entry, SymbolScope::Linkage)),
-            None if &*unit.key == "main" => Some(("main".into(), SymbolScope::Dynamic)),
+            None if unit.key == flan_mir::UnitKey::Main => {
+                Some(("main".into(), SymbolScope::Dynamic))
+            }
             // The names of what no profile shows would be a tenth of a small executable.
             None => (units.len() == program.units.len())
                 .then(|| (function.name.clone(), SymbolScope::Compilation)),
@@ -234,7 +236,7 @@ struct Statics<'a> {
     writer: Writer,
     program: &'a Program,
     rare: &'a Rare<'a>,
-    starts: FxHashMap<(&'a str, u32), Place>,
+    starts: FxHashMap<(&'a UnitKey, u32), Place>,
     placed: FxHashMap<&'a Symbol, Target>,
 }
 
@@ -255,8 +257,8 @@ impl<'a> Statics<'a> {
         };
         let place = match symbol {
             Symbol::C(name) => return Ok(self.writer.external(name)),
-            Symbol::Function(key) => self.starts[&(&**key, 0)],
-            Symbol::Anonymous(key, part) => self.starts[&(&**key, *part)],
+            Symbol::Function(key) => self.starts[&(key, 0)],
+            Symbol::Anonymous(key, part) => self.starts[&(key, *part)],
             Symbol::Global(key) => zeros(self.program.globals[key]),
             Symbol::Type(_) | Symbol::Attention => zeros(4),
             Symbol::Data(data) => {

@@ -1,8 +1,8 @@
 //! Turns an object from LLVM into an image.
 
 use anyhow::{Context, Result, bail};
+use flan_abi::module;
 use flan_mir::Symbol;
-use flan_protocol::abi::module;
 use object::{
     Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind, elf,
 };

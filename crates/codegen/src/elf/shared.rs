@@ -1,7 +1,7 @@
 //! Writes an image as a shared object.
 
 use anyhow::{Context, Result};
-use flan_protocol::abi::module;
+use flan_abi::module;
 use object::write::elf::{FileHeader, ProgramHeader, Rel, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 

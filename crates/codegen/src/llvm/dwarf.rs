@@ -1,9 +1,9 @@
 //! Describes functions, variables and types to a debugger, under their Flan names.
 
 use anyhow::Result;
-use flan_mir::Key;
+use flan_abi::types::{Field, Shape, TypeDescription};
 use flan_mir::debug::{Definition, Line, Origin, Tables};
-use flan_protocol::tables::{Field, Shape, TypeDescription};
+use flan_mir::{DefPath, TypeKey};
 use inkwell::AddressSpace;
 use inkwell::basic_block::BasicBlock;
 use inkwell::context::Context;
@@ -32,7 +32,7 @@ pub(super) struct Dwarf<'a, 'ctx> {
     file: DIFile<'ctx>,
     scope: DIScope<'ctx>,
     /// One that is still being described is `None`.
-    types: FxHashMap<&'a Key, Option<DIType<'ctx>>>,
+    types: FxHashMap<&'a TypeKey, Option<DIType<'ctx>>>,
 }
 
 struct Member<'n, 'ctx> {
@@ -87,7 +87,7 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         )
     }
 
-    pub fn global(&mut self, key: &Key, global: GlobalValue<'ctx>) -> Result<()> {
+    pub fn global(&mut self, key: &DefPath, global: GlobalValue<'ctx>) -> Result<()> {
         let Some(Definition {
             name,
             file,
@@ -193,7 +193,7 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         Ok(scopes)
     }
 
-    fn ty(&mut self, key: &'a Key) -> Result<DIType<'ctx>> {
+    fn ty(&mut self, key: &'a TypeKey) -> Result<DIType<'ctx>> {
         let Some(description) = self.tables.types.get(key) else {
             return self.basic("u8", 1, UNSIGNED);
         };
@@ -249,9 +249,10 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             Shape::Struct(fields) | Shape::Vec(_, fields) | Shape::Map(fields, _) => {
                 self.record(name, size, fields)?
             }
-            Shape::Enum(members) => {
-                self.enumeration(name, members.iter().map(|(name, value)| (&**name, *value)))?
-            }
+            Shape::Enum(members) => self.enumeration(
+                name,
+                members.iter().map(|member| (&*member.name, member.value)),
+            )?,
             // A struct whose members overlap: which case it is, and the fields as each case would have them.
             Shape::Union(cases) => {
                 let tag = self.enumeration("", cases.iter().map(|case| &*case.name).zip(0..))?;

@@ -1,10 +1,10 @@
 //! Translates one part: its storage, blocks, calls and terminators.
 
 use anyhow::{Context, Result};
+use flan_abi::offset;
 use flan_mir::{
     Address, Base, BlockId, Call, Callee, Function, Operand, Scalar, Symbol, Terminator, Var,
 };
-use flan_protocol::offset;
 use inkwell::IntPredicate;
 use inkwell::attributes::AttributeLoc;
 use inkwell::basic_block::BasicBlock;
@@ -248,7 +248,7 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Some(Symbol::Function(key)) => self
                 .symbols
                 .unit_indices
-                .get(&**key)
+                .get(key)
                 .and_then(|&unit| self.symbols.twins[unit]),
             _ => None,
         };

@@ -1,8 +1,8 @@
 //! Declares a module's functions, and gives each symbol its address.
 
 use anyhow::{Result, bail};
+use flan_abi::{UnitKey, module};
 use flan_mir::{Call, Data, Function, Passing, Scalar, Symbol, SymbolId, Terminator, Unit};
-use flan_protocol::abi::module;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::module::{Linkage as LlvmLinkage, Module};
@@ -48,7 +48,7 @@ pub(super) struct Symbols<'a, 'ctx> {
     /// In a whole program, an entry that can transfer has a twin that returns whether it did, and direct calls use that.
     /// Once the twin is inlined, LLVM can see that the normal path needs no check.
     pub twins: Vec<Option<FunctionValue<'ctx>>>,
-    pub unit_indices: FxHashMap<&'a str, usize>,
+    pub unit_indices: FxHashMap<&'a UnitKey, usize>,
     pub dwarf: Option<Dwarf<'a, 'ctx>>,
     addresses: FxHashMap<&'a Symbol, PointerValue<'ctx>>,
 }
@@ -63,7 +63,7 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
         let unit_indices = units
             .iter()
             .enumerate()
-            .map(|(index, unit)| (&*unit.key, index))
+            .map(|(index, unit)| (&unit.key, index))
             .collect();
         let tables = if let Linkage::Static(program, _) = linkage {
             program.debug.as_ref()
@@ -237,15 +237,17 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             false,
         );
         let function = match self.linkage {
-            Linkage::Static(program, _) if &*unit.key == "main" => self.module.add_function(
-                if program.wasm {
-                    "__main_argc_argv"
-                } else {
-                    "main"
-                },
-                ty,
-                None,
-            ),
+            Linkage::Static(program, _) if unit.key == flan_mir::UnitKey::Main => {
+                self.module.add_function(
+                    if program.wasm {
+                        "__main_argc_argv"
+                    } else {
+                        "main"
+                    },
+                    ty,
+                    None,
+                )
+            }
             Linkage::Static(..) if let Some(name) = self.elsewhere(unit, index) => {
                 let function = self.module.add_function(&name, ty, None);
                 function
@@ -371,11 +373,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             )
         };
         let global = match (symbol, &self.linkage) {
-            (Symbol::Function(key), _) => {
-                self.parts[self.unit_indices[&**key]][0].as_global_value()
-            }
+            (Symbol::Function(key), _) => self.parts[self.unit_indices[key]][0].as_global_value(),
             (Symbol::Anonymous(key, part), _) => {
-                self.parts[self.unit_indices[&**key]][*part as usize].as_global_value()
+                self.parts[self.unit_indices[key]][*part as usize].as_global_value()
             }
             (Symbol::C(name), _) => match self.module.get_function(name) {
                 Some(function) => function.as_global_value(),
@@ -386,11 +386,7 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
                 None => self.module.add_global(self.context.i8_type(), None, name),
             },
             (Symbol::Global(key), Linkage::Static(program, _)) => zeros(
-                &key.split('@')
-                    .next()
-                    .unwrap_or_default()
-                    .replace("global ", "flan::")
-                    .replace('\0', ""),
+                &format!("flan::{}", key.name()).replace('\0', ""),
                 program.globals[key],
             ),
             (Symbol::Type(_) | Symbol::Attention, _) => zeros("", 4),

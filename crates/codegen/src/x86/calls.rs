@@ -1,7 +1,7 @@
 //! The System V calling convention, from both sides.
 
+use flan_abi::offset;
 use flan_mir::{Call, Callee, Operand, Passing, Scalar};
-use flan_protocol::offset;
 
 use super::operands::Memory;
 use super::{Emitter, R11, RAX, RBP, RCX, RDI, RDX, RSI, RSP};

@@ -1,23 +1,36 @@
 //! The patch that takes a program from its manifest to its source.
 
+mod changes;
+mod code;
+mod evaluation;
+mod identity;
+mod links;
 mod needs;
+mod news;
+mod positions;
+mod prompts;
 
-use std::path::Path;
-
-use flan_analysis::items::{Def, ItemKind, View, scope, written};
-use flan_analysis::keys::{Keyed, Source, global_key, instance_key, keyed};
+pub(crate) use code::assemble;
+pub use code::dev_executable;
+pub(crate) use evaluation::Typing;
+use flan_abi::outline::History;
+use flan_abi::{DefPath, TypeKey, UnitKey};
+use flan_analysis::check::{PartKind, body};
+use flan_analysis::items::{Def, ItemKind, View, scope};
+use flan_analysis::keys::{Source, def_path};
 use flan_analysis::library::{self, known};
-use flan_analysis::lower::{self, Lowered, Mode, Start, form_name};
-use flan_analysis::types::{Instance, Ty, declaration};
-use flan_analysis::{Database, Db, File, program};
+use flan_analysis::lower::{self, Mode, Start};
+use flan_analysis::types::{Instance, Ty, declaration, signature};
+use flan_analysis::{Database, File, outline, program};
 use flan_codegen::Backend;
-use flan_codegen::link::{self, Kind, Library};
-use flan_mir::{Key, Unit};
-use flan_protocol::patch::{self, Code, Link, Manifest, Origin, Patch};
-use indexmap::IndexSet;
-pub(crate) use needs::Needs;
+use flan_plan::Answer;
+use flan_wire::manifest::{Manifest, Origin};
+use flan_wire::messages::Hints;
+use flan_wire::patch::{EditedBody, Patch, Removed};
+pub(crate) use positions::{text_change, text_hash};
 use rustc_hash::FxHashSet;
 
+use self::needs::{Needed, Needs};
 use crate::build::{self, Failure};
 
 /// What a diff is of.
@@ -26,404 +39,165 @@ pub(crate) struct Differ<'a> {
     pub db: &'a Database,
     pub root: File,
     pub manifest: &'a Manifest,
+    pub hints: &'a Hints,
+    pub answers: &'a [Answer],
     pub backend: Backend,
 }
 
-/// Compiles units whose records have been spelled out.
-pub(crate) fn assemble(
-    units: &[Unit],
-    described: Vec<patch::Unit>,
-    backend: Backend,
-) -> Result<Code, Failure> {
-    if units.is_empty() {
-        return Ok(Code::default());
-    }
-    let image = flan_codegen::compile(units, backend)?;
-    Ok(Code {
-        object: image.shared_object(flan_protocol::abi::MARKER)?,
-        imports: image.imports.into_iter().collect(),
-        units: described,
-    })
+fn is_users(path: &DefPath) -> bool {
+    !path.is_library()
 }
 
-/// Writes a dev executable of a program that has no errors: the agent, and the whole program as its first patch.
-pub fn dev_executable(
-    db: &Database,
-    path: &Path,
-    backend: Backend,
-    out: &Path,
-) -> Result<(), Failure> {
-    let root = File::at(db, path);
-    // With its links unresolved, so that the program follows one that is replaced.
-    let path = std::path::absolute(path).unwrap_or_else(|_| root.path(db).into());
-    let folder = std::env::current_dir()
-        .unwrap_or_default()
-        .display()
-        .to_string();
-    let origin = Origin {
-        root: path.to_string_lossy().into(),
-        folder,
-        library: library::fingerprint(),
-    };
-    let mut patch = Differ {
-        db,
-        root,
-        manifest: &Manifest {
-            origin,
-            ..Manifest::default()
-        },
-        backend,
-    }
-    .whole()?;
-    patch.names.clear();
-    let text = serde_json::to_vec(&patch).map_err(|error| Failure::Other(error.to_string()))?;
-    build::link(
-        db,
-        root,
-        &[flan_codegen::dev_host_object(&text, &patch.code.imports)?],
-        Kind::Dev,
-        out,
-    )
-}
-
-/// Whether a key names nothing of the user's, so that what it stands for can never change.
-fn is_fixed(key: &str) -> bool {
-    key.split("@\"").skip(1).all(library::is_library_name)
+/// Whether a unit names nothing of the user's, so that what it stands for can never change.
+fn is_fixed(key: &UnitKey) -> bool {
+    key.path().is_some() && !key.mentions(&is_users)
 }
 
 impl<'a> Differ<'a> {
     /// A definition as reports name it: qualified as the root file would, unless it is the root file's own.
     pub fn name(self, def: Def) -> String {
-        let (db, file) = (self.db, def.file(self.db));
+        let db = self.db;
+        let file = def.file(db);
+        let name = def.name(db);
         if file == self.root {
-            return def.name(db).to_string();
+            return name.to_string();
         }
-        let alias = scope(db, View::whole(db, self.root))
-            .imports
-            .iter()
-            .find_map(|import| import.alias.filter(|_| import.file == Some(file)));
-        format!(
-            "{}/{}",
-            alias.map_or_else(
-                || file
-                    .path(db)
-                    .file_stem()
-                    .unwrap_or_default()
-                    .to_string_lossy(),
-                |alias| alias.as_str().into()
-            ),
-            def.name(db)
-        )
-    }
-
-    /// Looks at the whole program.
-    pub fn whole(self) -> Result<Patch, Failure> {
-        let (db, root) = (self.db, self.root);
-        let entry = build::glue(lower::entry_unit(
-            db,
-            &Start::Main(program::main(db, root)?),
-            Mode::Dev,
-        ))?;
-        let initialised = program::initialised_globals(db, root);
-        let mut needs = Needs::new(self, false);
-        let mut roots: Vec<Def> = initialised
-            .iter()
-            .copied()
-            .chain([known(db).stale_function])
-            .collect();
-        for item in program::user_items(db, root) {
-            match item.kind {
-                kind if kind.is_function()
-                    && flan_analysis::types::signature(db, item.def)
-                        .generics
-                        .is_empty() =>
-                {
-                    roots.push(item.def)
-                }
-                ItemKind::Global => needs.add_global(item.def),
-                ItemKind::Struct | ItemKind::Union | ItemKind::Enum
-                    if declaration(db, item.def).generics.is_empty() =>
-                {
-                    needs.add_type(Ty::named(item.def, []))
-                }
-                _ => {}
+        let mut imports = scope(db, View::whole(db, self.root)).imports.iter();
+        match imports.find_map(|import| import.alias.filter(|_| import.file == Some(file))) {
+            Some(alias) => format!("{alias}/{name}"),
+            None => {
+                let stem = file.path(db).file_stem().unwrap_or_default();
+                format!("{}/{name}", stem.display())
             }
         }
-        needs.add_roots(
-            roots
-                .into_iter()
-                .map(|def| Source::Body(Instance::plain(db, def))),
-        );
-        needs.add_unit(None, &entry);
+    }
+
+    /// Looks at the whole program, but for its links.
+    pub fn whole(self) -> Result<Patch, Failure> {
+        let db = self.db;
+        let start = Start::Main(program::main(db, self.root)?);
+        let entry = build::glue(lower::entry_unit(db, &start, Mode::Dev))?;
+        let initialised = program::initialised_globals(db, self.root);
+        let saved = outline::outline(db, self.root);
+        let planned = self.plan(&saved);
+        let prompts = self.recompile_prompts(&planned);
+
+        let mut needs = Needs::new(self, false);
+        needs.add_bodies(initialised.iter().copied());
+        needs.add_bodies([known(db).stale_function]);
+        self.add_definitions(&mut needs);
+        needs.add_unit(Needed::glue(&entry));
+        for prompt in &prompts {
+            needs.add_unit(Needed::expression(&prompt.compiled));
+        }
         needs.close()?;
-        let mut patch = self.patch(&needs, program::user_files(db, root))?;
-        let present: FxHashSet<&Key> = needs
-            .units
-            .iter()
-            .map(|unit| &unit.1.unit.key)
-            .chain(needs.types.iter().map(|ty| &ty.key))
-            .chain(needs.globals.iter().map(|global| &global.0))
-            .collect();
-        let running = self
-            .manifest
-            .units
-            .keys()
-            .chain(self.manifest.types.keys())
-            .chain(self.manifest.globals.keys());
-        patch.removed = running
-            .filter(|key| !present.contains(key) && !is_fixed(key))
-            .cloned()
-            .collect();
-        patch.removed.sort();
-        let order: Vec<Key> = initialised
-            .into_iter()
-            .map(|def| global_key(db, def).clone())
+
+        let mut patch = self.blank_patch();
+        patch.hints = Some(self.hints.version);
+        patch.spent_hints = self.spent_hints();
+        patch.removed = self.removed(&needs);
+        patch.plan = planned.plan;
+        self.add_changes(&mut patch, &needs)?;
+        self.add_news(&mut patch, &saved, planned.passed);
+        self.add_history(&mut patch, &needs, planned.history);
+        self.add_outline(&mut patch, saved);
+        self.add_lines(&mut patch, program::user_files(db, self.root));
+
+        let order: Vec<DefPath> = (initialised.into_iter())
+            .map(|def| def_path(db, def).clone())
             .collect();
         patch.initialised = (order != self.manifest.initialised).then_some(order);
-        patch.links = self.links()?;
+        let prompts: Vec<_> = prompts.iter().map(|own| own.prompt.clone()).collect();
+        patch.prompts = (prompts != self.manifest.prompts).then_some(prompts);
         Ok(patch)
     }
 
     /// Looks only at these functions of these files, whose bodies are all that can have changed.
-    pub fn bodies(
-        self,
-        functions: &[Def],
-        files: impl Iterator<Item = File>,
-    ) -> Result<Patch, Failure> {
+    pub fn bodies(self, functions: &[Def], files: &[File]) -> Result<Patch, Failure> {
         let mut needs = Needs::new(self, true);
-        needs.add_roots(
-            functions
-                .iter()
-                .map(|&def| Source::Body(Instance::plain(self.db, def))),
-        );
+        needs.add_bodies(functions.iter().copied());
         needs.close()?;
-        self.patch(&needs, files)
-    }
-
-    fn patch(self, needs: &Needs, files: impl Iterator<Item = File>) -> Result<Patch, Failure> {
-        let (db, manifest) = (self.db, self.manifest);
-        let mut patch = Patch {
-            id: fastrand::u64(1..1 << 53),
-            generation: manifest.generation,
-            ..Patch::default()
-        };
-        patch.origin = Origin {
-            library: library::fingerprint(),
-            ..if manifest.generation == 0 {
-                manifest.origin.clone()
-            } else {
-                Origin::default()
-            }
-        };
-        patch.types = needs
-            .types
-            .iter()
-            .filter(|ty| manifest.types.get(&ty.key) != Some(ty))
-            .map(|&ty| ty.clone())
-            .collect();
-        patch.globals = needs
-            .globals
-            .iter()
-            .filter(|(key, global)| manifest.globals.get(key) != Some(global))
-            .cloned()
-            .collect();
-        let (mut changed, mut names) = (Vec::new(), IndexSet::new());
-        for &(source, lowered) in &needs.units {
-            let (running, key) = (manifest.units.get(&lowered.unit.key), &lowered.unit.key);
-            if running.is_none_or(|running| running.0 != lowered.description.fingerprint) {
-                changed.push((source, lowered));
-                match source
-                    .map(|source| source.instance().def(db))
-                    .filter(|def| !def.is_library(db))
-                {
-                    Some(def) if def.kind(db).is_function() => _ = names.insert(self.name(def)),
-                    // Its code also changes with any layout that it uses, which is no news.
-                    Some(def)
-                        if def.kind(db) == ItemKind::Global
-                            && manifest.globals.contains_key(global_key(db, def))
-                            && patch
-                                .types
-                                .iter()
-                                .all(|ty| !lowered.description.uses.contains(&ty.key)) =>
-                    {
-                        patch.kept.push(self.name(def));
-                    }
-                    _ => {}
-                }
-            } else if let Some((places, hash)) = source
-                .map(|source| lower::places(db, source))
-                .filter(|places| running.is_some_and(|running| running.1 != places.1))
-            {
-                patch.moved.push((key.clone(), places.clone(), *hash));
-            }
+        let mut patch = self.blank_patch();
+        patch.spent_hints = self.spent_hints();
+        self.add_changes(&mut patch, &needs)?;
+        patch.news.names = self.changed_functions(&patch).into_iter().collect();
+        for &def in functions {
+            patch.edited.push(EditedBody {
+                path: def_path(self.db, def).clone(),
+                text: outline::text_hash(self.db, def),
+            });
         }
-        for (key, global) in patch.globals.iter().filter(|global| !is_fixed(&global.0)) {
-            match manifest.globals.get(key) {
-                Some(old) if old.ty == global.ty => patch.kept.extend(
-                    (old.initialiser.is_some() && global.initialiser.is_none())
-                        .then(|| global.name.clone()),
-                ),
-                _ => _ = names.insert(global.name.clone()),
-            }
+        if self.manifest.history.copies.iter().any(|own| !own.is_used) {
+            let history = History::clone(&self.manifest.history);
+            self.add_history(&mut patch, &needs, history);
         }
-        // A new instance of a generic type is no news, but a changed one is.
-        for ty in patch
-            .types
-            .iter()
-            .filter(|ty| !ty.key.starts_with(['(', '[']) || manifest.types.contains_key(&ty.key))
-        {
-            if let Some(Keyed::Type(ty)) = keyed(db, &ty.key) {
-                names.extend(
-                    ty.declared(db)
-                        .map(|declared| declared.0)
-                        .filter(|def| !def.is_library(db))
-                        .map(|def| self.name(def)),
-                );
-            }
-        }
-        patch.kept.retain(|name| !names.contains(name));
-        patch.names = names.into_iter().collect();
-        patch.lines = files.filter_map(|file| self.lines(file)).collect();
-        patch.code = self.code(&changed)?;
+        self.add_lines(&mut patch, files.iter().copied());
         Ok(patch)
     }
 
-    /// Compiles units for the quick tier.
-    pub fn code(self, units: &[(Option<Source>, &Lowered)]) -> Result<Code, Failure> {
-        let db = self.db;
-        program::prefetch(
-            db,
-            units.iter().filter_map(|unit| unit.0).collect(),
-            |db, source| _ = lower::places(db, source),
-        );
-        let describe = |&(source, lowered): &(Option<Source>, &Lowered)| {
-            let description = lowered.description.clone();
-            let Some((source, def)) = source.map(|source| (source, source.instance().def(db)))
-            else {
-                return patch::Unit {
-                    description,
-                    name: lowered.unit.name.clone(),
-                    ..patch::Unit::default()
-                };
-            };
-            let ((places, places_hash), origin) =
-                (lower::places(db, source).clone(), def.origin(db));
-            let form = form_name(&origin.name(db), origin.duplicate(db)).into();
-            patch::Unit {
-                description,
-                name: self.name(def),
-                file: def.file(db).name(db).as_str().into(),
-                form,
-                places,
-                places_hash,
-            }
-        };
-        let spell_out = |unit: &(Option<Source>, &Lowered)| {
-            let mut unit = unit.1.unit.clone();
-            flan_mir::frames::link_records(&mut unit);
-            unit
-        };
-        assemble(
-            &units.iter().map(spell_out).collect::<Vec<_>>(),
-            units.iter().map(describe).collect(),
-            self.backend,
-        )
-    }
-
-    /// The top-level forms of a file that start on other lines than the program thinks.
-    fn lines(self, file: File) -> Option<(Key, Vec<(Key, u32)>)> {
-        let (db, tree) = (self.db, file.tree(self.db)?);
-        let (known, items) = (
-            self.manifest.lines.get(file.name(db).as_str()),
-            &written(db, file).items,
-        );
-        let now = || {
-            items.iter().map(|(header, offset, _)| {
-                (
-                    form_name(header.name.as_str(), header.duplicate),
-                    tree.line(*offset),
-                )
-            })
-        };
-        let mut lines: Vec<(Key, u32)> = now()
-            .filter(|(name, line)| known.and_then(|known| known.get(&**name)) != Some(line))
-            .map(|(name, line)| (name.into(), line))
-            .collect();
-        if let Some(known) = known.filter(|known| {
-            known.len()
-                + lines
-                    .iter()
-                    .filter(|line| !known.contains_key(&line.0))
-                    .count()
-                > items.len()
-        }) {
-            let present: FxHashSet<_> = now().map(|entry| entry.0).collect();
-            lines.extend(
-                known
-                    .keys()
-                    .filter(|name| !present.contains(&***name))
-                    .map(|name| (name.clone(), 0)),
-            );
-        }
-        (!lines.is_empty()).then(|| (file.name(db).as_str().into(), lines))
-    }
-
-    /// The libraries that the program has not loaded. This is the one thing for which a save starts a process.
-    fn links(self) -> Result<Vec<Link>, Failure> {
-        let mut links = Vec::new();
-        for entry @ (def, library) in &build::libraries(self.db, self.root) {
-            let name = library.to_string();
-            let hash = if let Library::File(path) = library {
-                flan_mir::fingerprint(&std::fs::read(path).unwrap_or_default())
-            } else {
-                0
-            };
-            match self.manifest.links.get(&name) {
-                Some(&loaded) if loaded == hash => {}
-                Some(_) => {
-                    return Err(Failure::Refused(
-                        *def,
-                        format!(
-                            "`{name}` has changed, but C code that is loaded cannot be replaced; restart the program"
-                        ),
-                    ));
-                }
-                None if self.manifest.generation == 0 => links.push(Link {
-                    name,
-                    hash,
-                    object: Vec::new(),
-                }),
-                None => {
-                    let object =
-                        link::loadable(&crate::vendor::provide(library)?).map_err(|error| {
-                            build::link_failure(
-                                self.db,
-                                self.root,
-                                std::slice::from_ref(entry),
-                                error,
-                            )
-                        })?;
-                    links.push(Link { name, hash, object });
-                }
-            }
-        }
-        Ok(links)
-    }
-
-    pub fn global(self, def: Def) -> patch::Global {
-        let (db, instance) = (self.db as &dyn Db, Instance::plain(self.db, def));
-        let has_value =
-            !def.is_library(db) && !flan_analysis::check::body(db, instance).parts.is_empty();
-        let ty =
-            flan_analysis::keys::type_key(db, flan_analysis::types::signature(db, def).result());
-        patch::Global {
-            name: if def.is_library(db) {
-                String::new()
-            } else {
-                self.name(def)
+    fn blank_patch(self) -> Patch {
+        Patch {
+            id: fastrand::u64(1..1 << 53),
+            generation: self.manifest.generation,
+            origin: Origin {
+                library: library::fingerprint(),
+                ..Origin::default()
             },
-            ty,
-            initialiser: has_value.then(|| instance_key(db, instance).clone()),
+            ..Patch::default()
         }
+    }
+
+    /// Adds all that the user has defined, used or not, since the prompt or a stored value may use it.
+    fn add_definitions(self, needs: &mut Needs) {
+        let db = self.db;
+        for item in program::user_items(db, self.root) {
+            let def = item.def;
+            match item.kind {
+                kind if kind.is_function() && signature(db, def).generics.is_empty() => {
+                    needs.add_bodies([def])
+                }
+                ItemKind::Const => {
+                    let body = body(db, Instance::plain(db, def));
+                    let mut parts = body.parts.iter();
+                    if body.uses_forms.is_none() && parts.any(|own| own.kind == PartKind::Anonymous)
+                    {
+                        needs.add_source(Source::Body(Instance::plain(db, def)));
+                    }
+                }
+                ItemKind::Global => needs.add_global(def),
+                ItemKind::Struct | ItemKind::Union | ItemKind::Enum
+                    if declaration(db, def).generics.is_empty() =>
+                {
+                    needs.add_type(Ty::named(def, []))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// What the program has, and the source no longer needs.
+    fn removed(self, needs: &Needs) -> Removed {
+        let types: FxHashSet<&TypeKey> = needs.types.iter().map(|ty| &ty.key).collect();
+        let globals: FxHashSet<&DefPath> = needs.globals.iter().map(|own| &own.path).collect();
+        let mut removed = Removed::default();
+        for key in self.manifest.units.keys() {
+            if !needs.has_unit(key) && !is_fixed(key) {
+                removed.units.push(key.clone());
+            }
+        }
+        for key in self.manifest.types.keys() {
+            if !types.contains(key) && key.mentions(&is_users) {
+                removed.types.push(key.clone());
+            }
+        }
+        for path in self.manifest.globals.keys() {
+            if !globals.contains(path) && is_users(path) {
+                removed.globals.push(path.clone());
+            }
+        }
+        removed.units.sort();
+        removed.types.sort();
+        removed.globals.sort();
+        removed
     }
 }

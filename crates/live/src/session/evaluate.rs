@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 
-use flan_analysis::keys::{Keyed, keyed, type_key};
-use flan_analysis::types::Ty;
+use flan_abi::{Name, TypeKey};
+use flan_analysis::keys::file_key;
 use flan_analysis::{File, interactive};
-use flan_protocol::Key;
-use flan_protocol::messages::{Evaluation, OUTDATED, Request, Variable};
-use flan_protocol::patch::is_library;
+use flan_syntax::Tree;
+use flan_wire::messages::{Evaluated, Evaluation, InStop, Request, Variable};
+use flan_wire::outcome::Outcome;
+use flan_wire::patch::Patch;
 use rustc_hash::FxHashMap;
 
+use super::sync::without_crashing;
 use super::{Report, Session, Status, Then};
-use crate::diff::Needs;
+use crate::build::Failure;
+use crate::diff::{Typing, text_hash};
 
 #[derive(Clone, Debug, Default)]
 pub struct Expression {
@@ -31,22 +34,35 @@ pub struct Ticket(u64);
 /// What to compile and run.
 #[derive(Clone)]
 pub(super) struct Job {
-    /// The forms of each expression, and the type that it must have.
-    pub expressions: Vec<(Vec<String>, Option<Key>)>,
+    pub expressions: Vec<Typed>,
     pub file: File,
-    /// The stop's number, with the frame or with the restart that the values are for.
-    pub frame: Option<(u64, usize)>,
-    pub restart: Option<(u64, usize)>,
+    pub frame: Option<InStop>,
+    /// The restart that the values are for.
+    pub restart: Option<InStop>,
     pub is_quiet: bool,
 }
 
-type Values = Result<Option<Vec<Variable>>, String>;
+#[derive(Clone)]
+pub(super) struct Typed {
+    pub forms: Vec<String>,
+    /// The type that it must have.
+    pub wanted: Option<TypeKey>,
+}
+
+type Values = Result<Vec<Variable>, String>;
 
 #[derive(Default)]
 pub(super) struct Evaluations {
     last_ticket: u64,
-    /// Each that is open: the request that carries it, once it has been sent, and who wants the result.
-    open: FxHashMap<Ticket, (Option<u64>, Then<Values>)>,
+    open: FxHashMap<Ticket, Open>,
+    /// The patches that have been sent with evaluations, and that will join the manifest.
+    lasting: Vec<Patch>,
+}
+
+struct Open {
+    /// The request that carries it, once it has been sent.
+    request: Option<u64>,
+    then: Then<Values>,
 }
 
 /// The value of a definition, as an evaluation's result.
@@ -70,21 +86,55 @@ impl Session {
         then: impl FnOnce(&mut Session, Result<Variable, String>) + Send + 'static,
     ) -> Ticket {
         let ticket = self.open_ticket(move |session, values| {
-            then(
-                session,
-                values.map(|values| {
-                    values
-                        .and_then(|mut values| values.pop())
-                        .unwrap_or_default()
-                }),
-            )
+            let last = values.map(|mut values| values.pop().unwrap_or_default());
+            then(session, last)
         });
-        self.deferred.push(Box::new(move |session, ()| {
+        let start = move |session: &mut Session| {
             if let Err(why) = session.start(ticket, expression) {
                 session.close(ticket, Err(why));
             }
-        }));
+        };
+        self.deferred
+            .push(Box::new(|session, ()| session.with_running_texts(start)));
         ticket
+    }
+
+    /// Asks the program for the texts that it is running, if those are not known, so that its prompt works while what
+    /// is on disk does not.
+    pub(super) fn with_running_texts(&mut self, then: impl FnOnce(&mut Session) + Send + 'static) {
+        if self.sources.knows_running() {
+            return then(self);
+        }
+        let mut known = Vec::new();
+        let mut files: Vec<Name> = Vec::new();
+        for (name, &hash) in &self.manifest.texts {
+            let file = File::named(&self.db, name);
+            match file.tree(&self.db) {
+                Some(text) if text_hash(&self.db, file) == hash => known.push((file, text.clone())),
+                _ => files.push(name.clone()),
+            }
+        }
+        let generation = self.manifest.generation;
+        let request = Request::Texts {
+            files: files.clone(),
+        };
+        self.request(
+            &request,
+            move |session, texts: Result<Vec<String>, String>| {
+                let Ok(texts) = texts else {
+                    return then(session);
+                };
+                if session.is_fetching || session.manifest.generation != generation {
+                    let again = |session: &mut Session, ()| session.with_running_texts(then);
+                    return session.deferred.push(Box::new(again));
+                }
+                for (name, text) in files.iter().zip(texts) {
+                    known.push((File::named(&session.db, name), Tree::read(text)));
+                }
+                session.sources.learn_running(&session.db, known);
+                then(session);
+            },
+        );
     }
 
     pub(super) fn open_ticket(
@@ -93,72 +143,69 @@ impl Session {
     ) -> Ticket {
         self.evaluations.last_ticket += 1;
         let ticket = Ticket(self.evaluations.last_ticket);
-        self.evaluations.open.insert(ticket, (None, Box::new(then)));
+        let open = Open {
+            request: None,
+            then: Box::new(then),
+        };
+        self.evaluations.open.insert(ticket, open);
         ticket
     }
 
     fn close(&mut self, ticket: Ticket, values: Values) {
-        self.evaluations
-            .open
-            .remove(&ticket)
-            .into_iter()
-            .zip([values])
-            .for_each(|((_, then), values)| then(self, values));
+        if let Some(open) = self.evaluations.open.remove(&ticket) {
+            (open.then)(self, values);
+        }
+    }
+
+    fn set_request(&mut self, ticket: Ticket, request: Option<u64>) {
+        if let Some(open) = self.evaluations.open.get_mut(&ticket) {
+            open.request = request;
+        }
     }
 
     pub fn cancel(&mut self, ticket: Ticket) {
-        match self.evaluations.open.get(&ticket) {
-            Some(&(Some(id), _)) => self.connection.send(None, &Request::Cancel { id }),
-            _ => self.close(ticket, Err("cancelled".into())),
+        match self
+            .evaluations
+            .open
+            .get(&ticket)
+            .and_then(|open| open.request)
+        {
+            Some(id) => self.connection.send(None, &Request::Cancel { id }),
+            None => self.close(ticket, Err("cancelled".into())),
         }
     }
 
     /// Cancels an evaluation without telling whoever wanted its result.
     pub(super) fn withdraw(&mut self, ticket: Ticket) {
-        self.evaluations
-            .open
-            .entry(ticket)
-            .and_modify(|open| open.1 = Box::new(|_, _| {}));
+        if let Some(open) = self.evaluations.open.get_mut(&ticket) {
+            open.then = Box::new(|_, _| {});
+        }
         self.cancel(ticket);
     }
 
     fn start(&mut self, ticket: Ticket, expression: Expression) -> Result<(), String> {
-        let stop = expression
-            .frame
-            .map(|frame| {
-                self.stop
-                    .as_ref()
-                    .map(|stop| (stop, frame))
-                    .ok_or("the program is not stopped, so it has no frames")
-            })
-            .transpose()?;
-        let frame = stop
-            .map(|(stop, frame)| {
-                stop.frames
-                    .get(frame)
-                    .ok_or_else(|| format!("there is no frame {frame}"))
-            })
-            .transpose()?;
-        let file = frame
-            .map(|frame| File::named(&self.db, &frame.file))
-            .or(expression.file.map(|path| File::at(&self.db, &path)));
-        let file = file
-            .filter(|file| {
-                self.manifest
-                    .lines
-                    .contains_key(file.name(&self.db).as_str())
-            })
-            .unwrap_or(self.root);
-        let frame = stop.map(|(stop, frame)| (stop.number, frame));
-        self.sources
-            .restore_running(&mut self.db, &self.manifest.overlays);
+        let mut file = expression.file.map(|path| File::at(&self.db, &path));
+        let mut frame = None;
+        if let Some(index) = expression.frame {
+            let stop = self.stop.as_ref();
+            let stop = stop.ok_or("the program is not stopped, so it has no frames")?;
+            let listed = stop.frames.get(index);
+            let listed = listed.ok_or_else(|| format!("there is no frame {index}"))?;
+            file = Some(File::named(&self.db, &listed.file));
+            let stop = stop.number;
+            frame = Some(InStop { stop, index });
+        }
+        let file = self.scope_for(file);
         let (definitions, forms): (Vec<String>, Vec<String>) =
             interactive::split(&expression.code)?
                 .into_iter()
                 .partition(|form| interactive::is_definition(&self.db, file, form));
         let has_forms = !forms.is_empty();
         let job = Job {
-            expressions: vec![(forms, None)],
+            expressions: vec![Typed {
+                forms,
+                wanted: None,
+            }],
             file,
             frame,
             restart: None,
@@ -171,160 +218,97 @@ impl Session {
         } else if self.evaluations.open.contains_key(&ticket) {
             self.send_forms(file, definitions, move |session, report| {
                 match report.status {
-                    Status::Errors => session.close(
-                        ticket,
-                        Err(report
-                            .errors
-                            .first()
-                            .map(|error| error.message.clone())
-                            .unwrap_or_default()),
-                    ),
+                    Status::Errors => {
+                        let first = report.errors.first().map(|error| error.message.clone());
+                        session.close(ticket, Err(first.unwrap_or_default()))
+                    }
                     Status::Refused => session.close(ticket, Err(report.to_string())),
                     _ if has_forms => session.run(ticket, job),
-                    _ => session.close(ticket, Ok(Some(vec![defined(&report)]))),
+                    _ => session.close(ticket, Ok(vec![defined(&report)])),
                 }
             });
         }
         Ok(())
     }
 
-    pub(super) fn run(&mut self, ticket: Ticket, job: Job) {
-        self.sources
-            .restore_running(&mut self.db, &self.manifest.overlays);
-        let compiled =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.compile(&job)));
-        match compiled.unwrap_or_else(|_| {
-            Err("the compiler crashed on this expression, which is a bug in Flan".into())
-        }) {
-            Ok(_) if !self.evaluations.open.contains_key(&ticket) => {}
-            Err(why) => self.close(ticket, Err(why)),
-            Ok(evaluation) => {
-                let id = self.request(
-                    &Request::Evaluate(Box::new(evaluation)),
-                    move |session, values: Values| match values {
-                        // The news of what has changed comes first, so by now the manifest is current or being fetched.
-                        Err(why) if why == OUTDATED => {
-                            session
-                                .evaluations
-                                .open
-                                .entry(ticket)
-                                .and_modify(|open| open.0 = None);
-                            session
-                                .deferred
-                                .push(Box::new(move |session, ()| session.run(ticket, job)));
-                        }
-                        values => session.close(ticket, values),
-                    },
-                );
-                self.evaluations
-                    .open
-                    .entry(ticket)
-                    .and_modify(|open| open.0 = Some(id));
-            }
-        }
+    /// Gives the database the running texts, and says whose names an expression in `file` sees.
+    fn scope_for(&mut self, file: Option<File>) -> File {
+        let installed = &self.manifest.overlays;
+        self.sources.restore_running(&mut self.db, installed);
+        file.filter(|&file| self.runs_file(file))
+            .unwrap_or(self.root)
     }
 
-    fn compile(&self, job: &Job) -> Result<Evaluation, String> {
-        let (db, manifest) = (&self.db, &self.manifest);
-        let type_of = |key: &Key| {
-            if let Some(Keyed::Type(ty)) = keyed(db, key) {
-                Some(ty)
-            } else {
-                None
+    pub(super) fn run(&mut self, ticket: Ticket, job: Job) {
+        self.with_running_texts(move |session| session.compile_and_send(ticket, job));
+    }
+
+    fn compile_and_send(&mut self, ticket: Ticket, job: Job) {
+        if !self.evaluations.open.contains_key(&ticket) {
+            return;
+        }
+        let file = self.scope_for(Some(job.file));
+        let evaluation = match without_crashing(|| self.compile(&job, file)) {
+            Ok(evaluation) => evaluation,
+            Err(failure) => {
+                let reason = Report::of_failure(&self.db, failure).reason;
+                return self.close(ticket, Err(reason.unwrap_or_default()));
             }
         };
-        let frame = job
-            .frame
-            .and_then(|(_, frame)| self.stop.as_ref()?.frames.get(frame));
-        // One whose type is no longer in the source keeps its place, under a name that cannot be written.
-        let local = |(name, ty): &(String, Key)| {
-            type_of(ty).map_or((" ".into(), Ty::UNIT), |ty| (name.as_str().into(), ty))
-        };
-        let locals: Vec<_> = frame
-            .iter()
-            .flat_map(|frame| &frame.locals)
-            .map(local)
-            .collect();
-        let compile = |(forms, wanted): &(Vec<String>, Option<Key>)| {
-            interactive::compile(
-                db,
-                job.file,
-                forms,
-                &locals,
-                wanted.as_ref().and_then(type_of),
-            )
-        };
-        let compiled = job
-            .expressions
-            .iter()
-            .map(compile)
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut needs = Needs::new(self.differ(), true);
-        for (lowered, ty) in &compiled {
-            needs.add_unit(None, lowered);
-            needs.add_type(*ty);
+        let patch_id = evaluation.patch.id;
+        if evaluation.patch.prompts.is_some() {
+            self.evaluations.lasting.push(evaluation.patch.clone());
         }
-        needs
-            .close()
-            .map_err(|failure| Report::of_failure(db, failure).reason.unwrap_or_default())?;
-        let is_new = |source: flan_analysis::keys::Source| matches!(source, flan_analysis::keys::Source::Body(instance) if instance.arguments(db).is_empty() && instance.def(db).kind(db).is_function() && !instance.def(db).is_library(db));
-        let units = needs
-            .units
-            .iter()
-            .filter(|unit| unit.0.is_some_and(is_new))
-            .map(|unit| &unit.1.unit.name);
-        let types = needs
-            .types
-            .iter()
-            .filter(|ty| {
-                manifest
-                    .types
-                    .get(&ty.key)
-                    .is_some_and(|running| running != **ty)
-            })
-            .map(|ty| &ty.name);
-        let globals = needs.globals.iter().filter(|(key, global)| {
-            !is_library(key)
-                && manifest
-                    .globals
-                    .get(key)
-                    .is_none_or(|running| running.ty != global.ty)
-        });
-        if let Some(name) = units
-            .chain(types)
-            .chain(globals.map(|global| &global.1.name))
-            .next()
-        {
-            return Err(format!(
-                "the program does not have `{name}` as it is in the source, since the last save was not installed; \
-                 undo that edit to evaluate this, or use an editor or `flan dev` that was attached before it"
-            ));
+        let then = move |session: &mut Session, reply: Result<Option<Evaluated>, String>| {
+            let lasting = &mut session.evaluations.lasting;
+            lasting.retain(|patch| patch.id != patch_id);
+            match reply {
+                // The news of what has changed comes first, so by now the manifest is current or being fetched.
+                Ok(Some(Evaluated::Outdated)) => {
+                    session.set_request(ticket, None);
+                    let again = move |session: &mut Session, ()| session.run(ticket, job);
+                    session.deferred.push(Box::new(again));
+                }
+                Ok(Some(Evaluated::Values(values))) => session.close(ticket, Ok(values)),
+                Ok(None) => session.close(ticket, Ok(Vec::new())),
+                Err(why) => session.close(ticket, Err(why)),
+            }
+        };
+        let id = self.request(&Request::Evaluate(Box::new(evaluation)), then);
+        self.set_request(ticket, Some(id));
+    }
+
+    fn compile(&self, job: &Job, file: File) -> Result<Evaluation, Failure> {
+        let frame = job.frame.zip(self.stop.as_ref());
+        let frame = frame.and_then(|(frame, stop)| stop.frames.get(frame.index));
+        let mut typings = Vec::new();
+        for typed in &job.expressions {
+            typings.push(Typing {
+                file: file_key(&self.db, file),
+                forms: &typed.forms,
+                locals: frame.map_or(&[], |frame| &frame.locals),
+                wanted: typed.wanted.as_ref(),
+            });
         }
+        let (patch, expressions) = self.differ().evaluation(&typings, job.is_quiet)?;
         Ok(Evaluation {
-            generation: manifest.generation,
-            code: self
-                .differ()
-                .code(&needs.units)
-                .map_err(|failure| Report::of_failure(db, failure).reason.unwrap_or_default())?,
-            results: compiled
-                .iter()
-                .map(|compiled| type_key(db, compiled.1))
-                .collect(),
-            types: needs
-                .types
-                .iter()
-                .filter(|ty| !manifest.types.contains_key(&ty.key))
-                .map(|&ty| ty.clone())
-                .collect(),
-            globals: needs
-                .globals
-                .iter()
-                .filter(|global| !manifest.globals.contains_key(&global.0))
-                .cloned()
-                .collect(),
+            patch,
+            expressions,
             frame: job.frame,
             restart: job.restart,
             is_quiet: job.is_quiet,
         })
+    }
+
+    /// Takes in the outcome of an evaluation's patch, and says whether it is that.
+    pub(super) fn adopt_evaluation(&mut self, outcome: &Outcome) -> bool {
+        let mut lasting = self.evaluations.lasting.iter();
+        let Some(patch) = lasting.find(|patch| patch.id == outcome.id) else {
+            return false;
+        };
+        if outcome.generation > self.manifest.generation {
+            self.manifest.apply(patch);
+        }
+        true
     }
 }

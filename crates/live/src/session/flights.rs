@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use flan_protocol::messages::{Attached, Outcome, Request, Verdict};
-use flan_protocol::patch::{Patch, is_library};
+use flan_wire::messages::{Attached, Request};
+use flan_wire::outcome::{Outcome, Verdict};
+use flan_wire::patch::Patch;
 
+use super::questions::Asking;
 use super::saves::Waiter;
 use super::sources::Snapshot;
 use super::{Notice, Report, Session, Status};
@@ -22,17 +24,6 @@ pub(super) struct Flight {
     is_superseded: bool,
 }
 
-/// Whether a patch changes anything that the user wrote.
-fn is_news(patch: &Patch) -> bool {
-    !patch.names.is_empty()
-        || !patch.kept.is_empty()
-        || !patch.links.is_empty()
-        || patch
-            .removed
-            .iter()
-            .any(|key| !is_library(key) && !key.starts_with(['(', '[']))
-}
-
 impl Report {
     pub(super) fn pending(reason: String) -> Report {
         Report {
@@ -46,10 +37,10 @@ impl Report {
 
 impl Session {
     pub(super) fn launch(&mut self, mut patch: Patch, snapshot: Snapshot, waiters: Vec<Waiter>) {
-        patch.rename = self.rename;
+        patch.has_c_let_go = self.asking.has_c_let_go;
         patch.reset = self.resets;
-        if is_news(&patch) {
-            patch.texts = self.sources.texts_brought_in(&self.db, &snapshot);
+        if patch.news.is_news() {
+            patch.saves = self.sources.texts_brought_in(&self.db, &snapshot);
         }
         let request = Request::Redefine(Box::new(patch));
         self.connection.send(None, &request);
@@ -67,6 +58,7 @@ impl Session {
     pub(super) fn redefined(&mut self, outcome: Outcome) {
         if outcome.verdict == Verdict::Installed {
             self.heard_generation = self.heard_generation.max(outcome.generation);
+            self.stale.clone_from(&outcome.stale);
         }
         let own = self
             .flights
@@ -89,6 +81,7 @@ impl Session {
                 let flight = self.flights.remove(index);
                 self.own_outcome(flight, outcome);
             }
+            (None, _) if self.adopt_evaluation(&outcome) => self.retry_superseded(),
             (None, verdict) => {
                 // The other client may have read the files before the saves that its patch displaced.
                 self.retry_superseded();
@@ -110,9 +103,9 @@ impl Session {
         if is_installed && outcome.generation > self.manifest.generation {
             self.manifest.apply(&patch);
         }
-        let report = Report::of_outcome(&self.db, self.root, outcome, is_news(&patch));
+        let report = Report::of_outcome(&self.db, self.root, outcome);
         if is_installed {
-            self.sources.record_applied(&self.db, &patch.texts, &report);
+            self.sources.record_applied(&self.db, &patch.saves, &report);
             self.sources.installed(&self.db, snapshot);
             self.sources.keep_edits_not_in(&self.manifest.overlays);
         }
@@ -126,10 +119,11 @@ impl Session {
             self.fetch_manifest();
         }
         let texts = std::mem::take(&mut outcome.texts);
-        let is_news = !texts.is_empty() || !outcome.names.is_empty() || !outcome.kept.is_empty();
-        let report = Report::of_outcome(&self.db, self.root, outcome, is_news);
+        let report = Report::of_outcome(&self.db, self.root, outcome);
         self.sources.record_applied(&self.db, &texts, &report);
-        self.has_question = false;
+        if !texts.is_empty() {
+            self.asking = Asking::default();
+        }
         self.notices.push(Notice::Changed(report));
     }
 
@@ -160,6 +154,7 @@ impl Session {
                 session.is_fetching = false;
                 if let Ok(attached) = attached {
                     session.manifest = attached.manifest;
+                    session.hints = attached.hints;
                 }
             },
         );

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use flan_analysis::File;
 use flan_analysis::diagnostics::has_errors;
-use flan_protocol::patch::Patch;
 use flan_syntax::Tree;
+use flan_wire::patch::Patch;
 
 use super::Session;
 
@@ -37,7 +37,7 @@ impl Session {
             let functions = self.sources.changed_bodies(&self.db, file)?;
             let is_ready = functions.len() <= MAX_FUNCTIONS
                 && !functions.iter().any(|&def| has_errors(&self.db, def));
-            is_ready.then(|| self.differ().bodies(&functions, [file].into_iter()).ok())?
+            is_ready.then(|| self.differ().bodies(&functions, &[file]).ok())?
         }));
         self.db.set_text(file, Ok(saved));
         self.foreseen = patch.ok().flatten().map(|patch| Foreseen {
@@ -58,6 +58,8 @@ impl Session {
     }
 
     fn differs_only_in(&self, file: File) -> bool {
-        self.manifest.overlays.is_empty() && self.sources.differs_only_in(file)
+        self.manifest.overlays.is_empty()
+            && self.hints.list.is_empty()
+            && self.sources.differs_only_in(file)
     }
 }

@@ -4,6 +4,8 @@ mod control;
 mod evaluate;
 mod flights;
 mod foresight;
+mod forms;
+mod questions;
 mod report;
 mod saves;
 mod sources;
@@ -17,9 +19,10 @@ use std::time::{Duration, Instant};
 pub use evaluate::{Expression, Ticket};
 use flan_analysis::{Database, File};
 use flan_codegen::Backend;
-use flan_protocol::messages::{Attached, Event, Request, Stop};
-use flan_protocol::patch::Manifest;
-pub use report::{Report, Status};
+use flan_wire::manifest::Manifest;
+use flan_wire::messages::{Attached, Event, Hints, Request, Stop};
+use flan_wire::outcome::Stale;
+pub use report::{Report, StaleCode, Status};
 use rustc_hash::FxHashMap;
 pub use saves::Writes;
 use serde::de::DeserializeOwned;
@@ -29,6 +32,7 @@ pub use watches::Watched;
 use self::evaluate::Evaluations;
 use self::flights::Flight;
 use self::foresight::Foreseen;
+use self::questions::Asking;
 use self::saves::Waiter;
 use self::sources::Sources;
 use self::sync::Held;
@@ -46,6 +50,8 @@ pub enum Notice {
     Reloaded(Report),
     /// Another client has changed the program.
     Changed(Report),
+    /// Some old code can no longer run, or can again. With all that still can.
+    Stale(Vec<StaleCode>),
     Stopped(Stop),
     Resumed,
     Parked(Option<i32>),
@@ -71,6 +77,8 @@ pub struct Session {
     /// What compiles a save.
     backend: Backend,
     manifest: Manifest,
+    hints: Hints,
+    stale: Vec<Stale>,
     connection: Connection,
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
     optimiser: Optimiser,
@@ -93,10 +101,9 @@ pub struct Session {
     is_fetching: bool,
     /// The generation of the newest patch whose outcome has arrived. A fetched manifest can be ahead of it.
     heard_generation: u64,
-    /// The answer to the last save's question, and whether values are to be dropped, for the next sync.
-    rename: Option<bool>,
+    asking: Asking,
+    /// Whether the next sync is to drop all values.
     resets: bool,
-    has_question: bool,
     evaluations: Evaluations,
     watches: Watches,
 }
@@ -116,7 +123,12 @@ impl Session {
             reader,
             connection,
         } = greeting;
-        let Attached { manifest, state } = attached;
+        let Attached {
+            manifest,
+            hints,
+            stale,
+            state,
+        } = attached;
         connection::listen(reader, deliver.clone());
         let mut db = db.unwrap_or_else(|| Database::new(Disk));
         let backend = if std::env::var_os("FLAN_QUICK_TIER").is_some_and(|tier| tier == "llvm") {
@@ -136,6 +148,8 @@ impl Session {
             is_announced: false,
             backend,
             manifest,
+            hints,
+            stale,
             optimiser: Optimiser::start(connection.clone()),
             connection,
             deliver,
@@ -152,9 +166,8 @@ impl Session {
             foreseen: None,
             deferred: Vec::new(),
             is_fetching: false,
-            rename: None,
+            asking: Asking::default(),
             resets: false,
-            has_question: false,
             evaluations: Evaluations::default(),
             watches: Watches::default(),
         };
@@ -245,13 +258,25 @@ impl Session {
             db: &self.db,
             root: self.root,
             manifest: &self.manifest,
+            hints: &self.hints,
+            answers: &self.asking.answers,
             backend: self.backend,
         }
+    }
+
+    fn stale_code(&self) -> Vec<StaleCode> {
+        let all = self.stale.iter();
+        all.map(|stale| StaleCode::new(&self.db, stale)).collect()
     }
 
     fn event(&mut self, event: Event) {
         match event {
             Event::Redefined(outcome) => self.redefined(outcome),
+            Event::Hinted(hints) => self.hints = hints,
+            Event::StaleChanged { stale } => {
+                self.stale = stale;
+                self.notices.push(Notice::Stale(self.stale_code()));
+            }
             Event::Exited { status } => self.exit_status = status,
             Event::Sampled { hot } => {
                 for key in &hot {

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
+use flan_abi::DefPath;
 use flan_analysis::diagnostics::{Code, Diagnostic, Span, locate};
-use flan_analysis::keys::{Keyed, keyed};
+use flan_analysis::keys::def_at;
 use flan_analysis::{Db, File, program};
-use flan_protocol::messages::{Outcome, Question, Verdict};
+use flan_wire::outcome::{News, Outcome, Passed, Question, Stale, Subject, Verdict, Way};
 
 use crate::build::Failure;
 
@@ -23,7 +24,13 @@ pub enum Status {
 
 impl Status {
     pub fn name(self) -> &'static str {
-        ["installed", "unchanged", "errors", "refused", "pending"][self as usize]
+        match self {
+            Status::Installed => "installed",
+            Status::Unchanged => "unchanged",
+            Status::Errors => "errors",
+            Status::Refused => "refused",
+            Status::Pending => "pending",
+        }
     }
 
     pub fn is_failure(self) -> bool {
@@ -36,12 +43,16 @@ pub struct Report {
     pub status: Status,
     /// The definitions replaced or added.
     pub names: Vec<String>,
-    /// The functions whose old code is still to run, and where each is defined.
-    pub stale: Vec<(String, Option<Span>)>,
+    pub removed: Vec<String>,
+    pub passed: Vec<Passed>,
+    /// All the old code that can still run, whichever save left it.
+    pub stale: Vec<StaleCode>,
     /// The globals whose new initial values were not applied.
     pub kept: Vec<String>,
     pub reason: Option<String>,
     pub question: Option<Question>,
+    /// What else would get a refused save in.
+    pub ways: Vec<Way>,
     /// The definition that a refusal is about.
     pub subject: Option<Span>,
     pub errors: Vec<Diagnostic>,
@@ -50,44 +61,66 @@ pub struct Report {
     pub pause: Duration,
 }
 
-/// Where the thing that has this key, or failing that its name, is defined.
-pub(super) fn definition(db: &dyn Db, root: File, key: &str) -> Option<Span> {
-    let def = match keyed(db, key) {
-        Some(Keyed::Unit(source)) => Some(source.instance().def(db)),
-        Some(Keyed::Global(def)) => Some(def),
-        Some(Keyed::Type(ty)) => std::iter::successors(Some(ty), |ty| ty.kind().parts().last())
-            .filter_map(|ty| ty.declared(db))
-            .map(|declared| declared.0)
-            .find(|def| !def.is_library(db)),
-        None => None,
-    };
-    let by_name = || {
-        let name = flan_protocol::patch::split_key(key)?.0;
-        program::user_items(db, root)
-            .map(|item| item.def)
-            .find(|def| def.name(db) == name)
-    };
-    let def = def
-        .filter(|def| def.kind(db).defines_name())
-        .or_else(by_name);
-    def.map(|def| locate(db, def, def.name_pos(db)))
-        .or_else(|| Some(program::missing_c_function(db, root, key)?.span))
+/// A function whose old code can still run.
+#[derive(Clone, Debug)]
+pub struct StaleCode {
+    pub name: String,
+    /// Where it is defined, if it still is.
+    pub span: Option<Span>,
 }
 
-fn quoted(names: &[String]) -> String {
+impl StaleCode {
+    pub(super) fn new(db: &dyn Db, stale: &Stale) -> StaleCode {
+        StaleCode {
+            name: stale.name.clone(),
+            span: stale.path.as_ref().and_then(|path| definition(db, path)),
+        }
+    }
+}
+
+pub(super) fn definition(db: &dyn Db, path: &DefPath) -> Option<Span> {
+    let def = def_at(db, path);
+    (def.kind(db).defines_name()).then(|| locate(db, def, def.name_pos(db)))
+}
+
+/// The first few of a list.
+fn abridged(items: impl ExactSizeIterator<Item = String>) -> String {
     const SHOWN: usize = 8;
-    let list: Vec<String> = names
-        .iter()
-        .take(SHOWN)
-        .map(|name| format!("`{name}`"))
-        .collect();
-    list.join(", ")
-        + &names
-            .len()
-            .checked_sub(SHOWN)
-            .filter(|&more| more > 0)
-            .map(|more| format!(" and {more} more"))
-            .unwrap_or_default()
+    let more = items.len().saturating_sub(SHOWN);
+    let shown = items.take(SHOWN).collect::<Vec<_>>().join(", ");
+    if more == 0 {
+        shown
+    } else {
+        format!("{shown} and {more} more")
+    }
+}
+
+fn quoted<'a>(names: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIterator>) -> String {
+    abridged(names.into_iter().map(|name| format!("`{name}`")))
+}
+
+/// What an installed save did to values, in words.
+fn notes(news: &News) -> Option<String> {
+    let mut notes = Vec::new();
+    if !news.passed.is_empty() {
+        let passed = news.passed.iter();
+        let list = abridged(passed.map(|Passed { from, to }| format!("`{from}` is now `{to}`")));
+        notes.push(list);
+    }
+    if !news.kept.is_empty() {
+        let kept = quoted(&news.kept);
+        notes.push(format!(
+            "kept the running value of {kept}, not the new initial one"
+        ));
+    }
+    if !news.defaults.is_empty() {
+        let fields = quoted(&news.defaults);
+        notes.push(format!("only new values get the new default of {fields}"));
+    }
+    if !news.dropped.is_empty() {
+        notes.push(format!("dropped the values of {}", quoted(&news.dropped)));
+    }
+    (!notes.is_empty()).then(|| notes.join("; "))
 }
 
 impl Report {
@@ -102,7 +135,8 @@ impl Report {
     pub(super) fn of_failure(db: &dyn Db, failure: Failure) -> Report {
         match failure {
             Failure::Other(reason) => Report::refused(reason),
-            Failure::Refused(def, reason) => Report {
+            Failure::NeedsRestart(def, reason) => Report {
+                ways: vec![Way::Restart],
                 subject: Some(locate(db, def, Default::default())),
                 ..Report::refused(reason)
             },
@@ -143,46 +177,35 @@ impl Report {
         }
     }
 
-    /// `changes_program` is false for a patch that only moves locations.
-    pub(super) fn of_outcome(
-        db: &dyn Db,
-        root: File,
-        outcome: Outcome,
-        changes_program: bool,
-    ) -> Report {
+    pub(super) fn of_outcome(db: &dyn Db, root: File, outcome: Outcome) -> Report {
         if let Verdict::Refused(refusal) = outcome.verdict {
-            let subject = refusal.subject.and_then(|key| definition(db, root, &key));
+            let subject = refusal.subject.and_then(|subject| match subject {
+                Subject::Definition(path) => definition(db, &path),
+                Subject::CFunction(name) => {
+                    Some(program::missing_c_function(db, root, &name)?.span)
+                }
+            });
             return Report {
                 subject,
                 question: refusal.question,
+                ways: refusal.ways,
                 ..Report::refused(refusal.reason)
             };
         }
-        let mut notes = Vec::new();
-        notes.extend((!outcome.kept.is_empty()).then(|| {
-            format!(
-                "kept the running value of {}, not the new initial one",
-                quoted(&outcome.kept)
-            )
-        }));
-        notes.extend(
-            (!outcome.dropped.is_empty())
-                .then(|| format!("dropped the values of {}", quoted(&outcome.dropped))),
-        );
+        let news = outcome.news;
+        let stale = outcome.stale.iter();
         Report {
-            status: if changes_program {
+            status: if news.is_news() {
                 Status::Installed
             } else {
                 Status::Unchanged
             },
-            stale: outcome
-                .stale
-                .into_iter()
-                .map(|(name, key)| (name, definition(db, root, &key)))
-                .collect(),
-            reason: Some(notes.join("; ")).filter(|notes| !notes.is_empty()),
-            names: outcome.names,
-            kept: outcome.kept,
+            stale: stale.map(|stale| StaleCode::new(db, stale)).collect(),
+            reason: notes(&news),
+            names: news.names,
+            removed: news.removed,
+            passed: news.passed,
+            kept: news.kept,
             pause: Duration::from_nanos(outcome.pause_nanos),
             ..Report::default()
         }
@@ -192,42 +215,30 @@ impl Report {
 /// One line for a person.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (reason, millis) = (
-            self.reason.as_deref().unwrap_or_default(),
-            self.took.as_secs_f64() * 1e3,
-        );
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let millis = self.took.as_secs_f64() * 1e3;
         match self.status {
             Status::Errors => return write!(f, "not applied, because of errors: {reason}"),
             Status::Refused => return write!(f, "refused: {reason}"),
             Status::Pending => return write!(f, "pending: {reason}"),
             Status::Unchanged => write!(f, "unchanged ({millis:.1} ms)")?,
-            Status::Installed => write!(
-                f,
-                "{}",
-                format!("installed {}", quoted(&self.names)).trim_end()
-            )?,
+            Status::Installed if self.names.is_empty() => write!(f, "installed")?,
+            Status::Installed => write!(f, "installed {}", quoted(&self.names))?,
         }
         // Only the client that sent a patch knows how long it took.
         if self.status == Status::Installed && !self.took.is_zero() {
             write!(f, " in {millis:.1} ms")?;
         }
+        if !self.removed.is_empty() {
+            write!(f, "; removed {}", quoted(&self.removed))?;
+        }
         if !self.stale.is_empty() {
-            write!(
-                f,
-                "; stale, still running old code: {}",
-                quoted(
-                    &self
-                        .stale
-                        .iter()
-                        .map(|stale| stale.0.clone())
-                        .collect::<Vec<_>>()
-                )
-            )?;
+            let names = quoted(self.stale.iter().map(|stale| &stale.name));
+            write!(f, "; stale, still running old code: {names}")?;
         }
-        if reason.is_empty() {
-            Ok(())
-        } else {
-            write!(f, "; {reason}")
+        if !reason.is_empty() {
+            write!(f, "; {reason}")?;
         }
+        Ok(())
     }
 }

@@ -51,6 +51,7 @@ impl Session {
         let file = File::named(&self.db, &path.to_string_lossy());
         self.sources.drop_unsaved_forms(&self.db, file);
         self.sources.watcher.announce(&path);
+        self.withdraw_undone_hints(file);
         self.schedule(Waiter::Save { since, file }, delay);
     }
 
@@ -87,16 +88,16 @@ impl Session {
     }
 
     /// Tells each waiter what came of a sync.
-    pub(super) fn conclude(&mut self, waiters: Vec<Waiter>, report: Report) {
+    pub(super) fn conclude(&mut self, waiters: Vec<Waiter>, mut report: Report) {
         if waiters
             .iter()
             .all(|waiter| matches!(waiter, Waiter::CatchUp))
         {
             return;
         }
-        self.rename = None;
         self.resets = false;
-        self.has_question = report.question.is_some();
+        self.asking.hear(report.question.clone());
+        report.stale = self.stale_code();
         // Changes on disk get one report between them, and none if it would repeat another.
         let mut is_told = waiters
             .iter()
@@ -116,7 +117,10 @@ impl Session {
                 Waiter::Request { since, then } => then(self, timed(&report, since)),
                 Waiter::Save { since, file } => {
                     let earlier = self.sources.applied_by(file).filter(|_| is_unchanged);
-                    let report = timed(earlier.unwrap_or(&report), since);
+                    let report = Report {
+                        stale: report.stale.clone(),
+                        ..timed(earlier.unwrap_or(&report), since)
+                    };
                     self.notices.push(Notice::Reloaded(report));
                 }
                 Waiter::Disk { since, files } => {

@@ -8,11 +8,13 @@ use flan_analysis::edits::changed_bodies;
 use flan_analysis::items::Def;
 use flan_analysis::{Database, File, program};
 use flan_codegen::link::Library;
-use flan_protocol::patch::{Overlay, SavedText};
 use flan_syntax::Tree;
+use flan_wire::manifest::{Manifest, Overlay};
+use flan_wire::patch::{SavedText, TextChange};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Report, Writes};
+use crate::diff::{text_change, text_hash};
 use crate::watcher::{Change, Stamp, Watcher};
 
 pub(super) type Overlays = BTreeMap<String, Overlay>;
@@ -68,15 +70,12 @@ struct Application {
 }
 
 /// The texts that a patch was made from.
+#[derive(Default)]
 pub(super) struct Snapshot {
     texts: Vec<(File, Tree)>,
     detours: FxHashMap<PathBuf, Detour>,
     is_whole: bool,
     other_changes: u64,
-}
-
-pub(super) fn text_hash(db: &Database, file: File) -> u64 {
-    flan_mir::fingerprint(&file.tree(db).map(Tree::text))
 }
 
 /// The paths whose change could make a `link` form mean something else.
@@ -242,6 +241,21 @@ impl Sources {
         texts
     }
 
+    /// What gives the program the texts of a snapshot.
+    pub fn text_changes(
+        &self,
+        db: &Database,
+        manifest: &Manifest,
+        snapshot: &Snapshot,
+    ) -> Vec<TextChange> {
+        let mut changes = Vec::new();
+        for &(file, _) in &snapshot.texts {
+            let running = self.running.as_ref().and_then(|all| all.get(&file));
+            changes.extend(text_change(db, manifest, file, running));
+        }
+        changes
+    }
+
     /// A patch of any client's has brought in these texts.
     pub fn record_applied(&mut self, db: &Database, texts: &[SavedText], report: &Report) {
         let report = Arc::new(report.clone());
@@ -402,6 +416,27 @@ impl Sources {
     /// Another client has changed the program, so the next diff must look at all of it.
     pub fn lose_track(&mut self) {
         self.running = None;
+    }
+
+    pub fn knows_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    /// Whether something has been saved that the program may not have.
+    pub fn is_ahead(&self) -> bool {
+        self.running.is_none() || self.has_other_change || !self.changed.is_empty()
+    }
+
+    /// The program has said which texts it is running.
+    pub fn learn_running(&mut self, db: &Database, texts: Vec<(File, Tree)>) {
+        for (file, text) in &texts {
+            if file.tree(db) != Some(text) {
+                self.changed.insert(*file);
+            }
+        }
+        self.running = Some(texts.into_iter().collect());
+        // Its links and routes are still unknown.
+        self.has_other_change = true;
     }
 
     /// Puts the files and texts that the program is running back in the database, until the next refresh.

@@ -6,12 +6,9 @@ use std::time::{Duration, Instant};
 
 use flan_analysis::diagnostics::{Diagnostic, Severity, file_diagnostics, has_errors};
 use flan_analysis::items::Def;
-use flan_analysis::keys::Source;
-use flan_analysis::lower::{Mode, lower};
-use flan_analysis::types::Instance;
 use flan_analysis::{File, program};
-use flan_protocol::messages::Request;
-use flan_protocol::patch::Patch;
+use flan_wire::messages::Request;
+use flan_wire::patch::Patch;
 
 use super::flights::PENDING_AFTER;
 use super::saves::Waiter;
@@ -29,6 +26,14 @@ const LONGEST_HOLD: Duration = Duration::from_secs(10);
 pub(super) struct Held {
     since: Instant,
     is_reported: bool,
+}
+
+/// A bug in the compiler must not cost the user the program.
+pub(super) fn without_crashing<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        let why = "the compiler crashed on this source, which is a bug in Flan";
+        Err(Failure::Other(why.into()))
+    })
 }
 
 impl Session {
@@ -57,7 +62,7 @@ impl Session {
         // What was called pending needs a last word, even if it has come to nothing.
         let is_pending = self.held.as_ref().is_some_and(|held| held.is_reported);
         let is_wanted = is_pending || !self.waiters.is_empty() || self.sources.has_news();
-        let diffed = is_wanted.then(|| self.diff_without_crashing());
+        let diffed = is_wanted.then(|| without_crashing(|| self.diff()));
         if !is_overdue && !self.has_read_whole_change() {
             return self.put_off(&Hold::Writes, Duration::ZERO);
         }
@@ -115,44 +120,39 @@ impl Session {
         }
     }
 
-    /// A bug in the compiler must not cost the user the program.
-    fn diff_without_crashing(&mut self) -> Result<(Patch, Snapshot), Failure> {
-        catch_unwind(AssertUnwindSafe(|| self.diff())).unwrap_or_else(|_| {
-            let why = "the compiler crashed on this source, which is a bug in Flan";
-            Err(Failure::Other(why.into()))
-        })
+    fn diff(&mut self) -> Result<(Patch, Snapshot), Failure> {
+        let (mut patch, snapshot) = self.diff_code()?;
+        patch.texts = self
+            .sources
+            .text_changes(&self.db, &self.manifest, &snapshot);
+        Ok((patch, snapshot))
     }
 
-    fn diff(&mut self) -> Result<(Patch, Snapshot), Failure> {
+    fn diff_code(&mut self) -> Result<(Patch, Snapshot), Failure> {
         if let Some(patch) = self.take_foreseen() {
             return Ok((patch, self.sources.snapshot(&self.db, None)));
         }
-        let overlays = self
-            .sources
-            .wanted_overlays(&self.db, &self.manifest.overlays);
+        let installed = &self.manifest.overlays;
+        let overlays = self.sources.wanted_overlays(&self.db, installed);
         self.sources.apply_overlays(&mut self.db, &overlays);
-        if let Some((functions, files)) =
-            self.sources.only_bodies(&self.db, &self.manifest.overlays)
-        {
+        if let Some((functions, files)) = self.sources.only_bodies(&self.db, installed) {
             self.check_bodies(&functions, &files)?;
-            return Ok((
-                self.differ().bodies(&functions, files.into_iter())?,
-                self.sources.snapshot(&self.db, None),
-            ));
+            let patch = self.differ().bodies(&functions, &files)?;
+            return Ok((patch, self.sources.snapshot(&self.db, None)));
         }
         let mut errors = self.check_all();
         errors.retain(Diagnostic::is_error);
         if !errors.is_empty() {
             return Err(Failure::Diagnostics(errors));
         }
-        let overlays = (overlays != self.manifest.overlays).then_some(overlays);
-        Ok((
-            Patch {
-                overlays,
-                ..self.differ().whole()?
-            },
-            self.sources.snapshot(&self.db, Some(self.root)),
-        ))
+        let mut patch = self.differ().whole()?;
+        patch.links = self.differ().links()?;
+        let linked = patch.links.iter().map(|link| link.name.clone());
+        if !patch.news.is_news() {
+            patch.news.names.extend(linked);
+        }
+        patch.overlays = (overlays != self.manifest.overlays).then_some(overlays);
+        Ok((patch, self.sources.snapshot(&self.db, Some(self.root))))
     }
 
     /// Checking finds the program's files, any of which may change before it is watched.
@@ -182,17 +182,11 @@ impl Session {
 
     /// Goes through the motions of a save, so that the first real one does not pay for loading the code that does it.
     pub(super) fn rehearse(&self) {
-        let Ok(main) = program::main(&self.db, self.root) else {
-            return;
-        };
-        let source = Source::Body(Instance::plain(&self.db, main));
-        let code = lower(&self.db, source, Mode::Dev)
-            .and_then(|lowered| self.differ().code(&[(Some(source), lowered)]).ok());
         let patch = Patch {
-            code: code.unwrap_or_default(),
+            code: self.differ().sample_code().unwrap_or_default(),
             ..Patch::default()
         };
         let request = Request::Redefine(Box::new(patch));
-        std::hint::black_box(flan_protocol::wire::frame(None, &request));
+        std::hint::black_box(flan_wire::framing::frame(None, &request));
     }
 }

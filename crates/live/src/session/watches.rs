@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use flan_protocol::messages::Variable;
+use flan_wire::messages::Variable;
 
 use super::{Expression, Notice, Session, Ticket};
 

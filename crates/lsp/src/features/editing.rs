@@ -1,9 +1,13 @@
 //! Rename and formatting.
 
 use std::collections::HashMap;
+use std::path::Path;
 
+use flan_analysis::Loader;
 use flan_ide::rename::Refusal;
 use flan_ide::{formatting, rename};
+use flan_live::disk::{Disk, hash_of};
+use flan_wire::messages::Hint;
 use tower_lsp::lsp_types::*;
 
 use super::text_edit;
@@ -24,7 +28,7 @@ pub fn prepare_rename(
 pub struct Renamed {
     pub edit: WorkspaceEdit,
     /// For the running program.
-    pub hint: Option<flan_protocol::messages::Rename>,
+    pub hint: Option<Hint>,
 }
 
 pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal> {
@@ -39,7 +43,12 @@ pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal>
             .or_default()
             .push(TextEdit::new(range, found.name.clone()));
     }
-    let hint = found.hint(&now.db);
+    // The disk is read before the editor has the edits, since it may save them at once.
+    let hint = found.hint(&now.db).map(|rename| Hint {
+        id: fastrand::u64(..1 << 53),
+        saved: hash_of(Disk.read(Path::new(&**rename.path.file())).ok().as_deref()),
+        rename,
+    });
     Ok(Renamed {
         edit: WorkspaceEdit::new(changes),
         hint,

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use flan_protocol::messages::Rename;
+use flan_wire::messages::Hint;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tower_lsp::jsonrpc;
@@ -93,10 +93,18 @@ impl Live {
     }
 
     /// The editor has been given the edits that make this rename.
-    pub fn renamed(&self, rename: Rename) {
+    pub fn hint(&self, hint: Hint) {
+        self.queue(move |worker| {
+            if let Some(session) = &mut worker.session {
+                session.hint(hint);
+            }
+        });
+    }
+
+    pub fn withdraw_hints(&self, ids: Vec<u64>) {
         self.queue(|worker| {
             if let Some(session) = &mut worker.session {
-                session.renamed(rename);
+                session.withdraw_hints(ids);
             }
         });
     }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use flan_analysis::File;
 use flan_analysis::diagnostics::Span;
 use flan_live::session::Watched;
-use flan_live::{Notice, Report, Session, Status};
-use flan_protocol::messages::{Frame, Stop};
+use flan_live::{Notice, Report, Session, StaleCode, Status};
+use flan_wire::messages::{Frame, Stop};
+use flan_wire::outcome::{Question, Way};
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::{
-    Command, Diagnostic, DiagnosticSeverity, Location, MessageType, NumberOrString, Range,
+    Command, Diagnostic, DiagnosticSeverity, Location, MessageType, NumberOrString,
 };
 
 use super::worker::Worker;
@@ -54,12 +55,13 @@ pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String>
 }
 
 pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
-    let stale: Vec<&String> = report.stale.iter().map(|(name, _)| name).collect();
     let mut params = json!({
         "pid": pid,
         "status": report.status.name(),
         "names": report.names,
-        "stale": stale,
+        "removed": report.removed,
+        "passed": report.passed,
+        "stale": names_of(&report.stale),
         "kept": report.kept,
         "micros": report.took.as_micros() as u64,
         "pauseMicros": report.pause.as_secs_f64() * 1e6,
@@ -67,10 +69,23 @@ pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
     if let Some(reason) = &report.reason {
         params["reason"] = json!(reason);
     }
-    if let Some(question) = &report.question {
-        params["question"] = json!(question);
+    if report.status == Status::Refused {
+        params["ways"] = json!(report.ways);
+    }
+    match &report.question {
+        Some(Question::Rename(guesses)) => {
+            let from: Vec<&str> = guesses.iter().map(|guess| &*guess.from).collect();
+            let to: Vec<&str> = guesses.iter().map(|guess| &*guess.to).collect();
+            params["question"] = json!({"from": from.join(", "), "to": to.join(", ")});
+        }
+        Some(Question::LetGo) => params["question"] = json!({"letGo": true}),
+        None => {}
     }
     params
+}
+
+fn names_of(stale: &[StaleCode]) -> Vec<&str> {
+    stale.iter().map(|stale| &*stale.name).collect()
 }
 
 fn command(title: &str, request: &str, params: Value) -> Command {
@@ -81,37 +96,49 @@ fn command(title: &str, request: &str, params: Value) -> Command {
     }
 }
 
-fn answer_commands() -> Vec<Command> {
-    vec![
-        command("Rename: keep the values", "answer", json!({"rename": true})),
-        command(
-            "Replace: drop the values",
+fn answer_commands(question: &Question) -> Vec<Command> {
+    match question {
+        Question::Rename(_) => vec![
+            command("Rename: keep the values", "answer", json!({"rename": true})),
+            command(
+                "Replace: drop the values",
+                "answer",
+                json!({"rename": false}),
+            ),
+        ],
+        Question::LetGo => vec![command(
+            "C has let go: migrate the values",
             "answer",
-            json!({"rename": false}),
-        ),
-    ]
+            json!({"letGo": true}),
+        )],
+    }
 }
 
-fn rerun_commands() -> Vec<Command> {
-    vec![
-        command("Rerun main, keeping the globals", "rerun", json!({})),
-        command(
+/// The ways on that the server can take by itself.
+fn way_commands(ways: &[Way]) -> Vec<Command> {
+    let offer = |way: &Way| match way {
+        Way::Rerun => Some(command(
+            "Rerun main, keeping the globals",
+            "rerun",
+            json!({}),
+        )),
+        Way::Reset => Some(command(
             "Rerun main, resetting the globals",
             "rerun",
             json!({"reset": true}),
-        ),
-    ]
+        )),
+        Way::ChangeValue | Way::Restart => None,
+    };
+    ways.iter().filter_map(offer).collect()
 }
 
 fn diagnostic(
-    range: Range,
     severity: DiagnosticSeverity,
     code: &str,
     message: String,
     commands: Vec<Command>,
 ) -> Diagnostic {
     Diagnostic {
-        range,
         severity: Some(severity),
         code: Some(NumberOrString::String(code.into())),
         source: Some("flan live".into()),
@@ -161,6 +188,11 @@ impl Worker {
                 self.mark(&report);
             }
             Notice::Changed(report) => self.mark(&report),
+            Notice::Stale(stale) => {
+                let params = json!({"pid": pid, "stale": names_of(&stale)});
+                self.outbox.notify("flan/didChangeStale", params);
+                self.mark_stale(&stale);
+            }
             Notice::AwaitsInput(_) => {}
             Notice::Stopped(stop) => {
                 let (params, shown) = self.stopped(session, &stop);
@@ -180,7 +212,6 @@ impl Worker {
             }
             Notice::Parked(status) => {
                 self.shown.stop = None;
-                self.shown.stale.clear();
                 self.outbox
                     .notify("flan/didPark", json!({"pid": pid, "status": status}));
                 self.say(
@@ -231,67 +262,80 @@ impl Worker {
             });
         };
         let question = report.reason.clone().unwrap_or_default();
+        let choices = match report.question {
+            Some(Question::LetGo) => ["It has let go", "It has not"],
+            _ => ["Rename", "Replace"],
+        };
         self.outbox
-            .ask(question, vec!["Rename".into(), "Replace".into()], answer);
+            .ask(question, choices.map(Into::into).into(), answer);
+    }
+
+    /// A diagnostic on a definition, or with none at the top of the root file.
+    fn place(&self, session: &Session, span: Option<Span>, diagnostic: Diagnostic) -> Placed {
+        let span = span.unwrap_or(Span {
+            file: session.root,
+            range: Default::default(),
+        });
+        let range = self.settings.encoding.range(&session.db, span);
+        (
+            span.file.path(&session.db).into(),
+            Diagnostic {
+                range,
+                ..diagnostic
+            },
+        )
     }
 
     /// Shows on the definitions concerned what a save left undone.
     fn mark(&mut self, report: &Report) {
-        let Some(session) = &self.session else { return };
         if report.status == Status::Pending {
             return;
         }
-        let place = |span: Option<Span>, severity, code, message, commands| -> Placed {
-            let span = span.unwrap_or(Span {
-                file: session.root,
-                range: Default::default(),
-            });
-            let range = self.settings.encoding.range(&session.db, span);
-            let path = span.file.path(&session.db).into();
-            (path, diagnostic(range, severity, code, message, commands))
-        };
+        self.mark_stale(&report.stale);
+        let Some(session) = &self.session else { return };
         self.shown.refusal = None;
         if report.status == Status::Refused
             && let Some(reason) = &report.reason
         {
-            let commands = match report.question {
-                Some(_) => answer_commands(),
-                None => rerun_commands(),
-            };
+            let mut commands = way_commands(&report.ways);
+            commands.splice(..0, report.question.iter().flat_map(answer_commands));
             let message = format!("The save was refused: {reason}");
-            let severity = DiagnosticSeverity::ERROR;
-            self.shown.refusal = Some(place(
-                report.subject,
-                severity,
-                "refused",
-                message,
-                commands,
-            ));
+            let shown = diagnostic(DiagnosticSeverity::ERROR, "refused", message, commands);
+            self.shown.refusal = Some(self.place(session, report.subject, shown));
         }
         if report.status != Status::Installed {
             return;
-        }
-        self.shown.stale.clear();
-        for (name, span) in &report.stale {
-            let message = format!(
-                "`{name}` is stale: a call in progress or a stored value still runs its old code"
-            );
-            let severity = DiagnosticSeverity::WARNING;
-            self.shown.stale.push(Mark {
-                name: name.clone(),
-                placed: place(*span, severity, "stale", message, rerun_commands()),
-            });
         }
         self.shown.kept.clear();
         for name in &report.kept {
             let message = format!("`{name}` kept its running value");
             let title = format!("Reset `{name}` to its initial value");
             let reset = command(&title, "reset", json!({"name": name}));
-            let span = session.global_definition(name);
-            let severity = DiagnosticSeverity::INFORMATION;
+            let shown = diagnostic(
+                DiagnosticSeverity::INFORMATION,
+                "kept",
+                message,
+                vec![reset],
+            );
             self.shown.kept.push(Mark {
                 name: name.clone(),
-                placed: place(span, severity, "kept", message, vec![reset]),
+                placed: self.place(session, session.global_definition(name), shown),
+            });
+        }
+    }
+
+    fn mark_stale(&mut self, stale: &[StaleCode]) {
+        let Some(session) = &self.session else { return };
+        self.shown.stale.clear();
+        for StaleCode { name, span } in stale {
+            let message = format!(
+                "`{name}` is stale: a call in progress or a stored value still runs its old code"
+            );
+            let commands = way_commands(&[Way::Rerun, Way::Reset]);
+            let shown = diagnostic(DiagnosticSeverity::WARNING, "stale", message, commands);
+            self.shown.stale.push(Mark {
+                name: name.clone(),
+                placed: self.place(session, *span, shown),
             });
         }
     }
@@ -351,7 +395,7 @@ impl Worker {
             let params: Vec<Value> = restart
                 .parameters
                 .iter()
-                .map(|(name, ty, _)| json!({"name": name, "type": ty}))
+                .map(|own| json!({"name": own.name, "type": own.type_name}))
                 .collect();
             restarts
                 .push(json!({"name": restart.name, "params": params, "report": restart.report}));
@@ -359,7 +403,7 @@ impl Worker {
             let arguments: Vec<String> = restart
                 .parameters
                 .iter()
-                .map(|(_, ty, _)| format!("(zeroed {ty})"))
+                .map(|own| format!("(zeroed {})", own.type_name))
                 .collect();
             let mut title = format!("Restart {}", restart.name);
             if !arguments.is_empty() {
@@ -392,13 +436,13 @@ impl Worker {
             "restarts": restarts,
             "frames": frames,
         });
-        let shown = diagnostic(
-            locate(innermost).range,
+        let mut shown = diagnostic(
             DiagnosticSeverity::ERROR,
             "stopped",
             format!("The program is stopped here: {}", stop.condition),
             commands,
         );
+        shown.range = locate(innermost).range;
         (params, (PathBuf::from(&*innermost.file), shown))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use flan_analysis::File;
 use flan_live::session::Expression;
 use flan_live::{Notice, Session, Status};
-use flan_protocol::messages::Variable;
+use flan_wire::messages::Variable;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -62,6 +62,8 @@ enum Request {
         form: Option<String>,
     },
     Answer {
+        /// Yes or no, under the name of the question.
+        #[serde(alias = "letGo")]
         rename: bool,
     },
     Pause {},

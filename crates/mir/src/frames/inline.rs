@@ -28,9 +28,9 @@ pub(super) struct Sources<'u, F> {
     pub find: F,
     pub symbols: IndexSet<Symbol, FxBuildHasher>,
     /// Each unit whose code has been copied.
-    pub used: IndexSet<&'u Key, FxBuildHasher>,
+    pub used: IndexSet<&'u UnitKey, FxBuildHasher>,
     /// The size of each unit that has been considered for inlining.
-    pub costs: FxHashMap<&'u Key, usize>,
+    pub costs: FxHashMap<&'u UnitKey, usize>,
 }
 
 /// A function in which each call ends its block.
@@ -53,7 +53,7 @@ fn hot_size(function: &Function) -> usize {
         .sum()
 }
 
-impl<'u, F: Fn(&Key) -> Option<&'u Unit>> Sources<'u, F> {
+impl<'u, F: Fn(&UnitKey) -> Option<&'u Unit>> Sources<'u, F> {
     /// The unit in a cell and its size, if it can be inlined.
     fn inlinable(&mut self, cell: &Symbol) -> Option<(&'u Unit, usize)> {
         let Symbol::Cell(key) = cell else { return None };
@@ -99,7 +99,7 @@ struct Caller {
 
 impl Merged {
     pub fn new<'u>(
-        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        sources: &mut Sources<'u, impl Fn(&UnitKey) -> Option<&'u Unit>>,
         unit: &'u Unit,
         part: usize,
     ) -> Merged {
@@ -154,7 +154,7 @@ impl Merged {
     /// What `block` ends by calling and its size, if that can be inlined.
     fn callee<'u>(
         &self,
-        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        sources: &mut Sources<'u, impl Fn(&UnitKey) -> Option<&'u Unit>>,
         block: BlockId,
     ) -> Option<(&'u Unit, usize)> {
         let block = Some(&self.function.blocks[block.index()]).filter(|block| !block.cold)?;
@@ -170,10 +170,10 @@ impl Merged {
     /// Inlines the call that ends `block`, and all that can be inlined in that but for the units on `path`.
     fn inline<'u>(
         &mut self,
-        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        sources: &mut Sources<'u, impl Fn(&UnitKey) -> Option<&'u Unit>>,
         block: BlockId,
         callee: &'u Unit,
-        path: &mut Vec<&'u Key>,
+        path: &mut Vec<&'u UnitKey>,
     ) {
         let Block {
             instructions,
@@ -210,7 +210,7 @@ impl Merged {
     /// Adds a copy of a part, and gives the blocks that end in calls.
     fn append<'u>(
         &mut self,
-        sources: &mut Sources<'u, impl Fn(&Key) -> Option<&'u Unit>>,
+        sources: &mut Sources<'u, impl Fn(&UnitKey) -> Option<&'u Unit>>,
         unit: &'u Unit,
         part: usize,
         caller: Option<&Caller>,

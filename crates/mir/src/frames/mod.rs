@@ -6,7 +6,7 @@ mod optimised;
 mod promote;
 mod quick;
 
-use flan_protocol::abi::SITE_BYTES;
+use flan_abi::SITE_BYTES;
 pub use optimised::optimise;
 pub use quick::link_records;
 
@@ -74,7 +74,7 @@ impl Record {
     /// The instruction that says where the frame has got to.
     fn note(&self, site: u32) -> Instruction {
         Instruction::Store(
-            self.start().plus(flan_protocol::offset!(FrameRecord.site)),
+            self.start().plus(flan_abi::offset!(FrameRecord.site)),
             site_address(self.sites, site).into(),
         )
     }

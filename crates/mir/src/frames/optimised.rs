@@ -5,7 +5,7 @@
 //! then goes on in the slow path, which is the quick tier's code: its locals are in the records that the call has
 //! just written, and its calls go through cells. So the fast path needs no guard where a callee is inlined.
 
-use flan_protocol::offset;
+use flan_abi::offset;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -22,8 +22,8 @@ const MAX_PRIVATE_PARTS: usize = 48;
 /// `find` gives the unit that the program runs for a key.
 pub fn optimise<'u>(
     unit: &'u Unit,
-    find: impl Fn(&Key) -> Option<&'u Unit>,
-) -> (Unit, Vec<&'u Key>) {
+    find: impl Fn(&UnitKey) -> Option<&'u Unit>,
+) -> (Unit, Vec<&'u UnitKey>) {
     let mut sources = Sources {
         find,
         symbols: IndexSet::default(),
@@ -34,7 +34,7 @@ pub fn optimise<'u>(
         sources.symbols.insert_full(Symbol::Invalidated).0 as u32,
     ))
     .into();
-    let mut private: IndexSet<&Key, FxBuildHasher> = IndexSet::default();
+    let mut private: IndexSet<&UnitKey, FxBuildHasher> = IndexSet::default();
     let mut parts = Vec::new();
     loop {
         let copied = parts.len().checked_sub(unit.parts.len());

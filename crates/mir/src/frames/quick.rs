@@ -1,6 +1,6 @@
 //! The quick tier's records: linked for the whole call, with every local living inside.
 
-use flan_protocol::offset;
+use flan_abi::offset;
 
 use crate::*;
 

@@ -5,7 +5,7 @@ mod libc;
 mod memory;
 
 pub use arithmetic::{binary, compare, unary};
-use flan_protocol::{abi, offset};
+use flan_abi::offset;
 pub use memory::{Memory, Region};
 use rustc_hash::FxHashMap;
 
@@ -32,9 +32,9 @@ pub enum Fault {
 
 /// What the interpreter asks of whoever runs it. Units live for `'u`.
 pub trait Host<'u> {
-    fn unit(&mut self, key: &Key) -> Result<&'u Unit, Fault>;
+    fn unit(&mut self, key: &UnitKey) -> Result<&'u Unit, Fault>;
     /// The size of a global, if this code may use it.
-    fn global(&mut self, key: &Key) -> Result<usize, Fault>;
+    fn global(&mut self, path: &DefPath) -> Result<usize, Fault>;
     /// Runs a C function that the interpreter does not know.
     fn call(&mut self, name: &str, arguments: &[u64], memory: &mut Memory) -> Result<u64, Fault>;
     /// Called now and then during a long run.
@@ -50,8 +50,8 @@ struct Loaded<'u> {
 enum Target<'u> {
     Part(usize, u32),
     /// Not loaded until it is called.
-    Unloaded(&'u Key, u32),
-    C(&'u Key),
+    Unloaded(&'u UnitKey, u32),
+    C(&'u Name),
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +72,7 @@ pub struct Machine<'u> {
     /// The context to pass as a function's first argument.
     pub context: u64,
     units: Vec<Loaded<'u>>,
-    unit_indices: FxHashMap<&'u Key, usize>,
+    unit_indices: FxHashMap<&'u UnitKey, usize>,
     addresses: FxHashMap<&'u Symbol, u64>,
     targets: Vec<(Target<'u>, Option<&'u Symbol>)>,
     parts: FxHashMap<(usize, u32), u64>,
@@ -82,7 +82,7 @@ pub struct Machine<'u> {
 impl<'u> Machine<'u> {
     pub fn new(fuel: u64, memory_limit: usize) -> Result<Machine<'u>, Fault> {
         let mut memory = Memory::new(memory_limit);
-        let context = memory.allocate(Region::Static, size_of::<abi::Context>())?;
+        let context = memory.allocate(Region::Static, size_of::<flan_abi::Context>())?;
         Ok(Machine {
             memory,
             fuel,
@@ -175,7 +175,7 @@ impl<'u> Machine<'u> {
         &mut self,
         host: &mut impl Host<'u>,
         code: u64,
-    ) -> Result<Result<(usize, u32), &'u Key>, Fault> {
+    ) -> Result<Result<(usize, u32), &'u Name>, Fault> {
         let index = code.wrapping_sub(FIRST_FUNCTION) as usize;
         Ok(match self.targets.get(index).ok_or(Fault::BadMemory)?.0 {
             Target::Part(unit, part) => Ok((unit, part)),

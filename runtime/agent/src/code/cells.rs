@@ -3,150 +3,215 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use flan_protocol::Key;
+use flan_abi::UnitKey;
+use flan_abi::outline::FnId;
 use rustc_hash::FxHashMap;
 
-use super::{ModuleId, Version};
-use crate::memory;
+use super::{ModuleId, Names, Version};
+use crate::sys::memory;
 
 const PAGE: usize = 4096;
 /// `jmp [rip + 4090]`, which reaches the word a page after itself, and padding.
 const STUB: [u8; 8] = [0xff, 0x25, 0xfa, 0x0f, 0, 0, 0xcc, 0xcc];
 
+/// The address of a cell's word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CellId(usize);
+
+impl CellId {
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// What a value that is this function holds.
+    pub fn stub(self) -> usize {
+        self.0 - PAGE
+    }
+}
+
+/// What a cell stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum CellName {
+    Unit(UnitKey),
+    Fn(FnId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellState {
+    /// The saved program has it.
+    Current,
+    /// Only old code and stored values can reach it, and it keeps the code that it had.
+    Retired,
+    /// It is retired, and its code is for layouts that are gone, so it raises `StaleFunction` instead.
+    Trapped,
+    /// It has been merged into this cell, whose code it follows.
+    Alias(CellId),
+}
+
 pub struct Cell {
     word: &'static AtomicUsize,
-    pub key: Key,
-    /// Its quick code and which part that is, once it has any.
-    pub code: Option<(Arc<Version>, usize)>,
-    /// The module whose faster code it holds instead, with the address of each part.
-    pub optimised: Option<(ModuleId, Vec<usize>)>,
-    /// The saved program no longer has it.
-    pub is_retired: bool,
-    /// Its code is for layouts that are gone, and it raises `StaleFunction` instead.
-    pub is_trapped: bool,
+    pub name: CellName,
+    pub state: CellState,
+    /// Its quick code. A trapped cell loses that when its module is unloaded.
+    pub code: Option<QuickCode>,
+    /// What a unit's cells hold instead of their quick code.
+    pub(super) optimised: Option<FastCode>,
+    /// What reports call it.
+    pub label: String,
     /// Its stub has been given out, so any value may hold it.
     pub is_value: bool,
-    /// How many modules call through it.
-    pub callers: u32,
-    /// The cells of its anonymous functions, by part, followed by those that earlier versions had.
-    pub anonymous: Vec<usize>,
-    /// The cells that it had under earlier names.
-    pub aliases: Vec<usize>,
+    /// How many modules call through it or have filled it.
+    pub(super) users: u32,
+    pub(super) aliases: Vec<CellId>,
+}
+
+#[derive(Clone)]
+pub struct QuickCode {
+    pub version: Arc<Version>,
+    pub part: usize,
+}
+
+pub(super) struct FastCode {
+    pub module: ModuleId,
+    /// The address of each part.
+    pub parts: Vec<usize>,
 }
 
 impl Cell {
-    pub fn address(&self) -> usize {
-        self.word.as_ptr() as usize
-    }
-
-    pub fn stub(&self) -> usize {
-        self.address() - PAGE
-    }
-
-    /// Its stub, for a value to hold.
-    pub fn give_out(&mut self) -> usize {
-        self.is_value = true;
-        self.stub()
-    }
-
-    pub fn target(&self) -> usize {
-        self.word.load(Ordering::Relaxed)
-    }
-
     pub fn version(&self) -> Option<&Arc<Version>> {
-        self.code.as_ref().map(|code| &code.0)
+        self.code.as_ref().map(|code| &code.version)
+    }
+
+    pub fn can_run(&self) -> bool {
+        self.code.is_some() && self.state != CellState::Trapped
+    }
+
+    pub fn key(&self) -> Option<&UnitKey> {
+        match &self.name {
+            CellName::Unit(key) => Some(key),
+            CellName::Fn(_) => None,
+        }
     }
 }
 
-/// Cells are known by their addresses.
 #[derive(Default)]
 pub struct Cells {
-    all: FxHashMap<usize, Cell>,
-    by_key: FxHashMap<Key, usize>,
+    all: FxHashMap<CellId, Cell>,
+    pub(super) names: Names<CellName, CellId>,
+    /// The next to be used is last.
     free: Vec<&'static AtomicUsize>,
 }
 
-impl std::ops::Index<usize> for Cells {
+impl std::ops::Index<CellId> for Cells {
     type Output = Cell;
 
-    fn index(&self, address: usize) -> &Cell {
-        &self.all[&address]
+    fn index(&self, id: CellId) -> &Cell {
+        &self.all[&id]
+    }
+}
+
+impl std::ops::IndexMut<CellId> for Cells {
+    fn index_mut(&mut self, id: CellId) -> &mut Cell {
+        let cell = self.all.get_mut(&id);
+        cell.expect("a cell stays while a module or a value refers to it")
     }
 }
 
 impl Cells {
-    pub fn get(&self, key: &str) -> Option<&Cell> {
-        self.all.get(self.by_key.get(key)?)
+    pub fn get(&self, id: CellId) -> Option<&Cell> {
+        self.all.get(&id)
     }
 
-    /// The version of a unit that the saved program has.
-    pub fn newest(&self, key: &str) -> Option<&Arc<Version>> {
-        self.get(key).filter(|cell| !cell.is_retired)?.version()
+    pub fn find(&self, key: &UnitKey) -> Option<CellId> {
+        self.names.get(&CellName::Unit(key.clone()))
     }
 
-    pub fn at(&mut self, address: usize) -> Option<&mut Cell> {
-        self.all.get_mut(&address)
+    /// The version that the saved program has of what is in a cell.
+    pub fn newest(&self, id: CellId) -> Option<&Arc<Version>> {
+        let cell = self.get(id)?;
+        cell.version().filter(|_| cell.state == CellState::Current)
     }
 
-    pub fn of_stub(&self, stub: usize) -> Option<&Cell> {
-        self.all.get(&stub.wrapping_add(PAGE))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Cell> {
-        self.all.values()
-    }
-
-    /// The cell of a unit, made empty if there is none.
-    pub fn named(&mut self, key: &Key) -> Option<&mut Cell> {
-        let address = self
-            .by_key
-            .get(key)
-            .copied()
-            .or_else(|| self.unnamed(key))?;
-        self.by_key.entry(key.clone()).or_insert(address);
-        self.at(address)
-    }
-
-    /// A new cell that `key` does not find.
-    pub fn unnamed(&mut self, key: &Key) -> Option<usize> {
-        if self.free.is_empty() {
-            self.free.extend(new_page()?.iter().rev());
+    /// The cell that a function value calls through in the end.
+    pub fn of_stub(&self, stub: usize) -> Option<CellId> {
+        let id = CellId(stub.wrapping_add(PAGE));
+        match self.get(id)?.state {
+            CellState::Alias(target) => Some(target),
+            _ => Some(id),
         }
-        let (word, (code, optimised, anonymous, aliases)) = (self.free.pop()?, Default::default());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (CellId, &Cell)> {
+        self.all.iter().map(|(&id, cell)| (id, cell))
+    }
+
+    /// Sees that `count` cells can be added, and says whether they can.
+    pub fn reserve(&mut self, count: usize) -> bool {
+        let mut fresh = Vec::new();
+        while fresh.len() + self.free.len() < count
+            && let Some(page) = new_page()
+        {
+            fresh.extend(page.iter().rev());
+        }
+        if !fresh.is_empty() {
+            self.free.splice(..0, fresh);
+        }
+        self.free.len() >= count
+    }
+
+    /// The id that a reserved cell will have if it is added after `earlier` others.
+    pub(super) fn upcoming(&self, earlier: usize) -> CellId {
+        CellId(self.free[self.free.len() - 1 - earlier].as_ptr() as usize)
+    }
+
+    /// Adds the next reserved cell, which no name leads to yet.
+    pub(super) fn add(&mut self, name: CellName) {
+        let word = self.free.pop().expect("it has been reserved");
         let cell = Cell {
             word,
-            key: key.clone(),
-            code,
-            optimised,
-            is_retired: true,
-            is_trapped: false,
+            name,
+            state: CellState::Retired,
+            code: None,
+            optimised: None,
+            label: String::new(),
             is_value: false,
-            callers: 0,
-            anonymous,
-            aliases,
+            users: 0,
+            aliases: Vec::new(),
         };
-        Some(*self.all.entry(cell.address()).insert_entry(cell).key())
+        self.all.insert(CellId(word.as_ptr() as usize), cell);
     }
 
-    /// Sends every later call through the cell at `address` to `code`.
-    pub fn point(&self, address: usize, code: usize) {
-        self[address].word.store(code, Ordering::Release);
-        self[address]
-            .aliases
-            .iter()
-            .for_each(|&alias| self[alias].word.store(code, Ordering::Release));
+    /// Sends every later call through a cell to `code`.
+    pub(super) fn point(&self, id: CellId, code: usize) {
+        self[id].word.store(code, Ordering::Release);
+        for &alias in &self[id].aliases {
+            self[alias].word.store(code, Ordering::Release);
+        }
     }
 
-    /// Lets `key` name a new cell from now on.
-    pub fn unname(&mut self, key: &str) {
-        self.by_key.remove(key);
+    /// Makes `id`, and whatever followed it, follow `target`.
+    pub(super) fn merge(&mut self, id: CellId, target: CellId) {
+        let mut aliases = std::mem::take(&mut self[id].aliases);
+        aliases.push(id);
+        for &alias in &aliases {
+            self[alias].state = CellState::Alias(target);
+            self[alias].code = None;
+        }
+        self[target].aliases.extend(aliases);
+        self[target].is_value = true;
+        self.point(target, self[target].word.load(Ordering::Relaxed));
     }
 
-    pub fn remove(&mut self, address: usize) {
-        if let Some(cell) = self.all.remove(&address) {
-            if self.by_key.get(&cell.key) == Some(&address) {
-                self.by_key.remove(&cell.key);
-            }
+    /// Frees a cell if nothing refers to it.
+    pub(super) fn collect(&mut self, id: CellId) {
+        let is_unused = |cell: &Cell| {
+            let is_alias = matches!(cell.state, CellState::Alias(_));
+            cell.code.is_none() && cell.users == 0 && !cell.is_value && !is_alias
+        };
+        if self.get(id).is_some_and(is_unused)
+            && let Some(cell) = self.all.remove(&id)
+        {
+            self.names.remove(&cell.name, id);
             self.free.push(cell.word);
         }
     }

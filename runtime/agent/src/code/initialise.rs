@@ -1,62 +1,137 @@
-//! Gives globals their initial values, whatever becomes of each initialiser.
+//! Gives globals their initial values, in the order of the source, whatever becomes of each initialiser.
 
-use flan_protocol::{Key, offset};
+use flan_abi::UnitKey;
+use flan_wire::patch::Patch;
+use rustc_hash::FxHashSet;
 
-use super::{Program, program};
-use crate::memory::Memory;
-use crate::thread::{ABORT, Thread};
+use super::{GlobalId, Program, program};
+use crate::sys::memory::Memory;
+use crate::world::{ABORT, Thread};
+
+#[derive(Default)]
+pub struct Initialisers {
+    /// The next is last.
+    due: Vec<GlobalId>,
+    /// An initialiser may reach a frame boundary or stop, and a save that comes then may start another.
+    running: Vec<GlobalId>,
+    /// Those that failed, and were left by a restart.
+    abandoned: Vec<GlobalId>,
+}
 
 /// Runs the initialisers that are due. If one is left by a restart, the rest still run before the program goes on.
-pub fn run_initialisers(thread: Thread) {
-    let mut target = thread.get(offset!(Context.target));
+pub fn run(thread: Thread) {
+    let mut target = thread.target();
     // A program that is parking runs them when it is rerun.
     while target != ABORT {
-        let Some(key) = program().uninitialised.pop() else {
+        let Some((global, code)) = program().start_initialiser() else {
             break;
         };
-        let Some(code) = program().initialiser(&key) else {
-            continue;
-        };
         thread.transfer(0);
-        thread.without_handlers(|| _ = thread.call(code, [0; 3]));
+        thread.call_without_handlers(code);
+        let mut program = program();
+        program.initialisers.running.pop();
         if thread.is_transferring() {
-            target = thread.get(offset!(Context.target));
-            program().abandoned.push(key);
+            target = thread.target();
+            program.initialisers.abandoned.push(global);
+        }
+        let global = &mut program.globals[global];
+        if global.pristine.is_some() {
+            global.pristine = Some(global.hash(thread.memory));
         }
     }
     thread.transfer(target);
 }
 
 impl Program {
-    fn initialiser(&self, global: &Key) -> Option<usize> {
-        Some(
-            self.cells
-                .get(self.manifest.globals.get(global)?.initialiser.as_ref()?)?
-                .stub(),
-        )
+    fn start_initialiser(&mut self) -> Option<(GlobalId, usize)> {
+        let &next = self.initialisers.due.last()?;
+        // What comes after an initialiser in progress waits for it.
+        if let Some(&running) = self.initialisers.running.last() {
+            let mut order = self.initialisation_order();
+            if order.find(|&id| id == next || id == running) != Some(next) {
+                return None;
+            }
+        }
+        self.initialisers.due.pop();
+        let key = UnitKey::Value(self.globals[next].path.clone());
+        let cell = self.cells.find(&key)?;
+        self.initialisers.running.push(next);
+        Some((next, cell.stub()))
+    }
+
+    fn initialisation_order(&self) -> impl DoubleEndedIterator<Item = GlobalId> {
+        let paths = self.manifest.initialised.iter();
+        paths.filter_map(|path| self.globals.find(path))
+    }
+
+    /// Adds to those that are due, and puts them all in order.
+    fn make_due(&mut self, more: impl IntoIterator<Item = GlobalId>) {
+        let mut wanted: FxHashSet<GlobalId> = more.into_iter().collect();
+        wanted.extend(self.initialisers.due.drain(..));
+        if !wanted.is_empty() {
+            let order = self.initialisation_order().rev();
+            self.initialisers.due = order.filter(|id| wanted.contains(id)).collect();
+        }
+    }
+
+    pub(super) fn schedule_initialisers(
+        &mut self,
+        memory: Memory,
+        patch: &Patch,
+        added: Vec<GlobalId>,
+    ) {
+        for copy in patch.history.iter().flat_map(|history| &history.copies) {
+            if let Some(id) = self
+                .globals
+                .find(&copy.path)
+                .filter(|id| added.contains(id))
+            {
+                self.globals[id].pristine = Some(self.globals[id].hash(memory));
+            }
+        }
+        // The rerun that follows a reset initialises them all.
+        if patch.reset {
+            self.initialisers = Initialisers::default();
+        } else {
+            self.make_due(added);
+        }
+    }
+
+    /// Whether the global with this name has yet to get its initial value.
+    pub fn is_due(&self, name: &str) -> bool {
+        let mut due = self.initialisers.due.iter();
+        due.any(|&id| self.globals[id].name == name)
     }
 
     /// Makes the abandoned initialisers due again whose globals `is_wanted` picks by name, unless something has set
-    /// them since. Gives their names.
-    pub fn retry_abandoned(
-        &mut self,
-        memory: Memory,
-        is_wanted: impl Fn(&String) -> bool,
-    ) -> Vec<String> {
-        let (globals, mut names) = (&self.globals, Vec::new());
-        self.abandoned.retain(|key| {
-            let Some(global) = globals
-                .get(key)
-                .filter(|global| global.storage.is_zero(memory))
-            else {
-                return false;
-            };
-            let is_due = is_wanted(&global.name);
-            names.extend(is_due.then(|| global.name.clone()));
-            self.uninitialised
-                .extend((is_due && !self.uninitialised.contains(key)).then(|| key.clone()));
-            !is_due
-        });
-        names
+    /// them since.
+    pub fn retry_abandoned(&mut self, memory: Memory, is_wanted: impl Fn(&String) -> bool) {
+        let globals = &self.globals;
+        let abandoned = &mut self.initialisers.abandoned;
+        abandoned.retain(|&id| globals[id].storage.is_zero(memory));
+        let wanted = abandoned.extract_if(.., |&mut id| is_wanted(&globals[id].name));
+        let wanted: Vec<GlobalId> = wanted.collect();
+        self.make_due(wanted);
+    }
+
+    /// A fault has ended the initialisers that were in progress.
+    pub fn abandon_initialisers(&mut self) {
+        let initialisers = &mut self.initialisers;
+        initialisers.abandoned.append(&mut initialisers.running);
+    }
+
+    /// Zeroes one of the user's globals, or all, and leaves them to be initialised.
+    pub fn reset_globals(&mut self, memory: Memory, only: Option<GlobalId>) {
+        let is_users =
+            |&id: &GlobalId| !self.globals[id].is_deleted && !self.globals[id].path.is_library();
+        let chosen: Vec<GlobalId> = match only {
+            Some(id) => vec![id],
+            None => self.globals.ids().filter(is_users).collect(),
+        };
+        for &id in &chosen {
+            let storage = &self.globals[id].storage;
+            memory.zero(storage.address(), storage.size);
+        }
+        self.make_due(chosen);
     }
 }

@@ -4,17 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use flan_protocol::abi::Activation;
-use flan_protocol::tables::{Home, LoopDescription, PartDescription, Role};
-use flan_protocol::{Key, offset};
+use flan_abi::units::{Home, LocalOrigin, LoopDescription, PartDescription, Role};
+use flan_abi::{Activation, offset};
 
-use super::{ModuleId, Program, Version, program};
-use crate::memory::Storage;
-use crate::thread::{Frame, Thread};
+use super::{Declared, Frame, ModuleId, Program, Types, Version, program};
+use crate::heap::{TypeId, heap};
+use crate::sys::memory::Storage;
+use crate::world::Thread;
 
 pub struct Boxed {
     pub storage: Storage,
-    pub ty: Key,
+    pub ty: TypeId,
 }
 
 /// One call of a function with frame loops.
@@ -32,6 +32,8 @@ pub struct Call {
     next: Cell<Option<usize>>,
     /// A migration has happened under this version, which must therefore not get past its next checkpoint.
     pub successor: RefCell<Option<Arc<Version>>>,
+    /// The save whose new code before the loop this call has not run.
+    pub skipped_in: Cell<Option<u64>>,
 }
 
 thread_local! {
@@ -40,22 +42,18 @@ thread_local! {
 
 /// The call that a frame of a resumable body belongs to.
 pub fn call_of(thread: Thread, frame: &Frame) -> Option<Rc<Call>> {
-    let parent: usize = thread
-        .memory
-        .read(frame.record + offset!(FrameRecord.parent) as usize);
-    let is_own =
-        |call: &&Rc<Call>| call.parent == parent && frame.description().role == Role::Resumable;
-    CALLS.with_borrow(|calls| calls.iter().rfind(is_own).cloned())
+    if frame.description().role != Role::Resumable {
+        return None;
+    }
+    let parent = frame.record + offset!(FrameRecord.parent) as usize;
+    let parent: usize = thread.memory.read(parent);
+    CALLS.with_borrow(|calls| calls.iter().rfind(|call| call.parent == parent).cloned())
 }
 
 /// The modules that calls have been promised.
-pub fn successors() -> Vec<ModuleId> {
-    CALLS.with_borrow(|calls| {
-        calls
-            .iter()
-            .filter_map(|call| Some(call.successor.borrow().as_ref()?.module))
-            .collect()
-    })
+pub(super) fn successors() -> Vec<ModuleId> {
+    let promised = |call: &Rc<Call>| Some(call.successor.borrow().as_ref()?.module);
+    CALLS.with_borrow(|calls| calls.iter().filter_map(promised).collect())
 }
 
 pub fn depth() -> usize {
@@ -67,40 +65,43 @@ pub fn abandon(depth: usize) {
     CALLS.with_borrow_mut(|calls| calls.truncate(depth));
 }
 
-fn boxed_locals(part: &PartDescription) -> impl Iterator<Item = (usize, usize)> {
-    part.locals.iter().enumerate().filter_map(|(index, local)| {
-        if let Home::Boxed(place) = local.home {
-            Some((index, place as usize))
-        } else {
-            None
-        }
+/// A local, and the box that holds it.
+#[derive(Clone, Copy)]
+pub struct Carried {
+    pub local: usize,
+    pub place: usize,
+}
+
+fn boxed_locals(part: &PartDescription) -> impl Iterator<Item = Carried> {
+    let locals = part.locals.iter().enumerate();
+    locals.filter_map(|(local, description)| match description.home {
+        Home::Boxed(place) => Some(Carried {
+            local,
+            place: place as usize,
+        }),
+        Home::Record(_) | Home::Indirect(_) => None,
     })
 }
 
 impl Call {
-    /// Makes a box for each boxed local of `part`, or takes the one that `carried` gives for that local.
+    /// Makes a box for each boxed local of a part, or takes the one that `carried` gives for that local.
     fn fill_boxes(
         &self,
         thread: Thread,
         program: &Program,
-        part: &PartDescription,
+        (version, part): (&Version, usize),
         mut carried: impl FnMut(usize) -> Option<Boxed>,
     ) {
+        let fresh = |ty: TypeId| {
+            let storage = Storage::small(program.types[ty].size as usize);
+            heap().loans.clear(storage.range());
+            Boxed { storage, ty }
+        };
         let mut boxes: Vec<Boxed> = Vec::new();
-        for (index, place) in boxed_locals(part) {
-            let ty = part.locals[index].ty.clone();
-            let fresh = || Boxed {
-                storage: Storage::small(program.types.get(&ty).map_or(0, |ty| ty.size as usize)),
-                ty: ty.clone(),
-            };
-            boxes.resize_with(boxes.len().max(place + 1), || Boxed {
-                storage: Storage::small(0),
-                ty: "Unit".into(),
-            });
-            boxes[place] = Boxed {
-                ty: ty.clone(),
-                ..carried(index).unwrap_or_else(fresh)
-            };
+        for Carried { local, place } in boxed_locals(version.part(part)) {
+            let ty = version.links.locals[part][local].ty;
+            boxes.resize_with(boxes.len().max(place + 1), || fresh(Types::UNIT));
+            boxes[place] = carried(local).unwrap_or_else(|| fresh(ty));
         }
         *self.table.borrow_mut() = Storage::small(8 * boxes.len());
         *self.boxes.borrow_mut() = boxes;
@@ -110,60 +111,50 @@ impl Call {
     /// Tells the body where the boxes now are.
     pub fn publish_boxes(&self, thread: Thread) {
         let table = self.table.borrow().address();
-        self.boxes
-            .borrow()
-            .iter()
-            .enumerate()
-            .for_each(|(index, boxed)| {
-                thread
-                    .memory
-                    .write(table + 8 * index, boxed.storage.address())
-            });
+        for (index, boxed) in self.boxes.borrow().iter().enumerate() {
+            let address = boxed.storage.address();
+            thread.memory.write(table + 8 * index, address);
+        }
         self.set(thread, offset!(Activation.boxes), table);
     }
 
-    fn set(&self, thread: Thread, field: u32, value: usize) {
-        thread
-            .memory
-            .write(self.activation.address() + field as usize, value);
+    fn get(&self, thread: Thread, field: u32) -> usize {
+        let address = self.activation.address() + field as usize;
+        thread.memory.read(address)
     }
-}
 
-/// The fastest code there is for a part.
-fn best_code(program: &Program, version: &Version, part: usize) -> usize {
-    let cell = program.cells.get(version.key()).filter(|cell| {
-        cell.version()
-            .is_some_and(|current| std::ptr::eq(&**current, version))
-    });
-    cell.and_then(|cell| cell.optimised.as_ref())
-        .map_or(version.code[part], |optimised| optimised.1[part])
+    fn set(&self, thread: Thread, field: u32, value: usize) {
+        let address = self.activation.address() + field as usize;
+        thread.memory.write(address, value);
+    }
+
+    /// How `new` can take over with the boxes as they are.
+    fn exact_handover(&self, old: &PartDescription, at: usize, new: &Version) -> Option<Handover> {
+        let boxes = self.boxes.borrow();
+        handover(old, at, new, |place, wanted| boxes[place].ty == wanted.ty)
+    }
 }
 
 /// Runs the body whose site table is `sites`, and then each newer version that takes over from it.
 pub fn run(thread: Thread, sites: usize, arguments: usize, result: usize) {
     let (version, part) = Version::of_table(thread.memory, sites);
-    let (boxes, leftovers, code, next, successor) = Default::default();
-    let (activation, table) = (
-        Storage::small(size_of::<Activation>()),
-        RefCell::new(Storage::small(0)),
-    );
     let call = Rc::new(Call {
         parent: thread.top(),
-        activation,
-        table,
-        boxes,
-        leftovers,
-        code,
-        next,
-        successor,
+        activation: Storage::small(size_of::<Activation>()),
+        table: RefCell::new(Storage::small(0)),
+        boxes: RefCell::default(),
+        leftovers: RefCell::default(),
+        code: Cell::new(0),
+        next: Cell::new(None),
+        successor: RefCell::new(None),
+        skipped_in: Cell::new(None),
     });
     call.set(thread, offset!(Activation.arguments), arguments);
     call.set(thread, offset!(Activation.result), result);
-    {
-        let program = program();
-        call.fill_boxes(thread, &program, version.part(part), |_| None);
-        call.next.set(Some(best_code(&program, version, part)));
-    }
+    let program = program();
+    call.fill_boxes(thread, &program, (version, part), |_| None);
+    call.next.set(Some(program.best_code(version, part)));
+    drop(program);
     CALLS.with_borrow_mut(|calls| calls.push(call.clone()));
     while let Some(code) = call.next.take() {
         call.code.set(code);
@@ -176,160 +167,148 @@ pub fn run(thread: Thread, sites: usize, arguments: usize, result: usize) {
 pub struct Handover {
     pub part: usize,
     pub frame_loop: usize,
-    /// Each local of the new version, and the box that holds its value.
-    pub carried: Vec<(usize, usize)>,
+    /// Each local of the new version, with the old box that holds its value.
+    pub carried: Vec<Carried>,
 }
 
 /// The loop of `new` that stands where `old`'s loop does: among loops of its sort, by position if there are as many
 /// as before, and otherwise by its test.
 fn matching_loop(old: &PartDescription, index: usize, new: &PartDescription) -> Option<usize> {
     let own = &old.loops[index];
-    let outer = own.outer.map_or(Some(None), |outer| {
-        matching_loop(old, outer as usize, new).map(|found| Some(found as u32))
-    })?;
-    let siblings = |part: &PartDescription,
-                    outer: Option<u32>,
-                    fits: &dyn Fn(&LoopDescription) -> bool|
-     -> Vec<usize> {
-        (0..part.loops.len())
-            .filter(|&other| part.loops[other].outer == outer && fits(&part.loops[other]))
-            .collect()
+    let outer = match own.outer {
+        Some(outer) => Some(matching_loop(old, outer as usize, new)? as u32),
+        None => None,
     };
     let sorts: [&dyn Fn(&LoopDescription) -> bool; 3] = [
         &|other| other.test == own.test,
         &|other| other.has_boundary == own.has_boundary,
         &|_| true,
     ];
-    sorts.into_iter().find_map(|fits| {
-        let (before, after) = (siblings(old, own.outer, fits), siblings(new, outer, fits));
-        (before.len() == after.len())
-            .then(|| Some(after[before.iter().position(|&other| other == index)?]))?
-    })
+    for is_of_sort in sorts {
+        let siblings = |part: &PartDescription, outer: Option<u32>| -> Vec<usize> {
+            let fits =
+                |&other: &usize| part.loops[other].outer == outer && is_of_sort(&part.loops[other]);
+            (0..part.loops.len()).filter(fits).collect()
+        };
+        let before = siblings(old, own.outer);
+        let after = siblings(new, outer);
+        if before.len() == after.len() {
+            return Some(after[before.iter().position(|&other| other == index)?]);
+        }
+    }
+    None
 }
 
-/// How `new` can take over at a loop of `old`, if it has that loop and needs no local that `old` lacks.
+/// How `new` can take over at a loop of `old`, if it has that loop and needs no local that `old` lacks. `fits` says
+/// whether what is in a box can be a local of some type.
 pub fn handover(
     old: &PartDescription,
     index: usize,
     new: &Version,
-    fits: impl Fn(usize, &Key) -> bool,
+    mut fits: impl FnMut(usize, &Declared) -> bool,
 ) -> Option<Handover> {
-    let part = new
-        .unit
-        .description
-        .parts
-        .iter()
-        .position(|part| part.role == Role::Resumable)?;
-    let new = new.part(part);
-    let frame_loop = matching_loop(old, index, new)
-        .filter(|&found| new.loops[found].defers == old.loops[index].defers)?;
+    let mut parts = new.unit.description.parts.iter();
+    let part = parts.position(|part| part.role == Role::Resumable)?;
+    let description = new.part(part);
+    let frame_loop = matching_loop(old, index, description)?;
+    if description.loops[frame_loop].defers != old.loops[index].defers {
+        return None;
+    }
     let mut offered: Vec<usize> = old.in_scope(old.loops[index].scope).collect();
+    let mut carried = Vec::new();
     // Locals of one name pair off from the innermost.
-    let carry = |local: usize| {
-        let source = offered.remove(
-            offered
-                .iter()
-                .position(|&source| old.locals[source].name == new.locals[local].name)?,
-        );
+    for local in description.in_scope(description.loops[frame_loop].scope) {
+        let wanted = &description.locals[local];
+        let is_namesake = |&source: &usize| {
+            old.locals[source].name == wanted.name && old.locals[source].origin == wanted.origin
+        };
+        let source = offered.remove(offered.iter().position(is_namesake)?);
         let Home::Boxed(place) = old.locals[source].home else {
             return None;
         };
-        fits(place as usize, &new.locals[local].ty).then_some((local, place as usize))
-    };
+        let place = place as usize;
+        if !fits(place, &new.links.locals[part][local]) {
+            return None;
+        }
+        carried.push(Carried { local, place });
+    }
     Some(Handover {
         part,
         frame_loop,
-        carried: new
-            .in_scope(new.loops[frame_loop].scope)
-            .map(carry)
-            .collect::<Option<_>>()?,
-    })
-}
-
-fn exact_handover(
-    call: &Call,
-    old: &PartDescription,
-    index: usize,
-    new: &Version,
-) -> Option<Handover> {
-    handover(old, index, new, |place, ty| {
-        crate::migrate::is_same_type(&call.boxes.borrow()[place].ty, ty)
+        carried,
     })
 }
 
 /// Whether everything that is new in `new` will take effect in a running frame.
 pub fn takes_over_whole(thread: Thread, frame: &Frame, new: &Version) -> bool {
-    let (old, Some(call)) = (frame.description(), call_of(thread, frame)) else {
+    let old = frame.description();
+    let (Some(call), Some(outermost)) = (call_of(thread, frame), frame.loops().last()) else {
         return false;
     };
-    let outermost = frame
-        .loops()
-        .last()
-        .and_then(|index| Some((index, exact_handover(&call, old, index, new)?)));
-    outermost.is_some_and(|(index, found)| {
-        new.part(found.part).loops[found.frame_loop].before == old.loops[index].before
+    call.exact_handover(old, outermost, new).is_some_and(|way| {
+        new.part(way.part).loops[way.frame_loop].before == old.loops[outermost].before
     })
 }
 
 /// At a checkpoint of the innermost frame: says whether it is to return, for other code to take over.
-pub fn take_over(thread: Thread, index: usize, test: usize) -> bool {
-    let Some((frame, call)) = thread
-        .innermost()
-        .and_then(|frame| Some((frame, call_of(thread, &frame)?)))
-    else {
+pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) -> bool {
+    let Some(frame) = super::innermost(thread) else {
         return false;
     };
-    let (program, old) = (program(), frame.description());
-    let newest = program.cells.newest(frame.version.key()).cloned();
+    let Some(call) = call_of(thread, &frame) else {
+        return false;
+    };
+    let program = program();
+    let old = frame.description();
+    let newest = program.cells.newest(frame.version.cell).cloned();
     let promised = call.successor.take();
-    let is_current = newest
-        .as_ref()
-        .is_some_and(|newest| std::ptr::eq(&**newest, frame.version));
-    if is_current && !crate::jobs::has_waiting_patch() && depth() == 1 {
+    let is_newest = (newest.as_deref()).is_some_and(|newest| std::ptr::eq(newest, frame.version));
+    if is_newest && !is_awaited && depth() == 1 {
         frame.version.set_checkpoints(false);
     }
-    if is_current
-        && promised.is_none()
-        && best_code(&program, frame.version, frame.part) == call.code.get()
-    {
+    let has_best_code = program.best_code(frame.version, frame.part) == call.code.get();
+    if is_newest && promised.is_none() && has_best_code {
         return false;
     }
-    let found = newest
-        .into_iter()
-        .chain(promised)
-        .find_map(|new| Some((exact_handover(&call, old, index, &new)?, new)));
+    let mut candidates = newest.into_iter().chain(promised);
+    let found = candidates.find_map(|new| Some((call.exact_handover(old, index, &new)?, new)));
     let Some((handover, new)) = found else {
         return false;
     };
+    if !takes_over_whole(thread, &frame, &new) {
+        call.skipped_in.set(Some(program.manifest.saves));
+    }
     let mut boxes: Vec<Option<Boxed>> = call.boxes.take().into_iter().map(Some).collect();
-    call.fill_boxes(thread, &program, new.part(handover.part), |local| {
-        boxes[handover.carried.iter().find(|pair| pair.0 == local)?.1].take()
+    call.fill_boxes(thread, &program, (&new, handover.part), |local| {
+        let carried = handover.carried.iter().find(|own| own.local == local)?;
+        boxes[carried.place].take()
     });
-    // A local that is gone from the source may still be pointed at by one that is not.
-    let in_scope: Vec<usize> = old.in_scope(old.loops[index].scope).collect();
-    let lasting = boxed_locals(old)
-        .filter(|(local, _)| in_scope.contains(local) || old.locals[*local].name == "%temporary");
-    let is_set = |boxed: &Boxed| {
-        thread
-            .memory
-            .slice::<u8>(boxed.storage.address(), boxed.storage.size)
-            .iter()
-            .any(|&byte| byte != 0)
-    };
-    // A version that was entered at a loop never made the temporaries before it.
-    let ran_from_top = thread
-        .memory
-        .read::<usize>(call.activation.address() + offset!(Activation.entry) as usize)
-        == 0;
-    let kept = lasting.filter_map(|(local, place)| {
-        boxes[place]
-            .take()
-            .filter(|boxed| ran_from_top || in_scope.contains(&local) || is_set(boxed))
-    });
-    call.leftovers.borrow_mut().extend(kept.collect::<Vec<_>>());
+    keep_leftovers(thread, &call, old, index, boxes);
     call.set(thread, offset!(Activation.entry), handover.frame_loop + 1);
     call.set(thread, offset!(Activation.test), test);
-    call.next
-        .set(Some(best_code(&program, &new, handover.part)));
+    call.next.set(Some(program.best_code(&new, handover.part)));
     true
+}
+
+/// A local that is gone from the source may still be pointed at by one that is not.
+fn keep_leftovers(
+    thread: Thread,
+    call: &Call,
+    old: &PartDescription,
+    frame_loop: usize,
+    mut boxes: Vec<Option<Boxed>>,
+) {
+    let in_scope: Vec<usize> = old.in_scope(old.loops[frame_loop].scope).collect();
+    // A version that was entered at a loop never made the temporaries before it.
+    let ran_from_top = call.get(thread, offset!(Activation.entry)) == 0;
+    for Carried { local, place } in boxed_locals(old) {
+        let Some(boxed) = boxes[place].take() else {
+            continue;
+        };
+        let is_made_temporary = old.locals[local].origin == LocalOrigin::Temporary
+            && (ran_from_top || !boxed.storage.is_zero(thread.memory));
+        if in_scope.contains(&local) || is_made_temporary {
+            call.leftovers.borrow_mut().push(boxed);
+        }
+    }
 }

@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use flan_protocol::Key;
-use flan_protocol::messages::Variable;
-use flan_protocol::tables::{Field, Shape, TypeDescription};
+use flan_abi::types::{Field, Shape};
+use flan_wire::messages::Variable;
 
-use crate::code::Program;
+use crate::code::{Program, Type};
+use crate::heap::TypeId;
 
 const MAX_TEXT: usize = 2000;
 const MAX_CHILD_TEXT: usize = 200;
@@ -23,8 +23,19 @@ pub struct Printer<'a> {
     memory: Option<File>,
 }
 
-/// A value inside another: its label, its type and its address.
-type Inner<'a> = (String, &'a Key, usize);
+/// A value in memory, and what it is called.
+struct Value {
+    label: String,
+    ty: TypeId,
+    address: usize,
+}
+
+/// The first values inside another.
+#[derive(Default)]
+struct Inside {
+    values: Vec<Value>,
+    has_more: bool,
+}
 
 impl<'a> Printer<'a> {
     pub fn new(program: &'a Program) -> Printer<'a> {
@@ -35,50 +46,34 @@ impl<'a> Printer<'a> {
     }
 
     /// A value with the values inside it, level by level until there are enough.
-    pub fn variable(&self, name: &str, ty: &Key, address: usize) -> Variable {
-        let mut root = self.leaf(name.into(), ty, address, MAX_TEXT);
-        let (mut level, mut count) = (vec![(&mut root, ty, address)], 0);
+    pub fn variable(&self, name: &str, ty: TypeId, address: usize) -> Variable {
+        let label = name.into();
+        let value = Value { label, ty, address };
+        let mut root = self.leaf(&value, MAX_TEXT);
+        let mut level = vec![(&mut root, value)];
+        let mut count = 0;
         for _ in 0..MAX_CHILD_DEPTH {
-            for (variable, ty, address) in std::mem::take(&mut level) {
-                let inner = self
-                    .program
-                    .types
-                    .get(ty)
-                    .filter(|_| count < MAX_CHILDREN)
-                    .and_then(|ty| self.inner(ty, address))
-                    .unwrap_or_default()
-                    .0;
-                count += inner.len();
-                variable.children = inner
-                    .iter()
-                    .map(|(name, ty, address)| {
-                        self.leaf(name.clone(), ty, *address, MAX_CHILD_TEXT)
-                    })
-                    .collect();
-                level.extend(
-                    variable
-                        .children
-                        .iter_mut()
-                        .zip(inner)
-                        .map(|(child, (_, ty, address))| (child, ty, address)),
-                );
+            for (variable, value) in std::mem::take(&mut level) {
+                if count >= MAX_CHILDREN {
+                    break;
+                }
+                let inside = self.inside(value.ty, value.address).unwrap_or_default();
+                count += inside.values.len();
+                let children = inside.values.iter();
+                variable.children = children.map(|own| self.leaf(own, MAX_CHILD_TEXT)).collect();
+                level.extend(variable.children.iter_mut().zip(inside.values));
             }
         }
         root
     }
 
-    fn leaf(&self, name: String, ty: &Key, address: usize, limit: usize) -> Variable {
-        let mut value = String::new();
-        self.write(&mut value, ty, address, limit, 0);
+    fn leaf(&self, value: &Value, limit: usize) -> Variable {
+        let mut text = String::new();
+        self.write(&mut text, value, limit, 0);
         Variable {
-            name,
-            ty: self
-                .program
-                .types
-                .get(ty)
-                .map(|ty| ty.name.clone())
-                .unwrap_or_default(),
-            value,
+            name: value.label.clone(),
+            ty: self.program.types[value.ty].name.clone(),
+            value: text,
             children: Vec::new(),
         }
     }
@@ -108,164 +103,130 @@ impl<'a> Printer<'a> {
         ))
     }
 
-    /// The first values inside one, and whether there are more.
-    fn inner(&self, ty: &'a TypeDescription, address: usize) -> Option<(Vec<Inner<'a>>, bool)> {
-        let fields = |fields: &'a [Field]| {
-            fields
-                .iter()
-                .map(|field| {
-                    (
-                        field.name.clone(),
-                        &field.ty,
-                        address.wrapping_add(field.offset as usize),
-                    )
-                })
-                .collect()
+    fn inside(&self, ty: TypeId, address: usize) -> Option<Inside> {
+        let all = |values: Vec<Value>| {
+            let has_more = false;
+            Some(Inside { values, has_more })
         };
-        let (element, (data, length)) = match &ty.shape {
-            Shape::Struct(all) => return Some((fields(all), false)),
+        let field = |field: &Field<TypeId>| Value {
+            label: field.name.to_string(),
+            ty: field.ty,
+            address: address.wrapping_add(field.offset as usize),
+        };
+        let (element, (data, length)) = match &self.program.types[ty].shape {
+            Shape::Struct(fields) => return all(fields.iter().map(field).collect()),
             Shape::Union(cases) => {
-                return Some((
-                    fields(&cases.get(self.bits(address, 4)? as usize)?.fields),
-                    false,
-                ));
+                let case = cases.get(self.bits(address, 4)? as usize)?;
+                return all(case.fields.iter().map(field).collect());
             }
-            Shape::Pointer(target) => {
-                return Some((
-                    vec![(
-                        "deref".into(),
-                        target,
-                        Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?,
-                    )],
-                    false,
-                ));
+            &Shape::Pointer(ty) => {
+                let address = Some(self.bits(address, 8)? as usize).filter(|&to| to != 0)?;
+                let label = "deref".into();
+                return all(vec![Value { label, ty, address }]);
             }
-            Shape::Map(all, _) => {
-                return self.inner(self.program.types.get(&all.first()?.ty)?, address);
-            }
-            Shape::Array(element, length) => (element, (address, *length as usize)),
-            Shape::Slice(element) | Shape::Vec(element, _) => (element, self.view(address)?),
+            Shape::Map(fields, _) => return self.inside(fields.first()?.ty, address),
+            &Shape::Array(element, length) => (element, (address, length as usize)),
+            &Shape::Slice(element) | &Shape::Vec(element, _) => (element, self.view(address)?),
             _ => return None,
         };
-        let size = self.program.types.get(element)?.size as usize;
-        Some((
-            (0..length.min(MAX_ITEMS))
-                .map(|index| (index.to_string(), element, data.wrapping_add(index * size)))
-                .collect(),
-            length > MAX_ITEMS,
-        ))
+        let size = self.program.types[element].size as usize;
+        let item = |index: usize| Value {
+            label: index.to_string(),
+            ty: element,
+            address: data.wrapping_add(index * size),
+        };
+        Some(Inside {
+            values: (0..length.min(MAX_ITEMS)).map(item).collect(),
+            has_more: length > MAX_ITEMS,
+        })
     }
 
-    fn write(&self, out: &mut String, ty: &Key, address: usize, limit: usize, depth: usize) {
+    fn write(&self, out: &mut String, value: &Value, limit: usize, depth: usize) {
         if depth > MAX_DEPTH {
             out.push('…');
-        } else if self
-            .program
-            .types
-            .get(ty)
-            .and_then(|ty| self.try_write(out, ty, address, limit, depth))
-            .is_none()
-        {
+        } else if self.try_write(out, value, limit, depth).is_none() {
             out.push_str("<unreadable>");
         }
     }
 
-    fn try_write(
-        &self,
-        out: &mut String,
-        ty: &'a TypeDescription,
-        address: usize,
-        limit: usize,
-        depth: usize,
-    ) -> Option<()> {
-        let bits = || self.bits(address, ty.size);
-        let name = ty.name.trim_start_matches('(').split(' ').next()?;
-        let (open, separator, close) = match &ty.shape {
-            Shape::Unit => return write!(out, "()").ok(),
-            Shape::Opaque => return write!(out, "<{name}>").ok(),
-            Shape::Bool => return write!(out, "{}", bits()? != 0).ok(),
-            Shape::Unsigned => return write!(out, "{}", bits()?).ok(),
+    /// The text of a value that has none inside it.
+    fn atom(&self, ty: &Type, address: usize) -> Option<String> {
+        let bits = self.bits(address, ty.size.min(8))?;
+        let name = short_name(ty);
+        Some(match &ty.shape {
+            Shape::Unit => "()".into(),
+            Shape::Bool => (bits != 0).to_string(),
+            Shape::Unsigned => bits.to_string(),
             Shape::Signed => {
-                return write!(
-                    out,
-                    "{}",
-                    (bits()? << (64 - 8 * ty.size)) as i64 >> (64 - 8 * ty.size)
-                )
-                .ok();
+                let unused = 64 - 8 * ty.size;
+                ((bits << unused) as i64 >> unused).to_string()
             }
-            Shape::Float if ty.size == 4 => {
-                return write!(out, "{:?}", f32::from_bits(bits()? as u32)).ok();
-            }
-            Shape::Float => return write!(out, "{:?}", f64::from_bits(bits()?)).ok(),
-            Shape::Pointer(_) | Shape::Function | Shape::CString if bits()? == 0 => {
-                return write!(out, "nil").ok();
-            }
-            Shape::Pointer(_) | Shape::Function => return write!(out, "{:#x}", bits()?).ok(),
+            Shape::Float if ty.size == 4 => format!("{:?}", f32::from_bits(bits as u32)),
+            Shape::Float => format!("{:?}", f64::from_bits(bits)),
+            Shape::Pointer(_) | Shape::Function if bits == 0 => "nil".into(),
+            Shape::Pointer(_) | Shape::Function => format!("{bits:#x}"),
+            Shape::Enum(members) => match members.iter().find(|own| own.value == bits as i32) {
+                Some(member) => format!("{name}.{}", member.name),
+                None => format!("({name} {})", bits as i32),
+            },
+            _ => format!("<{name}>"),
+        })
+    }
+
+    fn c_string(&self, out: &mut String, address: usize, limit: usize) -> Option<()> {
+        let start = self.bits(address, 8)? as usize;
+        if start == 0 {
+            return write!(out, "nil").ok();
+        }
+        let goes_on = |&at: &usize| {
+            self.bits(start.wrapping_add(at), 1)
+                .is_some_and(|byte| byte != 0)
+        };
+        self.quote(out, start, (0..=limit).take_while(goes_on).count(), limit)
+    }
+
+    fn try_write(&self, out: &mut String, value: &Value, limit: usize, depth: usize) -> Option<()> {
+        let ty = &self.program.types[value.ty];
+        let (open, separator, close) = match &ty.shape {
             Shape::String => {
-                return self
-                    .view(address)
-                    .and_then(|(data, length)| self.quote(out, data, length, limit));
+                let (data, length) = self.view(value.address)?;
+                return self.quote(out, data, length, limit);
             }
-            Shape::CString => {
-                let start = bits()? as usize;
-                return self.quote(
-                    out,
-                    start,
-                    (0..=limit)
-                        .take_while(|&at| {
-                            self.bits(start.wrapping_add(at), 1)
-                                .is_some_and(|byte| byte != 0)
-                        })
-                        .count(),
-                    limit,
-                );
-            }
-            Shape::Enum(members) => {
-                let value = bits()? as i32;
-                return members
-                    .iter()
-                    .find(|member| member.1 == value)
-                    .map_or_else(
-                        || format!("({name} {value})"),
-                        |member| format!("{name}.{}", member.0),
-                    )
-                    .chars()
-                    .try_for_each(|c| out.write_char(c).ok());
-            }
-            Shape::Union(cases) => match cases.get(self.bits(address, 4)? as usize)? {
+            Shape::CString => return self.c_string(out, value.address, limit),
+            Shape::Union(cases) => match cases.get(self.bits(value.address, 4)? as usize)? {
                 case if case.fields.is_empty() => return write!(out, "{}", case.label).ok(),
                 case => (format!("({} ", case.label), " ", ")"),
             },
-            Shape::Struct(_) => (format!("({name} {{"), " ", "})"),
+            Shape::Struct(_) => (format!("({} {{", short_name(ty)), " ", "})"),
             Shape::Map(..) => ("{".into(), ", ", "}"),
             Shape::Array(..) | Shape::Slice(_) | Shape::Vec(..) => ("[".into(), " ", "]"),
+            _ => return write!(out, "{}", self.atom(ty, value.address)?).ok(),
         };
-        let (inner, mut has_more) = self.inner(ty, address)?;
+        let Inside {
+            values,
+            mut has_more,
+        } = self.inside(value.ty, value.address)?;
         out.push_str(&open);
-        for (index, (label, inner, address)) in inner.into_iter().enumerate() {
+        for (index, inner) in values.iter().enumerate() {
             if out.len() > limit {
                 has_more = true;
                 break;
+            } else if index > 0 {
+                out.push_str(separator);
             }
-            out.push_str(if index == 0 { "" } else { separator });
             match ty.shape {
                 Shape::Map(..) => {
-                    for (index, (_, part, address)) in self
-                        .inner(self.program.types.get(inner)?, address)?
-                        .0
-                        .into_iter()
-                        .take(2)
-                        .enumerate()
-                    {
-                        out.push_str(if index == 0 { "" } else { " " });
-                        self.write(out, part, address, limit, depth + 1);
-                    }
-                    continue;
+                    let entry = self.inside(inner.ty, inner.address)?.values;
+                    self.write(out, entry.first()?, limit, depth + 1);
+                    out.push(' ');
+                    self.write(out, entry.get(1)?, limit, depth + 1);
                 }
-                Shape::Struct(_) => write!(out, ":{label} ").ok()?,
-                _ => {}
+                Shape::Struct(_) => {
+                    write!(out, ":{} ", inner.label).ok()?;
+                    self.write(out, inner, limit, depth + 1);
+                }
+                _ => self.write(out, inner, limit, depth + 1),
             }
-            self.write(out, inner, address, limit, depth + 1);
         }
         write!(out, "{}{close}", if has_more { " …" } else { "" }).ok()
     }
@@ -282,4 +243,9 @@ impl<'a> Printer<'a> {
         }
         write!(out, "{}\"", if length > limit { "…" } else { "" }).ok()
     }
+}
+
+/// Without its type arguments.
+fn short_name(ty: &Type) -> &str {
+    ty.key.path().map_or(&ty.name, |path| path.name())
 }

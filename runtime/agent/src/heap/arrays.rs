@@ -12,7 +12,7 @@ pub struct Arrays {
     /// Their kinds are indices into `classes`.
     pub pools: Pools,
     classes: Vec<Block>,
-    /// For each kind and capacity, the class that was last made for it.
+    /// For each type and capacity, the class that was last made for it.
     latest: Vec<[Option<u32>; CAPACITIES]>,
 }
 
@@ -22,16 +22,17 @@ impl Arrays {
     pub fn allocate(&mut self, block: Block) -> Option<usize> {
         if !(1..=MAX_BYTES).contains(&block.bytes) || !block.count.is_power_of_two() {
             return None;
-        } else if self.latest.len() <= block.kind as usize {
-            self.latest
-                .resize(block.kind as usize + 1, [None; CAPACITIES]);
+        } else if self.latest.len() <= block.ty.index() {
+            self.latest.resize(block.ty.index() + 1, [None; CAPACITIES]);
         }
-        let latest = &mut self.latest[block.kind as usize][block.count.ilog2() as usize];
-        // A migration may have changed the kind's size since, and may have changed it back.
+        let latest = &mut self.latest[block.ty.index()][block.count.ilog2() as usize];
+        // A migration may have changed the type's size since, and may have changed it back.
         let current = latest.filter(|&class| self.classes[class as usize] == block);
         let class = current.unwrap_or_else(|| {
             let known = self.classes.iter().position(|class| *class == block);
-            self.classes.extend(known.is_none().then_some(block));
+            if known.is_none() {
+                self.classes.push(block);
+            }
             *latest.insert(known.unwrap_or(self.classes.len() - 1) as u32)
         });
         self.pools.allocate(class, Pools::stride(block.bytes))
@@ -40,7 +41,8 @@ impl Arrays {
     /// The live array that `address` is in, and where it starts.
     #[inline]
     pub fn find(&self, address: usize) -> Option<(usize, Block)> {
-        let (chunk, _, start) = self.pools.find(address)?;
-        Some((start, self.classes[self.pools.chunks[chunk].kind as usize]))
+        let slot = self.pools.find(address)?;
+        let class = self.pools.chunks[slot.chunk].kind;
+        Some((slot.start, self.classes[class as usize]))
     }
 }

@@ -1,11 +1,11 @@
-//! Cells of one size, in chunks that each hold one kind: single values, or small arrays. That costs less than `malloc`,
-//! and any address inside a chunk leads to its cell and its kind by arithmetic alone.
+//! Slots of one size, in chunks that each hold one kind: single values, or small arrays. That costs less than `malloc`,
+//! and any address inside a chunk leads to its slot and its kind by arithmetic alone.
 
-use crate::memory;
+use crate::sys::memory;
 
 pub const CHUNK_BYTES: usize = 1 << 16;
 /// A larger value is an ordinary block.
-pub const MAX_CELL_BYTES: usize = CHUNK_BYTES / 16;
+pub const MAX_SLOT_BYTES: usize = CHUNK_BYTES / 16;
 const MOST_BYTES: usize = 1 << 36;
 
 pub struct Chunk {
@@ -23,17 +23,27 @@ pub struct Chunk {
 
 impl Chunk {
     #[inline]
-    fn is_live(&self, cell: u32) -> bool {
+    fn is_live(&self, slot: u32) -> bool {
         self.live
-            .get(cell as usize / 64)
-            .is_some_and(|word| word >> (cell % 64) & 1 != 0)
+            .get(slot as usize / 64)
+            .is_some_and(|word| word >> (slot % 64) & 1 != 0)
     }
 
     #[inline]
-    fn vacate(&mut self, cell: u32) {
-        self.live[cell as usize / 64] &= !(1 << (cell % 64));
-        (self.used, self.cursor) = (self.used - 1, self.cursor.min(cell / 64));
+    fn vacate(&mut self, slot: u32) {
+        self.live[slot as usize / 64] &= !(1 << (slot % 64));
+        self.used -= 1;
+        self.cursor = self.cursor.min(slot / 64);
     }
+}
+
+/// A live value in a pool.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub chunk: usize,
+    /// Which of the chunk's it is.
+    pub index: u32,
+    pub start: usize,
 }
 
 #[derive(Default)]
@@ -47,7 +57,7 @@ pub struct Pools {
 }
 
 impl Pools {
-    /// Cells are 8-byte aligned, which is all that any Flan type needs.
+    /// Slots are 8-byte aligned, which is all that any Flan type needs.
     pub fn stride(size: usize) -> u32 {
         size.max(1).next_multiple_of(8) as u32
     }
@@ -80,10 +90,10 @@ impl Pools {
                 chunk.cursor += 1;
             }
             let word = &mut chunk.live[chunk.cursor as usize];
-            let cell = 64 * chunk.cursor + word.trailing_ones();
+            let slot = 64 * chunk.cursor + word.trailing_ones();
             *word |= *word + 1;
             chunk.used += 1;
-            return Some(self.base + index as usize * CHUNK_BYTES + (cell * stride) as usize);
+            return Some(self.base + index as usize * CHUNK_BYTES + (slot * stride) as usize);
         }
     }
 
@@ -131,7 +141,7 @@ impl Pools {
         Some(())
     }
 
-    /// Makes the next cells of a kind come from chunks that hold no earlier ones.
+    /// Makes the next slots of a kind come from chunks that hold no earlier ones.
     pub fn seal(&mut self, kind: u32) {
         for index in self
             .partial
@@ -155,36 +165,38 @@ impl Pools {
         address.wrapping_sub(self.base) < self.chunks.len() * CHUNK_BYTES
     }
 
-    /// The chunk and the cell of the live value that `address` is in, and the address of that value.
+    /// The live value that `address` is in.
     #[inline]
-    pub fn find(&self, address: usize) -> Option<(usize, u32, usize)> {
+    pub fn find(&self, address: usize) -> Option<Slot> {
         let distance = address.wrapping_sub(self.base);
         let chunk = self.chunks.get(distance / CHUNK_BYTES)?;
-        let cell = ((distance % CHUNK_BYTES * chunk.inverse as usize) >> 32) as u32;
-        let inside = (distance % CHUNK_BYTES) as u32 - cell * chunk.stride;
-        chunk
-            .is_live(cell)
-            .then(|| (distance / CHUNK_BYTES, cell, address - inside as usize))
+        let slot = ((distance % CHUNK_BYTES * chunk.inverse as usize) >> 32) as u32;
+        let inside = (distance % CHUNK_BYTES) as u32 - slot * chunk.stride;
+        chunk.is_live(slot).then(|| Slot {
+            chunk: distance / CHUNK_BYTES,
+            index: slot,
+            start: address - inside as usize,
+        })
     }
 
     /// Freeing a value twice, or from inside it, does nothing.
     #[inline]
     pub fn release(&mut self, address: usize) {
-        let Some((index, cell, _)) = self.find(address).filter(|found| found.2 == address) else {
-            return;
-        };
-        self.chunks[index].vacate(cell);
-        self.relist(index);
+        if let Some(slot) = self.find(address).filter(|slot| slot.start == address) {
+            self.chunks[slot.chunk].vacate(slot.index);
+            self.relist(slot.chunk);
+        }
     }
 
-    /// Frees each live cell of a chunk that `is_done` picks by its number and its address.
+    /// Frees each live slot of a chunk that `is_done` picks by its number and its address.
     pub fn release_where(&mut self, index: usize, is_done: impl Fn(usize, usize) -> bool) {
-        let (start, chunk) = (self.base + index * CHUNK_BYTES, &mut self.chunks[index]);
+        let start = self.base + index * CHUNK_BYTES;
+        let chunk = &mut self.chunks[index];
         let before = chunk.used;
-        for cell in 0..chunk.capacity {
-            if chunk.is_live(cell) && is_done(cell as usize, start + (cell * chunk.stride) as usize)
+        for slot in 0..chunk.capacity {
+            if chunk.is_live(slot) && is_done(slot as usize, start + (slot * chunk.stride) as usize)
             {
-                chunk.vacate(cell);
+                chunk.vacate(slot);
             }
         }
         if chunk.used != before {

@@ -1,329 +1,266 @@
-//! What calls in progress mean for a migration: whether they obstruct it, and which values they hold.
+//! What calls in progress mean for a migration: whether they obstruct it, and which new code takes them over.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use flan_protocol::Key;
-use flan_protocol::patch::{Patch, split_key};
-use flan_protocol::tables::{Home, SiteDescription, UseSet};
+use flan_abi::units::UseSet;
+use flan_wire::outcome::{Refusal, Subject};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::Planner;
-use super::spans::{Owner, Span};
-use super::{Obstruction, is_outdated, local_identity, refusal};
+use super::conversions::{Conversions, Op, Pair};
+use super::obstacle::{question, type_subject};
+use super::{Moment, Obstruction};
 use crate::code::resume::{Call, call_of, handover};
-use crate::code::{LoadedPatch, Program, Version};
-use crate::thread::{Frame, Thread};
+use crate::code::{Declared, Dependency, Frame, Stage, Version};
 
 /// How the newest version of its function can take over a frame.
-pub(super) struct Handovers {
-    call: Rc<Call>,
+pub(super) struct Takeover {
+    pub call: Rc<Call>,
     version: Option<Arc<Version>>,
     /// At whichever checkpoint the frame reaches next.
     is_certain: bool,
     /// At one of the loops that it is in.
     is_possible: bool,
-    /// The type that each box is to have.
-    types: FxHashMap<usize, Key>,
+    /// What becomes of each box.
+    pub pairs: FxHashMap<usize, Pair>,
 }
 
 /// By frame, for those that have boxes.
-pub(super) fn handovers(
-    thread: Thread,
-    planner: &mut Planner,
-    new: &LoadedPatch,
-    frames: &[Frame],
-    checkpoint: Option<u32>,
-) -> FxHashMap<usize, Handovers> {
-    let mut all = FxHashMap::default();
-    for (index, frame, call) in frames
-        .iter()
-        .enumerate()
-        .filter_map(|(index, frame)| Some((index, frame, call_of(thread, frame)?)))
-    {
-        let (key, old) = (frame.version.key(), frame.description());
-        let patched = new
-            .loaded
-            .iter()
-            .flat_map(|loaded| &loaded.module.versions)
-            .find(|version| version.key() == key);
-        let current = planner
-            .program
-            .cells
-            .newest(key)
-            .filter(|_| !new.patch.removed.contains(key));
-        let mut found = Handovers {
-            call,
-            version: patched.or(current).cloned(),
-            is_certain: true,
-            is_possible: false,
-            types: FxHashMap::default(),
-        };
-        let at = checkpoint.filter(|_| index == 0).map(|at| at as usize);
-        // Loops are numbered in the order of the source, so those before the outermost that it is in are over.
-        for frame_loop in frame.loops().last().unwrap_or(0)..old.loops.len() {
-            let (boxes, planner) = (
-                found.call.boxes.borrow(),
-                std::cell::RefCell::new(&mut *planner),
-            );
-            let fits =
-                |place: usize, ty: &Key| planner.borrow_mut().is_convertible(&boxes[place].ty, ty);
-            let possible = found
-                .version
-                .as_ref()
-                .and_then(|version| Some((version, handover(old, frame_loop, version, fits)?)));
-            found.is_possible |=
-                possible.is_some() && frame.loops().any(|inside| inside == frame_loop);
-            match possible.filter(|_| at.is_none_or(|at| at == frame_loop)) {
-                Some((version, way)) => {
-                    found
-                        .types
-                        .extend(way.carried.iter().map(|&(local, place)| {
-                            (place, version.part(way.part).locals[local].ty.clone())
-                        }))
-                }
-                None => found.is_certain &= at.is_some_and(|at| at != frame_loop),
-            }
+pub(super) type Handovers = FxHashMap<usize, Takeover>;
+
+/// A call in progress, and the version that must take it over at its next checkpoint.
+pub(super) struct Promise {
+    call: Rc<Call>,
+    version: Arc<Version>,
+}
+
+impl Promise {
+    pub fn make(self) {
+        *self.call.successor.borrow_mut() = Some(self.version);
+    }
+}
+
+pub(super) fn handovers(conversions: &mut Conversions, moment: Moment) -> Handovers {
+    let mut all = Handovers::default();
+    for (index, frame) in moment.frames.iter().enumerate() {
+        if let Some(call) = call_of(moment.thread, frame) {
+            let checkpoint = moment.checkpoint.filter(|_| index == 0);
+            let checkpoint = checkpoint.map(|at| at as usize);
+            all.insert(index, takeover(conversions, frame, call, checkpoint));
         }
-        if !found.is_certain {
-            found.types.clear();
-        }
-        all.insert(index, found);
     }
     all
 }
 
-/// Adds the functions that are, or are about to be, retired and whose code uses something that has changed.
-pub(super) fn add_retired_users(program: &Program, patch: &Patch, changed: &mut FxHashSet<Key>) {
-    let removed: FxHashSet<&Key> = patch.removed.iter().collect();
-    let revived: FxHashSet<&Key> = patch
-        .code
-        .units
-        .iter()
-        .map(|unit| &unit.description.key)
-        .collect();
-    let is_retired = |cell: &&crate::code::Cell| {
-        (cell.is_retired || removed.contains(&cell.key)) && !revived.contains(&cell.key)
+fn takeover(
+    conversions: &mut Conversions,
+    frame: &Frame,
+    call: Rc<Call>,
+    checkpoint: Option<usize>,
+) -> Takeover {
+    let old = frame.description();
+    let version = conversions.stage.newest(frame.version.cell).cloned();
+    let mut found = Takeover {
+        call: call.clone(),
+        version: version.clone(),
+        is_certain: true,
+        is_possible: false,
+        pairs: FxHashMap::default(),
     };
-    let mut retired: Vec<_> = program
-        .cells
-        .iter()
-        .filter(is_retired)
-        .filter_map(|cell| cell.code.as_ref().filter(|code| code.1 == 0))
-        .collect();
-    loop {
-        let is_user = |code: &mut &(Arc<Version>, usize)| {
-            code.0
-                .unit
-                .description
-                .uses
-                .iter()
-                .any(|key| changed.contains(key))
-        };
-        let users: Vec<Key> = retired
-            .extract_if(.., is_user)
-            .map(|code| code.0.key().clone())
-            .collect();
-        if users.is_empty() {
-            return;
+    let boxes = call.boxes.borrow();
+    // Loops are numbered in the order of the source, so those before the outermost that it is in are over.
+    for frame_loop in frame.loops().last().unwrap_or(0)..old.loops.len() {
+        let fits = |place: usize, ty: &Declared| conversions.is_convertible(boxes[place].ty, ty);
+        let way =
+            (version.as_ref()).and_then(|new| Some((new, handover(old, frame_loop, new, fits)?)));
+        found.is_possible |= way.is_some() && frame.loops().any(|inside| inside == frame_loop);
+        if checkpoint.is_some_and(|at| at != frame_loop) {
+            continue;
         }
-        changed.extend(users);
+        let Some((new, way)) = way else {
+            found.is_certain = false;
+            continue;
+        };
+        for carried in way.carried {
+            let wanted = &new.links.locals[way.part][carried.local];
+            let pair = conversions.pair_to(boxes[carried.place].ty, wanted);
+            found.pairs.insert(carried.place, pair);
+        }
+    }
+    if !found.is_certain {
+        found.pairs.clear();
+    }
+    found
+}
+
+/// Adds the functions that are, or are about to be, retired and whose code uses something that has changed.
+pub(super) fn add_retired_users(stage: &Stage, changed: &mut FxHashSet<Dependency>) {
+    let mut retired = stage.retired();
+    loop {
+        let is_user = |id: &mut _| {
+            let Some(code) = &stage.program.cells[*id].code else {
+                return false;
+            };
+            let mut used = code.version.dependencies(code.version.uses_of(code.part));
+            used.any(|dependency| changed.contains(&dependency))
+        };
+        let users: Vec<_> = retired.extract_if(.., is_user).collect();
+        if users.is_empty() {
+            break;
+        }
+        changed.extend(users.into_iter().map(Dependency::Cell));
     }
 }
 
-fn first_use<'a>(version: &'a Version, uses: UseSet, changed: &FxHashSet<Key>) -> Option<&'a Key> {
-    let used = version
-        .unit
-        .description
-        .uses
-        .iter()
-        .enumerate()
-        .filter(|(index, key)| {
-            uses >> (*index).min(UseSet::BITS as usize - 1) & 1 != 0 && changed.contains(*key)
-        });
-    // A type is the most telling thing to name.
-    used.map(|entry| entry.1).min_by_key(|key| {
-        (
-            key.starts_with("global ") || key.contains(" (Fn "),
-            key.len(),
-        )
+/// Why a frame stands in the way.
+struct Hindrance {
+    frame: usize,
+    subject: Dependency,
+    why: &'static str,
+}
+
+fn hindrance(
+    conversions: &Conversions,
+    moment: Moment,
+    index: usize,
+    way: Option<&Takeover>,
+    changed: &FxHashSet<Dependency>,
+    any_change: Dependency,
+) -> Option<Hindrance> {
+    let frame = &moment.frames[index];
+    let is_at_checkpoint = moment.checkpoint.is_some() && index == 0;
+    let is_certain = way.is_none_or(|way| way.is_certain);
+    let uses = if !is_certain {
+        UseSet::MAX
+    } else if is_at_checkpoint {
+        0
+    } else {
+        frame.at().uses
+    };
+    let used = frame.version.dependencies(uses);
+    // A type is the most telling thing to name, and comes first.
+    let used = used.filter(|used| changed.contains(used)).min();
+    // The code's uses say nothing of a local that gets another type, or that is a table.
+    let is_unforeseen = |&pair: &Pair| {
+        !conversions.all[pair].is_identity && pair != conversions.own(conversions.all[pair].from)
+    };
+    let retyped = way.and_then(|way| way.pairs.values().copied().find(is_unforeseen));
+    let has_promise = way.is_some_and(|way| way.call.successor.borrow().is_some());
+    let (subject, why) = match (used, retyped) {
+        (Some(used), _) if is_certain => (used, "still uses it"),
+        (Some(used), _) => (
+            used,
+            "uses it, and its frame loop cannot be resumed: \
+             the locals, defers or loops around it have changed",
+        ),
+        (None, Some(pair)) if !is_at_checkpoint => (
+            Dependency::Type(conversions.all[pair].from),
+            "holds one in a local",
+        ),
+        _ if frame.at().holds_address => (
+            any_change,
+            "is in the middle of an expression that may point into its values",
+        ),
+        _ if has_promise && !is_certain => (any_change, "has yet to take an earlier save"),
+        _ => return None,
+    };
+    Some(Hindrance {
+        frame: index,
+        subject,
+        why,
     })
 }
 
-/// A call in progress, and the version that will take it over.
-type Promise = (Rc<Call>, Arc<Version>);
+/// The change that a refusal names when all of them are at fault: one of the user's own types if there is one.
+fn any_change(conversions: &Conversions) -> Option<Dependency> {
+    let changing = conversions.all.iter().filter(|own| !own.is_identity);
+    let first = changing.min_by_key(|own| own.old.key.path().is_none_or(|path| path.is_library()));
+    first.map(|own| Dependency::Type(own.from))
+}
 
 /// Gives the calls that must be taken over at their next checkpoint, unless a frame stands in the way.
 pub(super) fn check(
-    program: &Program,
-    frames: &[Frame],
-    handovers: &FxHashMap<usize, Handovers>,
-    checkpoint: Option<u32>,
-    changed: &FxHashSet<Key>,
-    is_alone: bool,
+    conversions: &Conversions,
+    moment: Moment,
+    handovers: &Handovers,
+    changed: &FxHashSet<Dependency>,
 ) -> Result<Vec<Promise>, Obstruction> {
-    let any_type = || {
-        changed
-            .iter()
-            .min_by_key(|key| (!program.types.contains_key(*key), key.len(), *key))
+    let Some(any_change) = any_change(conversions) else {
+        return Ok(Vec::new());
     };
-    let (mut promises, mut outermost) = (Vec::new(), None);
-    for (index, frame) in frames.iter().enumerate() {
+    let will_loop = |frames: &[Frame]| {
+        moment.checkpoint.is_none() && frames.iter().any(|frame| frame.at().frame_loop.is_some())
+    };
+    let outermost = (0..moment.frames.len()).rev().find_map(|index| {
         let way = handovers.get(&index);
-        let is_certain = way.is_none_or(|way| way.is_certain);
-        let uses = match (checkpoint.filter(|_| index == 0), is_certain) {
-            (_, false) => UseSet::MAX,
-            (Some(_), true) => 0,
-            (None, true) => frame.at().1,
-        };
-        let has_promise = way.is_some_and(|way| way.call.successor.borrow().is_some());
-        let obstacle = match first_use(frame.version, uses, changed) {
-            Some(key) if is_certain => Some((key, "still uses it")),
-            Some(key) => Some((
-                key,
-                "uses it, and its frame loop cannot be resumed: the locals, defers or loops around it have changed",
-            )),
-            None if frame.at().has(SiteDescription::HOLDS_ADDRESS) => any_type().map(|key| {
-                (
-                    key,
-                    "is in the middle of an expression that may point into its values",
-                )
-            }),
-            None => any_type()
-                .filter(|_| has_promise && !is_certain)
-                .map(|key| (key, "has yet to take an earlier save")),
-        };
-        outermost = obstacle.map(|obstacle| (index, obstacle)).or(outermost);
-        promises.extend(
-            way.filter(|way| way.is_certain)
-                .and_then(|way| Some((way.call.clone(), way.version.clone()?))),
-        );
-    }
-    let name = |key: &Key| {
-        program.types.get(key).map_or_else(
-            || split_key(key).map_or(&**key, |parts| parts.0).to_string(),
-            |ty| ty.name.clone(),
-        )
-    };
-    let in_loop =
-        |frames: &[Frame]| checkpoint.is_none() && frames.iter().any(|frame| frame.at().3 != 0);
-    match outermost {
-        Some((index, _)) if in_loop(&frames[index + 1..]) => Err(Obstruction::Wait),
-        Some((index, _))
-            if (checkpoint.is_none() || index == 0)
-                && handovers.get(&index).is_some_and(|way| way.is_possible) =>
-        {
-            Err(Obstruction::Wait)
+        hindrance(conversions, moment, index, way, changed, any_change)
+    });
+    if let Some(Hindrance {
+        frame,
+        subject,
+        why,
+    }) = outermost
+    {
+        let may_be_taken_over = (moment.checkpoint.is_none() || frame == 0)
+            && handovers.get(&frame).is_some_and(|way| way.is_possible);
+        if will_loop(&moment.frames[frame + 1..]) || may_be_taken_over {
+            return Err(Obstruction::Wait);
         }
-        Some((index, (key, why))) => Err(Obstruction::Refused(refusal(
-            key,
-            format!(
-                "`{}` cannot change now: `{}` is running and {why}",
-                name(key),
-                frames[index].version.unit.name
-            ),
-        ))),
-        None if is_alone => Ok(promises),
-        None if in_loop(frames) => Err(Obstruction::Wait),
-        None => Err(Obstruction::Refused(
-            any_type()
-                .map(|key| {
-                    refusal(
-                        key,
-                        format!(
-                            "`{}` cannot change now: a callback is running on another thread",
-                            name(key)
-                        ),
-                    )
-                })
-                .unwrap_or_default(),
-        )),
+        let frame = &moment.frames[frame];
+        let place = conversions.stage.program.locate(&frame.site().anchor());
+        let why = format!(
+            "`{}` is running at {place} and {why}",
+            frame.version.unit.name
+        );
+        return Err(refuse(conversions, subject, &why));
+    } else if !moment.is_alone && will_loop(moment.frames) {
+        return Err(Obstruction::Wait);
+    } else if !moment.is_alone {
+        let why = "a callback is running on another thread";
+        return Err(refuse(conversions, any_change, why));
     }
+    let certain = handovers.values().filter(|way| way.is_certain);
+    let promise = |way: &Takeover| {
+        Some(Promise {
+            call: way.call.clone(),
+            version: way.version.clone()?,
+        })
+    };
+    Ok(certain.filter_map(promise).collect())
 }
 
-/// The locals of every frame. Those that are in no scope count only if something points at them.
-pub(super) fn roots(
-    thread: Thread,
-    planner: &mut Planner,
-    frames: &[Frame],
-    handovers: &FxHashMap<usize, Handovers>,
-) -> Vec<Span> {
-    let mut spans = Vec::new();
-    let mut span = |start: usize, ty: &Key, wanted: Option<&Key>, owner: Owner, is_live: bool| {
-        let own = planner.pair(ty, ty);
-        let pair = wanted
-            .map(|wanted| planner.pair(ty, wanted))
-            .or_else(|| planner.successor(ty))
-            .unwrap_or(own);
-        Span {
-            is_live,
-            ..Span::new(
-                start,
-                1,
-                planner.plans[pair].old.size as usize,
-                ty.clone(),
-                owner,
-                Some(pair),
+fn refuse(conversions: &Conversions, changed: Dependency, why: &str) -> Obstruction {
+    let program = conversions.stage.program;
+    let (name, subject) = match changed {
+        Dependency::Type(id) => {
+            let own = &conversions.all[conversions.own(id)];
+            // If it is only renamed, nothing may be in the way at all.
+            let mut doubts = Vec::new();
+            for step in &own.steps {
+                if let (Op::Ask(guess), Some(path)) = (&step.op, own.new.key.path()) {
+                    doubts.push((guess, path));
+                }
+            }
+            if let Some(question) = question(&doubts) {
+                return Obstruction::Refused(question);
+            }
+            (&own.old.name, type_subject(&own.new.key))
+        }
+        Dependency::Global(id) => {
+            let global = &program.globals[id];
+            (&global.name, Some(Subject::Definition(global.path.clone())))
+        }
+        Dependency::Cell(id) => {
+            let path = program.cells[id].key().and_then(|key| key.path());
+            (
+                &program.cells[id].label,
+                path.cloned().map(Subject::Definition),
             )
         }
     };
-    for (index, frame) in frames.iter().enumerate() {
-        let (part, way) = (frame.description(), handovers.get(&index));
-        let in_scope: Vec<usize> = part.in_scope(frame.at().0).collect();
-        for (local, description) in part.locals.iter().enumerate() {
-            let (is_live, stack) = (in_scope.contains(&local), |is_borrowed| Owner::Stack {
-                local: local_identity(frame, local),
-                function: frame.version.unit.name.clone(),
-                is_borrowed,
-            });
-            match (description.home, way) {
-                (Home::Boxed(place), Some(way)) => {
-                    let (place, boxes) = (place as usize, way.call.boxes.borrow());
-                    let wanted = way.types.get(&place);
-                    spans.push(span(
-                        boxes[place].storage.address(),
-                        &boxes[place].ty,
-                        wanted,
-                        Owner::Boxed(way.call.clone(), false, place),
-                        is_live || wanted.is_some(),
-                    ));
-                }
-                _ if is_outdated(frame, local) || !is_live && description.name != "%temporary" => {}
-                (Home::Record(offset), _) => spans.push(span(
-                    frame.record + offset as usize,
-                    &description.ty,
-                    None,
-                    stack(false),
-                    is_live,
-                )),
-                (Home::Indirect(offset), _) => spans.push(span(
-                    thread.memory.read(frame.record + offset as usize),
-                    &description.ty,
-                    None,
-                    stack(true),
-                    true,
-                )),
-                (Home::Boxed(_), None) => {}
-            }
-        }
-        for (way, (place, boxed)) in way.iter().flat_map(|way| {
-            way.call
-                .leftovers
-                .borrow()
-                .iter()
-                .map(|boxed| (boxed.storage.address(), boxed.ty.clone()))
-                .enumerate()
-                .map(|entry| (*way, entry))
-                .collect::<Vec<_>>()
-        }) {
-            spans.push(span(
-                boxed.0,
-                &boxed.1,
-                None,
-                Owner::Boxed(way.call.clone(), true, place),
-                false,
-            ));
-        }
-    }
-    spans
+    Obstruction::Refused(Box::new(Refusal {
+        reason: format!("`{name}` cannot change now: {why}"),
+        subject,
+        ..Refusal::default()
+    }))
 }

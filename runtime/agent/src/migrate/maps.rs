@@ -1,97 +1,146 @@
 //! Maps whose keys change, which must stay distinct and be hashed again.
 
-use flan_protocol::Key;
-use flan_protocol::tables::Shape;
-use rustc_hash::FxHashSet;
+use flan_abi::UnitKey;
+use flan_abi::types::{Field, Shape};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::Pair;
-use super::run::{Obstacle, Run};
+use super::Rehash;
+use super::conversions::Pair;
+use super::obstacle::Obstacle;
+use super::run::Run;
+use crate::code::{Stage, Types};
+use crate::heap::TypeId;
+use crate::sys::memory::Memory;
 
-impl<'a> Run<'a, '_> {
+pub(super) struct NotedMap<'r> {
+    keys: Pair,
+    rehash: &'r UnitKey,
+    /// The span of its entries.
+    entries: usize,
+    length: usize,
+    /// Its new address.
+    to: usize,
+    root: Option<usize>,
+}
+
+impl<'r> Run<'r, '_, '_> {
     /// A map starts with the `Vec` of its entries: their address, their number and the room for them.
-    pub fn note_map(&mut self, keys: Pair, rehash: &'a Key, from: usize, to: usize) {
-        let (plan, [entries, length, capacity]) = (
-            &self.planner.plans[keys],
-            self.memory.read::<[usize; 3]>(from),
-        );
-        if length == 0 || plan.is_identity && !plan.has_pointers {
+    pub fn note_map(&mut self, keys: Pair, rehash: &'r UnitKey, from: usize, to: usize) {
+        let [data, length, capacity]: [usize; 3] = self.memory.read(from);
+        if length == 0 || self.conversion(keys).is_identity && !self.conversion(keys).has_pointers {
             return;
         }
         // A stale copy of a header must not be written through, and of two good ones the fuller is the newer.
-        let span = self
-            .spans
-            .containing(self.heap, entries)
-            .map(|span| &self.spans.all[span]);
         let is_fuller = self
             .maps
-            .get(&entries)
-            .is_none_or(|other| self.memory.read::<usize>(other.2 + 8) < length);
-        if is_fuller && span.is_some_and(|span| span.start == entries && span.count == capacity) {
-            self.maps.insert(entries, (keys, rehash, from, to));
+            .get(&data)
+            .is_none_or(|other| other.length < length);
+        if let Some(entries) = self.span_at(data)
+            && self.spans.all[entries].start == data
+            && self.spans.all[entries].count == capacity
+            && is_fuller
+        {
+            let map = NotedMap {
+                keys,
+                rehash,
+                entries,
+                length,
+                to,
+                root: self.root,
+            };
+            self.maps.insert(data, map);
         }
     }
 
     pub fn check_maps(&mut self) -> Result<(), Obstacle> {
-        for (entries, (keys, rehash, from, to)) in std::mem::take(&mut self.maps) {
-            self.built.rehashes.push((rehash.clone(), to));
-            let plan = &self.planner.plans[keys];
-            let Some(span) = self
-                .spans
-                .containing(self.heap, entries)
-                .map(|span| &self.spans.all[span])
-                .filter(|_| !plan.is_identity)
-            else {
+        let mut reader = None;
+        for map in std::mem::take(&mut self.maps).into_values() {
+            self.built.rehashes.push(Rehash {
+                unit: map.rehash.clone(),
+                map: map.to,
+            });
+            let keys = self.conversion(map.keys);
+            let span = &self.spans.all[map.entries];
+            let Some(entry) = span.pair.filter(|_| keys.leads_to_change) else {
                 continue;
             };
-            let stride = span
-                .pair
-                .map_or(0, |pair| self.planner.plans[pair].new.size as usize);
+            let reader = reader.get_or_insert_with(|| NewValues {
+                memory: self.memory,
+                stage: self.conversions.stage,
+                writes: (self
+                    .built
+                    .writes
+                    .iter()
+                    .map(|write| (write.at, write.value)))
+                .collect(),
+            });
+            let stride = self.conversion(entry).new.size as usize;
             let mut seen = FxHashSet::default();
-            for index in 0..self.memory.read::<usize>(from + 8).min(span.done) {
+            for index in 0..map.length.min(span.done) {
                 let mut contents = Vec::new();
-                self.contents(&plan.new.key, span.to + index * stride, &mut contents);
+                reader.contents(keys.to, span.to + index * stride, &mut contents);
                 if !seen.insert(contents) {
-                    return Err(Box::new((
-                        plan.old.key.clone(),
-                        format!(
-                            "`{}` cannot change: two keys of a `Map` would become equal",
-                            plan.old.name
-                        ),
-                    )));
+                    self.root = map.root;
+                    return Err(keys.cannot_change("two keys of a `Map` would become equal"));
                 }
             }
         }
         Ok(())
     }
+}
+
+/// Reads values as they will be after the commit.
+struct NewValues<'s, 'a> {
+    memory: Memory,
+    stage: &'s Stage<'a>,
+    writes: FxHashMap<usize, usize>,
+}
+
+impl NewValues<'_, '_> {
+    fn word(&self, at: usize) -> usize {
+        let pending = self.writes.get(&at).copied();
+        pending.unwrap_or_else(|| self.memory.read(at))
+    }
+
+    fn elements(&self, element: TypeId, data: usize, length: usize, out: &mut Vec<u8>) {
+        out.extend(length.to_le_bytes());
+        let size = self.stage.new_type(element).size as usize;
+        for index in 0..length {
+            self.contents(element, data + index * size, out);
+        }
+    }
+
+    fn fields(&self, fields: &[Field<TypeId>], at: usize, out: &mut Vec<u8>) {
+        for field in fields {
+            self.contents(field.ty, at + field.offset as usize, out);
+        }
+    }
 
     /// Bytes that are equal for equal keys. What a key views is alive, or the map would be broken already.
-    fn contents(&self, ty: &Key, at: usize, out: &mut Vec<u8>) {
-        let (memory, ty) = (self.memory, self.planner.new_type(ty));
-        let mut run = |element: &Key, [data, length]: [usize; 2]| {
-            out.extend(length.to_le_bytes());
-            let size = self.planner.new_type(element).size as usize;
-            (0..length).for_each(|index| self.contents(element, data + index * size, out));
-        };
+    fn contents(&self, id: TypeId, at: usize, out: &mut Vec<u8>) {
+        let ty = self.stage.new_type(id);
+        let size = ty.size as usize;
         match &ty.shape {
-            Shape::String => run(&"u8".into(), memory.read(at)),
-            Shape::Slice(element) | Shape::Vec(element, _) => run(element, memory.read(at)),
-            Shape::Array(element, length) => run(element, [at, *length as usize]),
-            Shape::Struct(fields) | Shape::Map(fields, _) => fields
-                .iter()
-                .for_each(|field| self.contents(&field.ty, at + field.offset as usize, out)),
+            Shape::String => self.elements(Types::BYTE, self.word(at), self.word(at + 8), out),
+            Shape::Slice(element) | Shape::Vec(element, _) => {
+                self.elements(*element, self.word(at), self.word(at + 8), out)
+            }
+            Shape::Array(element, length) => self.elements(*element, at, *length as usize, out),
+            Shape::Pointer(_) => out.extend(self.word(at).to_le_bytes()),
+            Shape::Struct(fields) => self.fields(fields, at, out),
+            Shape::Map(fields, _) => self.fields(&fields[..1], at, out),
             Shape::Union(cases) => {
-                out.extend(memory.slice::<u8>(at, 4));
-                let fields = cases
-                    .get(memory.read::<u32>(at) as usize)
-                    .into_iter()
-                    .flat_map(|case| &case.fields);
-                fields.for_each(|field| self.contents(&field.ty, at + field.offset as usize, out));
+                let tag: u32 = self.memory.read(at);
+                out.extend(tag.to_le_bytes());
+                if let Some(case) = cases.get(tag as usize) {
+                    self.fields(&case.fields, at, out);
+                }
             }
             // The two zeros are equal.
-            Shape::Float if memory.read_bits(at, ty.size as usize) << (65 - 8 * ty.size) == 0 => {
-                out.extend(vec![0; ty.size as usize])
+            Shape::Float if self.memory.read_bits(at, size) << (65 - 8 * size) == 0 => {
+                out.extend(vec![0; size])
             }
-            _ => out.extend(memory.slice::<u8>(at, ty.size as usize)),
+            _ => out.extend(self.memory.slice::<u8>(at, size)),
         }
     }
 }

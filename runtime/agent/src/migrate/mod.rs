@@ -3,342 +3,222 @@
 //! New values are built aside, from the globals and the frames outwards. A pointer is followed only into memory that
 //! the agent's own registry vouches for, so a dangling one is left alone. Nothing changes until the commit.
 
+mod built;
+mod conversions;
 mod frames;
-mod globals;
+mod loans;
+mod locate;
 mod maps;
-mod names;
-mod plan;
-mod pointers;
+mod numbers;
+mod obstacle;
+mod references;
+mod roots;
 mod run;
 mod spans;
+mod steps;
 
-use std::cell::RefCell;
-use std::rc::Rc;
-use std::sync::Arc;
-
-use flan_protocol::Key;
-use flan_protocol::messages::{Question, Refusal};
-use flan_protocol::patch::{Patch, is_library, split_key};
-pub use names::{alias_renamed_types, is_same_type};
+use flan_abi::UnitKey;
+use flan_wire::outcome::{Refusal, Way};
+use flan_wire::patch::Patch;
 use rustc_hash::FxHashSet;
 
-use self::globals::{Guess, Heir};
-use self::plan::Planner;
-use self::run::{Built, Run};
-use self::spans::Owner;
-use crate::code::resume::Call;
-use crate::code::{Global, LoadedPatch, Program, Version};
+use self::built::Built;
+use self::conversions::{Conversions, Purpose};
+use self::frames::Promise;
+use self::obstacle::question;
+use self::roots::Deleted;
+use self::run::Run;
+use crate::code::{self, CellId, Dependency, Frame, GlobalId, Program, Stage};
 use crate::heap::heap;
-use crate::memory::Storage;
-use crate::thread::{Frame, Thread};
+use crate::world::Thread;
+
+/// Where the program is when a patch is tried.
+#[derive(Clone, Copy)]
+pub struct Moment<'m> {
+    pub thread: Thread,
+    pub frames: &'m [Frame<'m>],
+    /// The frame loop at whose test the innermost frame is.
+    pub checkpoint: Option<u32>,
+    /// No other thread is in Flan code.
+    pub is_alone: bool,
+}
 
 pub enum Obstruction {
     /// Until a frame loop's next iteration.
     Wait,
-    Refused(Refusal),
+    Refused(Box<Refusal>),
 }
 
 /// Everything that a commit needs, already checked.
 #[derive(Default)]
 pub struct Migration {
-    heirs: Vec<Heir>,
-    /// The types and globals that old code must not use again, and the retired functions that use them.
-    changed: FxHashSet<Key>,
-    /// Deleted globals whose values are for layouts that are gone.
-    discarded: Vec<Key>,
-    promises: Vec<(Rc<Call>, Arc<Version>)>,
+    /// What old code must not use again.
+    changed: FxHashSet<Dependency>,
+    /// Deleted globals that stood in the way, and that nothing points into.
+    discarded: Vec<GlobalId>,
+    promises: Vec<Promise>,
     built: Built,
 }
 
-#[derive(Default)]
+/// What is left to do once the patch itself is in.
 pub struct Committed {
-    pub changed: FxHashSet<Key>,
-    /// The unit that hashes a map again, and the map.
-    pub rehashes: Vec<(Key, usize)>,
+    /// The retired functions whose code is for layouts that are gone.
+    pub unsafe_cells: Vec<CellId>,
+    pub rehashes: Vec<Rehash>,
     pub dropped: Vec<String>,
 }
 
-/// The addresses of a frame's record and description, and a local's index.
-type LocalIdentity = (usize, usize, usize);
-
-thread_local! {
-    /// Locals on the stack that were left in an old layout, since their frames never use them again.
-    static OUTDATED: RefCell<FxHashSet<LocalIdentity>> = RefCell::default();
+/// A map whose keys have changed, and the unit that hashes them again.
+pub struct Rehash {
+    pub unit: UnitKey,
+    pub map: usize,
 }
 
-fn local_identity(frame: &Frame, local: usize) -> LocalIdentity {
-    (
-        frame.record,
-        std::ptr::from_ref(frame.description()) as usize,
-        local,
-    )
-}
-
-pub fn is_outdated(frame: &Frame, local: usize) -> bool {
-    OUTDATED.with_borrow(|outdated| outdated.contains(&local_identity(frame, local)))
-}
-
-fn refusal(subject: &Key, reason: String) -> Refusal {
-    Refusal {
-        reason,
-        subject: Some(subject.clone()),
-        question: None,
-    }
-}
-
-/// Asks whether each guess is a rename. One answer settles them all.
-fn question(subject: &Key, guesses: &[Guess]) -> Refusal {
-    let list = |side: fn(&Guess) -> &str| guesses.iter().map(side).collect::<Vec<_>>().join(", ");
-    let (from, to) = (list(|guess| &guess.1), list(|guess| &guess.2));
-    let clauses: Vec<String> = guesses
-        .iter()
-        .map(|(_, old, new)| format!("`{old}` is gone and `{new}` is new"))
-        .collect();
-    let reason = format!(
-        "{}, with the same type: is that a rename, which keeps the values, or a replacement?",
-        clauses.join("; ")
-    );
-    Refusal {
-        question: Some(Question { from, to }),
-        ..refusal(subject, reason)
-    }
-}
-
-/// Checks a patch against the program's state and builds what is to replace it. With `checkpoint` the innermost frame
-/// is at that frame loop's test. `is_alone` says that no other thread is in Flan code.
-pub fn prepare(
-    thread: Thread,
-    program: &mut Program,
-    new: &LoadedPatch,
-    frames: &[Frame],
-    checkpoint: Option<u32>,
-    is_alone: bool,
-) -> Result<Migration, Obstruction> {
-    let patch = &new.patch;
-    let redescribed: Vec<Key> = patch
-        .types
-        .iter()
-        .filter(|ty| program.types.get(&ty.key).is_some_and(|old| **old != **ty))
-        .map(|ty| ty.key.clone())
-        .collect();
-    if patch.reset {
-        let refuse = || {
-            Obstruction::Refused(
-                "the program must be parked before its globals are reset"
-                    .to_string()
-                    .into(),
-            )
+/// Checks a staged patch against the program's state, and builds what is to replace that.
+pub fn prepare(stage: &mut Stage, moment: Moment) -> Result<Migration, Obstruction> {
+    if stage.patch.reset {
+        return prepare_reset(stage, moment);
+    } else if !may_change_values(stage) {
+        return match question(&stage.doubts) {
+            Some(refusal) => Err(Obstruction::Refused(refusal)),
+            None => Ok(Migration::default()),
         };
-        return frames
-            .is_empty()
-            .then(|| Migration {
-                changed: redescribed.into_iter().collect(),
-                ..Migration::default()
-            })
-            .ok_or_else(refuse);
     }
-    let (heirs, guesses) = globals::heirs(thread.memory, program, new);
-    let loses_type = patch.removed.iter().any(|key| {
-        program.manifest.types.contains_key(key) && !is_library(key) && split_key(key).is_some()
-    });
-    if redescribed.is_empty() && heirs.is_empty() && !loses_type {
-        return Ok(Migration::default());
-    }
-    let mut planner = Planner::new(program, patch);
-    let mut migration = Migration {
-        heirs,
-        ..Migration::default()
+    let mut conversions = Conversions::new(stage, Purpose::Migration);
+    let mut refusal = match attempt(&mut conversions, moment) {
+        Err(Obstruction::Refused(refusal)) if refusal.question.is_none() => refusal,
+        other => return other,
     };
-    migration
-        .heirs
-        .retain(|heir| !heir.is_guess || planner.is_convertible(&heir.old_type, &heir.new_type));
-    let mut roots = globals::roots(&mut planner, &mut migration);
-    // Any type may hold one that has changed.
-    planner
-        .program
-        .types
-        .keys()
-        .filter(|_| !redescribed.is_empty())
-        .cloned()
-        .collect::<Vec<_>>()
-        .iter()
-        .for_each(|key| _ = planner.pair(key, key));
-    let handovers = frames::handovers(thread, &mut planner, new, frames, checkpoint);
-    planner.finish();
-    migration.changed.extend(
-        planner
-            .plans
-            .iter()
-            .filter(|plan| !plan.is_identity && split_key(&plan.old.key).is_some())
-            .map(|plan| plan.old.key.clone()),
-    );
-    if !migration.changed.is_empty() || planner.plans.iter().any(|plan| !plan.is_identity) {
-        refuse_exposed(planner.program, &migration.changed).map_err(Obstruction::Refused)?;
-        frames::add_retired_users(planner.program, patch, &mut migration.changed);
-        migration.promises = frames::check(
-            planner.program,
-            frames,
-            &handovers,
-            checkpoint,
-            &migration.changed,
-            is_alone,
-        )?;
-        roots.extend(frames::roots(thread, &mut planner, frames, &handovers));
-        planner.finish();
-        let mut heap = heap();
-        migration.built = Run::new(thread.memory, &planner, &mut heap, guesses)
-            .convert(roots)
-            .map_err(Obstruction::Refused)?;
-    } else if let Some((subject, ..)) = guesses.first() {
-        return Err(Obstruction::Refused(question(subject, &guesses)));
+    // Whether a rerun will do is only known by trying what it would leave.
+    if !moment.frames.is_empty() {
+        let parked = Moment {
+            frames: &[],
+            checkpoint: None,
+            ..moment
+        };
+        match attempt(&mut conversions, parked) {
+            Ok(_) => refusal.ways.push(Way::Rerun),
+            Err(Obstruction::Refused(other)) => refusal = other,
+            Err(Obstruction::Wait) => {}
+        }
     }
+    refusal.ways.push(Way::Reset);
+    Err(Obstruction::Refused(refusal))
+}
+
+fn may_change_values(stage: &Stage) -> bool {
+    let plan = &stage.patch.plan;
+    let guesses = plan.passings.iter().any(|own| own.ground.guess().is_some());
+    let gives_way = !stage.succession.keeps_names() && stage.succession.has_copies();
+    stage.redescribed().next().is_some()
+        || stage.retypes_global()
+        || !plan.parts.is_empty()
+        || guesses
+        || gives_way
+}
+
+fn prepare_reset(stage: &Stage, moment: Moment) -> Result<Migration, Obstruction> {
+    if !moment.frames.is_empty() {
+        let reason = "the program must be parked before its globals are reset";
+        return Err(Obstruction::Refused(Refusal::new(reason)));
+    }
+    let globals = stage.program.globals.ids();
+    let discarded: Vec<GlobalId> = globals.filter(|&id| stage.is_deleted(id)).collect();
+    let mut changed: FxHashSet<Dependency> = stage.redescribed().map(Dependency::Type).collect();
+    for id in stage.program.globals.ids() {
+        if stage.is_deleted(id) || *stage.new_declared(id) != stage.program.globals[id].declared {
+            changed.insert(Dependency::Global(id));
+        }
+    }
+    frames::add_retired_users(stage, &mut changed);
+    Ok(Migration {
+        changed,
+        discarded,
+        ..Migration::default()
+    })
+}
+
+/// Deleted globals are migrated like any other, but values that the saved program cannot reach must not stand in the way
+/// of its changes.
+fn attempt(conversions: &mut Conversions, moment: Moment) -> Result<Migration, Obstruction> {
+    let outcome = attempt_with(conversions, moment, Deleted::Kept);
+    let stage = &conversions.stage;
+    let has_deleted = || stage.program.globals.ids().any(|id| stage.is_deleted(id));
+    if matches!(outcome, Err(Obstruction::Refused(_))) && has_deleted() {
+        return attempt_with(conversions, moment, Deleted::Dropped);
+    }
+    outcome
+}
+
+fn attempt_with(
+    conversions: &mut Conversions,
+    moment: Moment,
+    deleted: Deleted,
+) -> Result<Migration, Obstruction> {
+    let mut spans = roots::globals(conversions);
+    let handovers = frames::handovers(conversions, moment);
+    conversions.finish();
+    let mut migration = Migration::default();
+    if !conversions.changes_any() {
+        return match question(&conversions.stage.doubts) {
+            Some(refusal) => Err(Obstruction::Refused(refusal)),
+            None => Ok(migration),
+        };
+    }
+    let changed = &mut migration.changed;
+    changed.extend(conversions.changed_types().map(Dependency::Type));
+    let doomed = roots::judge_globals(conversions, &mut spans, deleted, changed);
+    frames::add_retired_users(conversions.stage, changed);
+    migration.promises = frames::check(conversions, moment, &handovers, changed)?;
+    spans.extend(roots::frames(conversions, moment, &handovers));
+    conversions.finish();
+    let mut heap = heap();
+    let run = Run::new(conversions, &mut heap, moment);
+    migration.built = run.convert(spans).map_err(Obstruction::Refused)?;
+    drop(heap);
+    let is_unreached = |&id: &GlobalId| !migration.built.has_reached(id);
+    migration.discarded = doomed.into_iter().filter(is_unreached).collect();
+    (conversions.stage.changes.stored_cells).append(&mut migration.built.stored_cells);
     Ok(migration)
 }
 
-fn refuse_exposed(program: &Program, changed: &FxHashSet<Key>) -> Result<(), Refusal> {
-    let (mut waiting, mut seen): (Vec<&Key>, FxHashSet<&Key>) =
-        (program.exposed.iter().collect(), FxHashSet::default());
-    while let Some(key) = waiting.pop() {
-        let Some(ty) = program.types.get(key).filter(|_| seen.insert(key)) else {
-            continue;
-        };
-        if changed.contains(key) && !key.starts_with(['(', '[']) {
-            return Err(refusal(
-                key,
-                format!(
-                    "`{}` cannot change: it reaches an `extern`, a `cast` or `mem/bytes-of`, so C or a pointer of another type may hold its values",
-                    ty.name
-                ),
-            ));
-        }
-        waiting.extend(ty.shape.mentions());
-    }
-    Ok(())
-}
-
 impl Migration {
-    /// Whether a global gets its value from one that the program has.
-    pub fn provides(&self, key: &Key) -> bool {
-        self.heirs
-            .iter()
-            .any(|heir| heir.new == *key && !heir.is_replaced)
-    }
-
-    /// Whether a global that the program has is to start afresh.
-    pub fn replaces(&self, key: &Key) -> bool {
-        self.heirs
-            .iter()
-            .any(|heir| heir.new == *key && heir.is_replaced)
-    }
-
-    pub fn commit(mut self, thread: Thread, program: &mut Program, patch: &Patch) -> Committed {
-        let (memory, mut built) = (thread.memory, std::mem::take(&mut self.built));
-        built
-            .writes
-            .iter()
-            .for_each(|&(at, value)| memory.write(at, value));
-        let mut heap = heap();
-        let mut garbage = Vec::new();
-        for span in std::mem::take(&mut built.spans) {
-            match (span.owner, span.moved) {
-                (Owner::Global(key), Some((storage, ty))) => {
-                    program.redirect_global(memory, span.start, storage.address());
-                    let Some(global) = program.globals.get_mut(&key) else {
-                        continue;
-                    };
-                    garbage.push(std::mem::replace(&mut global.storage, storage));
-                    global.ty = ty;
-                }
-                (Owner::Boxed(call, is_leftover, index), moved)
-                    if moved.is_some() || span.is_outdated =>
-                {
-                    let mut boxes = if is_leftover {
-                        call.leftovers.borrow_mut()
-                    } else {
-                        call.boxes.borrow_mut()
-                    };
-                    let (storage, ty) = moved.unwrap_or_else(|| {
-                        (Storage::small(boxes[index].storage.size), "Unit".into())
-                    });
-                    garbage.push(std::mem::replace(&mut boxes[index].storage, storage));
-                    boxes[index].ty = ty;
-                    drop(boxes);
-                    call.publish_boxes(thread);
-                }
-                (Owner::Stack { local, .. }, _) if span.is_outdated => {
-                    _ = OUTDATED.with_borrow_mut(|outdated| outdated.insert(local))
-                }
-                (Owner::Arena(chunk, index), Some((storage, ty))) => {
-                    let (kind, chunk) =
-                        (heap.identity(&ty).0, heap.arenas.entry(chunk).or_default());
-                    chunk.blocks[index] = (
-                        storage.address(),
-                        crate::heap::Block {
-                            kind,
-                            count: span.count,
-                            bytes: storage.size,
-                        },
-                    );
-                    garbage.extend(chunk.moved.remove(&span.start));
-                    chunk.moved.insert(storage.address(), storage);
-                }
-                // A constant is for good, and so is its new form.
-                (Owner::Literal, Some((storage, _))) => {
-                    _ = program
-                        .literals
-                        .insert((storage.address().to_le_bytes().into(), true), storage)
-                }
-                _ => {}
+    /// Swaps the new values in. The patch's own commit must follow at once.
+    pub fn commit(mut self, thread: Thread, program: &mut Program) -> Committed {
+        self.built.commit(thread, program);
+        for id in self.discarded {
+            program.globals.discard(id);
+        }
+        for promise in self.promises {
+            promise.make();
+        }
+        if !self.changed.is_empty() {
+            program.withdraw_all();
+            for frame in code::frames(thread) {
+                frame.version.set_checkpoints(true);
             }
         }
-        built.release_old_cells(&mut heap.pools);
-        let old_blocks = crate::heap::Forgotten(
-            built
-                .old_blocks
-                .iter()
-                .copied()
-                .filter(|&block| heap.forget(block))
-                .collect(),
-        );
-        heap.blocks.extend(built.new_blocks.drain(..));
-        drop(heap);
-        built
-            .values
-            .iter()
-            .for_each(|&cell| _ = program.cells.at(cell).map(|cell| cell.give_out()));
-        for key in self.discarded {
-            // Its address may still be in a stored value.
-            program
-                .globals
-                .get_mut(&key)
-                .into_iter()
-                .for_each(|global: &mut Global| {
-                    (global.name, global.ty) = (String::new(), "Unit".into())
-                });
-        }
-        // After that, since an heir may have the key of a global that was deleted long ago.
-        globals::hand_over(memory, program, patch, &self.heirs);
-        self.promises
-            .into_iter()
-            .for_each(|(call, version)| *call.successor.borrow_mut() = Some(version));
-        if !self.changed.is_empty() {
-            program.invalidate(None);
-            thread
-                .frames()
-                .iter()
-                .for_each(|frame| frame.version.set_checkpoints(true));
-        }
-        if !garbage.is_empty() || !old_blocks.0.is_empty() {
-            crate::server::dispose((garbage, old_blocks));
-        }
-        let (rehashes, dropped) = (
-            std::mem::take(&mut built.rehashes),
-            std::mem::take(&mut built.dropped),
-        );
+        let cells = self.changed.iter().filter_map(|changed| match changed {
+            Dependency::Cell(id) => Some(*id),
+            Dependency::Type(_) | Dependency::Global(_) => None,
+        });
         Committed {
-            changed: self.changed,
-            rehashes,
-            dropped,
+            unsafe_cells: cells.collect(),
+            rehashes: std::mem::take(&mut self.built.rehashes),
+            dropped: std::mem::take(&mut self.built.dropped),
         }
     }
+}
+
+/// Which of these cells a value holds that the program can reach.
+pub fn find_stored(program: &Program, moment: Moment, cells: &[CellId]) -> FxHashSet<CellId> {
+    let patch = Patch::default();
+    let mut stage = Stage::empty(moment.thread.memory, program, &patch);
+    let mut conversions = Conversions::new(&mut stage, Purpose::Search);
+    let mut spans = roots::globals(&mut conversions);
+    let handovers = frames::handovers(&mut conversions, moment);
+    spans.extend(roots::frames(&mut conversions, moment, &handovers));
+    conversions.finish();
+    roots::leave_deleted(conversions.stage, &mut spans);
+    Run::new(&conversions, &mut heap(), moment).search(spans, cells)
 }

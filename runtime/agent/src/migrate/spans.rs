@@ -2,37 +2,56 @@
 
 use std::rc::Rc;
 
-use flan_protocol::Key;
 use rustc_hash::FxHashMap;
 
-use super::plan::Pair;
-use crate::code::Program;
+use super::conversions::Pair;
 use crate::code::resume::Call;
-use crate::heap::Heap;
-use crate::memory::Storage;
+use crate::code::{GlobalId, Program, StackLocal};
+use crate::heap::{Block, Heap, TypeId};
+use crate::sys::memory::Storage;
+
+/// A local of one of the frames that a migration sees.
+#[derive(Clone, Copy)]
+pub(super) struct LocalOf {
+    pub frame: usize,
+    /// A box that an earlier version left has none.
+    pub local: Option<usize>,
+}
 
 pub(super) enum Owner {
-    Global(Key),
-    /// Whether it is among the call's leftovers, and its index.
-    Boxed(Rc<Call>, bool, usize),
-    /// A borrowed local is in another frame's memory.
+    Global(GlobalId),
+    /// One of a call's boxes, or with no local one of its leftovers.
+    Boxed {
+        call: Rc<Call>,
+        index: usize,
+        of: LocalOf,
+    },
     Stack {
-        local: super::LocalIdentity,
-        function: String,
+        identity: StackLocal,
+        of: LocalOf,
+        /// It is in another frame's memory.
         is_borrowed: bool,
     },
+    /// Of a restart that is waiting for a defer to end.
+    Argument,
     Heap,
-    /// The chunk, and its index there.
-    Arena(usize, usize),
+    Arena(ArenaPlace),
     Literal,
 }
 
-/// Values of one type, side by side. A pool's cells are too many to have one each.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ArenaPlace {
+    pub chunk: usize,
+    pub index: usize,
+}
+
+/// Values of one type, side by side. A pool's are too many to have one each.
 pub(super) struct Span {
     pub start: usize,
     pub count: usize,
+    /// How far it reaches, for finding it by an address. With 0 it is never found.
     pub bytes: usize,
-    pub ty: Key,
+    pub ty: TypeId,
     pub owner: Owner,
     pub pair: Option<Pair>,
     /// Whether it counts even if nothing points at it.
@@ -42,38 +61,38 @@ pub(super) struct Span {
     /// Where they go, once that is settled.
     pub to: usize,
     /// The memory for that and its type, if the agent is to own it.
-    pub moved: Option<(Storage, Key)>,
+    pub moved: Option<(Storage, TypeId)>,
     /// It stays in its old layout, so nobody may read it again.
-    pub is_outdated: bool,
+    pub is_left_behind: bool,
 }
 
 impl Span {
-    pub fn new(
-        start: usize,
-        count: usize,
-        bytes: usize,
-        ty: Key,
-        owner: Owner,
-        pair: Option<Pair>,
-    ) -> Span {
+    pub fn new(start: usize, block: Block, owner: Owner) -> Span {
+        // Even with nothing in it, a block has an address of its own. A place on the stack does not.
+        let least = usize::from(!matches!(owner, Owner::Stack { .. } | Owner::Argument));
         Span {
             start,
-            count,
-            bytes,
-            ty,
+            count: block.count,
+            bytes: block.bytes.max(least),
+            ty: block.ty,
             owner,
-            pair,
+            pair: None,
             is_live: true,
             done: 0,
             to: 0,
             moved: None,
-            is_outdated: false,
+            is_left_behind: false,
         }
     }
 }
 
-/// The start and end of a piece of memory that may have no span yet, and its arena's chunk and its index there.
-type Extent = (usize, usize, Option<(usize, usize)>);
+/// A piece of memory that may have no span yet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Extent {
+    start: usize,
+    end: usize,
+    arena: Option<ArenaPlace>,
+}
 
 #[derive(Default)]
 pub(super) struct Spans {
@@ -81,106 +100,81 @@ pub(super) struct Spans {
     by_start: FxHashMap<usize, usize>,
     /// Made only if an address turns up that is not the start of a block.
     extents: Option<Vec<Extent>>,
-    literals: Option<Vec<(usize, usize)>>,
 }
 
 impl Spans {
-    pub fn add(&mut self, span: Span) -> usize {
+    pub fn add_root(&mut self, span: Span) {
+        if span.bytes > 0 {
+            self.extents = None;
+        }
+        self.add(span);
+    }
+
+    fn add(&mut self, span: Span) -> usize {
         if span.bytes > 0 {
             self.by_start.insert(span.start, self.all.len());
         }
-        self.extents = self
-            .extents
-            .take()
-            .filter(|_| matches!(span.owner, Owner::Heap | Owner::Arena(..)));
         self.all.push(span);
         self.all.len() - 1
     }
 
     /// The span that `address` is in, made now if it is a registered block that has not been met before.
-    pub fn containing(&mut self, heap: &Heap, address: usize) -> Option<usize> {
+    pub fn containing(&mut self, program: &Program, heap: &Heap, address: usize) -> Option<usize> {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let whole = heap
-            .arrays
-            .find(address)
-            .or_else(|| Some((address, *heap.blocks.get(&address)?)));
-        let (start, _, arena) = whole
-            .map(|(start, _)| (start, 0, None))
-            .or_else(|| self.extent(heap, address))?;
-        self.by_start.get(&start).copied().or_else(|| {
-            let (block, owner) = match arena {
-                Some((chunk, index)) => (
-                    heap.arenas[&chunk].blocks[index].1,
-                    Owner::Arena(chunk, index),
-                ),
-                None => (
-                    whole
-                        .map(|whole| whole.1)
-                        .or_else(|| heap.blocks.get(&start).copied())?,
-                    Owner::Heap,
-                ),
-            };
-            let (ty, size) = &heap.kinds[block.kind as usize];
-            // One that nothing pointed to during an earlier migration is still in the layout from before it.
-            (block.bytes == block.count * size).then(|| {
-                self.add(Span::new(
-                    start,
-                    block.count,
-                    block.bytes,
-                    ty.clone(),
-                    owner,
-                    None,
-                ))
-            })
-        })
+        let on_heap = |start: usize| Some((start, *heap.blocks.get(&start)?));
+        let ((start, block), owner) = if let Some(found) = heap.arrays.find(address) {
+            (found, Owner::Heap)
+        } else if let Some(found) = on_heap(address) {
+            (found, Owner::Heap)
+        } else if let Some(found) = program.literals.containing(address) {
+            (found, Owner::Literal)
+        } else {
+            let extent = self.extent(heap, address)?;
+            if let Some(&known) = self.by_start.get(&extent.start) {
+                return Some(known);
+            }
+            match extent.arena {
+                Some(place) => {
+                    let block = heap.arenas[&place.chunk].blocks[place.index].block;
+                    ((extent.start, block), Owner::Arena(place))
+                }
+                None => (on_heap(extent.start)?, Owner::Heap),
+            }
+        };
+        if let Some(&known) = self.by_start.get(&start) {
+            return Some(known);
+        }
+        // One that nothing pointed to during an earlier migration is still in the layout from before it.
+        let is_current = heap.block(block.ty, block.count) == block;
+        is_current.then(|| self.add(Span::new(start, block, owner)))
     }
 
     fn extent(&mut self, heap: &Heap, address: usize) -> Option<Extent> {
         let extents = self.extents.get_or_insert_with(|| {
-            let in_arenas = heap.arenas.iter().flat_map(|(&chunk, arena)| {
-                (0..)
-                    .zip(&arena.blocks)
-                    .map(move |(index, (start, block))| {
-                        (*start, start + block.bytes, Some((chunk, index)))
-                    })
-            });
-            let on_heap = heap
-                .blocks
-                .iter()
-                .map(|(&start, block)| (start, start + block.bytes, None));
-            let mut extents: Vec<Extent> = self
-                .all
-                .iter()
-                .map(|span| (span.start, span.start + span.bytes, None))
-                .chain(on_heap)
-                .chain(in_arenas)
-                .collect();
-            extents.retain(|extent| extent.0 < extent.1);
+            let extent = |start: usize, bytes: usize, arena| Extent {
+                start,
+                end: start + bytes.max(1),
+                arena,
+            };
+            let mut extents = Vec::new();
+            for span in self.all.iter().filter(|span| span.bytes > 0) {
+                extents.push(extent(span.start, span.bytes, None));
+            }
+            for (&start, block) in &heap.blocks {
+                extents.push(extent(start, block.bytes, None));
+            }
+            for (&chunk, arena) in &heap.arenas {
+                for (index, own) in arena.blocks.iter().enumerate() {
+                    let place = ArenaPlace { chunk, index };
+                    extents.push(extent(own.start, own.block.bytes, Some(place)));
+                }
+            }
             extents.sort_unstable();
             extents
         });
-        extents[..extents.partition_point(|extent| extent.0 <= address)]
-            .last()
-            .copied()
-            .filter(|extent| address < extent.1)
-    }
-
-    /// The constant that holds `address`, as its start and its size.
-    pub fn literal(&mut self, program: &Program, address: usize) -> Option<(usize, usize)> {
-        let literals = self.literals.get_or_insert_with(|| {
-            let mut literals: Vec<_> = program
-                .literals
-                .values()
-                .map(|storage| (storage.address(), storage.size))
-                .collect();
-            literals.sort_unstable();
-            literals
-        });
-        literals[..literals.partition_point(|literal| literal.0 <= address)]
-            .last()
-            .copied()
-            .filter(|literal| address < literal.0 + literal.1)
+        let before = &extents[..extents.partition_point(|extent| extent.start <= address)];
+        before.last().copied().filter(|extent| address < extent.end)
     }
 }

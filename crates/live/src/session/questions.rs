@@ -1,0 +1,92 @@
+//! What only the user knows about a save: the renames that an editor made, and the answers to its questions.
+
+use flan_analysis::File;
+use flan_plan::Answer;
+use flan_wire::messages::{Hint, Request};
+use flan_wire::outcome::Question;
+
+use super::{Notice, Report, Session};
+use crate::diff::text_hash;
+
+/// The question that the last save was refused with, and the answers to those before it. One may lead to another.
+#[derive(Default)]
+pub(super) struct Asking {
+    question: Option<Question>,
+    pub answers: Vec<Answer>,
+    pub has_c_let_go: bool,
+}
+
+impl Asking {
+    /// Takes in what a sync has asked. With no question, the answers have served.
+    pub fn hear(&mut self, question: Option<Question>) {
+        if question.is_none() {
+            *self = Asking::default();
+        }
+        self.question = question;
+    }
+}
+
+impl Session {
+    /// The question that the last save was refused with, until it is answered.
+    pub fn question(&self) -> Option<&Question> {
+        self.asking.question.as_ref()
+    }
+
+    /// Answers the last save's question, and applies that save if the answer allows.
+    pub fn answer(
+        &mut self,
+        is_yes: bool,
+        then: impl FnOnce(&mut Session, Result<Report, String>) + Send + 'static,
+    ) {
+        let Some(question) = self.asking.question.take() else {
+            return then(self, Err("the last save asked no question".into()));
+        };
+        let tell = |session: &mut Session, report: Report| {
+            session.notices.push(Notice::Reloaded(report.clone()));
+            then(session, Ok(report));
+        };
+        match question {
+            Question::Rename(guesses) => {
+                for guess in guesses {
+                    let is_right = is_yes;
+                    self.asking.answers.push(Answer { guess, is_right });
+                }
+            }
+            Question::LetGo if is_yes => self.asking.has_c_let_go = true,
+            Question::LetGo => {
+                let reason = "C still holds a pointer to a value that the save would move";
+                return tell(self, Report::refused(reason.into()));
+            }
+        }
+        self.reload(tell);
+    }
+
+    /// Tells the program of a rename that an editor has made, which a later save will bring.
+    pub fn hint(&mut self, hint: Hint) {
+        // So that a save which comes before the program's echo is not taken as having no hint.
+        self.hints.list.push(hint.clone());
+        self.connection.send(None, &Request::Hint(hint));
+    }
+
+    /// These renames have been undone.
+    pub fn withdraw_hints(&mut self, ids: Vec<u64>) {
+        self.hints.list.retain(|hint| !ids.contains(&hint.id));
+        self.connection.send(None, &Request::WithdrawHints { ids });
+    }
+
+    /// A file that is saved with the text that it had before a rename has had that rename undone.
+    pub(super) fn withdraw_undone_hints(&mut self, file: File) {
+        let name = file.name(&self.db).to_string();
+        let is_own = |hint: &Hint| **hint.rename.path.file() == *name;
+        if !self.hints.list.iter().any(is_own) {
+            return;
+        }
+        self.sources.refresh(&mut self.db);
+        let saved = text_hash(&self.db, file);
+        let undone = (self.hints.list.iter()).filter(|hint| is_own(hint) && hint.saved == saved);
+        let ids: Vec<u64> = undone.map(|hint| hint.id).collect();
+        if !ids.is_empty() {
+            self.withdraw_hints(ids);
+        }
+    }
+}

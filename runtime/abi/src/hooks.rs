@@ -1,0 +1,16 @@
+//! The agent's functions that generated code calls by name. `core:internal/agent` declares those that the library calls.
+
+/// `(context, sites, arguments, result)`: runs a function that has frame loops.
+pub const RUN_RESUMABLE: &str = "flan_run_resumable";
+/// `(context, loop, test) -> bool`: whether the frame should return so that new code can take over.
+pub const RESUME: &str = "flan_resume";
+/// `(context)`: the record was below the stack limit.
+pub const STACK_LIMIT: &str = "flan_stack_limit";
+/// `(context)`, around a callback from C.
+pub const ENTER_CALLBACK: &str = "flan_enter_callback";
+pub const LEAVE_CALLBACK: &str = "flan_leave_callback";
+/// `(context)`
+pub const BREAKPOINT: &str = "flan_breakpoint";
+/// `(context, address, type, name)`: the C function with this name is about to be given an address that it may keep,
+/// in a value of this type.
+pub const LEND: &str = "flan_lend";

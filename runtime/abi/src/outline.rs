@@ -1,0 +1,155 @@
+//! What a program defines, in as much detail as it takes to recognise each definition after an edit.
+//!
+//! A running program keeps this for its clients, and never reads it.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+use crate::types::Member;
+use crate::{DefPath, Name, TypeKey, UnitKey};
+
+/// The user's files, by canonical path.
+pub type Outline = BTreeMap<Name, FileOutline>;
+
+/// By name, in the order of the source.
+pub type Definitions = IndexMap<Name, Definition, FxBuildHasher>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileOutline {
+    /// Its path from the root file's folder as the imports spell it, with no symbolic link followed.
+    pub spelling: Name,
+    /// The names that it is imported under.
+    pub aliases: Vec<Name>,
+    pub definitions: Arc<Definitions>,
+}
+
+impl PartialEq for FileOutline {
+    fn eq(&self, other: &FileOutline) -> bool {
+        // Unlike the map's own comparison, this one minds the order.
+        self.spelling == other.spelling
+            && self.aliases == other.aliases
+            && self.definitions.as_slice() == other.definitions.as_slice()
+    }
+}
+
+impl Eq for FileOutline {}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    /// A hash of its [`word`]s.
+    pub text: u64,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Function,
+    Constant,
+    Global {
+        ty: TypeKey,
+        /// A hash of the numbers and strings in its initial value, which no rename changes.
+        literals: u64,
+    },
+    Struct(Vec<FieldOutline>),
+    Union(Vec<CaseOutline>),
+    Enum(Vec<Member>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldOutline {
+    pub name: Name,
+    pub ty: TypeKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CaseOutline {
+    pub name: Name,
+    pub fields: Vec<FieldOutline>,
+}
+
+/// What earlier saves leave for later ones, since a move may take two.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first.
+    pub departures: Vec<Departure>,
+    pub copies: Vec<Duplicate>,
+}
+
+/// A definition that has left its file, and has entered no other yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Departure {
+    pub path: DefPath,
+    pub definition: Definition,
+    /// Which save took it out.
+    pub save: u64,
+}
+
+/// A definition that entered a file while another file still had the same text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Duplicate {
+    pub path: DefPath,
+    /// Which save brought it.
+    pub save: u64,
+    /// Whether code has ever used it, other than what was copied along with it.
+    pub is_used: bool,
+}
+
+/// An atom or a bracket of the source. A name is taken without its package, its `.` or its `:`.
+pub type Word = u32;
+
+pub fn word(text: &str) -> Word {
+    (FxBuildHasher.hash_one(text) >> 16) as Word
+}
+
+/// What a stored `fn` is known by for as long as the program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FnId(pub u64);
+
+/// A `fn` that a value can hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FnOutline {
+    /// Which part of its unit it is.
+    pub part: u32,
+    pub signature: TypeKey,
+    pub text: Vec<Word>,
+    /// What its value is for, as in `(set on-hit _)`, with the tests that lead there.
+    pub anchor: Vec<Word>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredFn {
+    pub id: FnId,
+    pub unit: UnitKey,
+    pub outline: FnOutline,
+}
+
+/// A rename that an editor has made, and that has yet to be saved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rename {
+    /// The definition that is renamed, or whose part is, under the name that it had just before.
+    pub path: DefPath,
+    pub part: Option<Part>,
+    pub to: Name,
+}
+
+/// A field, a case or a member of a type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Part {
+    /// For a field of a union, its case.
+    pub case: Option<Name>,
+    pub name: Name,
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if let Some(case) = &self.case {
+            write!(f, "{case}.")?;
+        }
+        f.write_str(&self.name)
+    }
+}

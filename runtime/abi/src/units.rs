@@ -1,0 +1,181 @@
+//! Descriptions of compiled code and its frames, from which the agent lists locals and judges what a save may change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::Table;
+use crate::{DefPath, TypeKey, UnitKey};
+
+/// What code depends on: a type's layout, a global, or a function that it calls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Use {
+    Type(TypeKey),
+    Global(DefPath),
+    Unit(UnitKey),
+}
+
+impl Use {
+    /// Whether a definition that it names passes `test`.
+    pub fn mentions(&self, test: &impl Fn(&DefPath) -> bool) -> bool {
+        match self {
+            Use::Type(key) => key.mentions(test),
+            Use::Global(path) => test(path),
+            Use::Unit(key) => key.mentions(test),
+        }
+    }
+}
+
+/// A set of a unit's [`UnitDescription::uses`]. The last bit stands for all from the 64th on.
+pub type UseSet = u64;
+
+/// The set that has only the use at this index.
+pub fn use_bit(index: usize) -> UseSet {
+    1 << index.min(UseSet::BITS as usize - 1)
+}
+
+/// A pointer to `from` is made into a pointer to `to`. For one that comes from C, `from` is `Unit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Cast<T = TypeKey> {
+    pub from: T,
+    pub to: T,
+}
+
+/// What the agent needs to know about one compiled function and the parts lifted out of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct UnitDescription {
+    pub key: UnitKey,
+    pub fingerprint: u64,
+    pub parts: Vec<PartDescription>,
+    pub uses: Vec<Use>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub casts: Vec<Cast>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PartDescription {
+    pub role: Role,
+    /// Empty if the part links no frame record.
+    pub sites: Vec<SiteDescription>,
+    pub locals: Vec<LocalDescription>,
+    /// How many of the locals, from the first, are parameters.
+    pub parameters: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub loops: Vec<LoopDescription>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    /// Part 0, which the cell holds.
+    #[default]
+    Entry,
+    /// The body of a function with frame loops. The entry only hands it to the agent.
+    Resumable,
+    /// A handler clause, or a `fn` that captures. It runs only while its parent's frame lives.
+    Lifted,
+    /// A `fn`, which has a cell of its own, with all that its code uses.
+    Anonymous(UseSet),
+}
+
+/// A place where a frame can be suspended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "PackedSite", into = "PackedSite")]
+pub struct SiteDescription {
+    /// 1 plus the innermost local in scope, or 0.
+    pub scope: u32,
+    /// What the frame may still use before it returns or is resumed.
+    pub uses: UseSet,
+    /// The innermost frame loop around it.
+    pub frame_loop: Option<u32>,
+    pub is_in_defer: bool,
+    /// An expression is half evaluated, and holds an address that no record shows.
+    pub holds_address: bool,
+    /// The frame has been unwound by `retry-call`, and only waits to pass on the new call's result.
+    pub is_retried: bool,
+}
+
+/// Sites are many, so they are sent as four numbers.
+type PackedSite = (u32, UseSet, u32, u8);
+
+impl From<SiteDescription> for PackedSite {
+    fn from(site: SiteDescription) -> PackedSite {
+        let flags = u8::from(site.is_in_defer)
+            | u8::from(site.holds_address) << 1
+            | u8::from(site.is_retried) << 2;
+        let frame_loop = site.frame_loop.map_or(0, |index| index + 1);
+        (site.scope, site.uses, frame_loop, flags)
+    }
+}
+
+impl From<PackedSite> for SiteDescription {
+    fn from((scope, uses, frame_loop, flags): PackedSite) -> SiteDescription {
+        SiteDescription {
+            scope,
+            uses,
+            frame_loop: frame_loop.checked_sub(1),
+            is_in_defer: flags & 1 != 0,
+            holds_address: flags & 2 != 0,
+            is_retried: flags & 4 != 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LocalDescription {
+    pub name: String,
+    pub origin: LocalOrigin,
+    pub ty: TypeKey,
+    pub home: Home,
+    /// 1 plus the local that was innermost before this one, or 0.
+    pub outer: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<Table>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum LocalOrigin {
+    Written,
+    /// Made by a macro or by the compiler.
+    Hidden,
+    /// A value with no name that is viewed or pointed to. It lasts as long as the call, so it is in no scope.
+    Temporary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Home {
+    /// At this offset in the record.
+    Record(u32),
+    /// Wherever the pointer at this offset in the record says.
+    Indirect(u32),
+    /// In this box of the activation.
+    Boxed(u32),
+}
+
+/// A frame loop, at which newer code can take over a call in progress.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LoopDescription {
+    /// 1 plus the innermost local in scope, or 0.
+    pub scope: u32,
+    /// The frame loop around this one.
+    pub outer: Option<u32>,
+    pub has_boundary: bool,
+    /// How many defers are waiting. New code must have as many, or it would undo what was never done.
+    pub defers: u32,
+    /// Hashes of the loop's test, and of the code that runs before the loop.
+    pub test: u64,
+    pub before: u64,
+}
+
+impl PartDescription {
+    /// The indices of the locals in a scope, innermost first.
+    pub fn in_scope(&self, scope: u32) -> impl Iterator<Item = usize> {
+        let index = |scope: u32| (scope as usize).checked_sub(1);
+        std::iter::successors(index(scope), move |&local| index(self.locals[local].outer))
+    }
+}
+
+/// Where a unit's sites are in the source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Places {
+    /// For each site of each part: lines from the start of its top-level form, and a column.
+    pub parts: Vec<Vec<(u32, u32)>>,
+    pub hash: u64,
+}

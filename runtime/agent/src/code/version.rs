@@ -1,0 +1,164 @@
+//! One compilation of a unit, and the site tables by which a frame record leads to it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use flan_abi::Name;
+use flan_abi::units::{PartDescription, Places, Role, UseSet, use_bit};
+use flan_wire::patch::Unit;
+
+use super::{CellId, Declared, GlobalId, ModuleId};
+use crate::heap::TypeId;
+use crate::sys::memory::Memory;
+
+/// What code relies on: a type's layout, a global, or a function that it calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Dependency {
+    Type(TypeId),
+    Global(GlobalId),
+    Cell(CellId),
+}
+
+/// What a unit's keys meant when it was installed.
+pub struct Links {
+    /// The cell of each part that has one: the first, and each `fn`.
+    pub cells: Vec<Option<CellId>>,
+    /// One for each of its uses.
+    pub dependencies: Vec<Option<Dependency>>,
+    /// For each part, the type of each local.
+    pub locals: Vec<Vec<Declared>>,
+}
+
+/// Where a version is in the source, as that now stands.
+pub struct Position {
+    pub file: Name,
+    pub form: Name,
+    /// If they differ from the unit's own.
+    pub places: Option<Places>,
+}
+
+pub struct Version {
+    pub unit: Arc<Unit>,
+    pub cell: CellId,
+    pub links: Links,
+    pub position: Mutex<Position>,
+    pub module: ModuleId,
+    /// The address of each part's quick code.
+    pub code: Vec<usize>,
+    /// For each part: this version's address, the part's index, the checkpoint's flag, and each site's own index.
+    tables: Vec<Box<[AtomicUsize]>>,
+}
+
+const TABLE_HEADER: usize = 2;
+
+/// One of a version's sites.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub version: &'a Version,
+    pub part: usize,
+    pub index: usize,
+}
+
+impl Version {
+    pub(super) fn new(
+        unit: Arc<Unit>,
+        cell: CellId,
+        links: Links,
+        module: ModuleId,
+        code: Vec<usize>,
+    ) -> Arc<Version> {
+        Arc::new_cyclic(|own| {
+            let table = |(index, part): (usize, &PartDescription)| {
+                let header = [own.as_ptr() as usize, index, 0];
+                let words = header.into_iter().chain(0..part.sites.len());
+                words.map(AtomicUsize::new).collect()
+            };
+            let parts = unit.description.parts.iter().enumerate();
+            Version {
+                tables: parts.map(table).collect(),
+                position: Mutex::new(Position {
+                    file: unit.file.clone(),
+                    form: unit.form.clone(),
+                    places: None,
+                }),
+                unit,
+                cell,
+                links,
+                module,
+                code,
+            }
+        })
+    }
+
+    pub fn part(&self, index: usize) -> &PartDescription {
+        &self.unit.description.parts[index]
+    }
+
+    pub fn fingerprint(&self) -> u64 {
+        self.unit.description.fingerprint
+    }
+
+    /// Each part that has a cell, with that cell.
+    pub fn cells(&self) -> impl Iterator<Item = (usize, CellId)> {
+        let parts = self.links.cells.iter().enumerate();
+        parts.filter_map(|(part, &cell)| Some((part, cell?)))
+    }
+
+    pub fn dependencies(&self, uses: UseSet) -> impl Iterator<Item = Dependency> {
+        let all = self.links.dependencies.iter().enumerate();
+        all.filter(move |(index, _)| uses & use_bit(*index) != 0)
+            .filter_map(|(_, &dependency)| dependency)
+    }
+
+    /// All that a call of one of its cells may rely on.
+    pub fn uses_of(&self, part: usize) -> UseSet {
+        match self.part(part).role {
+            Role::Anonymous(uses) => uses,
+            _ => UseSet::MAX,
+        }
+    }
+
+    /// What `Symbol::Sites` is.
+    pub fn site_table(&self, part: usize) -> Option<usize> {
+        Some(self.tables.get(part)?[TABLE_HEADER].as_ptr() as usize)
+    }
+
+    /// The version and the part that own a site table. The version lives as long as its code is on the stack.
+    pub fn of_table<'a>(memory: Memory, table: usize) -> (&'a Version, usize) {
+        let [version, part]: [usize; TABLE_HEADER] = memory.read(table - 8 * TABLE_HEADER);
+        (memory.get(version), part)
+    }
+
+    /// The same for one of the table's sites.
+    pub fn site<'a>(memory: Memory, site: usize) -> Site<'a> {
+        let index: usize = memory.read(site);
+        let (version, part) = Version::of_table(memory, site - 8 * (index + 1));
+        Site {
+            version,
+            part,
+            index,
+        }
+    }
+
+    /// Where each of its site tables that has any sites starts.
+    pub fn table_starts(&self) -> impl Iterator<Item = usize> {
+        self.tables
+            .iter()
+            .filter(|table| table.len() > TABLE_HEADER + 1)
+            .map(|table| table.as_ptr() as usize)
+    }
+
+    /// Whether `address` is one of this version's sites.
+    pub fn has_site(&self, address: usize) -> bool {
+        let address = address as *const AtomicUsize;
+        let mut tables = self.tables.iter();
+        tables.any(|table| table.as_ptr_range().contains(&address))
+    }
+
+    /// Makes its frame loops call the agent at their next checkpoint, or stop doing so.
+    pub fn set_checkpoints(&self, is_wanted: bool) {
+        for table in &self.tables {
+            table[TABLE_HEADER].store(is_wanted.into(), Ordering::Relaxed);
+        }
+    }
+}

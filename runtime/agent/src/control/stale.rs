@@ -1,0 +1,136 @@
+//! The old code that can still run, because a call is in it or a value holds it.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use flan_abi::UnitKey;
+use flan_abi::units::Role;
+use flan_wire::messages::Event;
+use flan_wire::outcome::Stale;
+
+use super::clients::clients;
+use super::queue::queue;
+use crate::code::{self, CellId, CellState, Frame, Program, program, resume};
+use crate::migrate::{self, Moment};
+use crate::world::Thread;
+
+/// Looking again at frame boundaries takes at most one part in this many of the program's time.
+const SHARE_OF_TIME: u32 = 200;
+
+thread_local! {
+    /// When to look again, if there is old code that may come to its end.
+    static NEXT_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+fn is_stale(thread: Thread, program: &Program, frame: &Frame) -> bool {
+    let version = frame.version;
+    let own = match frame.description().role {
+        Role::Anonymous(_) => version.links.cells[frame.part].unwrap_or(version.cell),
+        _ if matches!(version.unit.description.key, UnitKey::Evaluation(_)) => return false,
+        _ => version.cell,
+    };
+    match program.cells.newest(own) {
+        Some(newest) if newest.fingerprint() != version.fingerprint() => {
+            !resume::takes_over_whole(thread, frame, newest)
+        }
+        // The save that changes the code before a frame loop says so, even once the loop has been taken over.
+        Some(_) => resume::call_of(thread, frame)
+            .is_some_and(|call| call.skipped_in.get() == Some(program.manifest.saves)),
+        None => true,
+    }
+}
+
+/// Whether a retired callback leads to old code. It only calls its function's cell.
+fn is_stale_callback(program: &Program, id: CellId) -> Option<bool> {
+    let Some(UnitKey::Callback(function)) = program.cells[id].key() else {
+        return None;
+    };
+    let target = program.cells.find(&UnitKey::Function(function.clone()));
+    let is_current = target.is_some_and(|target| program.cells.newest(target).is_some());
+    Some(!is_current || program.cells[id].state == CellState::Trapped)
+}
+
+/// The retired functions that a value holds. Only C knows whether it still has a callback, so that is assumed.
+fn stored(program: &mut Program, moment: Moment, runs_old_code: bool) -> Vec<CellId> {
+    let mut retired = std::mem::take(&mut program.maybe_stored);
+    retired.sort_unstable();
+    retired.dedup();
+    retired.retain(|&id| {
+        let state = program.cells.get(id).map(|cell| cell.state);
+        matches!(state, Some(CellState::Retired | CellState::Trapped))
+    });
+    let (callbacks, mut others): (Vec<CellId>, Vec<CellId>) =
+        (retired.into_iter()).partition(|&id| is_stale_callback(program, id).is_some());
+    let mut held: Vec<CellId> = callbacks.clone();
+    held.retain(|&id| is_stale_callback(program, id) == Some(true));
+    if !others.is_empty() {
+        let found = migrate::find_stored(program, moment, &others);
+        held.extend(others.iter().filter(|id| found.contains(id)));
+        // Only old code can store an old function again, but a half-evaluated expression may have one in hand.
+        let is_settled = !moment.frames.iter().any(|frame| frame.at().holds_address);
+        if held.is_empty() && !runs_old_code && is_settled {
+            others.clear();
+        }
+    }
+    program.maybe_stored = [callbacks, others].concat();
+    held
+}
+
+pub fn find(thread: Thread) -> Vec<Stale> {
+    let started = Instant::now();
+    let mut program = program();
+    let frames = code::frames(thread);
+    let mut all: Vec<Stale> = Vec::new();
+    let mut add = |program: &Program, name: &str, id: CellId| {
+        if all.iter().all(|known| known.name != name) {
+            let cell = &program.cells[id];
+            let own = cell
+                .version()
+                .map_or(cell, |version| &program.cells[version.cell]);
+            let path = own.key().and_then(UnitKey::path).cloned();
+            let name = name.into();
+            all.push(Stale { name, path });
+        }
+    };
+    let mut runs_old_code = false;
+    for frame in frames
+        .iter()
+        .filter(|frame| is_stale(thread, &program, frame))
+    {
+        runs_old_code = true;
+        add(&program, &frame.version.unit.name, frame.version.cell);
+    }
+    let moment = Moment {
+        thread,
+        frames: &frames,
+        checkpoint: None,
+        is_alone: false,
+    };
+    for id in stored(&mut program, moment, runs_old_code) {
+        add(&program, &program.cells[id].label, id);
+    }
+    let next = (!all.is_empty()).then(|| started + started.elapsed() * SHARE_OF_TIME);
+    NEXT_LOOK.set(next);
+    all
+}
+
+/// Tells the clients if other old code can run than they were last told.
+pub fn update(thread: Thread) {
+    if NEXT_LOOK.get().is_none() {
+        return;
+    }
+    let stale = find(thread);
+    let mut clients = clients();
+    if clients.stale != stale {
+        clients.stale.clone_from(&stale);
+        clients.broadcast(&Event::StaleChanged { stale });
+    }
+}
+
+/// The same at a frame boundary, now and then.
+#[inline]
+pub fn watch(thread: Thread) {
+    if NEXT_LOOK.get().is_some_and(|next| next <= Instant::now()) && queue().evaluation.is_none() {
+        update(thread);
+    }
+}
