@@ -3,7 +3,7 @@
 
 use flan_abi::offset;
 use flan_abi::units::LocalOrigin;
-use flan_abi::{Barrier, RestartFrame};
+use flan_abi::Barrier;
 use flan_mir::{Address, BlockId, Comparison, Operand, Scalar, Terminator, Var};
 
 use super::conditions::Frames;
