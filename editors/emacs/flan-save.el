@@ -9,52 +9,74 @@
 
 (require 'flan-server)
 
+(defconst flan--ways
+  '(("changeValue" . "change the value and save again")
+    ("rerun" . "rerun main (M-x flan-rerun)")
+    ("reset" . "rerun with the globals reset (C-u M-x flan-rerun)")
+    ("restart" . "start the program again (M-x flan-run)"))
+  "The words for each way to get a refused save in.")
+
 (defun flan--save-summary (save)
   "Return the result of SAVE in a few words."
-  (cond ((plist-get save :question) "rename or replace?")
-        ((equal (plist-get save :status) "installed")
-         (format "installed in %.1f ms" (/ (plist-get save :micros) 1000.0)))
-        (t (plist-get save :status))))
+  (let ((question (plist-get save :question)))
+    (cond ((plist-get question :letGo) "has C let go?")
+          (question "rename or replace?")
+          ((equal (plist-get save :status) "installed")
+           (format "installed in %.1f ms" (/ (plist-get save :micros) 1000.0)))
+          (t (plist-get save :status)))))
 
-(defun flan--save-report (save)
-  "Return the result of SAVE in full."
-  (let ((parts (list (plist-get save :reason) (flan--save-summary save))))
-    (pcase-dolist (`(,key . ,template)
-                   '((:names . "changed %s")
-                     (:stale . "still running old code: %s (M-x flan-rerun)")
-                     (:kept . "kept the value of %s (M-x flan-reset)")))
-      (when (> (length (plist-get save key)) 0)
-        (push (format template (mapconcat #'identity (plist-get save key) ", ")) parts)))
-    (mapconcat #'identity (nreverse (delq nil parts)) "; ")))
+(defun flan--listing (template items &optional separator)
+  "Return TEMPLATE with ITEMS joined by SEPARATOR, or nil if there are none."
+  (when (> (length items) 0)
+    (format template (mapconcat #'identity items (or separator ", ")))))
+
+(defun flan--save-report (save stale)
+  "Return the result of SAVE in full, with the functions that are STALE."
+  (let* ((ways (mapcar (lambda (way) (cdr (assoc way flan--ways))) (plist-get save :ways)))
+         (parts (list (flan--save-summary save)
+                      (plist-get save :reason)
+                      (flan--listing "to apply it, %s" ways ", or ")
+                      (flan--listing "changed %s" (plist-get save :names))
+                      (flan--listing "removed %s" (plist-get save :removed))
+                      (flan--listing "still running old code: %s (M-x flan-rerun)" stale)
+                      (flan--listing "kept the value of %s (M-x flan-reset)"
+                                     (plist-get save :kept)))))
+    (mapconcat #'identity (delq nil parts) "; ")))
 
 (defun flan--mode-line ()
-  "Return the program's name and state, and the last save's result."
+  "Return the program's name and state, the last save's result, and what is stale."
   (when-let* ((server (flan--find-server))
               (program (flan--program server)))
     (let* ((save (flan--last-save server))
-           (text (format "[%s %s%s]"
+           (stale (flan--stale server))
+           (text (format "[%s %s%s%s]"
                          (file-name-nondirectory (plist-get program :root))
                          (flan--state server)
-                         (if save (concat ", " (flan--save-summary save)) ""))))
+                         (if save (concat ", " (flan--save-summary save)) "")
+                         (if (> (length stale) 0) (format ", %d stale" (length stale)) ""))))
       (propertize (replace-regexp-in-string "%" "%%" text)
                   'face (and (or (flan--stop server)
                                  (member (plist-get save :status) '("refused" "errors")))
                              'warning)
-                  'help-echo (and save (flan--save-report save))))))
+                  'help-echo (flan--save-report save stale)))))
 
 (defun flan-answer ()
-  "Say whether the last save renamed something, or replaced it."
+  "Answer the last save's question.
+It asks whether something was renamed, or whether C has let go of a pointer."
   (interactive)
   (let* ((server (flan--current-server))
          (save (flan--last-save server))
          (question (or (plist-get save :question)
                        (user-error "The last save left no question")))
-         (rename (y-or-n-p (format "Was %s renamed to %s (n drops its values)? "
-                                   (plist-get question :from)
-                                   (plist-get question :to)))))
+         (let-go (plist-get question :letGo))
+         (yes (y-or-n-p (if let-go
+                            (concat (plist-get save :reason) " ")
+                          (format "Was %s renamed to %s (n drops its values)? "
+                                  (plist-get question :from)
+                                  (plist-get question :to))))))
     (unless (eq save (flan--last-save server))
       (user-error "A later save has replaced that question"))
-    (flan--request :flan/answer `(:rename ,(or rename :json-false)))))
+    (flan--request :flan/answer (list (if let-go :letGo :rename) (or yes :json-false)))))
 
 (defun flan-reset (name)
   "Give the global NAME its initial value again."
@@ -68,7 +90,7 @@
 (defun flan--report-save (server method params)
   "Report the save in PARAMS from SERVER, if METHOD is about one."
   (when (eq method 'flan/didReload)
-    (message "Flan: %s" (flan--save-report params))
+    (message "Flan: %s" (flan--save-report params (flan--stale server)))
     (when (plist-get params :question)
       (flan--later server #'flan-answer))))
 

@@ -27,7 +27,9 @@ If nil, they are looked for in the variable `exec-path' and in ~/.cargo/bin."
    (stop :initform nil :accessor flan--stop
          :documentation "The parameters of flan/didStop, while stopped.")
    (last-save :initform nil :accessor flan--last-save
-              :documentation "The parameters of the last flan/didReload."))
+              :documentation "The parameters of the last flan/didReload.")
+   (stale :initform nil :accessor flan--stale
+          :documentation "The names of the functions whose old code can still run."))
   :documentation "A connection to flan-lsp.")
 
 (defvar flan-notification-functions nil
@@ -149,23 +151,26 @@ current buffer if that is still live."
   (cl-flet ((enter (state &optional stop)
                    (setf (flan--state server) state (flan--stop server) stop))
             (update-stale ()
-                          (when-let* ((save (flan--last-save server)))
-                            (plist-put save :stale (plist-get params :stale))))
+                          (setf (flan--stale server) (plist-get params :stale)))
             (same-program-p (other)
                             (eql (plist-get params :pid) (plist-get other :pid))))
     (pcase method
       ('flan/didAttach
        (setf flan--last-attached server (flan--program server) params)
        (unless (same-program-p (flan--last-save server))
-         (setf (flan--last-save server) nil))
+         (setf (flan--last-save server) nil (flan--stale server) nil))
        (unless (same-program-p (flan--stop server)) (enter 'running)))
-      ('flan/didReload (setf (flan--last-save server) params))
+      ('flan/didReload
+       (setf (flan--last-save server) params)
+       ;; A pending save has not heard from the program.
+       (unless (equal (plist-get params :status) "pending") (update-stale)))
+      ('flan/didChangeStale (update-stale))
       ('flan/didStop (enter 'stopped params))
       ('flan/didResume (enter 'running) (update-stale))
-      ('flan/didPark (enter 'parked) (update-stale))
+      ('flan/didPark (enter 'parked))
       ((and (or 'flan/didDetach 'flan/didExit)
             (guard (same-program-p (flan--program server))))
-       (setf (flan--program server) nil (flan--last-save server) nil)
+       (setf (flan--program server) nil (flan--last-save server) nil (flan--stale server) nil)
        (enter nil)))))
 
 (cl-defmethod eglot-handle-notification ((server flan-server) method &rest params)

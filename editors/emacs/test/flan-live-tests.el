@@ -204,6 +204,54 @@
   (should (looking-at-p "lives"))
   (should (equal (flan-test-eval "lives") "3")))
 
+(defun flan-test-add (definitions)
+  "Save the source with DEFINITIONS at its end, and wait for them to be installed."
+  (set-buffer flan-test-source)
+  (goto-char (point-max))
+  (insert definitions)
+  (save-buffer)
+  (flan-test-status "installed"))
+
+(defun flan-test-report ()
+  "Return the full report that the mode line offers."
+  (with-current-buffer flan-test-source
+    (get-text-property 0 'help-echo (flan--mode-line))))
+
+(flan-deftest flan-stale-code-comes-and-goes-with-the-value-that-holds-it
+  (flan-test-add "(defvar hook (Option (Fn [] i64))) (defn one [] i64 1)")
+  (flan-test-eval "(set hook (Some one))")
+  (flan-test-replace "(defn one [] i64 1)" "")
+  (save-buffer)
+  (flan-test-status "1 stale")
+  (should (string-match-p "removed one" (flan-test-report)))
+  (flan-test-eval "(set hook None)")
+  (flan-test-status "installed in [0-9.]+ ms]"))
+
+(flan-deftest flan-one-key-says-whether-c-has-let-go
+  (write-region "void hold(void *p) {}\n" nil "hold.c")
+  (flan-test-add "(link \"hold.c\") (extern hold \"hold\" [p (Ptr Knob)] Unit)
+(defstruct Knob [turn i64]) (defvar knob Knob) (defn lend [] Unit (hold (addr knob)))")
+  (flan-test-eval "(lend)")
+  (let (asked answer)
+    (cl-letf (((symbol-function 'y-or-n-p) (lambda (prompt) (setq asked prompt) answer)))
+      (flan-test-replace "[turn i64]" "[turn i64 pull i64]")
+      (save-buffer)
+      (flan-test-wait (string-match-p "C still holds" (flan-test-report)))
+      (setq answer t)
+      (flan-test-replace "pull" "push")
+      (save-buffer)
+      (flan-test-status "installed"))
+    (should (string-match-p "Knob.*hold.*let go" asked)))
+  (should (equal (flan-test-eval "(.push knob)") "0")))
+
+(flan-deftest flan-a-refusal-names-only-the-ways-that-work
+  (write-region "int one(void) { return 1; }\n" nil "one.c")
+  (flan-test-add "(link \"one.c\")")
+  (write-region "int one(void) { return 2; }\n" nil "one.c")
+  (flan-test-status "refused")
+  (should (string-match-p "to apply it, start the program again" (flan-test-report)))
+  (should-not (string-match-p "rerun" (flan-test-report))))
+
 (flan-deftest flan-a-restart-is-a-code-action
   (flan-test-eval "(set slot 9)")
   (flan-test-status "stopped")

@@ -24,6 +24,35 @@ export function registerPrograms(server: Server): vscode.Disposable[] {
   ];
 }
 
+/** What ends the attached program and starts it again, if it was started from this window. */
+export function restarter({ program }: Server): (() => Promise<void>) | undefined {
+  const execution = vscode.tasks.taskExecutions.find(
+    ({ task: { definition } }) =>
+      definition.type === "flan" && definition.command === "run" && definition.file === program?.root,
+  );
+  if (!program || !execution) {
+    return undefined;
+  }
+  return async () => {
+    if (vscode.tasks.taskExecutions.includes(execution)) {
+      await terminate(execution);
+    }
+    await vscode.commands.executeCommand("flan.run", vscode.Uri.file(program.root));
+  };
+}
+
+function terminate(execution: vscode.TaskExecution): Promise<void> {
+  return new Promise((resolve) => {
+    const listener = vscode.tasks.onDidEndTask((event) => {
+      if (event.execution === execution) {
+        listener.dispose();
+        resolve();
+      }
+    });
+    execution.terminate();
+  });
+}
+
 async function start(verb: "run" | "test", target: Target, options: string[]): Promise<void> {
   const uri = typeof target === "string" ? vscode.Uri.parse(target) : (target ?? requireFlanEditor().document.uri);
   if (uri.scheme !== "file") {

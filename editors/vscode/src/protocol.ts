@@ -11,20 +11,28 @@ export interface Program {
   state: ProgramState;
 }
 
-export interface Question {
-  from: string;
-  to: string;
-}
+/** A guess at a rename, with several names joined by commas; or whether C has let go of a pointer. */
+export type Question = { from: string; to: string } | { letGo: true };
+
+export type Answer = { rename: boolean } | { letGo: boolean };
+
+/** A way to get a refused save in. */
+export type Way = "changeValue" | "rerun" | "reset" | "restart";
 
 export interface Reload {
   pid: number;
   status: "installed" | "unchanged" | "errors" | "refused" | "pending";
   names: string[];
+  removed?: string[];
+  /** Values that went on under another name. `reason` says the same in words. */
+  passed?: { from: string; to: string }[];
+  /** All the old code that can still run, whichever save left it. A pending report does not know. */
   stale: string[];
   /** Globals whose initial value changed, but whose running value was kept. */
   kept?: string[];
   reason?: string | null;
   question?: Question | null;
+  ways?: Way[];
   micros: number;
 }
 
@@ -75,7 +83,7 @@ export interface Requests {
   eval: [EvalParams, Value];
   redefineForm: [TextDocumentPositionParams, Reload];
   expand: [TextDocumentPositionParams, { text: string } | null];
-  answer: [{ rename: boolean }, Reload];
+  answer: [Answer, Reload];
   reset: [{ name: string }, null];
   pause: [NoParams, null];
   locals: [{ frame: number }, Variable[]];
@@ -91,8 +99,8 @@ export interface Notifications {
   didAttach: { pid: number; root: string };
   didDetach: { pid: number };
   didReload: Reload;
+  didChangeStale: { pid: number; stale: string[] };
   didStop: Stop;
-  /** `stale` is what is left of the last save's list. */
   didResume: { pid: number; stale: string[] };
   didPark: { pid: number; status: number | null };
   didExit: { pid: number; status: number | null };

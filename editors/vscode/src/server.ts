@@ -11,6 +11,7 @@ const NOTIFICATIONS: (keyof Notifications)[] = [
   "didAttach",
   "didDetach",
   "didReload",
+  "didChangeStale",
   "didStop",
   "didResume",
   "didPark",
@@ -22,6 +23,8 @@ export class Server {
   program: Program | undefined;
   stop: Stop | undefined;
   lastSave: Reload | undefined;
+  /** The functions whose old code can still run. */
+  stale: string[] = [];
 
   private client: LanguageClient | undefined;
   private starting = Promise.resolve();
@@ -29,25 +32,29 @@ export class Server {
   private readonly notified = new vscode.EventEmitter<{ name: keyof Notifications; params: unknown }>();
   private readonly changed = new vscode.EventEmitter<void>();
 
-  /** Fires when `running`, `program`, `stop` or `lastSave` may have changed. */
+  /** Fires when `running`, `program`, `stop`, `lastSave` or `stale` may have changed. */
   readonly onDidChange = this.changed.event;
 
   constructor() {
     this.on("didAttach", ({ pid, root }) => {
       this.stop = this.stop?.pid === pid ? this.stop : undefined;
       this.lastSave = this.lastSave?.pid === pid ? this.lastSave : undefined;
+      this.stale = this.lastSave?.stale ?? [];
       this.program = { pid, root, state: this.stop ? "stopped" : "running" };
     });
-    this.on("didReload", (reload) => (this.lastSave = reload));
+    this.on("didReload", (reload) => {
+      this.lastSave = reload;
+      if (reload.status !== "pending") {
+        this.stale = reload.stale;
+      }
+    });
+    this.on("didChangeStale", ({ stale }) => (this.stale = stale));
     this.on("didStop", (stop) => this.enter("stopped", stop));
     this.on("didResume", ({ stale }) => {
       this.enter("running");
-      this.lastSave &&= { ...this.lastSave, stale };
+      this.stale = stale;
     });
-    this.on("didPark", () => {
-      this.enter("parked");
-      this.lastSave &&= { ...this.lastSave, stale: [] };
-    });
+    this.on("didPark", () => this.enter("parked"));
     this.on("didDetach", ({ pid }) => this.forget(pid));
     this.on("didExit", ({ pid }) => this.forget(pid));
   }
@@ -126,6 +133,7 @@ export class Server {
   private forget(pid: number): void {
     if (this.program?.pid === pid) {
       this.program = this.stop = this.lastSave = undefined;
+      this.stale = [];
     }
   }
 }

@@ -20,7 +20,7 @@ export function registerStatus(server: Server): vscode.Disposable[] {
   return [item, server.onDidChange(update)];
 }
 
-function appearance({ running, program, stop, lastSave }: Server): Partial<vscode.StatusBarItem> {
+function appearance({ running, program, stop, lastSave, stale }: Server): Partial<vscode.StatusBarItem> {
   if (!running) {
     return { text: "Flan: no server", tooltip: "Start the language server", command: "flan.restartServer" };
   }
@@ -29,9 +29,10 @@ function appearance({ running, program, stop, lastSave }: Server): Partial<vscod
   }
   const name = plain(path.basename(program.root));
   const failed = stop ?? (lastSave?.status === "refused" || lastSave?.status === "errors");
-  const lines = [`${program.root} (pid ${program.pid})`, stop?.condition, ...(lastSave ? details(lastSave) : [])];
+  const lines = [`${program.root} (pid ${program.pid})`, stop?.condition, ...details(lastSave, stale)];
+  const news = summary(lastSave, stale);
   return {
-    text: `${ICONS[program.state]} ${name} ${program.state}${lastSave ? ` · ${summary(lastSave)}` : ""}`,
+    text: `${ICONS[program.state]} ${name} ${program.state}${news ? ` · ${news}` : ""}`,
     tooltip: lines.filter(Boolean).join("\n"),
     backgroundColor: failed ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined,
     command: lastSave?.question

@@ -1,6 +1,6 @@
 // Wording that needs no editor.
 
-import type { Reload } from "./protocol";
+import type { Reload, Way } from "./protocol";
 
 /** Keeps VS Code from reading the user's text as a `[link](…)` or an `$(icon)`. */
 export function plain(text: string): string {
@@ -16,23 +16,45 @@ export function errorText(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** A save's result in a few words. */
-export function summary(reload: Reload): string {
-  if (reload.status !== "installed") {
-    return reload.question ? "rename or replace?" : reload.status;
-  }
-  const millis = reload.micros / 1000;
-  const stale = reload.stale.length > 0 ? `, ${reload.stale.length} stale` : "";
-  return `installed in ${millis.toFixed(millis < 10 ? 1 : 0)} ms${stale}`;
+const WAYS: Record<Way, string> = {
+  changeValue: "change the value and save again",
+  rerun: "rerun main",
+  reset: "rerun with the globals reset",
+  restart: "start the program again",
+};
+
+/** What would get a refused save in, as a sentence. */
+export function advice(ways: Way[] = []): string | undefined {
+  return ways.length > 0 ? `To apply it, ${ways.map((way) => WAYS[way]).join(", or ")}.` : undefined;
 }
 
-/** The rest of a save's result, a line for each fact. */
-export function details(reload: Reload): string[] {
-  const list = (label: string, names: string[] = []) => (names.length > 0 ? [`${label}: ${names.join(", ")}`] : []);
-  return [
-    ...(reload.reason ? [reload.reason] : []),
-    ...list("Changed", reload.names),
-    ...list("Still running old code", reload.stale),
-    ...list("Running value kept", reload.kept),
+function outcome({ status, question, micros }: Reload): string {
+  if (question) {
+    return "letGo" in question ? "has C let go?" : "rename or replace?";
+  }
+  const millis = micros / 1000;
+  return status === "installed" ? `installed in ${millis.toFixed(millis < 10 ? 1 : 0)} ms` : status;
+}
+
+/** The last save's result and the amount of stale code, in a few words. */
+export function summary(reload: Reload | undefined, stale = reload?.stale ?? []): string {
+  const parts = reload ? [outcome(reload)] : [];
+  if (stale.length > 0) {
+    parts.push(`${stale.length} stale`);
+  }
+  return parts.join(", ");
+}
+
+/** The rest, a line for each fact. */
+export function details(reload: Reload | undefined, stale = reload?.stale ?? []): string[] {
+  const list = (label: string, names: string[] = []) => (names.length > 0 ? `${label}: ${names.join(", ")}` : "");
+  const lines = [
+    reload?.reason ?? "",
+    advice(reload?.ways) ?? "",
+    list("Changed", reload?.names),
+    list("Removed", reload?.removed),
+    list("Still running old code", stale),
+    list("Running value kept", reload?.kept),
   ];
+  return lines.filter(Boolean);
 }

@@ -322,3 +322,41 @@ step("a mended call is retried and the program goes on with its state", async ()
   await bench.gone(".squiggly-warning, .squiggly-error");
   await inConsole("(if (= (.total player) frames) (+ slot 200) 0)", /^209$/);
 });
+
+step("stale code comes and goes with the value that holds it", async () => {
+  await bench.replace("(defvar slot i64)", "(defvar slot i64) (defvar hook (Option (Fn [] i64))) (defn one [] i64 1)");
+  await bench.save();
+  await inConsole("(do (set hook (Some one)) 501)", /^501$/);
+  await bench.replace(" (defn one [] i64 1)", " ;");
+  await bench.save();
+  const status = await bench.status("1 stale");
+  assert.match((await status.getAttribute("aria-label")) ?? "", /Removed: one/);
+  await inConsole("(do (set hook None) 502)", /^502$/);
+  await bench.status(/installed[^,]*$/);
+});
+
+step("one key says that C has let go", async () => {
+  fs.writeFileSync(path.join(bench.project, "hold.c"), "void hold(void *p) {}\n");
+  const lending = `(link "hold.c") (extern hold "hold" [p (Ptr Knob)] Unit) (defstruct Knob [turn i64])
+    (defvar knob Knob) (defn lend [] i64 (hold (addr knob)) 503)`;
+  await bench.replace("(defvar slot i64)", `(defvar slot i64) ${lending.replace(/\s+/g, " ")}`);
+  await bench.save();
+  await inConsole("(lend)", /^503$/);
+  await bench.replace("[turn i64]", "[turn i64 push i64]");
+  await bench.save();
+  await bench.status("has C let go?");
+  await bench.see(".quick-input-title", /Knob.*hold/);
+  await press("y");
+  await inConsole("(+ (.push knob) 504)", /^504$/);
+});
+
+step("a change to loaded C offers only to start again", async () => {
+  const first = await attachedPid();
+  await bench.command("Notifications: Clear All Notifications");
+  fs.writeFileSync(path.join(bench.project, "hold.c"), "void *held; void hold(void *p) { held = p; }\n");
+  const toast = await bench.see(".notification-toast", /refused.*hold\.c/);
+  assert.deepEqual(await toast.locator(".monaco-button").allTextContents(), ["Start Again"]);
+  await toast.locator(".monaco-button").click();
+  await until("another program", async () => (await attachedPid()) !== first);
+  await running();
+});

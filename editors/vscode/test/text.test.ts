@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { formAt, topLevelFormAt } from "../src/forms";
-import { oneLine, plain, summary } from "../src/text";
+import type { Reload } from "../src/protocol";
+import { details, oneLine, plain, summary } from "../src/text";
 
 /** The text that `find` picks, with the cursor at the `|`. */
 function pick(find: typeof formAt, source: string): string | undefined {
@@ -40,4 +41,23 @@ test("a long value is cut between characters", () => {
 test("a save's summary has its time", () => {
   const text = summary({ pid: 1, status: "installed", names: [], stale: ["f"], micros: 2340 });
   assert.equal(text, "installed in 2.3 ms, 1 stale");
+});
+
+const REFUSED: Reload = { pid: 1, status: "refused", names: [], stale: [], micros: 0, reason: "why" };
+
+test("stale code is counted whatever became of the last save", () => {
+  assert.equal(summary(REFUSED, ["f", "g"]), "refused, 2 stale");
+  assert.equal(summary(undefined, ["f"]), "1 stale");
+  assert.equal(summary({ ...REFUSED, stale: ["f"] }, []), "refused");
+});
+
+test("the summary says which question is open", () => {
+  assert.equal(summary({ ...REFUSED, question: { letGo: true } }), "has C let go?");
+  assert.equal(summary({ ...REFUSED, question: { from: "a", to: "b" } }), "rename or replace?");
+});
+
+test("the details have what was removed, and only the ways that will work", () => {
+  assert.deepEqual(details({ ...REFUSED, status: "installed", removed: ["f"] }), ["why", "Removed: f"]);
+  assert.deepEqual(details({ ...REFUSED, ways: [] }), ["why"]);
+  assert.deepEqual(details({ ...REFUSED, ways: ["restart"] }), ["why", "To apply it, start the program again."]);
 });
