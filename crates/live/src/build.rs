@@ -190,7 +190,7 @@ pub(crate) fn link_failure(
     }
 }
 
-pub(crate) fn link(
+fn link(
     db: &dyn Db,
     root: File,
     objects: &[Vec<u8>],

@@ -7,6 +7,7 @@ pub mod build;
 mod connection;
 mod diff;
 pub mod disk;
+mod linked;
 mod optimiser;
 mod sender;
 pub mod session;

@@ -3,6 +3,7 @@
 include!(concat!(env!("OUT_DIR"), "/marker.rs"));
 
 pub mod framing;
+pub mod links;
 pub mod manifest;
 pub mod messages;
 pub mod outcome;

@@ -9,6 +9,7 @@ use flan_abi::{DefPath, Name, TypeKey, UnitKey};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::links::Links;
 use crate::patch::Patch;
 
 /// How many `fn`s that are no longer in the source are remembered, in case an edit is undone.
@@ -41,8 +42,7 @@ pub struct Manifest {
     pub texts: FxHashMap<Name, u64>,
     /// For each file, the line on which each top-level form starts.
     pub lines: FxHashMap<Name, FxHashMap<Name, u32>>,
-    /// A hash of each linked file's contents, or 0 for a system library.
-    pub links: BTreeMap<String, u64>,
+    pub links: Links,
     pub overlays: BTreeMap<String, Overlay>,
 }
 
@@ -113,8 +113,8 @@ impl Manifest {
         self.apply_fns(patch);
         self.apply_outline(patch);
         self.apply_positions(patch);
-        for link in &patch.links {
-            self.links.insert(link.name.clone(), link.hash);
+        if let Some(relink) = &patch.links {
+            self.links.clone_from(&relink.links);
         }
         if let Some(order) = &patch.initialised {
             self.initialised.clone_from(order);

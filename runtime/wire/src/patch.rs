@@ -10,6 +10,7 @@ use flan_abi::units::{Places, UnitDescription};
 use flan_abi::{DefPath, Name, Symbol, TypeKey, UnitKey};
 use serde::{Deserialize, Serialize};
 
+use crate::links::Relink;
 use crate::manifest::{Global, Origin, Overlay, Prompt};
 use crate::outcome::News;
 
@@ -32,7 +33,7 @@ pub struct Patch {
     pub globals: Vec<Global>,
     pub initialised: Option<Vec<DefPath>>,
     pub removed: Removed,
-    pub links: Vec<Link>,
+    pub links: Option<Relink>,
     /// The `fn`s of its units.
     pub fns: Vec<StoredFn>,
     pub plan: Plan,
@@ -92,15 +93,6 @@ pub struct Removed {
     pub types: Vec<TypeKey>,
     pub globals: Vec<DefPath>,
     pub files: Vec<Name>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Link {
-    pub name: String,
-    pub hash: u64,
-    /// Empty if the executable was linked with it.
-    #[serde(with = "flan_abi::bytes")]
-    pub object: Vec<u8>,
 }
 
 /// A unit whose code is the same but whose places are not.
@@ -175,7 +167,7 @@ impl Patch {
             && self.removed.units.is_empty()
             && self.removed.types.is_empty()
             && self.removed.globals.is_empty()
-            && self.links.is_empty())
+            && self.links.is_none())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,9 +1,9 @@
 //! Leaving a region, normally or by a transfer. A transfer is ordinary control flow: each region has a landing block
 //! that undoes the region and goes on to the landing outside it.
 
+use flan_abi::Barrier;
 use flan_abi::offset;
 use flan_abi::units::LocalOrigin;
-use flan_abi::Barrier;
 use flan_mir::{Address, BlockId, Comparison, Operand, Scalar, Terminator, Var};
 
 use super::conditions::Frames;

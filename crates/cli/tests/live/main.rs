@@ -5,6 +5,7 @@ mod evaluation;
 mod files;
 mod frame_loops;
 mod growth;
+mod linking;
 mod migration;
 mod model;
 mod refusals;

@@ -8,16 +8,18 @@ use flan_analysis::lower::{self, Mode, form_name};
 use flan_analysis::types::Instance;
 use flan_analysis::{Database, File, program};
 use flan_codegen::Backend;
-use flan_codegen::link::Kind;
+use flan_codegen::link::{self, Kind, LinkError};
 use flan_mir::Unit;
 use flan_wire::manifest::Manifest;
 use flan_wire::messages::Hints;
 use flan_wire::outcome::News;
 use flan_wire::patch::{self, Code};
 
+use super::links::first_links;
 use super::needs::{MadeFrom, Needed};
 use super::{Differ, text_change};
 use crate::build::{self, Failure};
+use crate::linked::examine;
 
 /// Compiles units whose records have been spelled out.
 pub(crate) fn assemble(
@@ -53,8 +55,25 @@ pub fn dev_executable(
         answers: &[],
         backend,
     };
-    let mut patch = differ.whole()?;
-    patch.links = differ.links()?;
+    let libraries = build::libraries(db, root);
+    let (patch, examined) = std::thread::scope(|scope| {
+        let examining = scope.spawn(|| {
+            let all = libraries.iter();
+            Vec::from_iter(all.map(|(_, library)| examine(library, None)))
+        });
+        (differ.whole(), examining.join())
+    });
+    let mut patch = patch?;
+    let examined = examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    patch.links = Some(first_links(&examined));
+    let failure = |about: &[_], error: LinkError| build::link_failure(db, root, about, error);
+    let mut inputs = Vec::new();
+    for (index, own) in examined.into_iter().enumerate() {
+        let input = own
+            .input
+            .map_err(|error| failure(&libraries[index..], error))?;
+        inputs.push(crate::vendor::provide(&input)?);
+    }
     patch.news = News::default();
     for file in program::user_files(db, root) {
         patch.texts.extend(text_change(db, &manifest, file, None));
@@ -67,7 +86,7 @@ pub fn dev_executable(
 
     let text = serde_json::to_vec(&patch).map_err(|error| Failure::Other(error.to_string()))?;
     let host = flan_codegen::dev_host_object(&text, &patch.code.imports)?;
-    build::link(db, root, &[host], Kind::Dev, out)
+    link::executable(&[host], &inputs, Kind::Dev, out).map_err(|error| failure(&libraries, error))
 }
 
 impl Differ<'_> {

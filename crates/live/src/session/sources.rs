@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Report, Writes};
 use crate::diff::{text_change, text_hash};
+use crate::linked::{self, Linked};
 use crate::watcher::{Change, Stamp, Watcher};
 
 pub(super) type Overlays = BTreeMap<String, Overlay>;
@@ -26,7 +27,8 @@ pub(super) struct Sources {
     running: Option<FxHashMap<File, Tree>>,
     /// The files that may differ from that.
     changed: FxHashSet<File>,
-    /// The paths at which linked files are, or would be found.
+    pub libraries: Linked,
+    /// The paths at which linked files and their headers are, or would be found.
     linked: FxHashMap<PathBuf, Option<Stamp>>,
     /// A linked file has changed, or a path leads elsewhere, so no comparison of texts shows all that differs.
     has_other_change: bool,
@@ -105,6 +107,7 @@ impl Sources {
             writes: Writes::MayBeAnnounced,
             running: None,
             changed: FxHashSet::default(),
+            libraries: Linked::default(),
             linked: FxHashMap::default(),
             has_other_change: false,
             other_changes: 0,
@@ -225,6 +228,25 @@ impl Sources {
             self.synced.insert(file, text_hash(db, file));
         }
         has_changed
+    }
+
+    /// Watches what the libraries have been found to be made from.
+    pub fn watch_libraries(&mut self, mut libraries: Linked) {
+        for source in libraries.sources.drain(..) {
+            let path = PathBuf::from(&source.path);
+            if self.linked.contains_key(&path) {
+                continue;
+            }
+            self.watcher.add(&path);
+            let mut stamp = Stamp::of(&path);
+            // It was written before it was watched.
+            if !linked::is_current(&source) {
+                stamp = None;
+                self.watcher.mark(path.clone());
+            }
+            self.linked.insert(path, stamp);
+        }
+        self.libraries = libraries;
     }
 
     /// The saved texts that a patch is the first to hold, as far as this client knows.

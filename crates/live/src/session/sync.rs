@@ -146,11 +146,10 @@ impl Session {
             return Err(Failure::Diagnostics(errors));
         }
         let mut patch = self.differ().whole()?;
-        patch.links = self.differ().links()?;
-        let linked = patch.links.iter().map(|link| link.name.clone());
-        if !patch.news.is_news() {
-            patch.news.names.extend(linked);
-        }
+        let mut libraries = std::mem::take(&mut self.sources.libraries);
+        let linked = self.differ().add_links(&mut patch, &mut libraries);
+        self.sources.watch_libraries(libraries);
+        linked?;
         patch.overlays = (overlays != self.manifest.overlays).then_some(overlays);
         Ok((patch, self.sources.snapshot(&self.db, Some(self.root))))
     }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,7 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const CLOCK_TICK: Duration = Duration::from_secs(2);
 
 /// Differs whenever a file, or a folder's listing, does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     device: u64,
     inode: u64,
@@ -35,6 +35,12 @@ impl Stamp {
             modified_nanos: nanos(found.mtime(), found.mtime_nsec()),
             changed_nanos: nanos(found.ctime(), found.ctime_nsec()),
         })
+    }
+
+    /// A time in the future is from another machine's clock, and tells nothing.
+    pub fn has_changed_since(&self, start: SystemTime) -> bool {
+        let changed = SystemTime::UNIX_EPOCH + Duration::from_nanos(self.changed_nanos as u64);
+        start < changed && changed <= SystemTime::now()
     }
 }
 

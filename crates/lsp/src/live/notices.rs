@@ -176,7 +176,7 @@ impl Worker {
                 );
                 // Catching up is no save, unless it could not be done.
                 if matches!(report.status, Status::Installed | Status::Unchanged) {
-                    self.mark(&report);
+                    self.tell(Notice::Changed(report));
                 } else {
                     self.tell(Notice::Reloaded(report));
                 }
@@ -187,7 +187,10 @@ impl Worker {
                 self.say_or_ask(&report);
                 self.mark(&report);
             }
-            Notice::Changed(report) => self.mark(&report),
+            Notice::Changed(report) => {
+                self.mark(&report);
+                self.tell(Notice::Stale(report.stale));
+            }
             Notice::Stale(stale) => {
                 let params = json!({"pid": pid, "stale": names_of(&stale)});
                 self.outbox.notify("flan/didChangeStale", params);

@@ -22,8 +22,8 @@ impl Program {
         loaded: &mut LoadedPatch,
         lasts: bool,
     ) {
-        for library in loaded.libraries.drain(..) {
-            library.keep();
+        if let Some(links) = loaded.links.take() {
+            links.keep();
         }
         self.commit_data(&mut changes);
         let added = self.commit_globals(memory, &mut changes);

@@ -2,18 +2,39 @@
 //! of the program's.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use flan_abi::{Name, Symbol, module};
 use flan_wire::MARKER;
+use flan_wire::links::Relink;
 use flan_wire::outcome::{Refusal, Subject, Way};
 use flan_wire::patch::{Code, Patch};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::sys::library::{self, Library};
+use crate::sys::lock;
 
 /// The address of each C function that the executable was linked with.
 pub static LINKED: OnceLock<FxHashMap<Name, usize>> = OnceLock::new();
+
+/// Those of the last patch that changed the links.
+static EXCEPTIONS: Mutex<Option<Arc<Exceptions>>> = Mutex::new(None);
+
+/// The names for which the loader would not find what a fresh build's linker would.
+#[derive(Default)]
+struct Exceptions {
+    /// Defined by the libraries of saves, in place of the C library's own.
+    overrides: FxHashMap<String, usize>,
+    /// Defined only by libraries that are no longer linked.
+    withdrawn: FxHashSet<String>,
+}
+
+/// The C that a patch can call.
+pub(super) struct OpenedLinks {
+    /// Its new libraries.
+    library: Option<Library>,
+    exceptions: Arc<Exceptions>,
+}
 
 /// A module whose import table has only its C functions so far.
 pub struct Opened {
@@ -28,29 +49,28 @@ pub struct Opened {
 pub struct LoadedPatch {
     pub patch: Patch,
     pub module: Option<Opened>,
-    /// The new C libraries. They are kept only if the patch is installed.
-    pub(super) libraries: Vec<Library>,
+    /// They are kept only if the patch is installed.
+    pub(super) links: Option<OpenedLinks>,
 }
 
 pub fn load(mut patch: Patch) -> Result<LoadedPatch, Box<Refusal>> {
-    let mut libraries = Vec::new();
-    for link in &mut patch.links {
-        let object = std::mem::take(&mut link.object);
-        if !object.is_empty() {
-            let refuse = |why| Refusal::new(format!("cannot load `{}`: {why}", link.name));
-            libraries.push(Library::open(&object).map_err(refuse)?);
-        }
+    let mut links = OpenedLinks {
+        library: None,
+        exceptions: lock(&EXCEPTIONS).clone().unwrap_or_default(),
+    };
+    if let Some(relink) = &mut patch.links {
+        links.change(relink)?;
     }
     let module = if patch.code.units.is_empty() {
         None
     } else {
-        Some(open(&patch.code, &libraries)?)
+        Some(open(&patch.code, &links)?)
     };
     patch.code.object = Vec::new();
     Ok(LoadedPatch {
+        links: patch.links.is_some().then_some(links),
         patch,
         module,
-        libraries,
     })
 }
 
@@ -63,7 +83,7 @@ pub fn needs_restart(reason: String) -> Box<Refusal> {
     })
 }
 
-fn open(code: &Code, libraries: &[Library]) -> Result<Opened, Box<Refusal>> {
+fn open(code: &Code, links: &OpenedLinks) -> Result<Opened, Box<Refusal>> {
     let library = Library::open(&code.object).map_err(|why| {
         match why.split_once("undefined symbol: flan_abi_") {
             Some((_, theirs)) => needs_restart(format!(
@@ -88,7 +108,7 @@ fn open(code: &Code, libraries: &[Library]) -> Result<Opened, Box<Refusal>> {
     };
     for (entry, import) in table.iter_mut().zip(&code.imports) {
         if let Symbol::C(name) = import {
-            *entry = c_function(name, libraries)?;
+            *entry = links.c_function(name)?;
         }
     }
     Ok(Opened {
@@ -99,16 +119,54 @@ fn open(code: &Code, libraries: &[Library]) -> Result<Opened, Box<Refusal>> {
     })
 }
 
-fn c_function(name: &Name, libraries: &[Library]) -> Result<usize, Box<Refusal>> {
-    let linked = LINKED.get().and_then(|linked| linked.get(name)).copied();
-    let address = linked
-        .or_else(|| library::global_symbol(name))
-        .or_else(|| libraries.iter().find_map(|library| library.symbol(name)));
-    address.ok_or_else(|| {
-        Box::new(Refusal {
-            reason: format!("no linked library has a C function named `{name}`"),
-            subject: Some(Subject::CFunction(name.clone())),
-            ..Refusal::default()
+impl OpenedLinks {
+    fn change(&mut self, relink: &mut Relink) -> Result<(), Box<Refusal>> {
+        let object = std::mem::take(&mut relink.object);
+        let mut overrides = self.exceptions.overrides.clone();
+        if !object.is_empty() {
+            let refuse = |why| Refusal::new(format!("cannot load the newly linked C code: {why}"));
+            let library = Library::open(&object).map_err(refuse)?;
+            for name in &relink.overrides {
+                if let Some(address) = library.symbol(name) {
+                    overrides.insert(name.clone(), address);
+                }
+            }
+            self.library = Some(library);
+        }
+        self.exceptions = Arc::new(Exceptions {
+            overrides,
+            withdrawn: relink.withdrawn.iter().cloned().collect(),
+        });
+        Ok(())
+    }
+
+    pub(super) fn keep(self) {
+        if let Some(library) = self.library {
+            library.keep();
+        }
+        *lock(&EXCEPTIONS) = Some(self.exceptions);
+    }
+
+    fn find(&self, name: &Name) -> Option<usize> {
+        if self.exceptions.withdrawn.contains(&**name) {
+            return None;
+        }
+        let overriding = self.exceptions.overrides.get(&**name);
+        let known = overriding.or_else(|| LINKED.get()?.get(name));
+        known
+            .copied()
+            .or_else(|| library::global_symbol(name))
+            .or_else(|| self.library.as_ref()?.symbol(name))
+            .or_else(|| library::unshared_symbol(name))
+    }
+
+    fn c_function(&self, name: &Name) -> Result<usize, Box<Refusal>> {
+        self.find(name).ok_or_else(|| {
+            Box::new(Refusal {
+                reason: format!("no linked library has a C function named `{name}`"),
+                subject: Some(Subject::CFunction(name.clone())),
+                ..Refusal::default()
+            })
         })
-    })
+    }
 }

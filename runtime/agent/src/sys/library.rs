@@ -58,6 +58,20 @@ pub fn global_symbol(name: &str) -> Option<usize> {
     find(&unix::Library::this(), name)
 }
 
+/// A function that the C library puts in each executable, from `libc_nonshared.a`, and so does not export.
+pub fn unshared_symbol(name: &str) -> Option<usize> {
+    unsafe extern "C" {
+        fn at_quick_exit(function: extern "C" fn()) -> libc::c_int;
+    }
+    let function = match name {
+        "atexit" => libc::atexit as *const (),
+        "at_quick_exit" => at_quick_exit as *const (),
+        "pthread_atfork" => libc::pthread_atfork as *const (),
+        _ => return None,
+    };
+    Some(function as usize)
+}
+
 impl Library {
     pub fn open(bytes: &[u8]) -> Result<Library, String> {
         static OPENED: AtomicU64 = AtomicU64::new(1);

@@ -1,11 +1,18 @@
 //! Runs the system's C compiler to link an executable, or a library for a running program.
 
-use std::ffi::OsString;
+pub mod c_file;
+mod contents;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
 use std::{fmt, fs, io};
 
 use flan_abi::STACK_BYTES;
+
+pub use self::contents::Contents;
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.o"));
 
@@ -15,6 +22,8 @@ pub enum Library {
     System(String),
     /// A C file, an object, an archive or a shared library.
     File(PathBuf),
+    /// An object or an archive that has been made from this file.
+    Built(PathBuf, Arc<[u8]>),
 }
 
 fn is_path(name: &str) -> bool {
@@ -45,8 +54,13 @@ impl Library {
             .into()
     }
 
-    fn arguments(&self) -> Vec<OsString> {
-        match self {
+    /// What is only in memory is written to `spare`.
+    fn arguments(&self, spare: &Path) -> io::Result<Vec<OsString>> {
+        Ok(match self {
+            Library::Built(_, bytes) => {
+                fs::write(spare, bytes)?;
+                vec![spare.into()]
+            }
             Library::System(name) => vec![format!("-l{name}").into()],
             Library::File(path)
                 if path
@@ -63,7 +77,7 @@ impl Library {
                 "-Xlinker".into(),
                 path.parent().unwrap_or(path).into(),
             ],
-        }
+        })
     }
 }
 
@@ -71,12 +85,12 @@ impl fmt::Display for Library {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Library::System(name) => f.write_str(name),
-            Library::File(path) => write!(f, "{}", path.display()),
+            Library::File(path) | Library::Built(path, _) => write!(f, "{}", path.display()),
         }
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum LinkError {
     /// These C functions are in none of the libraries.
     Undefined(Vec<String>),
@@ -134,17 +148,40 @@ pub fn executable(
             "-Wl,--stack-first,-z,stack-size={STACK_BYTES},--fatal-warnings,--strip-debug"
         )),
     };
-    run(command, libraries, kind)
+    run(&command, libraries, kind)
 }
 
-/// A shared object that brings the whole of `library` into a running program, whatever kind it is.
-pub fn loadable(library: &Library) -> Result<Vec<u8>, LinkError> {
+/// A shared object that brings the whole of `libraries` into a running program, whatever kind they are.
+pub fn loadable(libraries: &[Library]) -> Result<Vec<u8>, LinkError> {
     let folder = tempfile::tempdir()?;
     let out = folder.path().join("library.so");
     let mut command = compiler(Kind::Dev, &out);
-    command.arg("-shared");
-    run(command, std::slice::from_ref(library), Kind::Dev)?;
+    // As in an executable, its own definitions come before the C library's.
+    command.args(["-shared", "-Wl,-Bsymbolic"]);
+    run(&command, libraries, Kind::Dev)?;
     Ok(fs::read(out)?)
+}
+
+/// The files that the linker reads for `libraries`, as far as it finds them.
+pub fn files_of(libraries: &[Library]) -> Vec<PathBuf> {
+    let trace = || -> Result<Output, LinkError> {
+        let folder = tempfile::tempdir()?;
+        let mut command = compiler(Kind::Dev, &folder.path().join("library.so"));
+        command.args(["-shared", "-nostdlib", "-Wl,--trace"]);
+        for (index, library) in libraries.iter().enumerate() {
+            command.args(library.arguments(&spare_path(folder.path(), index))?);
+        }
+        output_of(&mut command, Kind::Dev)
+    };
+    let listing = trace().map(|output| output.stdout).unwrap_or_default();
+    let lines = listing.split(|&byte| byte == b'\n');
+    lines
+        .filter_map(|line| fs::canonicalize(OsStr::from_bytes(line)).ok())
+        .collect()
+}
+
+fn spare_path(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("{index}.o"))
 }
 
 fn compiler(kind: Kind, out: &Path) -> Command {
@@ -153,13 +190,15 @@ fn compiler(kind: Kind, out: &Path) -> Command {
     } else {
         ["cc", "-fPIC"]
     };
-    let mut command = Command::new(program);
-    // Its messages are read below, so they must be in English.
+    let mut command = in_english(program.as_ref());
+    command.args(["-O2", target, "-o"]).arg(out);
     command
-        .args(["-O2", target, "-o"])
-        .arg(out)
-        .env("LC_ALL", "C")
-        .stdin(Stdio::null());
+}
+
+/// The compiler's messages are read below.
+fn in_english(program: &OsStr) -> Command {
+    let mut command = Command::new(program);
+    command.env("LC_ALL", "C").stdin(Stdio::null());
     command
 }
 
@@ -175,33 +214,60 @@ fn missing_tools(kind: Kind) -> LinkError {
     }))
 }
 
-fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), LinkError> {
-    let whole = kind == Kind::Dev;
+fn output_of(command: &mut Command, kind: Kind) -> Result<Output, LinkError> {
+    command.output().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => missing_tools(kind),
+        _ => error.into(),
+    })
+}
+
+fn run(start: &Command, libraries: &[Library], kind: Kind) -> Result<(), LinkError> {
     if let Some(index) = libraries
         .iter()
         .position(|library| matches!(library, Library::File(path) if !path.is_file()))
     {
         return Err(LinkError::Library(index, "there is no such file".into()));
     }
-    command.args(whole.then_some("-Wl,--no-as-needed"));
-    for library in libraries {
-        let is_whole = whole && matches!(library, Library::File(_));
-        command
-            .args(is_whole.then_some("-Wl,--whole-archive"))
-            .args(library.arguments())
-            .args(is_whole.then_some("-Wl,--no-whole-archive"));
+    let is_dev = kind == Kind::Dev;
+    let is_system = |library: &Library| matches!(library, Library::System(_));
+    let result = attempt(start, libraries, kind, |_| is_dev);
+    // A system's archive may have members that cannot be linked without more libraries, or with each other.
+    if result.is_err() && is_dev && libraries.iter().any(is_system) {
+        return attempt(start, libraries, kind, |library| !is_system(library));
     }
-    let output = command
-        .arg("-lm")
-        .output()
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => missing_tools(kind),
-            _ => error.into(),
-        })?;
+    result
+}
+
+fn attempt(
+    start: &Command,
+    libraries: &[Library],
+    kind: Kind,
+    is_whole: impl Fn(&Library) -> bool,
+) -> Result<(), LinkError> {
+    let folder = tempfile::tempdir()?;
+    let mut command = in_english(start.get_program());
+    command.args(start.get_args());
+    if kind == Kind::Dev {
+        command.arg("-Wl,--no-as-needed");
+    }
+    for (index, library) in libraries.iter().enumerate() {
+        let arguments = library.arguments(&spare_path(folder.path(), index))?;
+        if is_whole(library) {
+            command.arg("-Wl,--whole-archive").args(arguments);
+            command.arg("-Wl,--no-whole-archive");
+        } else {
+            command.args(arguments);
+        }
+    }
+    let output = output_of(command.arg("-lm"), kind)?;
     if output.status.success() {
         return Ok(());
     }
-    let text = String::from_utf8_lossy(&output.stderr).trim().to_string();
+    let mut text = String::from_utf8_lossy(&output.stderr).trim().to_string();
+    for (index, library) in libraries.iter().enumerate() {
+        let spare = spare_path(folder.path(), index);
+        text = text.replace(&*spare.to_string_lossy(), &library.to_string());
+    }
     // How each compiler says that its linker or its start-up files are missing.
     if ["crt1", "libclang_rt", "posix_spawn", "cannot find 'ld'"]
         .iter()
@@ -227,7 +293,7 @@ fn run(mut command: Command, libraries: &[Library], kind: Kind) -> Result<(), Li
     undefined.dedup();
     let is_named = |library: &Library| match library {
         Library::System(name) => text.contains(&format!("cannot find -l{name}")),
-        Library::File(path) => text.contains(&*path.to_string_lossy()),
+        Library::File(path) | Library::Built(path, _) => text.contains(&*path.to_string_lossy()),
     };
     Err(match libraries.iter().position(is_named) {
         Some(index) if matches!(libraries[index], Library::System(_)) => LinkError::Library(
