@@ -1,0 +1,159 @@
+//! What a stored function may run, and when it must be reported as stale.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::edits::Save;
+use super::world::{Anchor, Definition, Id, Kind, Lambda, MAIN, World};
+use crate::model::pick;
+
+/// How a report names code from the prompt.
+const PROMPT: &str = "the expression";
+
+/// A function value that the program holds.
+pub struct Stored {
+    /// The function or `fn` that it runs.
+    target: Id,
+    /// What each of the target's texts has returned since the value was stored, oldest first.
+    marks: Vec<i64>,
+    /// The names that a report may give it.
+    labels: BTreeSet<String>,
+    /// Whether it has been through a save after which it need not follow.
+    may_lag: bool,
+    is_deleted: bool,
+}
+
+fn find_lambda(world: &World, id: Id) -> Option<(&Definition, Lambda)> {
+    for owner in &world.definitions {
+        if let Some(&lambda) = owner.lambdas.iter().find(|lambda| lambda.id == id) {
+            return Some((owner, lambda));
+        }
+    }
+    None
+}
+
+/// Whether the rules say that a `fn` is still known after a save.
+fn must_follow(before: &World, after: &World, id: Id) -> bool {
+    let (Some((old_owner, old)), Some((new_owner, new))) =
+        (find_lambda(before, id), find_lambda(after, id))
+    else {
+        return false;
+    };
+    let is_same_owner = old_owner.id == new_owner.id;
+    let has_own_anchor = |owner: &Definition| {
+        let lambdas = owner.lambdas.iter();
+        lambdas.filter(|other| other.anchor == old.anchor).count() == 1
+    };
+    let has_own_text = |world: &World| {
+        let lambdas = world.live().flat_map(|owner| &owner.lambdas);
+        lambdas.filter(|other| other.mark == old.mark).count() == 1
+    };
+    let is_untouched = is_same_owner && old_owner.lambdas == new_owner.lambdas;
+    let keeps_anchor = is_same_owner
+        && old.anchor == new.anchor
+        && has_own_anchor(old_owner)
+        && has_own_anchor(new_owner);
+    let keeps_text = old.mark == new.mark && has_own_text(before) && has_own_text(after);
+    is_untouched || keeps_anchor || keeps_text
+}
+
+impl Stored {
+    /// Chooses a function, and gives the code that stores it in `place`.
+    pub fn choose(world: &World, place: &str, rng: &mut Rng) -> (Stored, String) {
+        let can_store = |found: &&Definition| match found.kind {
+            Kind::Function => found.parameters == 0,
+            _ => !found.lambdas.is_empty(),
+        };
+        let owner = pick(rng, world.live().filter(can_store)).unwrap();
+        let name = world.qualified(owner, MAIN);
+        let mut stored = Stored {
+            target: owner.id,
+            marks: Vec::new(),
+            labels: BTreeSet::new(),
+            may_lag: false,
+            is_deleted: false,
+        };
+        let code = if owner.kind != Kind::Function {
+            let index = rng.usize(..owner.lambdas.len());
+            stored.target = owner.lambdas[index].id;
+            store_lambda(owner, index, &name, place)
+        } else if rng.u8(..4) == 0 {
+            stored.labels.insert(PROMPT.into());
+            format!("(set {place} (fn [] i64 ({name})))")
+        } else {
+            format!("(set {place} {name})")
+        };
+        stored.note_text(world);
+        (stored, code)
+    }
+
+    fn owner<'a>(&self, world: &'a World) -> Option<(&'a Definition, i64)> {
+        match find_lambda(world, self.target) {
+            Some((owner, lambda)) => Some((owner, lambda.mark)),
+            None => world.find(self.target).map(|found| (found, found.mark)),
+        }
+    }
+
+    fn note_text(&mut self, world: &World) {
+        self.is_deleted = true;
+        let Some((owner, mark)) = self.owner(world) else {
+            return;
+        };
+        self.labels.insert(owner.name.into());
+        self.labels.insert(world.qualified(owner, MAIN));
+        if owner.kind == Kind::Function && owner.parameters > 0 {
+            self.may_lag = true;
+        } else {
+            self.is_deleted = false;
+            self.marks.push(mark);
+        }
+    }
+
+    pub fn follow(&mut self, before: &World, save: &Save) {
+        let is_lambda = find_lambda(before, self.target).is_some();
+        if is_lambda && !must_follow(before, &save.world, self.target) {
+            self.may_lag = true;
+        }
+        if let Some((owner, _)) = self.owner(&save.world)
+            && save.doubtful.contains(&owner.id)
+        {
+            self.may_lag = true;
+        }
+        self.note_text(&save.world);
+    }
+
+    /// Whether it accounts for this name in a report's `stale`.
+    pub fn explains(&self, label: &str) -> bool {
+        (self.may_lag || self.is_deleted) && self.labels.contains(label)
+    }
+
+    pub fn check(&self, slot: usize, result: i64, stale: &[&str]) {
+        let Stored { marks, labels, .. } = self;
+        let value = format!("slot {slot}, from {labels:?} with the texts {marks:?}, gave {result}");
+        assert!(marks.contains(&result), "another's body ran: {value}");
+        let is_latest = marks.last() == Some(&result);
+        assert!(is_latest || self.may_lag, "it did not follow: {value}");
+        let is_reported = stale.iter().any(|&label| labels.contains(label));
+        assert!(
+            (is_latest && !self.is_deleted) || is_reported,
+            "old code is not reported as stale: {value}"
+        );
+    }
+}
+
+fn store_lambda(owner: &Definition, index: usize, name: &str, place: &str) -> String {
+    if owner.kind == Kind::Table {
+        return format!("(set {place} (at {name} {index}))");
+    }
+    let source = match owner.lambdas[index].anchor {
+        Anchor::Hook(hook) => hook.into(),
+        Anchor::Listed => {
+            let earlier = owner.lambdas[..index].iter();
+            let position = earlier.filter(|l| l.anchor == Anchor::Listed).count();
+            format!("(at listed {position})")
+        }
+    };
+    let arguments = " 0".repeat(owner.parameters);
+    format!("({name}{arguments}) (set {place} {source}) (unhook)")
+}
