@@ -26,6 +26,7 @@ fn run(rng: &mut Rng, log: &mut Log) {
     for step in 0..EDITS_PER_SEED {
         if step % 6 == 0 {
             editor.eval(&program.scramble(rng));
+            check_values(&mut editor, &program);
         }
         let mut edited = program.clone();
         let edit = loop {
@@ -96,6 +97,11 @@ fn check_values(editor: &mut Editor, program: &Program) {
             what: "arrays with an element for each member",
             code: "tally ledgers".into(),
             expected: format!("{tally} [(Ledger {{:first 1 :counts {tally} :last 2}})]"),
+        },
+        Line {
+            what: "keys that are slices",
+            code: "(len walks) (let [key [(Step {:x 5 :y 1})]] (has? walks (slice key)))".into(),
+            expected: "2 true".into(),
         },
         Line {
             what: "an empty Vec",

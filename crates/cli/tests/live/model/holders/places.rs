@@ -77,7 +77,8 @@ pub const OTHERS: &[Holder] = &[
     },
     Holder {
         name: "data that began as a constant",
-        definitions: "(defconst presets [Thing] [(Thing {}) (Thing {})]) (defvar preset [Thing] presets)",
+        definitions: "(defconst presets [Thing] [(Thing {}) (Thing {})]) \
+            (defvar preset [Thing] presets)",
         store: None,
         read: "(at preset 1)",
         invariant: "(= (at presets 1) @)",
@@ -139,6 +140,68 @@ pub const OTHERS: &[Holder] = &[
         store: Some("(set raw @) (peek)"),
         read: "raw",
         invariant: "true",
+    },
+    Holder {
+        name: "a Map's key that views a global",
+        definitions: "(defvar path [2 Thing]) (defvar paths (Map [Thing] i64))",
+        store: Some("(free paths) (set path [@ @]) (put paths (slice path) 7)"),
+        read: "(at path 1)",
+        invariant: "(has? paths (slice path))",
+    },
+    Holder {
+        name: "a Map's key that views a Vec",
+        definitions: "(defvar trails (Map [Thing] i64)) (defvar trail (Vec Thing))",
+        store: Some("(free trails) (free trail) (push trail @) (put trails (slice trail) 7)"),
+        read: "(at trail 0)",
+        invariant: "(has? trails (slice trail))",
+    },
+    Holder {
+        name: "a constant's cell",
+        definitions: "(defconst first-cell (Ptr Thing) (mem/new (Thing {}))) \
+            (defvar begun (Ptr Thing) first-cell)",
+        store: None,
+        read: "(deref begun)",
+        invariant: "true",
+    },
+    Holder {
+        name: "a constant's Vec",
+        definitions: "(defconst stock (Vec Thing) \
+            (let [v (zeroed (Vec Thing))] (push v (Thing {})) v)) \
+            (defvar stocked (Vec Thing) stock)",
+        store: None,
+        read: "(at stocked 0)",
+        invariant: "true",
+    },
+    Holder {
+        name: "a slice of a slice in a constant",
+        definitions: "(defconst rows [[Thing]] [(mem/new-slice 2 (Thing {}))]) \
+            (defvar one-row [Thing] (slice (at rows 0) 1))",
+        store: None,
+        read: "(at one-row 0)",
+        invariant: "true",
+    },
+    Holder {
+        name: "a flat view of a grid",
+        definitions: "(defvar grid [2 [2 Thing]]) (defvar flat [Thing])",
+        store: Some("(set grid [[@ @] [@ @]]) (set flat (mem/view (addr (at grid 0 0)) 4))"),
+        read: "(at flat 3)",
+        invariant: "(= (addr (at flat 3)) (addr (at grid 1 1)))",
+    },
+    Holder {
+        name: "a pointer to a field of a constant's data",
+        definitions: "(defconst stones [Thing] (mem/new-slice 2 (Thing {}))) \
+            (defvar stone [Thing] stones) (defvar stone-id (Ptr i64) (addr (.id (at stone 1))))",
+        store: None,
+        read: "(at stone 1)",
+        invariant: "(= stone-id (addr (.id (at stone 1))))",
+    },
+    Holder {
+        name: "two views of a constant's data",
+        definitions: "(defconst gems [Thing] (mem/new-slice 3 (Thing {}))) \
+            (defvar last-gems [Thing] (slice gems 1)) (defvar all-gems [Thing] gems)",
+        store: None,
+        read: "(at all-gems 2)",
+        invariant: "(= (addr (at last-gems 1)) (addr (at all-gems 2)))",
     },
 ];
 

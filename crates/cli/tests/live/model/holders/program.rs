@@ -31,6 +31,7 @@ const PRELUDE: &str = r#"(import agent "core:agent")
 (defstruct Ledger [first u8 counts [(count-of Kind) i64] last u8])
 (defvar tally [(count-of Kind) i64])
 (defvar ledgers (Vec Ledger))
+(defvar walks (Map [Step] i64))
 "#;
 
 const ELEMENT_TYPES: [&str; 5] = ["Thing", "other/Thing", "string", "u8", "(Ptr Ai)"];
@@ -49,6 +50,8 @@ pub struct Program {
     pub tally: BTreeMap<Number, i64>,
     /// Of a `Vec` that is empty at every save.
     pub element_type: &'static str,
+    /// Of the struct in two keys that are slices, and that differ only in `y`.
+    step_fields: &'static str,
     has_doomed: bool,
     last_number: Number,
 }
@@ -75,6 +78,7 @@ impl Program {
             held,
             tally: BTreeMap::new(),
             element_type: ELEMENT_TYPES[0],
+            step_fields: "x i32 y i32",
             last_number: 10,
         }
     }
@@ -82,6 +86,7 @@ impl Program {
     pub fn files(&self) -> Files {
         let mut main = String::from(PRELUDE);
         main += &format!("(defvar spare (Vec {}))\n", self.element_type);
+        main += &format!("(defstruct Step [{}])\n", self.step_fields);
         for held in &self.held {
             main += &format!("{}\n", held.holder.definitions);
         }
@@ -127,6 +132,7 @@ impl Program {
         code + &format!(
             "(set tally {tally}) (free ledgers) (push ledgers (Ledger 1 tally 2)) \
              (push spare (zeroed {element_type})) (clear spare) \
+             (free walks) (dotimes [y (i32 2)] (put walks (mem/new-slice 1 (Step {{:x 5 :y y}})) 7)) \
              (set probe (fn [] i64 (.id lone)))"
         )
     }
@@ -151,9 +157,10 @@ impl Program {
     /// Gives `None`, and changes nothing that shows, if the edit that it chose cannot be made.
     pub fn edit(&mut self, rng: &mut Rng) -> Option<Edit> {
         self.last_number += 1;
-        match rng.u8(..10) {
+        match rng.u8(..11) {
             0..4 => self.edit_thing(rng),
             4..7 => self.edit_alternatives(rng),
+            7 => self.edit_step(rng),
             _ => self.edit_others(rng),
         }
     }
@@ -222,6 +229,14 @@ impl Program {
             }
         };
         Some(Edit { name, is_allowed })
+    }
+
+    fn edit_step(&mut self, rng: &mut Rng) -> Option<Edit> {
+        self.step_fields = rng.choice(["x i32 y i32", "y i32 z u8 x i64", "x i32"])?;
+        Some(Edit {
+            name: "change the struct in keys that are slices",
+            is_allowed: self.step_fields.contains('y'),
+        })
     }
 
     fn edit_others(&mut self, rng: &mut Rng) -> Option<Edit> {
