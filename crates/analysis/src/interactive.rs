@@ -50,6 +50,13 @@ pub fn is_definition(db: &dyn Db, file: File, text: &str) -> bool {
     is_defining(&form) || form.call().is_some() && gives_definitions()
 }
 
+/// Whether a form runs only after those that follow it.
+pub fn is_defer(text: &str) -> bool {
+    let form = read_form(text);
+    let call = form.as_ref().and_then(Form::call);
+    call.is_some_and(|(head, _)| matches!(head.name.as_str(), "defer" | "errdefer"))
+}
+
 /// A definition that does not exist, for its view of the file's names.
 fn scope_of(db: &dyn Db, file: File) -> Def {
     Def::named(db, View::whole(db, file), "the expression".into())

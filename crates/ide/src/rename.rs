@@ -238,6 +238,8 @@ fn check_definition(
                             .is_some_and(|local| local.kind == LocalKind::Matched)
                 }
                 Symbol::Def(other) => other.file(db) != file,
+                // Only the likes of `Some` are written without their types.
+                Symbol::Member(owner, _) => owner.is_library(db),
                 _ => true,
             };
             let mut names = occurrences(db, &top)

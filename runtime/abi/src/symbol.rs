@@ -97,6 +97,29 @@ impl Symbol {
         }
     }
 
+    /// The same symbol with each definition changed, unless one has none to change to.
+    pub fn map(&self, change: &impl Fn(&DefPath) -> Option<DefPath>) -> Option<Symbol> {
+        Some(match self {
+            Symbol::Function(key) => Symbol::Function(key.map(change)?),
+            Symbol::Cell(key) => Symbol::Cell(key.map(change)?),
+            Symbol::Anonymous(key, part) => Symbol::Anonymous(key.map(change)?, *part),
+            Symbol::Sites(key, part) => Symbol::Sites(key.map(change)?, *part),
+            Symbol::Global(path) => Symbol::Global(change(path)?),
+            Symbol::Type(key) => Symbol::Type(key.map(change)?),
+            Symbol::Data(data) => {
+                let mut data = Data::clone(data);
+                for (_, pointee) in &mut data.pointers {
+                    *pointee = pointee.map(change)?;
+                }
+                if let Some(values) = &mut data.values {
+                    values.ty = values.ty.map(change)?;
+                }
+                data.into()
+            }
+            Symbol::C(_) | Symbol::Attention | Symbol::Invalidated => self.clone(),
+        })
+    }
+
     /// The unit that it calls or holds as a value.
     pub fn unit(&self) -> Option<&UnitKey> {
         match self {

@@ -1,5 +1,7 @@
 //! Descriptions of compiled code and its frames, from which the agent lists locals and judges what a save may change.
 
+use std::hash::{Hash, Hasher};
+
 use serde::{Deserialize, Serialize};
 
 use crate::types::Table;
@@ -43,11 +45,43 @@ pub struct Cast<T = TypeKey> {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct UnitDescription {
     pub key: UnitKey,
+    /// A hash of its code and of the rest of this description.
     pub fingerprint: u64,
+    /// The same but for how its frame loops are written, which a rename changes.
+    pub code: u64,
     pub parts: Vec<PartDescription>,
     pub uses: Vec<Use>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<Cast>,
+}
+
+impl UnitDescription {
+    /// The same description with each definition changed, unless one has none to change to.
+    pub fn map(&self, change: &impl Fn(&DefPath) -> Option<DefPath>) -> Option<UnitDescription> {
+        let mut new = self.clone();
+        new.key = self.key.map(change)?;
+        for used in &mut new.uses {
+            match used {
+                Use::Type(key) => *key = key.map(change)?,
+                Use::Global(path) => *path = change(path)?,
+                Use::Unit(key) => *key = key.map(change)?,
+            }
+        }
+        let mut types = Vec::new();
+        for cast in &mut new.casts {
+            types.extend([&mut cast.from, &mut cast.to]);
+        }
+        for local in new.parts.iter_mut().flat_map(|part| &mut part.locals) {
+            types.push(&mut local.ty);
+            for table in &mut local.tables {
+                types.extend([&mut table.array, &mut table.index]);
+            }
+        }
+        for key in types {
+            *key = key.map(change)?;
+        }
+        Some(new)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -150,7 +184,7 @@ pub enum Home {
 }
 
 /// A frame loop, at which newer code can take over a call in progress.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoopDescription {
     /// 1 plus the innermost local in scope, or 0.
     pub scope: u32,
@@ -162,6 +196,13 @@ pub struct LoopDescription {
     /// Hashes of the loop's test, and of the code that runs before the loop.
     pub test: u64,
     pub before: u64,
+}
+
+/// Leaves out the hashes of the source. See [`UnitDescription::code`].
+impl Hash for LoopDescription {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.scope, self.outer, self.has_boundary, self.defers).hash(state);
+    }
 }
 
 impl PartDescription {

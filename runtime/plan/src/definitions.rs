@@ -378,25 +378,37 @@ impl<'a> Matching<'a> {
         passed.append(&mut planned.passed);
         planned.passed = passed;
         planned.history = History {
-            departures: self.departures(),
+            departures: self.departures(&mut planned.plan.passings),
             copies: self.copies(),
         };
         planned
     }
 
-    fn departures(&self) -> Vec<Departure> {
+    /// What has left a file goes along when that moves, so that it is still known if it comes back.
+    fn departures(&self, passings: &mut Vec<Passing>) -> Vec<Departure> {
         let mut departures = Vec::new();
         for old in self.open_old() {
             let Old {
                 path, definition, ..
             } = &self.old[old];
-            if !self.old[old].is_unimported && !self.new_indices.contains_key(path) {
-                departures.push(Departure {
-                    path: path.clone(),
-                    definition: (*definition).clone(),
-                    save: self.left_in(old),
-                });
+            let ground = self.file_ground(old).filter(|own| own.guess().is_none());
+            let last_path = match ground {
+                Some(_) => DefPath::new(self.home(old).clone(), path.name().clone()),
+                None => path.clone(),
+            };
+            if self.old[old].is_unimported || self.new_indices.contains_key(&last_path) {
+                continue;
             }
+            passings.extend(ground.map(|ground| Passing {
+                from: path.clone(),
+                to: last_path.clone(),
+                ground,
+            }));
+            departures.push(Departure {
+                path: last_path,
+                definition: (*definition).clone(),
+                save: self.left_in(old),
+            });
         }
         departures.sort_by_key(|departure| departure.save);
         departures.drain(..departures.len().saturating_sub(MAX_DEPARTURES));

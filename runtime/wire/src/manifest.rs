@@ -60,6 +60,7 @@ pub struct Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UnitState {
     pub fingerprint: u64,
+    pub code: u64,
     /// A hash of its places.
     pub places: u64,
 }
@@ -83,6 +84,8 @@ pub struct Prompt {
     /// The file whose names it sees.
     pub file: Name,
     pub forms: Vec<String>,
+    /// The user's definitions that it names, as they are called now, by how it spells them.
+    pub mentions: BTreeMap<String, DefPath>,
     /// The locals of the stopped frame that it saw.
     pub locals: Vec<Local>,
     /// The type that it had to have.
@@ -140,6 +143,7 @@ impl Manifest {
         for unit in &patch.code.units {
             let state = UnitState {
                 fingerprint: unit.description.fingerprint,
+                code: unit.description.code,
                 places: unit.places.hash,
             };
             self.units.insert(unit.description.key.clone(), state);

@@ -36,6 +36,8 @@ pub struct Patch {
     pub links: Option<Relink>,
     /// The `fn`s of its units.
     pub fns: Vec<StoredFn>,
+    /// Those of its units that do just what they did, and differ only in what things are called.
+    pub respelled: Vec<UnitKey>,
     pub plan: Plan,
     /// The user has said that C no longer holds the pointers that stand in the way.
     pub has_c_let_go: bool,

@@ -19,8 +19,9 @@ mod values;
 
 pub use debug::debug_tables;
 pub use entry::{Start, entry_unit, main_unit};
+use flan_abi::DefPath;
 use flan_abi::units::{PartDescription, UnitDescription, Use, UseSet};
-use flan_mir::{Address, Base, Builder, Scalar, Symbol, SymbolId, Unit, UnitKey, Var};
+use flan_mir::{Address, Base, Builder, Function, Scalar, Symbol, SymbolId, Unit, UnitKey, Var};
 use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -64,6 +65,26 @@ pub struct Lowered {
     pub site_forms: Vec<Vec<u32>>,
     /// The types that the description and the code name.
     pub types: Vec<Ty>,
+}
+
+impl Lowered {
+    /// The hash that its code would have if the definitions that it names were called otherwise.
+    pub fn code_hash_with(&self, change: &impl Fn(&DefPath) -> Option<DefPath>) -> Option<u64> {
+        let symbols = self.unit.symbols.iter().map(|symbol| symbol.map(change));
+        let symbols: Vec<Symbol> = symbols.collect::<Option<_>>()?;
+        let description = self.description.map(change)?;
+        Some(code_hash(&self.unit.parts, &symbols, &description))
+    }
+}
+
+fn code_hash(parts: &[Function], symbols: &[Symbol], description: &UnitDescription) -> u64 {
+    let described = (
+        &description.key,
+        &description.parts,
+        &description.uses,
+        &description.casts,
+    );
+    flan_mir::fingerprint(&(parts, symbols, described))
 }
 
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
@@ -201,8 +222,11 @@ impl<'a> UnitBuilder<'a> {
             lowered.types = self.types.into_iter().collect();
             lowered.description.key = lowered.unit.key.clone();
             lowered.description.uses = self.uses.into_iter().collect();
-            lowered.description.fingerprint =
-                flan_mir::fingerprint(&(&lowered.unit, &lowered.description));
+            let description = &mut lowered.description;
+            description.code = code_hash(&lowered.unit.parts, &lowered.unit.symbols, description);
+            let loops = description.parts.iter().flat_map(|part| &part.loops);
+            let written: Vec<[u64; 2]> = loops.map(|own| [own.test, own.before]).collect();
+            description.fingerprint = flan_mir::fingerprint(&(description.code, written));
         }
         debug_assert!(
             self.failed

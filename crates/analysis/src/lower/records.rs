@@ -393,16 +393,23 @@ impl Lowering<'_, '_> {
     }
 }
 
+/// What an instruction of some block uses.
+#[derive(Clone, Copy)]
+struct UseAt {
+    index: usize,
+    uses: UseSet,
+}
+
 impl Recorder {
     /// Gives each site what can be used after it, before the function returns or reaches a frame loop's test.
     fn add_future_uses(&mut self, function: &flan_mir::Function) {
         let mut by_block = vec![Vec::new(); function.blocks.len()];
-        self.uses
-            .iter()
-            .for_each(|&((block, index), uses)| by_block[block.index()].push((index, uses)));
+        for &((block, index), uses) in &self.uses {
+            by_block[block.index()].push(UseAt { index, uses });
+        }
         let mut from_start: Vec<UseSet> = by_block
             .iter()
-            .map(|uses| uses.iter().fold(0, |all, entry| all | entry.1))
+            .map(|uses| uses.iter().fold(0, |all, entry| all | entry.uses))
             .collect();
         let mut predecessors = vec![Vec::new(); function.blocks.len()];
         let is_checkpoint = |block: usize| {
@@ -412,7 +419,9 @@ impl Recorder {
         };
         for (index, block) in function.blocks.iter().enumerate() {
             block.successors(|next| {
-                predecessors[next.index()].extend((!is_checkpoint(next.index())).then_some(index))
+                if !is_checkpoint(next.index()) {
+                    predecessors[next.index()].push(index);
+                }
             });
         }
         let mut from_end = vec![0; function.blocks.len()];
@@ -430,19 +439,17 @@ impl Recorder {
         }
         // Within a block, each entry comes to stand for itself and all after it.
         for uses in &mut by_block {
-            (1..uses.len())
-                .rev()
-                .for_each(|index| uses[index - 1].1 |= uses[index].1);
+            for index in (1..uses.len()).rev() {
+                uses[index - 1].uses |= uses[index].uses;
+            }
         }
         for (site, &(_, point)) in self.description.sites.iter_mut().zip(&self.sites) {
             let Some((block, index)) = point else {
                 continue;
             };
             let uses = &by_block[block.index()];
-            site.uses |= from_end[block.index()]
-                | uses
-                    .get(uses.partition_point(|entry| entry.0 <= index))
-                    .map_or(0, |entry| entry.1);
+            let later = uses.get(uses.partition_point(|entry| entry.index <= index));
+            site.uses |= from_end[block.index()] | later.map_or(0, |entry| entry.uses);
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn fns_of_source(db: &dyn Db, source: Source) -> Vec<FnOutline> {
     fns(db, body(db, instance), Some(written))
 }
 
-/// An expression from the prompt is never edited, so where its `fn`s stand in it does not matter.
+/// An expression from the prompt is never edited, so each of its `fn`s is known by where it stands.
 pub fn fns_of_evaluation(db: &dyn Db, body: &Body) -> Vec<FnOutline> {
     fns(db, body, None)
 }
@@ -48,8 +48,12 @@ fn fns(db: &dyn Db, body: &Body, written: Option<&Form>) -> Vec<FnOutline> {
         let found = written.map(|written| descend(written, expr.at.index));
         match &found {
             Some((_, form)) if expr.at.via.is_none() => words::add(form, &mut outline.text),
+            None => {
+                outline.text = vec![expr.at.index];
+                outline.anchor = vec![expr.at.index];
+            }
             // One call of a macro may give several, which only their expansions tell apart.
-            _ => outline.text = vec![part.source as Word, (part.source >> 32) as Word],
+            Some(_) => outline.text = vec![part.source as Word, (part.source >> 32) as Word],
         }
         if let Some((path, _)) = found {
             outline.anchor = anchor(&path);

@@ -1,7 +1,7 @@
 //! Which of the needed units, types and globals the program does not have as they are.
 
 use flan_abi::outline::{FnId, StoredFn};
-use flan_abi::plan::Succession;
+use flan_abi::plan::{Plan, Succession};
 use flan_abi::types::TypeDescription;
 use flan_abi::{DefPath, Symbol, UnitKey};
 use flan_analysis::keys::type_key;
@@ -9,7 +9,7 @@ use flan_analysis::lower;
 use flan_plan::{FnPlan, NewFn, plan_fns};
 use flan_wire::manifest::Global;
 use flan_wire::patch::{MovedUnit, Patch};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Differ;
 use super::needs::{Needed, Needs};
@@ -82,6 +82,7 @@ impl Differ<'_> {
             }
             changed.extend(users);
         };
+        patch.respelled = self.respelled(&patch.plan, &changed);
         patch.fns = fn_plan.fns;
         patch.plan.resigned = fn_plan.resigned;
         patch.moved = same.iter().filter_map(|&unit| self.moved(unit)).collect();
@@ -92,6 +93,32 @@ impl Differ<'_> {
     pub(super) fn has_other_code(self, unit: Needed) -> bool {
         let running = self.manifest.units.get(unit.key());
         running.is_none_or(|running| running.fingerprint != unit.lowered.description.fingerprint)
+    }
+
+    fn respelled(self, plan: &Plan, changed: &[Needed]) -> Vec<UnitKey> {
+        if plan.passings.is_empty() && plan.parts.is_empty() {
+            return Vec::new();
+        }
+        let succession = Succession::new(plan);
+        let origins: FxHashMap<&DefPath, &DefPath> = plan
+            .passings
+            .iter()
+            .map(|own| (&own.to, &own.from))
+            .collect();
+        let old_name = |path: &DefPath| match origins.get(path) {
+            Some(&origin) => Some(origin.clone()),
+            None => (!succession.rebinds(path)).then(|| path.clone()),
+        };
+        let mut respelled = Vec::new();
+        for unit in changed {
+            let running = unit.key().map(&old_name);
+            if let Some(running) = running.and_then(|key| self.manifest.units.get(&key))
+                && unit.lowered.code_hash_with(&old_name) == Some(running.code)
+            {
+                respelled.push(unit.key().clone());
+            }
+        }
+        respelled
     }
 
     fn moved(self, unit: Needed) -> Option<MovedUnit> {

@@ -44,7 +44,9 @@ impl Differ<'_> {
         }
         let mut needs = Needs::new(self, true);
         let mut expressions = Vec::new();
-        for (prompt, compiled) in prompts.iter().zip(&compiled) {
+        let mut makers = Vec::new();
+        for (prompt, compiled) in prompts.into_iter().zip(&compiled) {
+            let first_unit = needs.units.len();
             if !needs.has_unit(&prompt.key) {
                 needs.add_unit(Needed::expression(compiled));
             }
@@ -53,8 +55,12 @@ impl Differ<'_> {
                 unit: prompt.key.clone(),
                 ty: type_key(self.db, compiled.ty),
             });
+            needs.close()?;
+            let mut added = needs.units[first_unit..].iter();
+            if added.any(|&unit| self.makes_function(unit)) {
+                makers.push(prompt);
+            }
         }
-        needs.close()?;
         if let Some(name) = self.first_mismatch(&needs) {
             return Err(Failure::Other(format!(
                 "the program does not have `{name}` as it is in the source"
@@ -62,8 +68,8 @@ impl Differ<'_> {
         }
         let mut patch = self.blank_patch();
         self.add_changes(&mut patch, &needs)?;
-        if !is_watch && needs.units.iter().any(|&unit| self.makes_function(unit)) {
-            patch.prompts = Some(self.with_prompts(prompts));
+        if !is_watch && !makers.is_empty() {
+            patch.prompts = Some(self.with_prompts(makers));
         } else {
             for stored in &mut patch.fns {
                 stored.id = passing_id(stored);
@@ -77,6 +83,7 @@ impl Differ<'_> {
             key: UnitKey::Evaluation(fingerprint(&(typing, is_watch, self.manifest.generation))),
             file: typing.file.clone(),
             forms: typing.forms.to_vec(),
+            mentions: Default::default(),
             locals: typing.locals.to_vec(),
             wanted: typing.wanted.cloned(),
         };
@@ -85,6 +92,7 @@ impl Differ<'_> {
                 && known.forms == prompt.forms
                 && known.locals == prompt.locals
                 && known.wanted == prompt.wanted
+                && known.mentions == self.mentions(&prompt)
         };
         let known = self.manifest.prompts.iter().find(is_same);
         known.filter(|_| !is_watch).cloned().unwrap_or(prompt)
@@ -92,8 +100,9 @@ impl Differ<'_> {
 
     fn with_prompts(self, new: Vec<Prompt>) -> Vec<Prompt> {
         let mut all = self.manifest.prompts.clone();
-        for prompt in new {
-            if !all.contains(&prompt) {
+        for mut prompt in new {
+            if all.iter().all(|known| known.key != prompt.key) {
+                prompt.mentions = self.mentions(&prompt);
                 all.push(prompt);
             }
         }

@@ -80,15 +80,19 @@ impl<'a> Differ<'a> {
         let initialised = program::initialised_globals(db, self.root);
         let saved = outline::outline(db, self.root);
         let planned = self.plan(&saved);
-        let prompts = self.recompile_prompts(&planned);
+        let prompts = self.follow_prompts(&planned);
+        let expressions: Vec<_> = prompts
+            .iter()
+            .filter_map(|own| self.recompile(own))
+            .collect();
 
         let mut needs = Needs::new(self, false);
         needs.add_bodies(initialised.iter().copied());
         needs.add_bodies([known(db).stale_function]);
         self.add_definitions(&mut needs);
         needs.add_unit(Needed::glue(&entry));
-        for prompt in &prompts {
-            needs.add_unit(Needed::expression(&prompt.compiled));
+        for compiled in &expressions {
+            needs.add_unit(Needed::expression(compiled));
         }
         needs.close()?;
 
@@ -107,7 +111,6 @@ impl<'a> Differ<'a> {
             .map(|def| def_path(db, def).clone())
             .collect();
         patch.initialised = (order != self.manifest.initialised).then_some(order);
-        let prompts: Vec<_> = prompts.iter().map(|own| own.prompt.clone()).collect();
         patch.prompts = (prompts != self.manifest.prompts).then_some(prompts);
         Ok(patch)
     }

@@ -5,6 +5,7 @@ use flan_abi::plan::{Guess, Succession};
 use flan_abi::types::{Shape, TypeDescription};
 use flan_abi::units::{UnitDescription, Use};
 use flan_abi::{DefPath, TypeKey, UnitKey};
+use flan_analysis::items::ItemKind;
 use flan_analysis::keys::def_at;
 use flan_wire::manifest::Global;
 use flan_wire::outcome::{News, Passed};
@@ -69,8 +70,12 @@ impl Differ<'_> {
     pub(super) fn changed_functions(self, patch: &Patch) -> IndexSet<String> {
         let mut names = IndexSet::new();
         for unit in &patch.code.units {
-            let function = unit.description.key.function();
-            if function.is_some_and(|function| is_users(&function.path))
+            let key = &unit.description.key;
+            // A constant has code of its own only for its `fn`s.
+            let is_global = |path| def_at(self.db, path).kind(self.db) == ItemKind::Global;
+            if key
+                .path()
+                .is_some_and(|path| is_users(path) && !is_global(path))
                 && self.is_new_code(&unit.description)
             {
                 names.insert(unit.name.clone());
@@ -114,7 +119,8 @@ impl Differ<'_> {
         }
         news.names = names.into_iter().collect();
         for (path, _) in all_of(&self.manifest.outline) {
-            if find(saved, &path).is_none() && succession.passing(&path).is_none() {
+            let heir = succession.rename(&path);
+            if find(saved, heir.as_ref().unwrap_or(&path)).is_none() {
                 news.removed.push(self.name_at(&path));
             }
         }

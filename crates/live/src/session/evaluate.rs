@@ -65,6 +65,18 @@ struct Open {
     then: Then<Values>,
 }
 
+/// Each form is an expression of its own, so that what becomes of one cannot keep another's `fn` from following saves.
+fn separately(forms: Vec<String>) -> Vec<Typed> {
+    let untyped = |forms| Typed {
+        forms,
+        wanted: None,
+    };
+    if forms.is_empty() || forms.iter().any(|form| interactive::is_defer(form)) {
+        return vec![untyped(forms)];
+    }
+    forms.into_iter().map(|form| untyped(vec![form])).collect()
+}
+
 /// The value of a definition, as an evaluation's result.
 fn defined(report: &Report) -> Variable {
     Variable {
@@ -202,10 +214,7 @@ impl Session {
                 .partition(|form| interactive::is_definition(&self.db, file, form));
         let has_forms = !forms.is_empty();
         let job = Job {
-            expressions: vec![Typed {
-                forms,
-                wanted: None,
-            }],
+            expressions: separately(forms),
             file,
             frame,
             restart: None,

@@ -275,7 +275,7 @@ pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) ->
     let Some((handover, new)) = found else {
         return false;
     };
-    if !takes_over_whole(thread, &frame, &new) {
+    if new.links.meaning != frame.version.links.meaning && !takes_over_whole(thread, &frame, &new) {
         call.skipped_in.set(Some(program.manifest.saves));
     }
     let mut boxes: Vec<Option<Boxed>> = call.boxes.take().into_iter().map(Some).collect();

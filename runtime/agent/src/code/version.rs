@@ -27,6 +27,8 @@ pub struct Links {
     pub dependencies: Vec<Option<Dependency>>,
     /// For each part, the type of each local.
     pub locals: Vec<Vec<Declared>>,
+    /// The same for all versions that do the same, whatever things were called when each was compiled.
+    pub meaning: u64,
 }
 
 /// Where a version is in the source, as that now stands.

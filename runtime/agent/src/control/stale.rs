@@ -30,7 +30,7 @@ fn is_stale(thread: Thread, program: &Program, frame: &Frame) -> bool {
         _ => version.cell,
     };
     match program.cells.newest(own) {
-        Some(newest) if newest.fingerprint() != version.fingerprint() => {
+        Some(newest) if newest.links.meaning != version.links.meaning => {
             !resume::takes_over_whole(thread, frame, newest)
         }
         // The save that changes the code before a frame loop says so, even once the loop has been taken over.

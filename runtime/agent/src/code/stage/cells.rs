@@ -1,12 +1,13 @@
 //! The cells after a patch, and the versions that go in them.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use flan_abi::outline::FnId;
 use flan_abi::units::{Cast, Use};
 use flan_abi::{Convention, FunctionKey, FunctionType, TypeKey, UnitKey};
 use flan_wire::patch::Unit;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Stage;
 use crate::code::cells::CellName;
@@ -89,10 +90,16 @@ impl Stage<'_> {
             }
             all_cells.push((own, cells));
         }
+        let respelled: FxHashSet<&UnitKey> = self.patch.respelled.iter().collect();
         let mut addresses = module.parts.iter().copied();
         for (unit, (own, cells)) in units.iter().zip(all_cells) {
             let code = addresses.by_ref().take(cells.len()).collect();
-            let links = self.links(unit, cells);
+            let mut links = self.links(unit, cells);
+            if respelled.contains(&unit.description.key)
+                && let Some(running) = self.program.cells.newest(own)
+            {
+                links.meaning = running.links.meaning;
+            }
             let version = Version::new(unit.clone(), own, links, module.library.id, code);
             self.changes.versions.push(version);
         }
@@ -121,6 +128,7 @@ impl Stage<'_> {
             locals.push(types.collect());
         }
         Links {
+            meaning: FxBuildHasher.hash_one((description.code, &dependencies)),
             cells,
             dependencies,
             locals,

@@ -114,7 +114,7 @@ pub fn paste_first(mut world: World, rng: &mut Rng) -> Option<Vec<Save>> {
     Some(vec![Save::of(&world), Save::of(&cut)])
 }
 
-/// By then a copy that code has used is a global in its own right, and any other is in doubt.
+/// By then a copy that code has used is a global in its own right, and any other still gives way.
 pub fn cut_later(mut world: World, rng: &mut Rng) -> Option<Vec<Save>> {
     let cargo = Cargo::one_global(&world, rng)?;
     let original = cargo.ids[0];
@@ -124,7 +124,7 @@ pub fn cut_later(mut world: World, rng: &mut Rng) -> Option<Vec<Save>> {
     let paste = Save::of(&world);
     let idle = Save::idle(&mut world);
 
-    let is_rename = !is_used && rng.bool();
+    let is_rename = !is_used;
     if !is_rename {
         world.dig_grave(original, false);
     }
@@ -135,12 +135,7 @@ pub fn cut_later(mut world: World, rng: &mut Rng) -> Option<Vec<Save>> {
         copy.id = cut.id;
         copy.value = cut.value;
     }
-    let question = if is_used {
-        Question::Never
-    } else {
-        Question::Always { is_rename }
-    };
-    Some(vec![paste, idle, Save::asking(&world, question)])
+    Some(vec![paste, idle, Save::of(&world)])
 }
 
 pub fn with_other_text(world: World, rng: &mut Rng) -> Option<Vec<Save>> {

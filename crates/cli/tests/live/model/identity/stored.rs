@@ -54,7 +54,9 @@ fn must_follow(before: &World, after: &World, id: Id) -> bool {
         && old.anchor == new.anchor
         && has_own_anchor(old_owner)
         && has_own_anchor(new_owner);
-    let keeps_text = old.mark == new.mark && has_own_text(before) && has_own_text(after);
+    // The same words may mean other things in another file.
+    let is_near = is_same_owner || old_owner.module == new_owner.module;
+    let keeps_text = is_near && old.mark == new.mark && has_own_text(before) && has_own_text(after);
     is_untouched || keeps_anchor || keeps_text
 }
 
