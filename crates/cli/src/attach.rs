@@ -92,6 +92,13 @@ pub fn reload(pid: u32, answers: Answers) -> Outcome {
             return session.answer(is_yes, |_, _| {});
         }
         report.took = started.elapsed();
+        if report.status == Status::Unchanged {
+            let finish = finish.clone();
+            return session.claim(move |session, earlier| {
+                print_report(session, &earlier.unwrap_or(report));
+                finish.send(true).ok();
+            });
+        }
         print_report(session, &report);
         if let Some(advice) = wording::advice(session, &report, false) {
             eprintln!("{advice}");

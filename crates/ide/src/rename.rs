@@ -39,7 +39,9 @@ impl Rename {
         };
         let (def, part) = match self.symbol {
             Symbol::Def(def) => (def, None),
-            Symbol::Member(def, _) | Symbol::Field(def, None, _) => (def, Some(part(None))),
+            Symbol::Member(def, _) | Symbol::Field(def, None, _) | Symbol::Local(def, _) => {
+                (def, Some(part(None)))
+            }
             Symbol::Field(def, Some(case), _) => {
                 (def, Some(part(Some(Symbol::Member(def, case).name(db)))))
             }

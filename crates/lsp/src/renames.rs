@@ -1,16 +1,24 @@
 //! The renames that the editor has been given and has not saved. Each holds only for the text that it made.
 
-use flan_live::disk::hash_of;
 use flan_wire::messages::Hint;
 
 use crate::live::Live;
 
-struct Made {
-    hint: Hint,
-    /// Hashes of the text of the definition's file: when the rename was asked for, and once it had been made.
-    before: u64,
-    after: Option<u64>,
-    is_undone: bool,
+pub struct Made {
+    pub hint: Hint,
+    /// The text of the definition's file, without the rename and with it.
+    before: String,
+    after: String,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// The editor has the edits. It may not tell of making them before it saves, so the program has the hint already.
+    Offered,
+    Applied,
+    /// Or never made.
+    Undone,
 }
 
 pub struct Renames {
@@ -24,62 +32,83 @@ fn has_name(text: &str, name: &str) -> bool {
     text.split(is_separator).any(|word| word == name)
 }
 
+/// How many bytes two texts share at their starts and their ends.
+fn likeness(a: &str, b: &str) -> usize {
+    let start = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
+    let [a, b] = [a, b].map(|text| text.as_bytes()[start..].iter().rev());
+    start + a.zip(b).take_while(|(a, b)| a == b).count()
+}
+
+impl Made {
+    pub fn new(hint: Hint, before: String, after: String) -> Made {
+        let state = State::Offered;
+        Made {
+            hint,
+            before,
+            after,
+            state,
+        }
+    }
+
+    fn file(&self) -> &str {
+        self.hint.rename.path.file()
+    }
+
+    /// Whether the newest rename of a file is in a text that has come of other edits too.
+    fn is_in(&self, text: &str) -> bool {
+        let is_nearer_before = || likeness(&self.before, text) > likeness(&self.after, text);
+        has_name(text, &self.hint.rename.to)
+            && !(self.state == State::Offered && is_nearer_before())
+    }
+}
+
 impl Renames {
     pub fn new(live: Live) -> Renames {
         let made = Vec::new();
         Renames { live, made }
     }
 
-    /// `text` is that of the definition's file, before the edits.
-    pub fn add(&mut self, hint: Hint, text: &str) {
-        let file = hint.rename.path.file();
+    pub fn add(&mut self, new: Made) {
         // As in the editor's own history, a new change leaves nothing to redo.
+        let stands = |made: &Made| made.state != State::Undone && made.hint.saved == new.hint.saved;
         self.made
-            .retain(|made| made.hint.rename.path.file() != file || !made.is_undone);
-        self.made.push(Made {
-            hint,
-            before: hash_of(Some(text)),
-            after: None,
-            is_undone: false,
-        });
+            .retain(|made| made.file() != new.file() || stands(made));
+        self.made.push(new);
     }
 
     /// A file has this text now.
     pub fn follow(&mut self, file: &str, text: &str) {
-        let is_own = |made: &&mut Made| &**made.hint.rename.path.file() == file;
-        let mut own: Vec<&mut Made> = self.made.iter_mut().filter(is_own).collect();
-        if own.is_empty() {
-            return;
-        }
-        let hash = hash_of(Some(text));
-        let mut standing = own.iter().take_while(|made| !made.is_undone).count();
-        if let Some(redone) = own[standing..]
+        let all = self.made.iter_mut();
+        let mut own: Vec<&mut Made> = all.filter(|made| made.file() == file).collect();
+        let standing = own
             .iter()
-            .position(|made| made.after == Some(hash))
-        {
-            for made in &mut own[standing..=standing + redone] {
-                made.is_undone = false;
-                self.live.hint(made.hint.clone());
+            .filter(|made| made.state != State::Undone)
+            .count();
+        let is_undone = |made: &&mut Made| made.state == State::Applied && made.before == text;
+        let wanted = if let Some(last) = own.iter().rposition(|made| made.after == text) {
+            last + 1
+        } else if let Some(first) = own.iter().position(is_undone) {
+            first
+        } else {
+            match own[..standing].last() {
+                // Opening the file is no edit.
+                Some(last) if last.before == text => return,
+                Some(last) if !last.is_in(text) => standing - 1,
+                _ => standing,
             }
-            return;
-        }
-        let is_back_before = |made: &&mut Made| made.after.is_some() && made.before == hash;
-        if let Some(first) = own[..standing].iter().position(is_back_before) {
-            standing = first;
-        } else if let Some(last) = own[..standing]
-            .last_mut()
-            .filter(|last| last.before != hash)
-        {
-            if has_name(text, &last.hint.rename.to) {
-                last.after.get_or_insert(hash);
-            } else if last.after.is_some() {
-                standing -= 1;
-            }
-        }
+        };
         let mut undone = Vec::new();
-        for made in own[standing..].iter_mut().filter(|made| !made.is_undone) {
-            made.is_undone = true;
-            undone.push(made.hint.id);
+        for (index, made) in own.iter_mut().enumerate() {
+            let state = if index < wanted {
+                State::Applied
+            } else {
+                State::Undone
+            };
+            match (std::mem::replace(&mut made.state, state), state) {
+                (State::Undone, State::Applied) => self.live.hint(made.hint.clone()),
+                (State::Offered | State::Applied, State::Undone) => undone.push(made.hint.id),
+                _ => {}
+            }
         }
         if !undone.is_empty() {
             self.live.withdraw_hints(undone);
@@ -88,7 +117,6 @@ impl Renames {
 
     /// From here on the program itself ends the hints, when it takes the text.
     pub fn saved(&mut self, file: &str) {
-        self.made
-            .retain(|made| &**made.hint.rename.path.file() != file);
+        self.made.retain(|made| made.file() != file);
     }
 }

@@ -220,7 +220,8 @@ impl LanguageServer for Server {
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
         if let Some(path) = self.on_disk(&params.text_document.uri) {
             self.live.saved(path.clone());
-            self.workspace.change(move |state| state.saved(&path));
+            self.workspace
+                .change(move |state| state.renames.saved(&path.to_string_lossy()));
         }
     }
 
@@ -404,9 +405,9 @@ impl LanguageServer for Server {
             .search(Some(url), params, editing::rename)
             .await?
             .map_err(refused)?;
-        if let Some(hint) = renamed.hint {
-            self.live.hint(hint.clone());
-            self.workspace.change(|state| state.renamed(hint));
+        if let Some(made) = renamed.made {
+            self.live.hint(made.hint.clone());
+            self.workspace.change(|state| state.renames.add(made));
         }
         Ok(Some(renamed.edit))
     }

@@ -8,7 +8,6 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use flan_analysis::{Database, File, Unreadable};
 use flan_live::watcher::Watcher;
 use flan_syntax::MAX_FILE_BYTES;
-use flan_wire::messages::Hint;
 use ropey::Rope;
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
@@ -48,7 +47,7 @@ pub struct State {
     watcher: Watcher,
     /// What the checker has yet to be told.
     changes: Changes,
-    renames: Renames,
+    pub renames: Renames,
     readers: Sender<Read>,
 }
 
@@ -257,18 +256,6 @@ impl State {
         let file = open.file;
         let text = String::from(&*rope);
         self.set_buffer(file, text);
-    }
-
-    /// The editor is about to be given the edits that make this rename.
-    pub fn renamed(&mut self, hint: Hint) {
-        let db = &self.now.db;
-        if let Some(tree) = File::named(db, hint.rename.path.file()).tree(db) {
-            self.renames.add(hint, tree.text());
-        }
-    }
-
-    pub fn saved(&mut self, path: &Path) {
-        self.renames.saved(&path.to_string_lossy());
     }
 
     fn set_buffer(&mut self, file: File, text: String) {

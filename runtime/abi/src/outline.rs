@@ -3,7 +3,7 @@
 //! A running program keeps this for its clients, and never reads it.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -103,7 +103,20 @@ pub struct Duplicate {
 pub type Word = u32;
 
 pub fn word(text: &str) -> Word {
-    (FxBuildHasher.hash_one(text) >> 16) as Word
+    hashed_word(text)
+}
+
+/// The word for anything but a number. Those have the lowest bit to themselves.
+pub fn hashed_word(value: impl Hash) -> Word {
+    (FxBuildHasher.hash_one(value) >> 16) as Word & !1
+}
+
+pub fn number_word(value: impl Hash) -> Word {
+    hashed_word(value) | 1
+}
+
+pub fn is_number(word: Word) -> bool {
+    word & 1 != 0
 }
 
 /// What a stored `fn` is known by for as long as the program runs.
@@ -137,7 +150,7 @@ pub struct Rename {
     pub to: Name,
 }
 
-/// A field, a case or a member of a type.
+/// A field, a case or a member of a type, or a local of a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Part {
     /// For a field of a union, its case.

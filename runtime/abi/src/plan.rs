@@ -13,6 +13,7 @@ use crate::{DefPath, Name};
 pub struct Plan {
     pub passings: Vec<Passing>,
     pub parts: Vec<PartPassing>,
+    pub locals: Vec<LocalPassing>,
     /// Definitions that start afresh, though one of their name was there before.
     pub replaced: Vec<DefPath>,
     /// Types whose fields, cases or members have changed.
@@ -38,6 +39,15 @@ pub struct PartPassing {
     /// With `None` its values are dropped, though its name is still there.
     pub to: Option<Name>,
     pub ground: Ground,
+}
+
+/// The same for a local, which a frame loop may carry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalPassing {
+    /// As the program knows it before the save.
+    pub function: DefPath,
+    pub from: Name,
+    pub to: Name,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

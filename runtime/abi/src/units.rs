@@ -47,7 +47,7 @@ pub struct UnitDescription {
     pub key: UnitKey,
     /// A hash of its code and of the rest of this description.
     pub fingerprint: u64,
-    /// The same but for how its frame loops are written, which a rename changes.
+    /// The same but for the names of its locals and the text of its frame loops, which a rename changes.
     pub code: u64,
     pub parts: Vec<PartDescription>,
     pub uses: Vec<Use>,
@@ -152,7 +152,7 @@ impl From<PackedSite> for SiteDescription {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalDescription {
     pub name: String,
     pub origin: LocalOrigin,
@@ -196,6 +196,13 @@ pub struct LoopDescription {
     /// Hashes of the loop's test, and of the code that runs before the loop.
     pub test: u64,
     pub before: u64,
+}
+
+/// Leaves out the name. See [`UnitDescription::code`].
+impl Hash for LocalDescription {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.origin, &self.ty, self.home, self.outer, &self.tables).hash(state);
+    }
 }
 
 /// Leaves out the hashes of the source. See [`UnitDescription::code`].

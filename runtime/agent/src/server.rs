@@ -86,6 +86,10 @@ fn handle(request: Request, reply: Reply) {
             }));
         }
         Request::Attach {} => attach(reply),
+        Request::Claim {} => {
+            let outcome = clients().unclaimed.take();
+            reply.send(Ok(outcome));
+        }
         Request::Texts { files } => {
             let texts = &mut program().texts;
             texts.settle();

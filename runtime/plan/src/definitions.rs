@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flan_abi::outline::{Content, Definition, Departure, Duplicate, History, Outline};
 use flan_abi::plan::{Ground, Guess, Passing};
 use flan_abi::{DefPath, Name};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::files::{self, FileMove};
 use crate::renames::Renames;
@@ -210,6 +210,38 @@ impl<'a> Matching<'a> {
             {
                 let doubt = self.file_ground(old).filter(|file| file.guess().is_some());
                 self.join(old, new, doubt.or(Some(Ground::Renamed)));
+            }
+        }
+    }
+
+    /// A name that stays with other text is no certain heir if the old text has entered another file.
+    pub fn doubt_names(&mut self) {
+        let mut comers: FxHashMap<Text, Vec<usize>> = FxHashMap::default();
+        let homes: FxHashSet<&Name> = self.files.values().map(|moved| &moved.to).collect();
+        for (index, new) in self.new.iter().enumerate() {
+            if !self.old_indices.contains_key(&new.path) && !homes.contains(new.path.file()) {
+                let text = text_of(new.path.name(), new.definition);
+                comers.entry(text).or_default().push(index);
+            }
+        }
+        let mut doubts = Vec::new();
+        for (index, old) in self.old.iter().enumerate() {
+            if let Some(&[new]) = comers
+                .get(&text_of(old.path.name(), old.definition))
+                .map(Vec::as_slice)
+                && old.departed.is_none()
+                && old.fate == Fate::Open
+                && let Some(namesake) = self.at_home(index, old.path.name())
+                && self.new[namesake].definition.text != old.definition.text
+            {
+                doubts.push((index, new));
+            }
+        }
+        for (old, new) in doubts {
+            if self.new[new].old.is_none()
+                && let Some(ground) = self.save.judge(self.labels(old, new))
+            {
+                self.join(old, new, Some(ground));
             }
         }
     }
@@ -430,7 +462,7 @@ impl<'a> Matching<'a> {
         if open.is_empty() {
             return copies;
         }
-        let continued: rustc_hash::FxHashSet<Text> = (self.new.iter())
+        let continued: FxHashSet<Text> = (self.new.iter())
             .filter(|new| new.old.is_some())
             .map(|new| text_of(new.path.name(), new.definition))
             .collect();

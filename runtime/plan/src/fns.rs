@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use flan_abi::outline::{FnId, FnOutline, Rename, StoredFn, Word, word};
+use flan_abi::outline::{FnId, FnOutline, Rename, StoredFn, Word, is_number, word};
 use flan_abi::plan::{Plan, Resigned, Succession};
 use flan_abi::{DefPath, TypeKey, UnitKey};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -122,8 +122,9 @@ impl Spelling {
             }
         }
         // Those of macros and aliases are in no plan.
-        for rename in renames.iter().filter(|rename| rename.part.is_none()) {
-            spelling.unite(rename.path.name(), &rename.to);
+        for rename in renames {
+            let part = rename.part.as_ref().map(|part| &part.name);
+            spelling.unite(part.unwrap_or(rename.path.name()), &rename.to);
         }
         spelling
     }
@@ -202,6 +203,11 @@ impl Pairing {
         }
         for (old, new) in edited {
             if !claimed_by_text.has(old, new) {
+                self.join(old, new);
+            }
+        }
+        for (old, new) in self.retuned() {
+            if !claimed_by_text.has(old, new) && !claimed_by_place.has(old, new) {
                 self.join(old, new);
             }
         }
@@ -348,6 +354,31 @@ impl Pairing {
             }
         }
         pairs
+    }
+
+    /// The `fn`s whose anchors differ only in their numbers, where no other has one of that form.
+    fn retuned(&self) -> Vec<(usize, usize)> {
+        let rough_place = |sketch: &'_ Sketch| {
+            let mut anchor = sketch.anchor.clone();
+            anchor.retain(|&word| !is_number(word));
+            (
+                sketch.owner.clone(),
+                sketch.arguments.clone(),
+                sketch.signature.clone(),
+                anchor,
+            )
+        };
+        let mut groups: BTreeMap<_, Group> = BTreeMap::new();
+        for (index, old) in self.old.iter().enumerate() {
+            groups.entry(rough_place(old)).or_default().old.push(index);
+        }
+        for (index, new) in self.new.iter().enumerate() {
+            groups.entry(rough_place(new)).or_default().new.push(index);
+        }
+        let pairs = groups.into_values().filter_map(only_pair);
+        pairs
+            .filter(|&(old, new)| self.heirs[old].is_none() && self.sources[new].is_none())
+            .collect()
     }
 
     /// The `fn` that an earlier save retired, if this is just what it was, as it is when that edit is undone.

@@ -23,6 +23,7 @@ use flan_abi::Name;
 use flan_abi::outline::{History, Outline, Rename};
 use flan_abi::plan::{Ground, Guess, Plan};
 pub use fns::{FnPlan, NewFn, plan_fns};
+pub use renames::plan_locals;
 
 /// A save, as the planner sees it.
 #[derive(Clone, Copy)]
@@ -66,6 +67,7 @@ pub struct Planned {
 pub fn plan(save: Save) -> Planned {
     let mut matching = definitions::Matching::new(save);
     matching.follow_renames();
+    matching.doubt_names();
     matching.follow_names();
     matching.follow_moves();
     matching.guess();

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flan_abi::outline::{Part, Rename};
+use flan_abi::outline::{Content, Outline, Part, Rename};
+use flan_abi::plan::LocalPassing;
 use flan_abi::{DefPath, Name};
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,23 @@ fn original<K: Clone + Eq + std::hash::Hash>(
         Some((key, _)) => Some(key.clone()),
         None => (!renamed.contains_key(&unchanged)).then_some(unchanged),
     }
+}
+
+/// The locals of the running program's functions that have been renamed.
+pub fn plan_locals(running: &Outline, renames: &[Rename]) -> Vec<LocalPassing> {
+    let mut passings = Vec::new();
+    for (function, locals) in Renames::new(renames, &BTreeMap::new()).parts {
+        let file = running.get(function.file());
+        let definition = file.and_then(|file| file.definitions.get(function.name()));
+        if definition.is_some_and(|own| own.content == Content::Function) {
+            passings.extend(locals.into_iter().map(|(local, to)| LocalPassing {
+                function: function.clone(),
+                from: local.name,
+                to,
+            }));
+        }
+    }
+    passings
 }
 
 impl Renames {

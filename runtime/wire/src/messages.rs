@@ -34,6 +34,9 @@ pub enum Request {
     /// Replies with the text that the program is running of each of these files.
     #[serde(rename = "flan/texts")]
     Texts { files: Vec<Name> },
+    /// Replies with the [`Outcome`] of the last save, if that was unasked and this is the first time.
+    #[serde(rename = "flan/claim")]
+    Claim {},
     /// Replies with [`Evaluated`].
     #[serde(rename = "flan/eval")]
     Evaluate(Box<Evaluation>),

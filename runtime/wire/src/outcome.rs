@@ -55,6 +55,8 @@ pub struct Passed {
 pub struct Stale {
     pub name: String,
     pub path: Option<DefPath>,
+    /// That code is for layouts that are gone, so a call of it raises `StaleFunction`.
+    pub is_trapped: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -55,6 +55,8 @@ pub struct Patch {
     pub overlays: Option<BTreeMap<String, Overlay>>,
     pub prompts: Option<Vec<Prompt>>,
     pub news: News,
+    /// Its sender found the change on disk, and was not asked to look.
+    pub is_unasked: bool,
     /// The saves that it brings in, unless it changes nothing that the user wrote. Its outcome repeats them.
     pub saves: Vec<SavedText>,
 }

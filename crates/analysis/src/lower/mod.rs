@@ -15,6 +15,7 @@ mod positions;
 mod records;
 mod regions;
 mod resume;
+mod tables;
 mod values;
 
 pub use debug::debug_tables;
@@ -226,7 +227,9 @@ impl<'a> UnitBuilder<'a> {
             description.code = code_hash(&lowered.unit.parts, &lowered.unit.symbols, description);
             let loops = description.parts.iter().flat_map(|part| &part.loops);
             let written: Vec<[u64; 2]> = loops.map(|own| [own.test, own.before]).collect();
-            description.fingerprint = flan_mir::fingerprint(&(description.code, written));
+            let locals = description.parts.iter().flat_map(|part| &part.locals);
+            let names: Vec<&String> = locals.map(|local| &local.name).collect();
+            description.fingerprint = flan_mir::fingerprint(&(description.code, written, names));
         }
         debug_assert!(
             self.failed

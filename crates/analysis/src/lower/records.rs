@@ -15,10 +15,10 @@ use super::positions::breakpoints;
 use super::regions::RegionKind;
 use super::resume::Resumable;
 use super::{Lowering, Mode, Repr};
-use crate::check::{ExprId, ExprKind, LocalId, LocalKind, Part, PartKind};
+use crate::check::{ExprId, LocalId, LocalKind, Part, PartKind};
 use crate::form::Pos;
 use crate::keys::type_key;
-use crate::types::{Ty, TyKind, extent, signature, tables_in};
+use crate::types::{Ty, TyKind, extent};
 
 /// A point in the code: before this instruction of this block.
 type Point = (BlockId, usize);
@@ -241,28 +241,6 @@ impl Lowering<'_, '_> {
         if origin != LocalOrigin::Temporary {
             self.scope = recorder.record.locals.len() as u32;
         }
-    }
-
-    /// The tables that are written in a local's type or its value, or in the signature of what gives that.
-    fn tables_of(&self, id: LocalId) -> Vec<Table> {
-        let (db, local) = (self.db, &self.body[id]);
-        let value = self.body.exprs.iter().find_map(|expr| match expr.kind {
-            ExprKind::Let(own, value) if own == id => Some(&self.body[value].kind),
-            _ => None,
-        });
-        let (giver, arguments) = match value {
-            Some(ExprKind::Call(callee, _)) => (Some(callee.def), &callee.types[..]),
-            Some(ExprKind::Global(def) | ExprKind::Const(def)) => (Some(*def), &[][..]),
-            Some(_) => (None, &[][..]),
-            None => (Some(self.unit.def), &[][..]),
-        };
-        let given = giver
-            .into_iter()
-            .flat_map(|def| &signature(db, def).report.tables);
-        let binding = local.at.index..local.visible.start;
-        let written = self.body.report.tables.iter();
-        let written = written.filter(|table| binding.contains(&table.at.index));
-        tables_in(db, local.ty, written.chain(given), arguments)
     }
 
     pub(super) fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {

@@ -1,7 +1,7 @@
 //! What each `fn` that a value can hold says, and what it is for.
 
 use flan_abi::Convention;
-use flan_abi::outline::{FnOutline, Word, word};
+use flan_abi::outline::{FnOutline, Word, hashed_word, word};
 use flan_mir::fingerprint;
 
 use super::words;
@@ -49,8 +49,8 @@ fn fns(db: &dyn Db, body: &Body, written: Option<&Form>) -> Vec<FnOutline> {
         match &found {
             Some((_, form)) if expr.at.via.is_none() => words::add(form, &mut outline.text),
             None => {
-                outline.text = vec![expr.at.index];
-                outline.anchor = vec![expr.at.index];
+                outline.text = vec![hashed_word(expr.at.index)];
+                outline.anchor = vec![hashed_word(expr.at.index)];
             }
             // One call of a macro may give several, which only their expansions tell apart.
             Some(_) => outline.text = vec![part.source as Word, (part.source >> 32) as Word],
@@ -131,7 +131,7 @@ fn anchor(path: &[Around]) -> Vec<Word> {
                 add_beside(&items[0], &mut out);
                 add_beside(&items[1], &mut out);
                 if matches!(head(form), Some("if" | "if-let")) {
-                    out.push(position as Word);
+                    out.push(hashed_word(position));
                 }
             }
             Some("cond" | "match") => add_beside(before, &mut out),
@@ -159,7 +159,7 @@ fn anchor(path: &[Around]) -> Vec<Word> {
                 }
             }
             _ => {
-                out.push(position as Word);
+                out.push(hashed_word(position));
                 for (index, item) in items.iter().enumerate() {
                     if index != position {
                         add_beside(item, &mut out);
@@ -170,7 +170,7 @@ fn anchor(path: &[Around]) -> Vec<Word> {
     }
     if out.len() > MAX_ANCHOR_WORDS {
         let rest = fingerprint(&out.split_off(MAX_ANCHOR_WORDS));
-        out.push(rest as Word);
+        out.push(hashed_word(rest));
     }
     out
 }

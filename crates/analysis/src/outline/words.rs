@@ -1,6 +1,6 @@
 //! Forms as the words that the planner compares.
 
-use flan_abi::outline::{Word, word};
+use flan_abi::outline::{Word, hashed_word, number_word, word};
 use flan_mir::fingerprint;
 
 use crate::form::{Form, FormKind};
@@ -29,8 +29,8 @@ pub fn add_atom(form: &Form, out: &mut Vec<Word>) {
             out.extend(name.split('.').filter(|piece| !piece.is_empty()).map(word));
         }
         FormKind::Keyword(name) => out.push(word(name)),
-        FormKind::Number(literal) => out.push(fingerprint(literal) as Word),
-        FormKind::String(text) => out.push(fingerprint(text) as Word),
+        FormKind::Number(literal) => out.push(number_word(fingerprint(literal))),
+        FormKind::String(text) => out.push(hashed_word(fingerprint(text))),
         FormKind::Bool(value) => out.push(word(if *value { "true" } else { "false" })),
         FormKind::Nil => out.push(word("nil")),
         FormKind::Error | FormKind::Group { .. } => {}

@@ -6,7 +6,7 @@ use flan_abi::types::TypeDescription;
 use flan_abi::{DefPath, Symbol, UnitKey};
 use flan_analysis::keys::type_key;
 use flan_analysis::lower;
-use flan_plan::{FnPlan, NewFn, plan_fns};
+use flan_plan::{FnPlan, NewFn, plan_fns, plan_locals};
 use flan_wire::manifest::Global;
 use flan_wire::patch::{MovedUnit, Patch};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -58,6 +58,7 @@ impl Differ<'_> {
     /// Adds the code, types and globals that differ. The patch must have its plan, and what it removes.
     pub(super) fn add_changes(self, patch: &mut Patch, needs: &Needs) -> Result<(), Failure> {
         let manifest = self.manifest;
+        patch.plan.locals = plan_locals(&manifest.outline, &self.renames());
         let rebinding = Rebinding(Succession::new(&patch.plan));
         for &ty in &needs.types {
             if manifest.types.get(&ty.key) != Some(ty) || rebinding.affects_type(ty) {
@@ -70,10 +71,12 @@ impl Differ<'_> {
                 patch.globals.push(global.clone());
             }
         }
-        let (mut changed, mut same): (Vec<Needed>, Vec<Needed>) = needs
-            .units
-            .iter()
-            .partition(|&&unit| self.has_other_code(unit) || rebinding.affects_unit(self, unit));
+        let (mut changed, mut same): (Vec<Needed>, Vec<Needed>) =
+            needs.units.iter().partition(|&&unit| {
+                self.has_other_code(unit)
+                    || self.has_other_fns(unit)
+                    || rebinding.affects_unit(self, unit)
+            });
         let fn_plan = loop {
             let fn_plan = self.plan_fns(patch, &changed);
             let users = self.users_of_other_fns(&mut same, &fn_plan.fns);
@@ -90,9 +93,18 @@ impl Differ<'_> {
         Ok(())
     }
 
-    pub(super) fn has_other_code(self, unit: Needed) -> bool {
+    fn has_other_code(self, unit: Needed) -> bool {
         let running = self.manifest.units.get(unit.key());
         running.is_none_or(|running| running.fingerprint != unit.lowered.description.fingerprint)
+    }
+
+    /// The same code may come of other words, which the next edit must be compared with.
+    fn has_other_fns(self, unit: Needed) -> bool {
+        if !unit.has_fns() || unit.key().is_library() {
+            return false;
+        }
+        let running = self.manifest.fns.get(unit.key()).into_iter().flatten();
+        !running.map(|stored| &stored.outline).eq(&unit.fns(self.db))
     }
 
     fn respelled(self, plan: &Plan, changed: &[Needed]) -> Vec<UnitKey> {

@@ -15,8 +15,10 @@ use super::needs::Needs;
 use super::{Differ, text_hash};
 
 impl Differ<'_> {
+    /// A rename that has yet to be saved says nothing of the text that is on disk.
     pub(super) fn renames(self) -> Vec<Rename> {
-        let hints = self.hints.list.iter();
+        let spent = self.spent_hints();
+        let hints = (self.hints.list.iter()).filter(|hint| spent.contains(&hint.id));
         hints.map(|hint| hint.rename.clone()).collect()
     }
 
@@ -43,16 +45,12 @@ impl Differ<'_> {
                 absences.insert(file.clone(), self.absence(file));
             }
         }
-        // A rename that has yet to be saved says nothing of the text that is on disk.
-        let spent = self.spent_hints();
-        let hints = (self.hints.list.iter()).filter(|hint| spent.contains(&hint.id));
-        let renames: Vec<Rename> = hints.map(|hint| hint.rename.clone()).collect();
         flan_plan::plan(Save {
             running: &manifest.outline,
             history: &manifest.history,
             saved,
             absences: &absences,
-            renames: &renames,
+            renames: &self.renames(),
             answers: self.answers,
             number: manifest.saves + 1,
         })

@@ -121,6 +121,7 @@ impl<'a> Differ<'a> {
         needs.add_bodies(functions.iter().copied());
         needs.close()?;
         let mut patch = self.blank_patch();
+        patch.hints = Some(self.hints.version);
         patch.spent_hints = self.spent_hints();
         self.add_changes(&mut patch, &needs)?;
         patch.news.names = self.changed_functions(&patch).into_iter().collect();

@@ -73,11 +73,11 @@ impl Differ<'_> {
             let key = &unit.description.key;
             // A constant has code of its own only for its `fn`s.
             let is_global = |path| def_at(self.db, path).kind(self.db) == ItemKind::Global;
-            if key
-                .path()
-                .is_some_and(|path| is_users(path) && !is_global(path))
-                && self.is_new_code(&unit.description)
-            {
+            let is_named = match key.path() {
+                Some(path) => is_users(path) && !is_global(path),
+                None => *key != UnitKey::Entry && !patch.respelled.contains(key),
+            };
+            if is_named && self.is_new_code(&unit.description) {
                 names.insert(unit.name.clone());
             }
         }

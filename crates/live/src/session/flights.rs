@@ -39,6 +39,9 @@ impl Session {
     pub(super) fn launch(&mut self, mut patch: Patch, snapshot: Snapshot, waiters: Vec<Waiter>) {
         patch.has_c_let_go = self.asking.has_c_let_go;
         patch.reset = self.resets;
+        patch.is_unasked = waiters
+            .iter()
+            .all(|waiter| matches!(waiter, Waiter::Disk { .. }));
         if patch.news.is_news() {
             patch.saves = self.sources.texts_brought_in(&self.db, &snapshot);
         }
@@ -99,6 +102,7 @@ impl Session {
             waiters,
             ..
         } = flight;
+        let is_over_running = snapshot.is_of_running;
         let is_installed = outcome.verdict == Verdict::Installed;
         if is_installed && outcome.generation > self.manifest.generation {
             self.manifest.apply(&patch);
@@ -108,6 +112,9 @@ impl Session {
             self.sources.record_applied(&self.db, &patch.saves, &report);
             self.sources.installed(&self.db, snapshot);
             self.sources.keep_edits_not_in(&self.manifest.overlays);
+        }
+        if is_over_running {
+            self.retry_superseded();
         }
         let mut all = self.take_superseded();
         all.extend(waiters);
@@ -156,6 +163,27 @@ impl Session {
                     session.manifest = attached.manifest;
                     session.hints = attached.hints;
                 }
+            },
+        );
+    }
+
+    /// Whether a save has been waiting for the program for a while.
+    pub(super) fn has_pending_save(&self) -> bool {
+        self.flights
+            .iter()
+            .any(|flight| flight.due.is_none() && !flight.is_superseded)
+    }
+
+    /// Asks what became of the last save, if another client has applied that without anybody's asking.
+    pub fn claim(&mut self, then: impl FnOnce(&mut Session, Option<Report>) + Send + 'static) {
+        self.request(
+            &Request::Claim {},
+            |session, reply: Result<Option<Outcome>, String>| {
+                let report = reply.ok().flatten().map(|outcome| Report {
+                    stale: session.stale_code(),
+                    ..Report::of_outcome(&session.db, session.root, outcome)
+                });
+                then(session, report)
             },
         );
     }

@@ -24,6 +24,12 @@ fn identity(form: &str) -> Option<(String, String)> {
     Some((form.children().first()?.to_string(), name.to_string()))
 }
 
+fn replace_forms(forms: &mut Vec<String>, new: Vec<String>) {
+    let replaced: Vec<_> = new.iter().map(|form| identity(form)).collect();
+    forms.retain(|form| !replaced.contains(&identity(form)));
+    forms.extend(new);
+}
+
 impl Session {
     pub(super) fn runs_file(&self, file: File) -> bool {
         let texts = &self.manifest.texts;
@@ -66,11 +72,7 @@ impl Session {
         let mut before = Vec::new();
         self.edit_overlay(file, |overlay| {
             before.clone_from(&overlay.forms);
-            let replaced: Vec<_> = forms.iter().map(|form| identity(form)).collect();
-            overlay
-                .forms
-                .retain(|form| !replaced.contains(&identity(form)));
-            overlay.forms.extend(forms);
+            replace_forms(&mut overlay.forms, forms);
         });
         self.reload_forms(move |session, report| {
             // A question is about these very forms, so they wait for its answer.
@@ -86,23 +88,62 @@ impl Session {
 
     /// Installs the forms with the saved files, or if those cannot go in, over the texts that are running.
     fn reload_forms(&mut self, then: impl FnOnce(&mut Session, Report) + Send + 'static) {
+        if self.has_pending_save() {
+            return self.send_over_running(None, then);
+        }
         self.reload(move |session, report| {
-            if !report.status.is_failure() || !session.sources.is_ahead() {
-                return then(session, report);
+            if report.status.is_failure() && session.sources.is_ahead() {
+                session.send_over_running(Some(report), then);
+            } else {
+                then(session, report);
             }
-            session.with_running_texts(move |session| match session.diff_over_running() {
-                Ok(patch) if session.flights.is_empty() => {
-                    session.launch_over_running(patch, report, then)
-                }
-                _ => then(session, report),
-            });
+        });
+    }
+
+    /// `failure` is what came of the saved files, which stands whatever becomes of the forms.
+    fn send_over_running(
+        &mut self,
+        failure: Option<Report>,
+        then: impl FnOnce(&mut Session, Report) + Send + 'static,
+    ) {
+        let then = move |session: &mut Session, report: Report| {
+            let Some(failure) = failure else {
+                return then(session, report);
+            };
+            session.asking.hear(failure.question.clone());
+            if report.status.is_failure() {
+                return then(session, failure);
+            }
+            then(session, report);
+            session.notices.push(Notice::Reloaded(failure));
+        };
+        self.with_running_texts(|session| match session.diff_over_running() {
+            Ok(patch) => {
+                let waiter = Waiter::Request {
+                    since: Instant::now(),
+                    then: Box::new(then),
+                };
+                session.launch(patch, Snapshot::of_running(), vec![waiter]);
+            }
+            Err(failure) => then(session, Report::of_failure(&session.db, failure)),
         });
     }
 
     fn diff_over_running(&mut self) -> Result<Patch, Failure> {
         self.sources.refresh(&mut self.db);
         let installed = &self.manifest.overlays;
-        let overlays = self.sources.wanted_overlays(&self.db, installed);
+        let mut overlays = self.sources.wanted_overlays(&self.db, installed);
+        // A save that has not gone in has ended none of the forms.
+        for (file, running) in installed {
+            let wanted = overlays.entry(file.clone()).or_default();
+            if wanted.forms.is_empty() {
+                wanted.saved = running.saved;
+            }
+            let new = std::mem::replace(&mut wanted.forms, running.forms.clone());
+            replace_forms(&mut wanted.forms, new);
+        }
+        overlays.retain(|_, overlay| *overlay != Overlay::default());
+        self.sources.overlay_edits.clear();
         self.sources.restore_running(&mut self.db, &overlays);
         without_crashing(|| {
             let mut errors = program::diagnostics(&self.db, self.root);
@@ -122,28 +163,6 @@ impl Session {
                 ..differ.whole()?
             })
         })
-    }
-
-    /// `failure` is what came of the saved files, which stands whatever becomes of the patch.
-    fn launch_over_running(
-        &mut self,
-        patch: Patch,
-        failure: Report,
-        then: impl FnOnce(&mut Session, Report) + Send + 'static,
-    ) {
-        let then = move |session: &mut Session, report: Report| {
-            session.asking.hear(failure.question.clone());
-            if report.status.is_failure() {
-                return then(session, failure);
-            }
-            then(session, report);
-            session.notices.push(Notice::Reloaded(failure));
-        };
-        let waiter = Waiter::Request {
-            since: Instant::now(),
-            then: Box::new(then),
-        };
-        self.launch(patch, Snapshot::default(), vec![waiter]);
     }
 
     /// Sets a file's breakpoints, by line from 1. Gives the line at which each will stop.

@@ -78,6 +78,8 @@ pub struct Session {
     backend: Backend,
     manifest: Manifest,
     hints: Hints,
+    /// Those whose renames have reached the disk.
+    saved_hints: Vec<u64>,
     stale: Vec<Stale>,
     connection: Connection,
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
@@ -166,6 +168,7 @@ impl Session {
             foreseen: None,
             deferred: Vec::new(),
             is_fetching: false,
+            saved_hints: Vec::new(),
             asking: Asking::default(),
             resets: false,
             evaluations: Evaluations::default(),

@@ -74,19 +74,22 @@ impl Session {
         self.connection.send(None, &Request::WithdrawHints { ids });
     }
 
-    /// A file that is saved with the text that it had before a rename has had that rename undone.
-    pub(super) fn withdraw_undone_hints(&mut self, file: File) {
-        let name = file.name(&self.db).to_string();
-        let is_own = |hint: &Hint| **hint.rename.path.file() == *name;
-        if !self.hints.list.iter().any(is_own) {
-            return;
+    /// A file that has the text that it had before a rename has had that rename undone, if it was `just_saved` or has
+    /// had another meanwhile.
+    pub(super) fn withdraw_undone_hints(&mut self, just_saved: Option<File>) {
+        let mut undone = Vec::new();
+        let mut made = Vec::new();
+        for hint in &self.hints.list {
+            let file = File::named(&self.db, hint.rename.path.file());
+            if text_hash(&self.db, file) != hint.saved {
+                made.push(hint.id);
+            } else if just_saved == Some(file) || self.saved_hints.contains(&hint.id) {
+                undone.push(hint.id);
+            }
         }
-        self.sources.refresh(&mut self.db);
-        let saved = text_hash(&self.db, file);
-        let undone = (self.hints.list.iter()).filter(|hint| is_own(hint) && hint.saved == saved);
-        let ids: Vec<u64> = undone.map(|hint| hint.id).collect();
-        if !ids.is_empty() {
-            self.withdraw_hints(ids);
+        self.saved_hints = made;
+        if !undone.is_empty() {
+            self.withdraw_hints(undone);
         }
     }
 }

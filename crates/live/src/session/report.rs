@@ -100,7 +100,7 @@ fn quoted<'a>(names: impl IntoIterator<Item = &'a String, IntoIter: ExactSizeIte
 }
 
 /// What an installed save did to values, in words.
-fn notes(news: &News) -> Option<String> {
+fn notes(news: &News, stale: &[Stale]) -> Option<String> {
     let mut notes = Vec::new();
     if !news.passed.is_empty() {
         let passed = news.passed.iter();
@@ -119,6 +119,14 @@ fn notes(news: &News) -> Option<String> {
     }
     if !news.dropped.is_empty() {
         notes.push(format!("dropped the values of {}", quoted(&news.dropped)));
+    }
+    let trapped = stale.iter().filter(|stale| stale.is_trapped);
+    let trapped: Vec<&String> = trapped.map(|stale| &stale.name).collect();
+    if !trapped.is_empty() {
+        let names = quoted(trapped);
+        notes.push(format!(
+            "a stored {names} is for the old layouts, and raises `StaleFunction` if it is called"
+        ));
     }
     (!notes.is_empty()).then(|| notes.join("; "))
 }
@@ -201,7 +209,7 @@ impl Report {
                 Status::Unchanged
             },
             stale: stale.map(|stale| StaleCode::new(db, stale)).collect(),
-            reason: notes(&news),
+            reason: notes(&news, &outcome.stale),
             names: news.names,
             removed: news.removed,
             passed: news.passed,

@@ -51,7 +51,10 @@ impl Session {
         let file = File::named(&self.db, &path.to_string_lossy());
         self.sources.drop_unsaved_forms(&self.db, file);
         self.sources.watcher.announce(&path);
-        self.withdraw_undone_hints(file);
+        if !self.hints.list.is_empty() {
+            self.sources.refresh(&mut self.db);
+            self.withdraw_undone_hints(Some(file));
+        }
         self.schedule(Waiter::Save { since, file }, delay);
     }
 

@@ -78,6 +78,17 @@ pub(super) struct Snapshot {
     detours: FxHashMap<PathBuf, Detour>,
     is_whole: bool,
     other_changes: u64,
+    /// The patch brings no saved text.
+    pub is_of_running: bool,
+}
+
+impl Snapshot {
+    pub fn of_running() -> Snapshot {
+        Snapshot {
+            is_of_running: true,
+            ..Snapshot::default()
+        }
+    }
 }
 
 /// The paths whose change could make a `link` form mean something else.
@@ -402,6 +413,7 @@ impl Sources {
                 .collect(),
             detours: self.detours.clone(),
             is_whole: root.is_some(),
+            is_of_running: false,
             other_changes: self.other_changes,
         }
     }

@@ -59,6 +59,7 @@ impl Session {
             Some(hold) => return self.put_off(&hold, HOLD_INTERVAL),
         }
         self.sources.refresh(&mut self.db);
+        self.withdraw_undone_hints(None);
         // What was called pending needs a last word, even if it has come to nothing.
         let is_pending = self.held.as_ref().is_some_and(|held| held.is_reported);
         let is_wanted = is_pending || !self.waiters.is_empty() || self.sources.has_news();

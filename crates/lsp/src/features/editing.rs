@@ -1,9 +1,8 @@
 //! Rename and formatting.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use flan_analysis::Loader;
+use flan_analysis::{File, Loader};
 use flan_ide::rename::Refusal;
 use flan_ide::{formatting, rename};
 use flan_live::disk::{Disk, hash_of};
@@ -11,6 +10,7 @@ use flan_wire::messages::Hint;
 use tower_lsp::lsp_types::*;
 
 use super::text_edit;
+use crate::renames::Made;
 use crate::snapshot::Snapshot;
 
 const UNREADABLE: &str = "this file cannot be read";
@@ -28,7 +28,7 @@ pub fn prepare_rename(
 pub struct Renamed {
     pub edit: WorkspaceEdit,
     /// For the running program.
-    pub hint: Option<Hint>,
+    pub made: Option<Made>,
 }
 
 pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal> {
@@ -43,15 +43,23 @@ pub fn rename(now: &Snapshot, params: &RenameParams) -> Result<Renamed, Refusal>
             .or_default()
             .push(TextEdit::new(range, found.name.clone()));
     }
-    // The disk is read before the editor has the edits, since it may save them at once.
-    let hint = found.hint(&now.db).map(|rename| Hint {
-        id: fastrand::u64(..1 << 53),
-        saved: hash_of(Disk.read(Path::new(&**rename.path.file())).ok().as_deref()),
-        rename,
+    let made = found.hint(&now.db).and_then(|rename| {
+        let file = File::named(&now.db, rename.path.file());
+        let before = file.tree(&now.db)?.text().to_string();
+        let mut after = before.clone();
+        let mut places: Vec<_> = found.places.iter().filter(|own| own.file == file).collect();
+        places.sort_by_key(|place| std::cmp::Reverse(place.range.start()));
+        for place in places {
+            after.replace_range(std::ops::Range::<usize>::from(place.range), &found.name);
+        }
+        // The disk is read before the editor has the edits, since it may save them at once.
+        let saved = hash_of(Disk.read(file.path(&now.db)).ok().as_deref());
+        let id = fastrand::u64(..1 << 53);
+        Some(Made::new(Hint { id, rename, saved }, before, after))
     });
     Ok(Renamed {
         edit: WorkspaceEdit::new(changes),
-        hint,
+        made,
     })
 }
 

@@ -34,6 +34,8 @@ pub struct Call {
     pub successor: RefCell<Option<Arc<Version>>>,
     /// The save whose new code before the loop this call has not run.
     pub skipped_in: Cell<Option<u64>>,
+    /// The hash of the code that it did run before the loop, once another version has taken it over.
+    ran_before: Cell<Option<u64>>,
 }
 
 thread_local! {
@@ -129,9 +131,9 @@ impl Call {
     }
 
     /// How `new` can take over with the boxes as they are.
-    fn exact_handover(&self, old: &PartDescription, at: usize, new: &Version) -> Option<Handover> {
+    fn exact_handover(&self, frame: &Frame, at: usize, new: &Version) -> Option<Handover> {
         let boxes = self.boxes.borrow();
-        handover(old, at, new, |place, wanted| boxes[place].ty == wanted.ty)
+        handover(frame, at, new, |place, wanted| boxes[place].ty == wanted.ty)
     }
 }
 
@@ -148,6 +150,7 @@ pub fn run(thread: Thread, sites: usize, arguments: usize, result: usize) {
         next: Cell::new(None),
         successor: RefCell::new(None),
         skipped_in: Cell::new(None),
+        ran_before: Cell::new(None),
     });
     call.set(thread, offset!(Activation.arguments), arguments);
     call.set(thread, offset!(Activation.result), result);
@@ -199,10 +202,10 @@ fn matching_loop(old: &PartDescription, index: usize, new: &PartDescription) -> 
     None
 }
 
-/// How `new` can take over at a loop of `old`, if it has that loop and needs no local that `old` lacks. `fits` says
+/// How `new` can take over at a loop of a frame, if it has that loop and needs no local that the frame lacks. `fits` says
 /// whether what is in a box can be a local of some type.
 pub fn handover(
-    old: &PartDescription,
+    frame: &Frame,
     index: usize,
     new: &Version,
     mut fits: impl FnMut(usize, &Declared) -> bool,
@@ -210,7 +213,13 @@ pub fn handover(
     let mut parts = new.unit.description.parts.iter();
     let part = parts.position(|part| part.role == Role::Resumable)?;
     let description = new.part(part);
-    let frame_loop = matching_loop(old, index, description)?;
+    let old = frame.description();
+    let is_same_code = new.links.meaning == frame.version.links.meaning;
+    let frame_loop = if is_same_code {
+        index
+    } else {
+        matching_loop(old, index, description)?
+    };
     if description.loops[frame_loop].defers != old.loops[index].defers {
         return None;
     }
@@ -220,7 +229,12 @@ pub fn handover(
     for local in description.in_scope(description.loops[frame_loop].scope) {
         let wanted = &description.locals[local];
         let is_namesake = |&source: &usize| {
-            old.locals[source].name == wanted.name && old.locals[source].origin == wanted.origin
+            if is_same_code {
+                return source == local;
+            }
+            let offered = &old.locals[source];
+            frame.version.local_identity(&offered.name) == new.local_identity(&wanted.name)
+                && offered.origin == wanted.origin
         };
         let source = offered.remove(offered.iter().position(is_namesake)?);
         let Home::Boxed(place) = old.locals[source].home else {
@@ -245,9 +259,11 @@ pub fn takes_over_whole(thread: Thread, frame: &Frame, new: &Version) -> bool {
     let (Some(call), Some(outermost)) = (call_of(thread, frame), frame.loops().last()) else {
         return false;
     };
-    call.exact_handover(old, outermost, new).is_some_and(|way| {
-        new.part(way.part).loops[way.frame_loop].before == old.loops[outermost].before
-    })
+    call.exact_handover(frame, outermost, new)
+        .is_some_and(|way| {
+            let before = new.part(way.part).loops[way.frame_loop].before;
+            before == old.loops[outermost].before || Some(before) == call.ran_before.get()
+        })
 }
 
 /// At a checkpoint of the innermost frame: says whether it is to return, for other code to take over.
@@ -271,12 +287,17 @@ pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) ->
         return false;
     }
     let mut candidates = newest.into_iter().chain(promised);
-    let found = candidates.find_map(|new| Some((call.exact_handover(old, index, &new)?, new)));
+    let found = candidates.find_map(|new| Some((call.exact_handover(&frame, index, &new)?, new)));
     let Some((handover, new)) = found else {
         return false;
     };
     if new.links.meaning != frame.version.links.meaning && !takes_over_whole(thread, &frame, &new) {
         call.skipped_in.set(Some(program.manifest.saves));
+        let before = frame
+            .loops()
+            .last()
+            .map(|outermost| old.loops[outermost].before);
+        call.ran_before.set(call.ran_before.get().or(before));
     }
     let mut boxes: Vec<Option<Boxed>> = call.boxes.take().into_iter().map(Some).collect();
     call.fill_boxes(thread, &program, (&new, handover.part), |local| {

@@ -7,8 +7,8 @@ use flan_abi::{DefPath, Name};
 use flan_wire::patch::TextChange;
 use rustc_hash::FxHashMap;
 
-use super::Program;
 use super::version::Site;
+use super::{Program, Stage};
 use crate::sys::lock;
 
 #[derive(Default)]
@@ -99,10 +99,31 @@ impl Program {
             column: anchor.column,
         }
     }
+}
+
+impl Stage<'_> {
+    /// Where a place is in the files as they are saved, which is what the user has in front of them.
+    pub fn locate(&self, anchor: &Anchor) -> Location {
+        let mut location = self.program.locate(anchor);
+        let moved = self
+            .patch
+            .lines
+            .iter()
+            .filter(|lines| lines.file == anchor.file);
+        let mut starts = moved.flat_map(|lines| &lines.starts);
+        if let Some((_, start)) = starts.find(|(form, _)| *form == anchor.form) {
+            location.line = start + anchor.lines;
+        }
+        location
+    }
 
     /// Where a definition is written, unless a macro gives it or it has been deleted.
     pub fn locate_definition(&self, path: &DefPath) -> Option<Location> {
-        self.manifest.lines.get(path.file())?.get(path.name())?;
+        self.program
+            .manifest
+            .lines
+            .get(path.file())?
+            .get(path.name())?;
         Some(self.locate(&Anchor {
             file: path.file().clone(),
             form: path.name().clone(),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use flan_abi::Name;
 use flan_abi::units::{PartDescription, Places, Role, UseSet, use_bit};
 use flan_wire::patch::Unit;
+use rustc_hash::FxHashMap;
 
 use super::{CellId, Declared, GlobalId, ModuleId};
 use crate::heap::TypeId;
@@ -29,6 +30,8 @@ pub struct Links {
     pub locals: Vec<Vec<Declared>>,
     /// The same for all versions that do the same, whatever things were called when each was compiled.
     pub meaning: u64,
+    /// What its locals are known by, for those that have been renamed or that have the name of one which was.
+    pub local_identities: FxHashMap<String, String>,
 }
 
 /// Where a version is in the source, as that now stands.
@@ -98,6 +101,14 @@ impl Version {
 
     pub fn fingerprint(&self) -> u64 {
         self.unit.description.fingerprint
+    }
+
+    /// What a local is known by in every version of its function.
+    pub fn local_identity<'a>(&'a self, name: &'a str) -> &'a str {
+        self.links
+            .local_identities
+            .get(name)
+            .map_or(name, String::as_str)
     }
 
     /// Each part that has a cell, with that cell.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use flan_wire::framing;
 use flan_wire::messages::{Event, Phase, Stop};
-use flan_wire::outcome::Stale;
+use flan_wire::outcome::{Outcome, Stale};
 use serde::Serialize;
 
 use crate::sys::{lock, socket, threads};
@@ -53,12 +53,15 @@ pub struct Clients {
     attached: Vec<Arc<Client>>,
     pub state: State,
     pub stale: Vec<Stale>,
+    /// The last save, if a client found it on disk and nobody has asked what became of it.
+    pub unclaimed: Option<Outcome>,
 }
 
 static CLIENTS: Mutex<Clients> = Mutex::new(Clients {
     attached: Vec::new(),
     state: State::Running,
     stale: Vec::new(),
+    unclaimed: None,
 });
 static ATTACHED: Condvar = Condvar::new();
 

@@ -154,6 +154,9 @@ pub fn try_patch(thread: Thread, mut loaded: Box<LoadedPatch>, checkpoint: Optio
         return false;
     };
     let has_changed = outcome.verdict == Verdict::Installed && loaded.patch.changes_program();
+    if outcome.news.is_news() {
+        clients().unclaimed = loaded.patch.is_unasked.then(|| outcome.clone());
+    }
     publish(outcome);
     dispose((loaded, code::sweep(thread)));
     initialise::run(thread);

@@ -89,7 +89,12 @@ pub fn find(thread: Thread) -> Vec<Stale> {
                 .map_or(cell, |version| &program.cells[version.cell]);
             let path = own.key().and_then(UnitKey::path).cloned();
             let name = name.into();
-            all.push(Stale { name, path });
+            let is_trapped = cell.state == CellState::Trapped;
+            all.push(Stale {
+                name,
+                path,
+                is_trapped,
+            });
         }
     };
     let mut runs_old_code = false;

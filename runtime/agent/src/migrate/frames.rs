@@ -72,7 +72,7 @@ fn takeover(
     for frame_loop in frame.loops().last().unwrap_or(0)..old.loops.len() {
         let fits = |place: usize, ty: &Declared| conversions.is_convertible(boxes[place].ty, ty);
         let way =
-            (version.as_ref()).and_then(|new| Some((new, handover(old, frame_loop, new, fits)?)));
+            (version.as_ref()).and_then(|new| Some((new, handover(frame, frame_loop, new, fits)?)));
         found.is_possible |= way.is_some() && frame.loops().any(|inside| inside == frame_loop);
         if checkpoint.is_some_and(|at| at != frame_loop) {
             continue;
@@ -207,7 +207,7 @@ pub(super) fn check(
             return Err(Obstruction::Wait);
         }
         let frame = &moment.frames[frame];
-        let place = conversions.stage.program.locate(&frame.site().anchor());
+        let place = conversions.stage.locate(&frame.site().anchor());
         let why = format!(
             "`{}` is running at {place} and {why}",
             frame.version.unit.name

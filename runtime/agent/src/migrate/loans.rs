@@ -38,7 +38,7 @@ impl Run<'_, '_, '_> {
                 let place = call
                     .anchor
                     .as_ref()
-                    .map(|anchor| self.program.locate(anchor));
+                    .map(|anchor| self.conversions.stage.locate(anchor));
                 let place = place
                     .map(|place| format!(" at {place}"))
                     .unwrap_or_default();

@@ -84,6 +84,10 @@ impl<'r> Run<'r, '_, '_> {
                 spot(found.offset, Some(length))
             }
             (None, _) if !self.conversions.cast_targets.contains(&wanted.from) => Ok(None),
+            (Some(_), _) if !self.conversions.cast_targets.contains(&wanted.from) => {
+                let why = "a slice has some of its elements, which would no longer be side by side";
+                Err(conversion.cannot_change(why))
+            }
             (_, length) => {
                 let bytes = length.unwrap_or(1).saturating_mul(wanted.old.size as usize);
                 let unchanged = self.unchanged_bytes(values, address, bytes);

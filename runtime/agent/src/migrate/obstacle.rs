@@ -71,7 +71,7 @@ pub(super) fn question(doubts: &[(&Guess, &DefPath)]) -> Option<Box<Refusal>> {
 impl Run<'_, '_, '_> {
     fn describe_local(&self, of: LocalOf) -> String {
         let frame = &self.moment.frames[of.frame];
-        let place = self.program.locate(&frame.site().anchor());
+        let place = self.conversions.stage.locate(&frame.site().anchor());
         let local = of.local.map(|local| &frame.description().locals[local]);
         let local = match local.filter(|local| local.origin == LocalOrigin::Written) {
             Some(local) => format!("the local `{}`", local.name),
@@ -88,7 +88,7 @@ impl Run<'_, '_, '_> {
         match &self.spans.all[span].owner {
             Owner::Global(id) => {
                 let global = &self.program.globals[*id];
-                match self.program.locate_definition(&global.path) {
+                match self.conversions.stage.locate_definition(&global.path) {
                     _ if global.is_deleted => format!("the deleted global `{}`", global.name),
                     Some(place) => format!("`{}` at {place}", global.name),
                     None => format!("`{}`", global.name),

@@ -95,14 +95,36 @@ impl Stage<'_> {
         for (unit, (own, cells)) in units.iter().zip(all_cells) {
             let code = addresses.by_ref().take(cells.len()).collect();
             let mut links = self.links(unit, cells);
-            if respelled.contains(&unit.description.key)
-                && let Some(running) = self.program.cells.newest(own)
-            {
-                links.meaning = running.links.meaning;
+            if let Some(running) = self.program.cells.newest(own) {
+                links.local_identities = self.local_identities(running);
+                if respelled.contains(&unit.description.key) {
+                    links.meaning = running.links.meaning;
+                }
             }
             let version = Version::new(unit.clone(), own, links, module.library.id, code);
             self.changes.versions.push(version);
         }
+    }
+
+    /// Those of the version that follows `running`.
+    fn local_identities(&self, running: &Version) -> FxHashMap<String, String> {
+        let description = &running.unit.description;
+        let all = self.patch.plan.locals.iter();
+        let renamed = all.filter(|own| Some(&own.function) == description.key.path());
+        let mut identities = running.links.local_identities.clone();
+        for passing in renamed.clone() {
+            let locals = description.parts.iter().flat_map(|part| &part.locals);
+            // Whatever has the old name from now on is another local, unless there were several.
+            if locals.filter(|local| *local.name == *passing.from).count() == 1 {
+                let fresh = format!("{} {}", passing.from, self.patch.generation);
+                identities.insert(passing.from.to_string(), fresh);
+            }
+        }
+        for passing in renamed {
+            let identity = running.local_identity(&passing.from);
+            identities.insert(passing.to.to_string(), identity.into());
+        }
+        identities
     }
 
     fn links(&mut self, unit: &Unit, cells: Vec<Option<CellId>>) -> Links {
@@ -128,6 +150,7 @@ impl Stage<'_> {
             locals.push(types.collect());
         }
         Links {
+            local_identities: FxHashMap::default(),
             meaning: FxBuildHasher.hash_one((description.code, &dependencies)),
             cells,
             dependencies,

@@ -57,7 +57,11 @@ fn must_follow(before: &World, after: &World, id: Id) -> bool {
     // The same words may mean other things in another file.
     let is_near = is_same_owner || old_owner.module == new_owner.module;
     let keeps_text = is_near && old.mark == new.mark && has_own_text(before) && has_own_text(after);
-    is_untouched || keeps_anchor || keeps_text
+    // Two that trade their places read just like two that trade their texts.
+    let mut former = old_owner.lambdas.iter();
+    let has_traded =
+        is_same_owner && old.anchor != new.anchor && former.any(|other| other.anchor == new.anchor);
+    is_untouched || keeps_anchor || (keeps_text && !has_traded)
 }
 
 impl Stored {
