@@ -1,5 +1,6 @@
 //! The renames that the editor has been given and has not saved. Each holds only for the text that it made.
 
+use flan_live::disk::hash_of;
 use flan_wire::messages::Hint;
 
 use crate::live::Live;
@@ -32,11 +33,15 @@ fn has_name(text: &str, name: &str) -> bool {
     text.split(is_separator).any(|word| word == name)
 }
 
-/// How many bytes two texts share at their starts and their ends.
-fn likeness(a: &str, b: &str) -> usize {
-    let start = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-    let [a, b] = [a, b].map(|text| text.as_bytes()[start..].iter().rev());
-    start + a.zip(b).take_while(|(a, b)| a == b).count()
+/// How many bytes two texts share at their starts, and then at their ends.
+fn likeness(a: &str, b: &str) -> [usize; 2] {
+    let is_same = |(a, b): &(u8, u8)| a == b;
+    let starts = a.bytes().zip(b.bytes());
+    let ends = a.bytes().rev().zip(b.bytes().rev());
+    [
+        starts.take_while(is_same).count(),
+        ends.take_while(is_same).count(),
+    ]
 }
 
 impl Made {
@@ -112,6 +117,17 @@ impl Renames {
         }
         if !undone.is_empty() {
             self.live.withdraw_hints(undone);
+        }
+    }
+
+    /// A buffer has been closed, and its file has this text. What was made in it and not saved is gone.
+    pub fn closed(&mut self, file: &str, text: &str) {
+        let own = self.made.extract_if(.., |made| made.file() == file);
+        let is_lost =
+            |made: &Made| made.state == State::Applied && made.hint.saved == hash_of(Some(text));
+        let lost: Vec<u64> = own.filter(is_lost).map(|made| made.hint.id).collect();
+        if !lost.is_empty() {
+            self.live.withdraw_hints(lost);
         }
     }
 

@@ -286,7 +286,7 @@ impl State {
                 self.reload(&[file.path(&self.now.db).into()]);
                 let db = &self.now.db;
                 let saved = file.tree(db).map_or("", |tree| tree.text());
-                self.renames.follow(&file.name(db), saved);
+                self.renames.closed(&file.name(db), saved);
             }
         }
     }

@@ -219,7 +219,13 @@ impl<'a> Matching<'a> {
         let mut comers: FxHashMap<Text, Vec<usize>> = FxHashMap::default();
         let homes: FxHashSet<&Name> = self.files.values().map(|moved| &moved.to).collect();
         for (index, new) in self.new.iter().enumerate() {
-            if !self.old_indices.contains_key(&new.path) && !homes.contains(new.path.file()) {
+            // A type stays with its holders, unless they have all left for a file of their own.
+            let may_have_come = sort_of(new.definition) != Sort::Type
+                || !self.save.running.contains_key(new.path.file());
+            if may_have_come
+                && !self.old_indices.contains_key(&new.path)
+                && !homes.contains(new.path.file())
+            {
                 let text = text_of(new.path.name(), new.definition);
                 comers.entry(text).or_default().push(index);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use flan_abi::Name;
-use flan_abi::outline::FileOutline;
+use flan_abi::outline::{FileOutline, Rename};
 use flan_abi::plan::{Ground, Guess};
 
 use crate::{Absence, Save};
@@ -25,8 +25,8 @@ struct File<'a> {
 struct Likeness {
     same_texts: usize,
     same_names: usize,
-    /// One for the file's own name, and one for a name that it is imported under.
-    naming: usize,
+    shares_alias: bool,
+    shares_file_name: bool,
 }
 
 struct Candidate {
@@ -63,18 +63,24 @@ pub fn moves(save: Save) -> BTreeMap<Name, FileMove> {
     moves
 }
 
-fn has_same_file_name(old: File, new: File) -> bool {
-    Path::new(&**old.path).file_name() == Path::new(&**new.path).file_name()
-}
-
-fn likeness(old: File, new: File) -> Likeness {
-    let shares_alias = (old.outline.aliases.iter()).any(|own| new.outline.aliases.contains(own));
+fn likeness(save: Save, old: File, new: File) -> Likeness {
+    let mut aliases = old.outline.aliases.iter();
     let mut likeness = Likeness {
         same_texts: 0,
         same_names: 0,
-        naming: usize::from(shares_alias) + usize::from(has_same_file_name(old, new)),
+        shares_alias: aliases.any(|own| new.outline.aliases.contains(own)),
+        shares_file_name: Path::new(&**old.path).file_name() == Path::new(&**new.path).file_name(),
     };
-    for (name, definition) in old.outline.definitions.iter() {
+    let is_own = |rename: &&Rename| {
+        rename.part.is_none() && [old.path, new.path].contains(&rename.path.file())
+    };
+    let renames: Vec<&Rename> = save.renames.iter().filter(is_own).collect();
+    for (mut name, definition) in old.outline.definitions.iter() {
+        for rename in &renames {
+            if rename.path.name() == name {
+                name = &rename.to;
+            }
+        }
         if let Some(other) = new.outline.definitions.get(name) {
             likeness.same_names += 1;
             likeness.same_texts += usize::from(other.text == definition.text);
@@ -87,8 +93,8 @@ fn pair(save: Save, gone: &[File], added: &[File], moves: &mut BTreeMap<Name, Fi
     let mut candidates = Vec::new();
     for (old, &old_file) in gone.iter().enumerate() {
         for (new, &new_file) in added.iter().enumerate() {
-            let likeness = likeness(old_file, new_file);
-            if likeness.same_names > 0 || has_same_file_name(old_file, new_file) {
+            let likeness = likeness(save, old_file, new_file);
+            if likeness.same_names > 0 || likeness.shares_file_name || likeness.shares_alias {
                 candidates.push(Candidate { old, new, likeness });
             }
         }
@@ -102,14 +108,17 @@ fn pair(save: Save, gone: &[File], added: &[File], moves: &mut BTreeMap<Name, Fi
     }
     let mut is_old_paired = vec![false; gone.len()];
     let mut is_new_paired = vec![false; added.len()];
+    // A file that is paired by a guess may yet belong elsewhere, so it is still a rival.
+    let mut is_old_certain = is_old_paired.clone();
+    let mut is_new_certain = is_new_paired.clone();
     for best in &candidates {
         if is_old_paired[best.old] || is_new_paired[best.new] {
             continue;
         }
         let is_rival = |other: &&Candidate| {
-            let is_open = !is_old_paired[other.old] && !is_new_paired[other.new];
-            let is_as_good =
-                other.likeness == best.likeness || other.likeness.naming > best.likeness.naming;
+            let is_open = !is_old_certain[other.old] && !is_new_certain[other.new];
+            let is_as_good = other.likeness >= best.likeness
+                || (other.likeness.shares_alias && !best.likeness.shares_alias);
             !std::ptr::eq(*other, best) && is_open && is_as_good
         };
         let has_rival = by_old[best.old]
@@ -117,9 +126,11 @@ fn pair(save: Save, gone: &[File], added: &[File], moves: &mut BTreeMap<Name, Fi
             .chain(&by_new[best.new])
             .any(is_rival);
         let (old, new) = (gone[best.old], added[best.new]);
-        let is_recognisable = has_same_file_name(old, new)
+        let is_recognisable = best.likeness.shares_file_name
             || 2 * best.likeness.same_texts >= old.outline.definitions.len();
         let ground = if is_recognisable && !has_rival {
+            is_old_certain[best.old] = true;
+            is_new_certain[best.new] = true;
             Some(Ground::FileMoved)
         } else {
             save.judge(Guess {

@@ -124,6 +124,7 @@ impl Session {
                         stale: report.stale.clone(),
                         ..timed(earlier.unwrap_or(&report), since)
                     };
+                    self.sources.forget_application(file);
                     self.notices.push(Notice::Reloaded(report));
                 }
                 Waiter::Disk { since, files } => {

@@ -315,6 +315,11 @@ impl Sources {
         (self.synced.get(&file) == Some(&application.hash)).then_some(&application.report)
     }
 
+    /// The editor has been told, so its next word of a save is of another.
+    pub fn forget_application(&mut self, file: File) {
+        self.applications.remove(&file);
+    }
+
     /// Forms that were sent without saving last until their file is saved, even with the same text.
     pub fn drop_unsaved_forms(&mut self, db: &Database, file: File) {
         let name = file.name(db).as_str();

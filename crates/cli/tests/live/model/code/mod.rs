@@ -40,12 +40,12 @@ fn rename(rig: &mut Rig, old: &str, new: &str) {
 
 /// Saves an edit, and says whether the program has taken it.
 fn apply(rig: &mut Rig, edited: &Model, how: &Save) -> Result<bool, Value> {
-    edited.links.iter().for_each(|n| {
+    for n in &edited.links {
         rig.folder.write(
             &format!("c{n}.c"),
             &format!("long c{n}(void) {{ return {n}; }}"),
-        )
-    });
+        );
+    }
     let mut files = [
         ("main.flan", edited.main_file()),
         ("other.flan", edited.other_file()),
@@ -65,7 +65,9 @@ fn apply(rig: &mut Rig, edited: &Model, how: &Save) -> Result<bool, Value> {
             rig.report()
         }
         Save::Moved(pastes_first) => {
-            (*pastes_first == edited.is_moved).then(|| files.reverse());
+            if *pastes_first == edited.is_moved {
+                files.reverse();
+            }
             let [_, second] = files.map(|(name, text)| rig.save(name, &text));
             second
         }
