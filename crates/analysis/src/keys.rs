@@ -6,7 +6,7 @@ use flan_abi::{Convention, DefPath, FunctionKey, FunctionType, Name, Primitive, 
 
 use crate::db::{Db, File};
 use crate::items::{Def, ItemKind, View};
-use crate::types::{Instance, InternedTy, Ty, TyKind, signature};
+use crate::types::{Instance, InternedTy, Length, Ty, TyKind, signature};
 
 /// What a unit of code is made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,7 +78,16 @@ fn compound_key(db: &dyn Db, interned: InternedTy) -> TypeKey {
     let ty = interned.ty(db);
     match ty.kind() {
         _ if ty.is_too_long_to_write() => TypeKey::Unknown,
-        TyKind::Array(length, element) => TypeKey::Array(*length, type_key(db, *element).into()),
+        &TyKind::Array(
+            Length {
+                count,
+                index: Some(index),
+            },
+            element,
+        ) => TypeKey::Indexed(count, Arc::new([index, element].map(|ty| type_key(db, ty)))),
+        TyKind::Array(length, element) => {
+            TypeKey::Array(length.count, type_key(db, *element).into())
+        }
         TyKind::Slice(element) => TypeKey::Slice(type_key(db, *element).into()),
         TyKind::Ptr(target) => TypeKey::Pointer(type_key(db, *target).into()),
         TyKind::Function(convention, parameters, result) => {
@@ -104,7 +113,15 @@ fn types_of(db: &dyn Db, keys: &[TypeKey]) -> Option<Vec<Ty>> {
 pub fn type_of(db: &dyn Db, key: &TypeKey) -> Option<Ty> {
     Some(match key {
         TypeKey::Primitive(primitive) => PRIMITIVES.iter().find(|(_, own)| own == primitive)?.0,
-        TypeKey::Array(length, element) => Ty::new(TyKind::Array(*length, type_of(db, element)?)),
+        TypeKey::Array(length, element) => Ty::array(*length, type_of(db, element)?),
+        TypeKey::Indexed(count, types) => {
+            let [index, element] = &**types;
+            let length = Length {
+                count: *count,
+                index: Some(type_of(db, index)?),
+            };
+            Ty::new(TyKind::Array(length, type_of(db, element)?))
+        }
         TypeKey::Slice(element) => type_of(db, element)?.slice(),
         TypeKey::Pointer(target) => type_of(db, target)?.pointer(),
         TypeKey::Function(function) => Ty::new(TyKind::Function(

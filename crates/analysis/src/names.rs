@@ -7,6 +7,8 @@ use crate::items::{self, Builtin, Def, Meaning, Resolution, Unresolved, View};
 use crate::library;
 use crate::types::Ty;
 
+pub(crate) const DEFOP_HELP: &str = "write it like `(defop + [a Complex b Complex] Complex …)`";
+
 /// The state shared by everything that reads a top-level form.
 pub(crate) struct Names<'db> {
     pub db: &'db dyn Db,
@@ -84,7 +86,13 @@ impl<'db> Names<'db> {
                 .chain(["import".into(), "use".into()])
                 .collect()
         };
-        self.resolve(head.symbol()?, head.at, definitions)
+        let meaning = self.resolve(head.symbol()?, head.at, definitions)?;
+        if meaning == Meaning::Builtin(Builtin::Defop) {
+            self.expected(head, "one of `+`, `-`, `*` and `/` after `defop`")
+                .help(DEFOP_HELP);
+            return None;
+        }
+        Some(meaning)
     }
 
     fn report_unresolved(

@@ -99,7 +99,7 @@ impl<'a> Place<'a> {
                         .collect::<String>(),
                 )
             }
-            TyKind::Array(length, element) => self.elements(db, element, length as usize)?,
+            TyKind::Array(length, element) => self.elements(db, element, length.count as usize)?,
             TyKind::Slice(element) => self
                 .view()
                 .and_then(|(start, length)| start.elements(db, element, length))?,

@@ -77,13 +77,17 @@ pub enum Primitive {
 pub enum Convention {
     Flan,
     C,
-    /// Code and an environment. Only the library can name it.
+    /// Code, and the address of what it has captured.
     Closure,
+    /// Only the address of Flan code. Only the library can name it.
+    Code,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum TypeKey {
     Array(u64, Arc<TypeKey>),
+    /// An array of this length, with the enum that indexes it and its element.
+    Indexed(u64, Arc<[TypeKey; 2]>),
     Slice(Arc<TypeKey>),
     Pointer(Arc<TypeKey>),
     Function(Arc<FunctionType>),
@@ -132,6 +136,7 @@ impl TypeKey {
             TypeKey::Array(_, inner) | TypeKey::Slice(inner) | TypeKey::Pointer(inner) => {
                 (&[], Some(inner))
             }
+            TypeKey::Indexed(_, types) => (&types[..], None),
             TypeKey::Function(function) => (&function.parameters, Some(&function.result)),
             TypeKey::Named(named) => (&named.arguments, None),
             TypeKey::Primitive(_) | TypeKey::Parameter(_) | TypeKey::Unknown => (&[], None),
@@ -153,6 +158,13 @@ impl TypeKey {
     pub fn map(&self, change: &impl Fn(&DefPath) -> Option<DefPath>) -> Option<TypeKey> {
         Some(match self {
             TypeKey::Array(length, inner) => TypeKey::Array(*length, inner.map(change)?.into()),
+            TypeKey::Indexed(length, types) => {
+                let [index, element] = &**types;
+                TypeKey::Indexed(
+                    *length,
+                    Arc::new([index.map(change)?, element.map(change)?]),
+                )
+            }
             TypeKey::Slice(inner) => TypeKey::Slice(inner.map(change)?.into()),
             TypeKey::Pointer(inner) => TypeKey::Pointer(inner.map(change)?.into()),
             TypeKey::Function(function) => TypeKey::Function(Arc::new(FunctionType {

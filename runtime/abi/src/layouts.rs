@@ -54,6 +54,11 @@ pub struct Barrier {
     pub waiting: *const RestartFrame,
 }
 
+/// An `Fn` is the address of its code, and then the copies of the locals that it uses.
+pub const FN_BYTES: u32 = 64;
+pub const COPIES_OFFSET: u32 = 8;
+pub const MAX_COPIES_BYTES: u32 = FN_BYTES - COPIES_OFFSET;
+
 /// A Flan `string` or slice.
 #[repr(C)]
 #[derive(Debug)]

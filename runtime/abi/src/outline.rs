@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use crate::types::Member;
+use crate::types::{Field, Member, Shape, TypeDescription};
 use crate::{DefPath, Name, TypeKey, UnitKey};
 
 /// The user's files, by canonical path.
@@ -132,6 +132,47 @@ pub struct FnOutline {
     pub text: Vec<Word>,
     /// What its value is for, as in `(set on-hit _)`, with the tests that lead there.
     pub anchor: Vec<Word>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<CopiedLocal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CopiedLocal {
+    pub name: Name,
+    pub ty: TypeKey,
+    pub offset: u32,
+    pub size: u32,
+}
+
+impl FnId {
+    /// A running program knows a `fn`'s copies as the fields of a struct, which is in no file of the user's.
+    pub fn copies_path(self) -> DefPath {
+        DefPath::new(format!("core:fn/{}", self.0), "fn")
+    }
+
+    pub fn copies_type(self) -> TypeKey {
+        TypeKey::named(self.copies_path(), Vec::new())
+    }
+}
+
+impl StoredFn {
+    pub fn describe_copies(&self) -> TypeDescription {
+        let copies = &self.outline.copies;
+        let field = |copy: &CopiedLocal| Field {
+            name: copy.name.clone(),
+            ty: copy.ty.clone(),
+            offset: copy.offset,
+            default: None,
+            tables: Vec::new(),
+        };
+        TypeDescription {
+            key: self.id.copies_type(),
+            name: "fn".into(),
+            size: copies.last().map_or(0, |last| last.offset + last.size),
+            align: 8,
+            shape: Shape::Struct(copies.iter().map(field).collect()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -29,6 +29,8 @@ pub enum Shape<T = TypeKey> {
     String,
     CString,
     Function,
+    /// Its second word may point at an `Fn` of this type.
+    Closure(T),
     /// A value with no parts that the agent may look at.
     Opaque,
     Pointer(T),
@@ -77,6 +79,18 @@ pub struct Table<T = TypeKey> {
     pub index: T,
 }
 
+/// The position in a table of each member of an enum: its number if those count from zero, or else its order.
+pub fn positions(numbers: &[i32]) -> Vec<u32> {
+    if numbers
+        .iter()
+        .all(|&number| (number as usize) < numbers.len())
+    {
+        numbers.iter().map(|&number| number as u32).collect()
+    } else {
+        (0..numbers.len() as u32).collect()
+    }
+}
+
 impl<T> Table<T> {
     pub fn map<U>(&self, change: &mut impl FnMut(&T) -> U) -> Table<U> {
         Table {
@@ -113,7 +127,10 @@ impl<T> Shape<T> {
     /// The types that this one is made of or points to.
     pub fn mentions(&self) -> impl Iterator<Item = &T> {
         let element = match self {
-            Shape::Pointer(key) | Shape::Slice(key) | Shape::Array(key, _) => Some(key),
+            Shape::Pointer(key)
+            | Shape::Slice(key)
+            | Shape::Array(key, _)
+            | Shape::Closure(key) => Some(key),
             _ => None,
         };
         element
@@ -132,6 +149,7 @@ impl<T> Shape<T> {
             Shape::String => Shape::String,
             Shape::CString => Shape::CString,
             Shape::Function => Shape::Function,
+            Shape::Closure(function) => Shape::Closure(change(function)),
             Shape::Opaque => Shape::Opaque,
             Shape::Pointer(target) => Shape::Pointer(change(target)),
             Shape::Slice(element) => Shape::Slice(change(element)),

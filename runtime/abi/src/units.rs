@@ -13,6 +13,8 @@ pub enum Use {
     Type(TypeKey),
     Global(DefPath),
     Unit(UnitKey),
+    /// The layout of the copies of one of its own `fn`s.
+    Copies(u32),
 }
 
 impl Use {
@@ -22,6 +24,7 @@ impl Use {
             Use::Type(key) => key.mentions(test),
             Use::Global(path) => test(path),
             Use::Unit(key) => key.mentions(test),
+            Use::Copies(_) => false,
         }
     }
 }
@@ -65,6 +68,7 @@ impl UnitDescription {
                 Use::Type(key) => *key = key.map(change)?,
                 Use::Global(path) => *path = change(path)?,
                 Use::Unit(key) => *key = key.map(change)?,
+                Use::Copies(_) => {}
             }
         }
         let mut types = Vec::new();

@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use flan_abi::outline::{FnId, FnOutline, Rename, StoredFn, Word, is_number, word};
-use flan_abi::plan::{Plan, Resigned, Succession};
-use flan_abi::{DefPath, TypeKey, UnitKey};
+use flan_abi::outline::{FnId, FnOutline, Part, Rename, StoredFn, Word, is_number, word};
+use flan_abi::plan::{Ground, LocalPassing, PartPassing, Plan, Resigned, Succession};
+use flan_abi::{DefPath, Name, TypeKey, UnitKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct NewFn {
@@ -21,6 +21,8 @@ pub struct FnPlan {
     /// The new `fn`s, in the order given.
     pub fns: Vec<StoredFn>,
     pub resigned: Vec<Resigned>,
+    /// The copies that go on under other names.
+    pub copies: Vec<PartPassing>,
 }
 
 /// The code around a `fn`, whatever its signature is.
@@ -38,6 +40,7 @@ struct Sketch {
     signature: TypeKey,
     text: Vec<Word>,
     anchor: Vec<Word>,
+    copies: Vec<Name>,
 }
 
 struct Pairing {
@@ -86,8 +89,12 @@ pub fn plan_fns(
         .map(|old| (old.id, old_sketch(old)))
         .collect();
     let mut fns = Vec::new();
+    let mut copies = Vec::new();
     for (index, new) in saved.into_iter().enumerate() {
-        let continued = pairing.sources[index].map(|old| running[old].id);
+        let continued = pairing.sources[index].and_then(|old| {
+            copies.extend(renamed_copies(running[old], &new.outline, plan)?);
+            Some(running[old].id)
+        });
         let id = continued.or_else(|| pairing.revive(index, &mut retired));
         let id = id.unwrap_or(FnId(first_id.0 + index as u64));
         fns.push(StoredFn {
@@ -96,14 +103,46 @@ pub fn plan_fns(
             outline: new.outline,
         });
     }
-    let resigned = resigned.into_iter().map(|(old, new)| Resigned {
-        from: running[old].id,
-        to: fns[new].id,
-    });
+    let resigned = resigned
+        .into_iter()
+        .filter(|&(_, new)| fns[new].outline.copies.is_empty())
+        .map(|(old, new)| Resigned {
+            from: running[old].id,
+            to: fns[new].id,
+        });
     FnPlan {
         resigned: resigned.collect(),
+        copies,
         fns,
     }
+}
+
+/// Gives `None` if the new text uses a local of which the stored values have no copy, so that they cannot run it.
+fn renamed_copies(old: &StoredFn, new: &FnOutline, plan: &Plan) -> Option<Vec<PartPassing>> {
+    let mut names = Vec::new();
+    let mut passings = Vec::new();
+    for copy in &old.outline.copies {
+        let is_own =
+            |own: &&LocalPassing| Some(&own.function) == old.unit.path() && own.from == copy.name;
+        let Some(renamed) = plan.locals.iter().find(is_own) else {
+            names.push(&copy.name);
+            continue;
+        };
+        names.push(&renamed.to);
+        passings.push(PartPassing {
+            owner: old.id.copies_path(),
+            from: Part {
+                case: None,
+                name: copy.name.clone(),
+            },
+            to: Some(renamed.to.clone()),
+            ground: Ground::Renamed,
+        });
+    }
+    new.copies
+        .iter()
+        .all(|copy| names.contains(&&copy.name))
+        .then_some(passings)
 }
 
 /// Gives the old name and the new one of whatever has been renamed the same word, so that a rename is no edit.
@@ -154,6 +193,11 @@ impl Spelling {
             signature,
             text: spell(&outline.text),
             anchor: spell(&outline.anchor),
+            copies: outline
+                .copies
+                .iter()
+                .map(|copy| copy.name.clone())
+                .collect(),
         }
     }
 }
@@ -383,7 +427,9 @@ impl Pairing {
 
     /// The `fn` that an earlier save retired, if this is just what it was, as it is when that edit is undone.
     fn revive(&self, new: usize, retired: &mut Vec<(FnId, Sketch)>) -> Option<FnId> {
-        let is_same = |a: &Sketch, b: &Sketch| typed_place(a) == typed_place(b) && a.text == b.text;
+        let is_same = |a: &Sketch, b: &Sketch| {
+            typed_place(a) == typed_place(b) && a.text == b.text && a.copies == b.copies
+        };
         let own = &self.new[new];
         let index = retired.iter().rposition(|(_, old)| is_same(old, own))?;
         let twins = self.new.iter().filter(|other| is_same(other, own));

@@ -46,6 +46,7 @@ impl Matching<'_> {
                 matches!(relation, Relation::Same | Relation::Open { .. })
             }
             (TypeKey::Array(old, _), TypeKey::Array(new, _)) => old == new,
+            (TypeKey::Indexed(..), TypeKey::Indexed(..)) => true,
             (TypeKey::Function(old), TypeKey::Function(new)) => old.convention == new.convention,
             (TypeKey::Slice(_), TypeKey::Slice(_)) | (TypeKey::Pointer(_), TypeKey::Pointer(_)) => {
                 true

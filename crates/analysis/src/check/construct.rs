@@ -5,7 +5,7 @@ use crate::diagnostics::{Code, Target, count};
 use crate::form::{Form, Group, Literal, Pos};
 use crate::items::{Builtin, Item, Meaning, Special};
 use crate::library::known;
-use crate::types::{Shape, Ty, TyKind};
+use crate::types::{Length, Shape, Ty, TyKind};
 
 impl Checker<'_> {
     pub(super) fn array(&mut self, forms: &[Form], want: Want, at: Pos) -> ExprId {
@@ -18,11 +18,14 @@ impl Checker<'_> {
             .iter()
             .map(|form| self.expr(form, Want::Type(element)))
             .collect();
-        self.add(
-            ExprKind::Array(items),
-            Ty::new(TyKind::Array(forms.len() as u64, self.shallow(element))),
-            at,
-        )
+        let mut length = Length::of(forms.len() as u64);
+        if let Some(&TyKind::Array(wanted, _)) = self.wanted(want).map(Ty::kind)
+            && wanted.count == length.count
+        {
+            length = wanted;
+        }
+        let ty = Ty::new(TyKind::Array(length, self.shallow(element)));
+        self.add(ExprKind::Array(items), ty, at)
     }
 
     /// A named type with an open variable for each of its type parameters.
@@ -77,7 +80,7 @@ impl Checker<'_> {
         {
             self.unify(self.body[id].ty, to);
         }
-        let from = self.settle(self.body[id].ty);
+        let from = self.settle_unless_local(self.body[id].ty);
         let (id, fits, needed) = if to == Ty::STRING {
             let id = self.view(id).unwrap_or(id);
             (
@@ -88,11 +91,15 @@ impl Checker<'_> {
         } else if to.is_number() {
             (
                 id,
-                from.is_number() || from == Ty::BOOL || from.members(self.db).is_some(),
+                self.is_numeric(from) || from == Ty::BOOL || from.members(self.db).is_some(),
                 "a number, an enum or a `bool`",
             )
         } else {
-            (id, from.is_integer() || self.unify(from, to), "an integer")
+            (
+                id,
+                self.constrain(from, Constraint::INTEGER) || self.unify(from, to),
+                "an integer",
+            )
         };
         match self.type_of(id) {
             from if !fits && from != Ty::ERROR => Err(self.needs(id, &name, needed)),

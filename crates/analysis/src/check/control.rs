@@ -1,5 +1,6 @@
 //! Bodies, `let`, conditionals, `defer`, and the ways to leave them.
 
+use super::destructure::Binder;
 use super::{Allowed, Checker, Constraint, ExprId, ExprKind, LocalKind, PartKind, Pattern, Want};
 use crate::diagnostics::Code;
 use crate::form::{Form, Pos};
@@ -111,6 +112,15 @@ impl Checker<'_> {
         }
     }
 
+    /// Whether finding a place again runs no code.
+    fn is_simple_place(&self, id: ExprId) -> bool {
+        match self.body[id].kind {
+            ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Const(_) => true,
+            ExprKind::Field { base, .. } | ExprKind::Deref(base) => self.is_simple_place(base),
+            _ => false,
+        }
+    }
+
     pub(super) fn let_form(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
         const EXAMPLE: &str = "(let [a 1 b (+ a 1)] …)";
         let Some(list) = form
@@ -131,9 +141,19 @@ impl Checker<'_> {
         let scope = self.scope.len();
         let mut statements = Vec::with_capacity(pairs.len() + form.children().len());
         for [name, value] in pairs {
-            let (value, ty) = self.settled(value);
-            let local = self.bind_name(name, ty, LocalKind::Variable);
-            statements.push(self.add(ExprKind::Let(local, value), Ty::UNIT, name.at));
+            let mut value = self.expr(value, Want::Any);
+            self.body.exprs[value.0 as usize].ty = self.type_for_local(self.body[value].ty);
+            if name.symbol().is_none() && !self.is_simple_place(value) {
+                let whole = self.hidden_let("whole", value, &mut statements);
+                value = self.read_local(whole, name.at);
+            }
+            let mut binder = Binder {
+                kind: LocalKind::Variable,
+                by_pointer: false,
+                statements: &mut statements,
+                bound: Vec::new(),
+            };
+            self.destructure(name, value, &mut binder);
         }
         let block = self.block_after(statements, &form.children()[2..], want, form.at);
         self.leave_scope(scope);

@@ -63,9 +63,11 @@ impl Checker<'_> {
             // A closure may give back what its parent owns, and the temporaries of a constant or global are on the heap.
             let is_temporary = local.kind == LocalKind::Temporary;
             if body.parts.iter().any(|part| {
-                part.captures
-                    .iter()
-                    .any(|&captured| std::ptr::eq(&body[captured], local))
+                part.kind != PartKind::Anonymous
+                    && part
+                        .captures
+                        .iter()
+                        .any(|&captured| std::ptr::eq(&body[captured], local))
             }) || kind.is_value() && is_temporary
             {
                 continue;
@@ -100,6 +102,14 @@ impl Checker<'_> {
 }
 
 impl Search<'_> {
+    fn follow_local(&mut self, local: LocalId, certain: bool) {
+        let is_fixed = !self.body[local].assigned && !self.body[local].escapes;
+        // Taking the values out also stops a cycle of assignments.
+        for value in self.values.remove(&local).into_iter().flatten() {
+            self.follow(value, certain && is_fixed);
+        }
+    }
+
     fn follow(&mut self, id: ExprId, certain: bool) {
         let body = self.body;
         let mut each = |ids: &mut dyn Iterator<Item = ExprId>| {
@@ -124,13 +134,7 @@ impl Search<'_> {
                     });
                 }
             }
-            ExprKind::Local(local) => {
-                let is_fixed = !body[*local].assigned && !body[*local].escapes;
-                // Taking the values out also stops a cycle of assignments.
-                for value in self.values.remove(local).into_iter().flatten() {
-                    self.follow(value, certain && is_fixed);
-                }
-            }
+            ExprKind::Local(local) => self.follow_local(*local, certain),
             ExprKind::Convert(inner) | ExprKind::HandlerBind { body: inner, .. } => {
                 self.follow(*inner, certain)
             }
@@ -144,6 +148,11 @@ impl Search<'_> {
                 each(&mut clauses.iter().map(|clause| clause.body).chain([*body]))
             }
             ExprKind::Construct { fields, .. } => each(&mut fields.iter().map(|&(_, value)| value)),
+            ExprKind::Part(part) => {
+                for &local in &body.parts[*part as usize].captures {
+                    self.follow_local(local, certain);
+                }
+            }
             ExprKind::Array(items) => each(&mut items.iter().copied()),
             _ => {}
         }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Pattern;
 use crate::db::Db;
-use crate::types::{Shape, Ty};
+use crate::types::{Shape, Ty, TyKind};
 
 /// Some matches need exponential time, so the search gives up after this many rows.
 const MAX_WORK: usize = 2_000_000;
@@ -26,10 +26,6 @@ pub(super) fn missing_patterns<'p>(
 struct Search<'db> {
     db: &'db dyn Db,
     work: usize,
-}
-
-fn is_wildcard(pattern: &Pattern) -> bool {
-    matches!(pattern, Pattern::Any | Pattern::Bind(_))
 }
 
 impl Search<'_> {
@@ -59,6 +55,12 @@ impl Search<'_> {
                     })
                     .collect(),
             ),
+            Some((def, Shape::Struct(_), _)) => {
+                Some(vec![(0, def.name(self.db).to_string(), self.parts_of(ty))])
+            }
+            _ if matches!(ty.kind(), TyKind::Array(..)) => {
+                Some(vec![(0, String::new(), self.parts_of(ty))])
+            }
             _ => (ty == Ty::BOOL).then(|| {
                 vec![
                     (1, "true".into(), Vec::new()),
@@ -68,39 +70,61 @@ impl Search<'_> {
         }
     }
 
+    /// The types of a struct's fields or of an array's elements.
+    fn parts_of(&self, ty: Ty) -> Vec<Ty> {
+        match (ty.kind(), ty.declared(self.db)) {
+            (TyKind::Array(length, element), _) => vec![*element; length.count as usize],
+            (_, Some((_, shape, arguments))) => shape
+                .fields(None)
+                .iter()
+                .map(|field| field.ty.substitute(arguments))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Rows of source patterns, in the order of `types`, that match what `rows` do not.
     fn missing<'p>(&mut self, mut rows: Vec<Row<'p>>, types: &[Ty]) -> Option<Vec<Vec<String>>> {
         self.work = Some(self.work + rows.len() + 1).filter(|&work| work < MAX_WORK)?;
         if rows
             .iter()
-            .any(|row| row.iter().all(|pattern| is_wildcard(pattern)))
+            .any(|row| row.iter().all(|pattern| pattern.is_wildcard()))
         {
             return Some(Vec::new());
         }
         let Some((&ty, rest)) = types.split_last() else {
             return Some(vec![Vec::new()]);
         };
-        let mut by_constructor: FxHashMap<u64, Vec<(Row, &'p [Pattern])>> = FxHashMap::default();
+        let mut by_constructor: FxHashMap<u64, Vec<(Row, Row)>> = FxHashMap::default();
         let mut wildcards: Vec<Row> = Vec::new();
         while let Some(mut row) = rows.pop() {
             match row.pop()? {
-                Pattern::Any | Pattern::Bind(_) => wildcards.push(row),
+                Pattern::Any | Pattern::Bind(_) | Pattern::BindAddress(_) => wildcards.push(row),
                 Pattern::Or(alternatives) => {
                     rows.extend(alternatives.iter().map(|one| [&row[..], &[one]].concat()))
                 }
-                Pattern::Scalar(bits) => by_constructor.entry(*bits).or_default().push((row, &[])),
+                Pattern::Scalar(bits) => by_constructor
+                    .entry(*bits)
+                    .or_default()
+                    .push((row, Vec::new())),
                 Pattern::Case(index, fields) => by_constructor
                     .entry((*index).into())
                     .or_default()
-                    .push((row, fields)),
+                    .push((row, fields.iter().collect())),
+                Pattern::Parts(parts) => {
+                    let mut all = vec![&Pattern::Any; self.parts_of(ty).len()];
+                    for (index, part) in parts {
+                        all[*index as usize] = part;
+                    }
+                    by_constructor.entry(0).or_default().push((row, all));
+                }
                 Pattern::String(_) => {}
             }
         }
         let is_top = rest.is_empty() && wildcards.is_empty();
-        let Some(constructors) = self
-            .constructors(ty)
-            .filter(|_| !by_constructor.is_empty() || is_top && self.work == 1)
-        else {
+        let is_split = !by_constructor.is_empty()
+            || is_top && self.work == 1 && !matches!(ty.kind(), TyKind::Array(..));
+        let Some(constructors) = is_split.then(|| self.constructors(ty)).flatten() else {
             return Some(
                 self.missing(wildcards, rest)?
                     .into_iter()
@@ -114,7 +138,8 @@ impl Search<'_> {
                 .remove(&number)
                 .unwrap_or_default()
                 .into_iter();
-            let own = own.map(|(row, parts)| row.into_iter().chain(parts.iter().rev()).collect());
+            let own =
+                own.map(|(row, parts)| row.into_iter().chain(parts.into_iter().rev()).collect());
             let others = wildcards.iter().map(|row| {
                 row.iter()
                     .copied()
@@ -128,7 +153,9 @@ impl Search<'_> {
                     .rev()
                     .map(|part| format!(" {part}"))
                     .collect();
-                row.push(if parts.is_empty() {
+                row.push(if name.is_empty() {
+                    format!("[{}]", parts.trim_start())
+                } else if parts.is_empty() {
                     name.clone()
                 } else {
                     format!("({name}{parts})")

@@ -140,7 +140,7 @@ impl Checker<'_> {
             Meaning::Builtin(Builtin::TypeWord(_)) => {
                 Err(self.not_a_value(form, symbol.name, "a type"))
             }
-            Meaning::Builtin(Builtin::Definition) => {
+            Meaning::Builtin(Builtin::Definition | Builtin::Defop) => {
                 let message = format!("`{}` {ONLY_AT_TOP_LEVEL}", symbol.name);
                 Err(self.refuse(
                     Code::MisplacedForm,
@@ -199,7 +199,7 @@ impl Checker<'_> {
             Special::Let => self.let_form(form, want),
             Special::If | Special::When | Special::Cond => self.conditional(special, form, want),
             Special::And | Special::Or | Special::Not => self.logic(special, form),
-            Special::Match => self.match_form(form, want),
+            Special::Match | Special::MatchPtr => self.match_form(special, form, want),
             Special::Fn => self.anonymous(form, allowed == Allowed::Captures),
             Special::While => self.while_form(form),
             Special::Dotimes => self.dotimes(form),

@@ -29,6 +29,10 @@ impl Checker<'_> {
                 let instance = Instance::new(self.db, callee.def, &callee.types[..]);
                 if instances.insert(instance) {
                     self.body.instances.push((instance, at));
+                    let mut rounds = self.field_rounds.iter();
+                    if let Some((_, field)) = rounds.find(|(exprs, _)| exprs.contains(&index)) {
+                        self.body.field_instances.push((instance, field.clone()));
+                    }
                 }
             }
             self.body.exprs[index].kind = kind;
@@ -40,6 +44,7 @@ impl Checker<'_> {
             self.body.parts[index].result = self.settle(self.body.parts[index].result);
         }
         self.check_sizes();
+        self.check_closures();
         if !self.names.report.has_errors() && !self.names.def.is_library(self.db) {
             self.check_escapes();
         }

@@ -77,7 +77,7 @@ impl Checker<'_> {
         };
         let parameters = self
             .names
-            .parameters(list, list.children(), Names::ty)
+            .parameters(list, list.children(), Names::value_parameter_type)
             .ok_or_else(|| self.wrong(form.at))?;
         let result = self
             .names

@@ -1,7 +1,7 @@
 //! Type variables and unification.
 //!
 //! A literal starts as a variable that remembers what it may become. Context decides it if it can, and otherwise it
-//! takes its default as soon as its type is needed, as at a `let`.
+//! takes its default as soon as its type is needed. A `let` does not need it, so the local's uses may still decide.
 
 use std::cell::RefCell;
 
@@ -25,6 +25,8 @@ pub(super) enum Constraint {
     Number {
         default: NumberDefault,
         integer: bool,
+        /// It is a local's, whose default a character beside it does not change.
+        is_local: bool,
     },
     Enum,
     Nullable,
@@ -38,14 +40,26 @@ pub(super) enum NumberDefault {
     F64,
 }
 
+impl NumberDefault {
+    pub fn ty(self) -> Ty {
+        match self {
+            NumberDefault::I64 => Ty::I64,
+            NumberDefault::U8 => Ty::U8,
+            NumberDefault::F64 => Ty::F64,
+        }
+    }
+}
+
 impl Constraint {
     pub const INTEGER: Constraint = Constraint::Number {
         default: NumberDefault::I64,
         integer: true,
+        is_local: false,
     };
     pub const NUMBER: Constraint = Constraint::Number {
         default: NumberDefault::I64,
         integer: false,
+        is_local: false,
     };
 
     fn merge(self, other: Constraint) -> Option<Constraint> {
@@ -61,15 +75,25 @@ impl Constraint {
                 Number {
                     default: a,
                     integer: a_integer,
+                    is_local: a_is_local,
                 },
                 Number {
                     default: b,
                     integer: b_integer,
+                    is_local: b_is_local,
                 },
             ) => {
-                let default = a.max(b);
+                let default = match (a_is_local, b_is_local) {
+                    (true, false) if b != NumberDefault::F64 => a,
+                    (false, true) if a != NumberDefault::F64 => b,
+                    _ => a.max(b),
+                };
                 let integer = a_integer || b_integer;
-                (!integer || default != NumberDefault::F64).then_some(Number { default, integer })
+                (!integer || default != NumberDefault::F64).then_some(Number {
+                    default,
+                    integer,
+                    is_local: a_is_local || b_is_local,
+                })
             }
             _ => (self == other).then_some(self),
         }
@@ -104,6 +128,7 @@ impl Checker<'_> {
             self.variable(Constraint::Number {
                 default,
                 integer: false,
+                is_local: false,
             })
         });
         self.add(ExprKind::Number(literal), ty, at)
@@ -133,13 +158,45 @@ impl Checker<'_> {
         }
     }
 
+    /// The type for a local, which stays open if it is a literal's.
+    pub(super) fn type_for_local(&mut self, ty: Ty) -> Ty {
+        if let Some((
+            index,
+            Constraint::Number {
+                default, integer, ..
+            },
+        )) = self.constraint(ty)
+        {
+            self.variables[index] = Variable::Open(Constraint::Number {
+                default,
+                integer,
+                is_local: true,
+            });
+        }
+        self.settle_unless_local(ty)
+    }
+
+    /// For a use that any number can serve, and that so says nothing of a local's type.
+    pub(super) fn settle_unless_local(&mut self, ty: Ty) -> Ty {
+        match self.constraint(ty) {
+            Some((_, Constraint::Number { is_local: true, .. })) => self.shallow(ty),
+            _ => self.settle(ty),
+        }
+    }
+
+    /// Whether a type is a number's, or is still to become one.
+    pub(super) fn is_numeric(&self, ty: Ty) -> bool {
+        self.shallow(ty).is_number()
+            || matches!(self.constraint(ty), Some((_, Constraint::Number { .. })))
+    }
+
     /// Gives the numeric literals in a type their defaults, and follows every bound variable.
     pub(super) fn settle(&mut self, ty: Ty) -> Ty {
         let ty = self.shallow(ty);
         match self.constraint(ty) {
             _ if !ty.has_variables() => ty,
             Some((index, Constraint::Number { default, .. })) => {
-                let ty = [Ty::I64, Ty::U8, Ty::F64][default as usize];
+                let ty = default.ty();
                 self.variables[index] = Variable::Bound(ty);
                 ty
             }
@@ -179,23 +236,11 @@ impl Checker<'_> {
             (Some(open), None) => self.bind(a, open, b),
             (None, Some(open)) => self.bind(b, open, a),
             (None, None) => {
-                let same_head = match (a.kind(), b.kind()) {
-                    (TyKind::Error, _) | (_, TyKind::Error) => {
-                        return a
-                            .kind()
-                            .parts()
-                            .chain(b.kind().parts())
-                            .all(|part| self.unify(part, Ty::ERROR));
-                    }
-                    (TyKind::Array(a, _), TyKind::Array(b, _)) => a == b,
-                    (TyKind::Slice(_), TyKind::Slice(_)) | (TyKind::Ptr(_), TyKind::Ptr(_)) => true,
-                    (TyKind::Function(a, first, _), TyKind::Function(b, second, _)) => {
-                        a == b && first.len() == second.len()
-                    }
-                    (TyKind::Named(a, _), TyKind::Named(b, _)) => a == b,
-                    _ => false,
-                };
-                same_head
+                if a == Ty::ERROR || b == Ty::ERROR {
+                    let mut parts = a.kind().parts().chain(b.kind().parts());
+                    return parts.all(|part| self.unify(part, Ty::ERROR));
+                }
+                a.kind().has_head_of(b.kind())
                     && a.kind()
                         .parts()
                         .zip(b.kind().parts())
@@ -267,7 +312,7 @@ impl Checker<'_> {
                     parameters.clone(),
                     *result,
                 ));
-                self.add(ExprKind::Convert(id), closure, self.body[id].at)
+                self.lend_function(id, closure)
             }
             _ => id,
         };
@@ -286,6 +331,11 @@ impl Checker<'_> {
 
     fn mismatch(&mut self, id: ExprId, found: Ty, wanted: Ty) -> ExprId {
         let at = self.body[id].at;
+        if found.is_closure() && matches!(wanted.kind(), TyKind::Function(Convention::Flan, ..)) {
+            let message =
+                "a `Closure` cannot become an `Fn`, which may outlive the locals that it borrows";
+            return self.refuse(Code::ClosureEscapes, at, message, super::CLOSURE_HELP);
+        }
         let found_text = self.describe(found);
         let wanted_text = self.describe(wanted);
         let mut message = format!("expected {wanted_text}, but this is {found_text}");
@@ -312,8 +362,7 @@ impl Checker<'_> {
 
     fn mismatch_help(&self, id: ExprId, found: Ty, wanted: Ty) -> (Option<String>, Option<Fix>) {
         let known = crate::library::known(self.db);
-        let is_number = found.is_number()
-            || matches!(self.constraint(found), Some((_, Constraint::Number { .. })));
+        let is_number = self.is_numeric(found);
         let inside = |outer: Ty, inner: Ty| {
             outer
                 .kind()
@@ -338,6 +387,15 @@ impl Checker<'_> {
             (TyKind::Ptr(_), _) if inside(wanted, found) => "take its address with `(addr …)`",
             (_, TyKind::Ptr(_)) if inside(found, wanted) => {
                 "read what it points to with `(deref …)`"
+            }
+            (TyKind::Ptr(target), TyKind::Ptr(_)) if [Ty::U8, Ty::UNIT].contains(target) => {
+                let cast = format!("(cast {} …)", wanted.show(self.db));
+                return (
+                    Some(format!(
+                        "no pointer converts by itself, not even to C's `void *`; write `{cast}`"
+                    )),
+                    None,
+                );
             }
             (_, TyKind::Named(def, _)) if *def == known.option => {
                 "take the value out with `match`, `if-let`, `some` or `or-else`"

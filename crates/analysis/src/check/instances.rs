@@ -14,9 +14,10 @@ const MAX_INSTANCES: usize = 20_000;
 /// The first instance that fails among those that `root` needs, and how.
 #[salsa::tracked(returns(as_ref))]
 fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
-    let mut waiting = vec![root];
+    // Each with the innermost field for whose sake it is needed.
+    let mut waiting: Vec<(Instance, Option<&String>)> = vec![(root, None)];
     let mut seen = FxHashSet::from_iter([root]);
-    while let Some(instance) = waiting.pop() {
+    while let Some((instance, field)) = waiting.pop() {
         let checked = body(db, instance);
         if let Some(problem) = checked.report.errors().next() {
             let def = instance.def(db);
@@ -32,6 +33,10 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
                 instance,
                 Problem {
                     severity,
+                    message: match field {
+                        Some(field) => format!("{}, for the field `{field}`", problem.message),
+                        None => problem.message.clone(),
+                    },
                     ..problem.clone()
                 },
             ));
@@ -45,14 +50,15 @@ fn failure(db: &dyn Db, root: Instance) -> Option<(Instance, Problem)> {
                 ),
             ));
         }
-        waiting.extend(
-            checked
-                .instances
-                .iter()
-                .rev()
-                .map(|&(instance, _)| instance)
-                .filter(|&needed| seen.insert(needed)),
-        );
+        for &(needed, _) in checked.instances.iter().rev() {
+            if seen.insert(needed) {
+                let own = checked
+                    .field_instances
+                    .iter()
+                    .find(|(own, _)| *own == needed);
+                waiting.push((needed, own.map(|(_, field)| field).or(field)));
+            }
+        }
     }
     None
 }

@@ -1,11 +1,11 @@
-//! The forms that only the library has, with which it prints, compares and stores values of any type.
+//! The forms with which the library prints, compares and stores values of any type.
 
-use super::{Allowed, Checker, Constraint, ExprId, ExprKind, LocalKind, Pattern, Want};
-use crate::diagnostics::Code;
-use crate::form::{Form, Pos};
+use super::{Allowed, Checker, Constraint, ExprId, ExprKind, Pattern, Want};
+use crate::diagnostics::count;
+use crate::form::Form;
 use crate::items::Intrinsic;
 use crate::library::known;
-use crate::types::{Convention, Shape, Ty, TyKind};
+use crate::types::{Ty, TyKind};
 
 impl Checker<'_> {
     pub(super) fn intrinsic(
@@ -19,27 +19,12 @@ impl Checker<'_> {
         let known = known(self.db);
         let any = self.variable(Constraint::Anything);
         let (parameters, result) = match (intrinsic, &form.children()[1..]) {
-            (Intrinsic::TypeCase, [ty, arms @ ..]) => {
-                return Ok(self.type_case(form, ty, arms, want));
+            (Intrinsic::TypeCase, _) => return Ok(self.type_case(form, want)),
+            (Intrinsic::EachField | Intrinsic::EachFieldPtr, _) => {
+                return Ok(self.each_field(intrinsic, form));
             }
-            (Intrinsic::EachField, [names, body @ ..]) => {
-                return Ok(self.each_field(names.children(), body, at));
-            }
-            (Intrinsic::TypeError, [text, types @ ..]) => {
-                let mut message = text
-                    .string()
-                    .map(|text| text.to_string())
-                    .unwrap_or_default();
-                for ty in types {
-                    message = message.replacen(
-                        "{}",
-                        &format!("`{}`", self.names.ty(ty).show(self.db)),
-                        1,
-                    );
-                }
-                self.error(Code::TypeMismatch, at, message);
-                return Err(self.wrong(at));
-            }
+            (Intrinsic::EachCase, _) => return Ok(self.each_case(form)),
+            (Intrinsic::TypeError, _) => return Ok(self.type_error(form)),
             (Intrinsic::TypeName | Intrinsic::TypeInfo | Intrinsic::AlignOf, [ty]) => {
                 let ty = self.names.ty(ty);
                 let name = || {
@@ -111,10 +96,14 @@ impl Checker<'_> {
                 | Intrinsic::HandlesSignals,
                 _,
             ) => (vec![], Ty::BOOL),
-            _ => return Err(self.malformed(form, "other arguments", word)),
+            _ => return Err(self.wrong_count(form, "other arguments", &format!("({word} T)"))),
         };
         if parameters.len() + 1 != form.children().len() {
-            return Err(self.malformed(form, "other arguments", word));
+            return Err(self.wrong_count(
+                form,
+                &count(parameters.len(), "argument"),
+                &format!("({word})"),
+            ));
         }
         let arguments = form.children()[1..]
             .iter()
@@ -122,144 +111,5 @@ impl Checker<'_> {
             .map(|(form, ty)| self.expr(form, Want::Type(ty)))
             .collect();
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, at))
-    }
-
-    fn case_count(&self, ty: Ty) -> u32 {
-        if let Some((_, Shape::Union(cases), _)) = ty.declared(self.db) {
-            cases.len() as u32
-        } else {
-            0
-        }
-    }
-
-    fn type_case(&mut self, form: &Form, ty: &Form, arms: &[Form], want: Want) -> ExprId {
-        let ty = self.names.ty(ty);
-        if self.is_broken(ty) {
-            return self.wrong(form.at);
-        }
-        let outer = self.names.type_variables.len();
-        let chosen = arms.as_chunks().0.iter().find(|[pattern, _]| {
-            self.names.type_variables.truncate(outer);
-            self.type_fits(pattern, ty)
-        });
-        let id = match chosen {
-            Some([_, result]) => self.expr(result, want),
-            None => self.refuse(
-                Code::TypeMismatch,
-                form.at,
-                format!("this does not work on `{}`", ty.show(self.db)),
-                "use another type",
-            ),
-        };
-        self.names.type_variables.truncate(outer);
-        id
-    }
-
-    /// Whether `ty` fits a pattern, whose new type variables this binds.
-    fn type_fits(&mut self, pattern: &Form, ty: Ty) -> bool {
-        let shape = ty.declared(self.db).map(|(_, shape, _)| shape);
-        if let Some(keyword) = pattern.keyword() {
-            return match keyword.as_str() {
-                "signed" => ty.is_signed(),
-                "unsigned" => ty.is_integer() && !ty.is_signed(),
-                "float" => ty.is_float(),
-                "struct" => matches!(shape, Some(Shape::Struct(_))),
-                "union" => matches!(shape, Some(Shape::Union(_))),
-                "enum" => matches!(shape, Some(Shape::Enum(_))),
-                "array" => matches!(ty.kind(), TyKind::Array(..)),
-                "fn" => matches!(
-                    ty.kind(),
-                    TyKind::Function(Convention::Flan | Convention::C, ..)
-                ),
-                other => other == "else",
-            };
-        } else if let Some((_, alternatives)) = pattern.call().filter(|(head, _)| head.name == "or")
-        {
-            return alternatives
-                .iter()
-                .any(|alternative| self.type_fits(alternative, ty));
-        }
-        let first = self.names.type_variables.len();
-        let mut fresh = Vec::new();
-        pattern.walk(&mut |part| fresh.extend(part.name().filter(|name| name.starts_with('$'))));
-        for name in fresh {
-            if self
-                .names
-                .type_variables
-                .iter()
-                .all(|&(known, _)| known != name)
-            {
-                let variable = self.variable(Constraint::Anything);
-                self.names.type_variables.push((name, variable));
-            }
-        }
-        let sized = self.names.report.sized.len();
-        let wanted = self.names.ty(pattern);
-        self.names.report.sized.truncate(sized);
-        let fits = self.unify(wanted, ty);
-        for index in first..self.names.type_variables.len() {
-            self.names.type_variables[index].1 = self.settle(self.names.type_variables[index].1);
-        }
-        fits
-    }
-
-    /// `(each-field [name a x b y] body…)`, where `x` and `y` are places.
-    fn each_field(&mut self, names: &[Form], body: &[Form], at: Pos) -> ExprId {
-        let Some((label, pairs)) = names
-            .split_first()
-            .map(|(label, rest)| (label, rest.as_chunks().0))
-        else {
-            return self.wrong(at);
-        };
-        let values: Vec<(&Form, ExprId)> = pairs
-            .iter()
-            .map(|[name, value]| (name, self.settled(value).0))
-            .collect();
-        let Some((ty, shape)) = values
-            .first()
-            .map(|&(_, value)| self.type_of(value))
-            .and_then(|ty| Some((ty, ty.declared(self.db)?.1)))
-        else {
-            return self.wrong(at);
-        };
-        let rounds = |this: &mut Self, case: Option<u32>| {
-            let round = |(index, field): (u32, &crate::types::Field)| {
-                let scope = this.scope.len();
-                let mut aliases = vec![(
-                    label,
-                    this.add(ExprKind::String(field.name.as_str().into()), Ty::STRING, at),
-                )];
-                aliases.extend(
-                    values
-                        .iter()
-                        .map(|&(name, value)| (name, this.field_by_index(value, case, index, at))),
-                );
-                for (name, place) in aliases {
-                    let local = this.bind_name(name, this.type_of(place), LocalKind::Matched);
-                    this.local_mut(local).alias = Some(place);
-                }
-                let round = this.block(body, Want::Nothing, at);
-                this.leave_scope(scope);
-                round
-            };
-            let rounds = (0..).zip(shape.fields(case)).map(round).collect();
-            this.add(ExprKind::Block(rounds), Ty::UNIT, at)
-        };
-        match self.case_count(ty) {
-            0 => rounds(self, None),
-            cases => {
-                let arms = (0..cases)
-                    .map(|case| (Pattern::Case(case, [].into()), rounds(self, Some(case))))
-                    .collect();
-                self.add(
-                    ExprKind::Match {
-                        value: values[0].1,
-                        arms,
-                    },
-                    Ty::UNIT,
-                    at,
-                )
-            }
-        }
     }
 }

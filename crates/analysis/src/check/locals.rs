@@ -1,7 +1,7 @@
 //! Locals, their scopes, and names as expressions.
 
-use super::{Checker, ExprId, ExprKind, Local, LocalId, LocalKind, PartKind, Region, Want};
-use crate::diagnostics::{Code, Problem, Target};
+use super::{Checker, ExprId, ExprKind, Local, LocalId, LocalKind, Want};
+use crate::diagnostics::{Code, Fix, Problem, Target};
 use crate::evaluate::constant;
 use crate::form::{Form, Pos, Symbol};
 use crate::items::{Builtin, Def, ItemKind, Meaning};
@@ -145,41 +145,7 @@ impl Checker<'_> {
         if let Some(place) = self.body[id].alias {
             return place;
         }
-        let owner = self.body[id].part;
-        let mut crossed = Vec::new();
-        if owner != self.part {
-            let parts = self.regions.iter().rev().filter_map(|region| {
-                if let Region::Part(part) = region {
-                    Some(*part)
-                } else {
-                    None
-                }
-            });
-            crossed.extend(parts.take_while(|&part| part != owner));
-        }
-        if crossed
-            .iter()
-            .any(|&part| self.body.parts[part as usize].kind == PartKind::Anonymous)
-        {
-            let message = format!(
-                "a `fn` cannot use `{}`, a local of the function around it, which it may outlive",
-                self.body[id].name
-            );
-            return self.refuse(
-                Code::FnCapturesLocal,
-                at,
-                message,
-                "pass it as an argument, or keep it in a global",
-            );
-        }
-        for part in crossed {
-            self.local_mut(id).escapes = true;
-            let captures = &mut self.body.parts[part as usize].captures;
-            if !captures.contains(&id) {
-                captures.push(id);
-            }
-        }
-        self.read_local(id, at)
+        self.capture(id, at)
     }
 
     /// A symbol as an expression.
@@ -195,6 +161,7 @@ impl Checker<'_> {
                 .unwrap_or_else(|| self.not_a_value(form, symbol.name, "a field"));
         }
         let Some(meaning) = self.resolve(symbol, at) else {
+            self.advise_on_dots(symbol);
             return self.wrong(at);
         };
         let what = match meaning {
@@ -222,6 +189,29 @@ impl Checker<'_> {
         };
         self.wrap_in_fn(form, want)
             .unwrap_or_else(|| self.not_a_value(form, symbol.name, what))
+    }
+
+    /// Adds to the problem of an unknown `e.pos.x` how fields are read.
+    fn advise_on_dots(&mut self, symbol: Symbol) {
+        let Some((name, fields)) = symbol.name.as_str().split_once('.') else {
+            return;
+        };
+        let owner = Symbol {
+            name: name.into(),
+            ..symbol
+        };
+        let meaning = self.names.peek(owner).map(|found| found.meaning);
+        if let Some(local) = self.find_local(owner) {
+            self.local_mut(local).used = true;
+        } else if !matches!(meaning, Ok(Meaning::Item(item)) if item.kind.is_value()) {
+            return;
+        }
+        let read = |inner: String, field: &str| format!("(.{field} {inner})");
+        let written = fields.split('.').fold(name.to_string(), read);
+        if let Some(problem) = self.names.report.problems.last_mut() {
+            problem.help(format!("a field is read with a call; write `{written}`"));
+            problem.fix = Some(Fix::Replace(written));
+        }
     }
 
     fn constant(&mut self, def: Def, want: Want, at: Pos) -> ExprId {

@@ -1,5 +1,6 @@
 //! `while`, `dotimes` and `for`, which all become one kind of loop.
 
+use super::destructure::Binder;
 use super::{
     Checker, Constraint, ExprId, ExprKind, FrameLoop, LocalId, LocalKind, Loop, PartKind, Region,
     Want,
@@ -107,7 +108,7 @@ impl Checker<'_> {
             None => self.add(ExprKind::Zero, ty, form.at),
         };
         let to = self.expr(to, Want::Type(ty));
-        let ty = self.settle(ty);
+        let ty = self.settle_unless_local(ty);
         let scope = self.scope.len();
         let counter = self.bind_name(name, ty, LocalKind::Looped);
         let mut statements = vec![self.add(ExprKind::Let(counter, from), Ty::UNIT, form.at)];
@@ -176,7 +177,12 @@ impl Checker<'_> {
         let at = form.at;
         let scope = self.scope.len();
         let mut statements = Vec::new();
-        let mut items = self.through_pointer(source);
+        let members = if by_pointer {
+            None
+        } else {
+            self.members_of(source)
+        };
+        let mut items = members.unwrap_or_else(|| self.through_pointer(source));
         let map = self.type_of(items).arguments_of(known(self.db).map);
         if map.is_some() {
             items = self.field_by_index(items, None, 0, at);
@@ -190,6 +196,13 @@ impl Checker<'_> {
             }
             items = self.evaluate_once(items, &mut statements, at);
         }
+        let keys = self
+            .index_type(items)
+            .filter(|_| names.len() == 2)
+            .map(|ty| {
+                let members = self.members_by_position(ty, at);
+                (self.evaluate_once(members, &mut statements, at), ty)
+            });
         let zero = self.add(ExprKind::Number(Literal::integer(0)), Ty::I64, at);
         let counter = self.hidden_let("index", zero, &mut statements);
         let limit = self.add(ExprKind::Len(items), Ty::I64, at);
@@ -209,23 +222,46 @@ impl Checker<'_> {
                 self.field_by_index(item, None, 1, at),
             ),
             None if element.is_none() => (item, item),
+            None if let Some((base, ty)) = keys => (
+                self.add(
+                    ExprKind::Index {
+                        base,
+                        index,
+                        checked: false,
+                    },
+                    ty,
+                    at,
+                ),
+                item,
+            ),
             None => (index, item),
         };
-        if by_pointer {
-            last = self.add(ExprKind::Address(last), self.type_of(last).pointer(), at);
-        } else if map.is_some() && names.len() == 1 {
+        if !by_pointer && map.is_some() && names.len() == 1 {
             last = first;
         }
         let mut bindings = Vec::new();
-        for (name, &value) in names.iter().zip(&[first, last][2 - names.len()..]) {
-            let local = self.bind_name(name, self.type_of(value), LocalKind::Looped);
-            bindings.push(self.add(ExprKind::Let(local, value), Ty::UNIT, name.at));
+        let mut binder = Binder {
+            kind: LocalKind::Looped,
+            by_pointer: false,
+            statements: &mut bindings,
+            bound: Vec::new(),
+        };
+        if let [key, _] = names {
+            self.destructure(key, first, &mut binder);
         }
+        binder.by_pointer = by_pointer;
+        binder.bound.clear();
+        self.destructure(&names[names.len() - 1], last, &mut binder);
         Ok(self.counted_loop(form, scope, statements, counter, limit, bindings))
     }
 
     /// An expression that reads the same collection each round. A `Vec`'s header is read afresh.
-    fn evaluate_once(&mut self, items: ExprId, statements: &mut Vec<ExprId>, at: Pos) -> ExprId {
+    pub(super) fn evaluate_once(
+        &mut self,
+        items: ExprId,
+        statements: &mut Vec<ExprId>,
+        at: Pos,
+    ) -> ExprId {
         let ty = self.type_of(items);
         let mut root = items;
         while let ExprKind::Field { base, .. } = self.body[root].kind {

@@ -3,26 +3,32 @@
 //! A mistake gives one problem and an expression of type `Error`, which agrees with everything, so checking goes on.
 
 mod calls;
+mod closures;
 mod conditions;
 mod construct;
 mod control;
+mod destructure;
 mod escapes;
 mod exhaustive;
 mod expressions;
 mod finish;
 mod functions;
+mod indexed;
 mod infer;
 mod instances;
 mod intrinsics;
 mod locals;
 mod loops;
 mod operators;
+mod overloads;
 mod patterns;
 mod places;
 mod probe;
+mod reflection;
 mod templates;
 mod typed;
 
+pub(crate) use closures::CLOSURE_HELP;
 pub(crate) use finish::{size_problems, too_large_problem};
 pub use instances::instance_problem;
 pub use probe::{CURSOR, Probe, probe};
@@ -147,6 +153,8 @@ pub(crate) struct Checker<'db> {
     /// A hash of the forms checked so far, leaving out those that a resumed frame runs anew.
     history: u64,
     boundaries: u32,
+    /// The expressions of each round of an `each-field`, innermost first, with its field.
+    field_rounds: Vec<(std::ops::Range<usize>, String)>,
     is_main: bool,
     warns: bool,
 }
@@ -175,6 +183,7 @@ impl<'db> Checker<'db> {
             latest: 0,
             history: 0,
             boundaries: 0,
+            field_rounds: Vec::new(),
             is_main: false,
             warns: !def.is_library(db),
         }

@@ -1,10 +1,11 @@
 //! `match` and its patterns.
 
+use super::destructure::loose_names;
 use super::exhaustive::missing_patterns;
 use super::{Checker, ExprId, ExprKind, LocalId, LocalKind, Pattern, Want};
-use crate::diagnostics::{Code, Fix, Target, count};
+use crate::diagnostics::{Code, Fix, Target};
 use crate::form::{Form, FormKind, Symbol};
-use crate::items::{Builtin, ItemKind, Meaning};
+use crate::items::{Builtin, ItemKind, Meaning, Special};
 use crate::types::{Shape, Ty};
 
 /// The names that one arm binds.
@@ -13,10 +14,16 @@ struct Bindings {
     bound: Vec<(Symbol, LocalId)>,
     /// Those that an earlier alternative of an `or` bound, which this one must bind again.
     reusable: Vec<(Symbol, LocalId)>,
+    by_pointer: bool,
 }
 
 impl Checker<'_> {
-    pub(super) fn match_form(&mut self, form: &Form, want: Want) -> Result<ExprId, ExprId> {
+    pub(super) fn match_form(
+        &mut self,
+        special: Special,
+        form: &Form,
+        want: Want,
+    ) -> Result<ExprId, ExprId> {
         let Some((value, (pairs, []))) = form.children()[1..]
             .split_first()
             .map(|(value, rest)| (value, rest.as_chunks()))
@@ -27,13 +34,19 @@ impl Checker<'_> {
                 "(match x (Some n) n None 0)",
             ));
         };
-        let (value, ty) = self.settled(value);
+        let by_pointer = special == Special::MatchPtr;
+        let value = if by_pointer {
+            self.matched_place(value)
+        } else {
+            self.settled(value).0
+        };
+        let ty = self.type_of(value);
         let ty = if ty == Ty::NEVER { Ty::ERROR } else { ty };
         let mut join = self.join(want);
         let mut arms: Vec<(Pattern, ExprId)> = Vec::new();
         let mut sound = !ty.has_error();
         for [pattern, result] in pairs {
-            if matches!(arms.last(), Some((Pattern::Any | Pattern::Bind(_), _)))
+            if arms.last().is_some_and(|(last, _)| last.is_wildcard())
                 && sound
                 && self.warns
                 && pattern.at.via.is_none()
@@ -48,7 +61,14 @@ impl Checker<'_> {
             }
             let scope = self.scope.len();
             let problems = self.names.report.problems.len();
-            let pattern = self.pattern(pattern, ty, &mut Bindings::default());
+            let pattern = self.pattern(
+                pattern,
+                ty,
+                &mut Bindings {
+                    by_pointer,
+                    ..Bindings::default()
+                },
+            );
             sound &= self.names.report.problems.len() == problems;
             let result = self.expr(result, join.want);
             self.leave_scope(scope);
@@ -104,6 +124,27 @@ impl Checker<'_> {
         ))
     }
 
+    fn matched_place(&mut self, form: &Form) -> ExprId {
+        let place = self.through_pointer(form);
+        if self.require_writable(place, "match-ptr") {
+            self.addressable(place)
+        } else {
+            self.wrong(form.at)
+        }
+    }
+
+    fn aggregate_pattern(&mut self, form: &Form, ty: Ty, bindings: &mut Bindings) -> Pattern {
+        let Some(pieces) = self.pieces(form, ty) else {
+            self.bind_loosely(form, bindings);
+            return Pattern::Any;
+        };
+        let mut parts = Vec::new();
+        for piece in pieces {
+            parts.push((piece.index, self.pattern(piece.pattern, piece.ty, bindings)));
+        }
+        Pattern::Parts(parts.into())
+    }
+
     fn pattern(&mut self, form: &Form, ty: Ty, bindings: &mut Bindings) -> Pattern {
         self.remember(form);
         let ty = self.shallow(ty);
@@ -120,10 +161,11 @@ impl Checker<'_> {
             (_, Some((head, alternatives))) if head.name == "or" && !alternatives.is_empty() => {
                 self.or_pattern(alternatives, ty, bindings)
             }
+            _ if self.is_aggregate_pattern(form, ty) => self.aggregate_pattern(form, ty, bindings),
             (_, Some(_)) => self.case_pattern(form, &form.children()[0], ty, bindings),
             (FormKind::Group { .. }, _) if form.list().is_none_or(|items| !items.is_empty()) => {
                 self.names.expected(form, "a pattern").help(
-                    "patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)` and `(or 1 2)`",
+                    "patterns look like `_`, `n`, `3`, `:left`, `None`, `(Some n)`, `(Vec2 x y)`, `[a b]` and `(or 1 2)`",
                 );
                 self.bind_loosely(form, bindings);
                 Pattern::Any
@@ -134,12 +176,8 @@ impl Checker<'_> {
 
     /// Binds the names in a pattern that is wrong, so that its arm's uses of them are not reported too.
     fn bind_loosely(&mut self, form: &Form, bindings: &mut Bindings) {
-        for part in form
-            .children()
-            .iter()
-            .skip(usize::from(form.list().is_some()))
-        {
-            self.pattern(part, Ty::ERROR, bindings);
+        for name in loose_names(form) {
+            self.pattern(name, Ty::ERROR, bindings);
         }
     }
 
@@ -206,6 +244,11 @@ impl Checker<'_> {
                 format!("this pattern binds `{}` twice", symbol.name),
             );
         }
+        let ty = if bindings.by_pointer {
+            ty.pointer()
+        } else {
+            ty
+        };
         let local = match bindings
             .reusable
             .iter()
@@ -228,7 +271,11 @@ impl Checker<'_> {
             None => self.bind_name(form, ty, LocalKind::Matched),
         };
         bindings.bound.push((symbol, local));
-        Pattern::Bind(local)
+        if bindings.by_pointer {
+            Pattern::BindAddress(local)
+        } else {
+            Pattern::Bind(local)
+        }
     }
 
     fn or_pattern(&mut self, alternatives: &[Form], ty: Ty, bindings: &mut Bindings) -> Pattern {
@@ -308,41 +355,21 @@ impl Checker<'_> {
         index: u32,
         bindings: &mut Bindings,
     ) -> Pattern {
-        let Some((_, shape, arguments)) = ty.declared(self.db) else {
-            return Pattern::Any;
-        };
-        let fields = shape.fields(Some(index));
-        let parts = form.children().get(1..).unwrap_or_default();
-        if parts.len() != fields.len() {
-            let head = form.children().first().unwrap_or(form);
-            let names: String = fields
-                .iter()
-                .map(|field| format!(" {}", field.name))
-                .collect();
-            let message = format!(
-                "`{head}` has {}, but this pattern has {}",
-                count(fields.len(), "field"),
-                parts.len()
-            );
-            self.error(Code::Arity, form.at, message)
-                .help(if fields.is_empty() {
-                    format!("write `{head}`")
-                } else {
-                    format!("write `({head}{names})`, with `_` for any that you do not need")
-                });
+        let Some(pieces) = self.field_pieces(form, ty, Some(index)) else {
             self.bind_loosely(form, bindings);
             return Pattern::Any;
-        } else if let Shape::Enum(members) = shape {
-            let (_, value, _) = members[index as usize];
-            return Pattern::Scalar(u64::from(value as u32));
+        };
+        let fields = match ty.declared(self.db) {
+            Some((_, Shape::Enum(members), _)) => {
+                let (_, value, _) = members[index as usize];
+                return Pattern::Scalar(u64::from(value as u32));
+            }
+            declared => declared.map_or(0, |(_, shape, _)| shape.fields(Some(index)).len()),
+        };
+        let mut parts = vec![Pattern::Any; fields];
+        for piece in pieces {
+            parts[piece.index as usize] = self.pattern(piece.pattern, piece.ty, bindings);
         }
-        Pattern::Case(
-            index,
-            fields
-                .iter()
-                .zip(parts)
-                .map(|(field, part)| self.pattern(part, field.ty.substitute(arguments), bindings))
-                .collect(),
-        )
+        Pattern::Case(index, parts.into())
     }
 }

@@ -94,7 +94,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn integer(&mut self, form: &Form, word: &str) -> ExprId {
-        let (id, ty) = self.settled(form);
+        let id = self.expr(form, Want::Any);
+        let ty = self.settle_unless_local(self.body[id].ty);
         if self.constrain(ty, Constraint::INTEGER) {
             id
         } else {
@@ -129,7 +130,10 @@ impl Checker<'_> {
         for (done, index) in indices.iter().enumerate() {
             base = self.follow(base);
             let element = self.element_of(base, "at", &indices[done..])?;
-            let index = self.integer(index, "at");
+            let index = match self.index_type(base) {
+                Some(ty) => self.position_of(index, ty),
+                None => self.integer(index, "at"),
+            };
             base = self.add(
                 ExprKind::Index {
                     base,
@@ -267,6 +271,12 @@ impl Checker<'_> {
         };
         let local = match self.body[root].kind {
             _ if self.type_of(root).is_silent() => return None,
+            ExprKind::Local(local) if self.is_copy(local) => {
+                return Some((
+                    format!("this `fn` has only a copy of `{}`", self.body[local].name),
+                    "keep what changes in a global or behind a pointer, or give the `fn` to a `Closure` parameter, which borrows".into(),
+                ));
+            }
             ExprKind::Local(local) => &self.body[local],
             ExprKind::Const(def) => {
                 return Some((
@@ -309,7 +319,7 @@ impl Checker<'_> {
             ),
             LocalKind::Matched => (
                 "bound by a pattern",
-                "`set` the matched place to a new value",
+                "use `match-ptr` to change the matched place",
             ),
         };
         Some((

@@ -24,6 +24,8 @@ pub struct Body {
     pub templates: Vec<Form>,
     /// The instances of generic functions that it needs.
     pub instances: Vec<(Instance, Pos)>,
+    /// Those of them that are needed for a field that `each-field` visits, with its name.
+    pub field_instances: Vec<(Instance, String)>,
     /// Where it first does something that only compile-time code can.
     pub uses_forms: Option<Pos>,
     pub report: Report,
@@ -61,8 +63,9 @@ pub struct Part {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PartKind {
     Entry,
+    /// A `fn` that is an `Fn`, and holds copies of what it captures.
     Anonymous,
-    /// A `fn` that may capture.
+    /// A `fn` that borrows what it captures.
     Closure,
     Handler,
     /// An expression evaluated in a stopped frame, whose locals it captures.
@@ -274,12 +277,24 @@ pub struct Clause {
 pub enum Pattern {
     Any,
     Bind(LocalId),
+    BindAddress(LocalId),
+    /// Some of the fields of a struct or the elements of an array, each by its index.
+    Parts(Box<[(u32, Pattern)]>),
     /// The bits of a number, a bool or an enum's member.
     Scalar(u64),
     String(Arc<str>),
     /// With no patterns, its fields are not looked at.
     Case(u32, Box<[Pattern]>),
     Or(Box<[Pattern]>),
+}
+
+impl Pattern {
+    pub fn is_wildcard(&self) -> bool {
+        matches!(
+            self,
+            Pattern::Any | Pattern::Bind(_) | Pattern::BindAddress(_)
+        )
+    }
 }
 
 impl Body {

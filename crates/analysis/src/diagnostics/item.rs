@@ -48,7 +48,9 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
     let kind = def.kind(db);
     let form = def.form(db);
     let mut names = Names::new(db, def);
-    if let Some(name) = items::defined_name(form).filter(|_| kind.defines_name()) {
+    if let Some(name) =
+        items::defined_name(form).filter(|_| kind.defines_name() && !def.is_operator(db))
+    {
         names.binder(name);
     }
     let mut problems = names.report.problems;
@@ -58,8 +60,8 @@ pub fn item_problems(db: &dyn Db, def: Def) -> ItemProblems {
     {
         let first = Def::named(db, def.view(db), def.name(db));
         let name = items::defined_name(form)
-            .map(ToString::to_string)
-            .unwrap_or_default();
+            .filter(|_| !def.is_operator(db))
+            .map_or_else(|| def.name(db).to_string(), ToString::to_string);
         let mut problem = Problem::new(
             Code::DuplicateDefinition,
             def.name_pos(db),

@@ -1,11 +1,12 @@
 //! Copies a constant's value out of the interpreter, with everything that it points to.
 
-use flan_abi::Values;
+use flan_abi::{COPIES_OFFSET, Values};
 use flan_mir::interpreter::{Fault, Machine, Region};
 use flan_mir::{Data, Scalar, Symbol};
 
 use super::sandbox::{MEMORY_LIMIT, Sandbox, Stop};
-use crate::keys::type_key;
+use crate::check::body;
+use crate::keys::{source_of, type_key};
 use crate::library::known;
 use crate::types::{Convention, Shape, Ty, TyKind, extent, layout};
 
@@ -84,7 +85,9 @@ impl Copier<'_, '_, '_> {
         let memory = &self.machine.memory;
         let word = |index: u64| memory.load(Scalar::I64, address + 8 * index);
         match *ty.kind() {
-            TyKind::Array(length, element) => self.run(data, at, element, address, length as usize),
+            TyKind::Array(length, element) => {
+                self.run(data, at, element, address, length.count as usize)
+            }
             TyKind::Form | TyKind::Site | TyKind::Function(Convention::Closure, ..) => {
                 Err(self.refuse("holds a `Form`, which exists only while a macro runs"))
             }
@@ -138,12 +141,24 @@ impl Copier<'_, '_, '_> {
                         Symbol::Anonymous(key, _) | Symbol::Function(key) => key.path().is_some(),
                         _ => false,
                     });
-                data.pointers.push((
-                    at as u32,
-                    symbol
-                        .ok_or_else(|| self.refuse("can hold only a function that a `defn` names"))?
-                        .clone(),
-                ));
+                let why = "can hold only a function that a `defn` names";
+                let symbol = symbol.ok_or_else(|| self.refuse(why))?;
+                data.pointers.push((at as u32, symbol.clone()));
+                if let Symbol::Anonymous(key, part) = symbol
+                    && let Some(source) = source_of(db, key)
+                {
+                    let body = body(db, source.instance());
+                    for (local, offset) in body.copies(db, *part).offsets {
+                        let offset = COPIES_OFFSET + offset;
+                        self.run(
+                            data,
+                            at + offset as usize,
+                            body[local].ty,
+                            address + u64::from(offset),
+                            1,
+                        )?;
+                    }
+                }
                 Ok(())
             }
             _ => {

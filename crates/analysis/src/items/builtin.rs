@@ -51,6 +51,7 @@ words! {
         HandlerCase = "handler-case",
         RestartCase = "restart-case",
         InvokeRestart = "invoke-restart",
+        MatchPtr = "match-ptr",
         FindRestart = "find-restart",
         Signal = "signal",
         Error = "error",
@@ -95,23 +96,26 @@ words! {
 }
 
 words! {
-    /// Forms that only the library can see. `runtime/core/README.md` describes them.
+    /// Forms for code that works on any type. Those from `TypeInfo` on are the library's alone, and
+    /// `runtime/core/README.md` describes them.
     Intrinsic {
         TypeCase = "type-case",
         TypeError = "type-error",
         TypeName = "type-name",
+        EachField = "each-field",
+        EachFieldPtr = "each-field-ptr",
+        EachCase = "each-case",
+        IsDevBuild = "dev-build?",
         TypeInfo = "type-info",
         AlignOf = "align-of",
         CaseName = "case-name",
         CaseIndex = "case-index",
-        EachField = "each-field",
         Offset = "offset",
         Address = "address",
         SliceFrom = "slice-from",
         DataOf = "data-of",
         Reinterpret = "reinterpret",
         Closure = "closure",
-        IsDevBuild = "dev-build?",
         IsWasm = "wasm?",
         IsCompileTime = "compile-time?",
         HandlesSignals = "handles-signals?",
@@ -152,7 +156,7 @@ words! {
 }
 
 words! {
-    /// Words that mean something only in a type. Those from `Closure` on are the library's alone.
+    /// Words that mean something only in a type. Those from `Code` on are the library's alone.
     TypeWord {
         Ptr = "Ptr",
         Fn = "Fn",
@@ -160,6 +164,7 @@ words! {
         Closure = "Closure",
         Place = "Place",
         AnyPlace = "Place?",
+        Code = "Code",
         CLong = "CLong",
         CSize = "CSize",
     }
@@ -178,6 +183,8 @@ pub enum Builtin {
     ResultCase(u32),
     /// `defn` and its kin.
     Definition,
+    /// Unlike those, it is no reserved name.
+    Defop,
 }
 
 static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
@@ -193,6 +200,7 @@ static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
         "defenum",
     ];
     let cases = [
+        ("defop", Builtin::Defop),
         ("None", Builtin::OptionCase(0)),
         ("Some", Builtin::OptionCase(1)),
     ];
@@ -241,6 +249,13 @@ static BUILTINS: LazyLock<UstrMap<Builtin>> = LazyLock::new(|| {
         .collect()
 });
 
+impl Operator {
+    /// Whether `defop` can give it to a struct.
+    pub fn can_be_defined(self) -> bool {
+        self as u8 <= Operator::Divide as u8
+    }
+}
+
 impl Builtin {
     pub fn named(name: Name) -> Option<Builtin> {
         BUILTINS.get(&name).copied()
@@ -265,10 +280,10 @@ impl Builtin {
 
     pub fn is_library_only(self) -> bool {
         match self {
-            Builtin::TypeWord(word) => word as u8 >= TypeWord::Closure as u8,
-            Builtin::Type(ty) => ty == Ty::SITE,
+            Builtin::TypeWord(word) => word as u8 >= TypeWord::Code as u8,
+            Builtin::Intrinsic(word) => word as u8 >= Intrinsic::TypeInfo as u8,
             Builtin::Form(operation) => operation == FormOperation::SymbolIn,
-            other => matches!(other, Builtin::Intrinsic(_)),
+            _ => false,
         }
     }
 }

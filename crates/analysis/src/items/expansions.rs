@@ -137,11 +137,13 @@ fn expansion(db: &dyn Db, call: Def) -> Expansion {
         let subject = name
             .map(|name| name.to_string())
             .or_else(|| subject.map(Form::to_string));
-        let header = Header::new(
-            form.call().map(|(head, _)| head.name.as_str()),
-            subject.as_deref(),
-            name.is_some(),
-        );
+        let header = Header::of_operator(&form).unwrap_or_else(|| {
+            Header::new(
+                form.call().map(|(head, _)| head.name.as_str()),
+                subject.as_deref(),
+                name.is_some(),
+            )
+        });
         if header.kind.is_import() {
             let problem = names.report.error(
                 Code::MisplacedForm,

@@ -4,9 +4,9 @@ use flan_syntax::{Element, GreenNode, Kind, NodeOrToken, forms, kind_of};
 use rowan::GreenToken;
 use rustc_hash::FxHashMap;
 
-use super::{Def, ItemKind};
+use super::{Builtin, Def, ItemKind};
 use crate::db::{Db, File};
-use crate::form::Name;
+use crate::form::{Form, Name};
 
 /// All that name resolution needs to know about a top-level form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn is_operator(self) -> bool {
+        self.kind.is_function() && self.name.contains(' ')
+    }
+
     /// Names a list from its head and the name or string that follows.
     pub(super) fn new(head: Option<&str>, subject: Option<&str>, is_name: bool) -> Header {
         let kind = match head.map_or(ItemKind::Junk, ItemKind::from_head) {
@@ -37,6 +41,34 @@ impl Header {
         }
     }
 
+    /// A `defop` is a function that is named by its operator and the types of its operands, as in `* Vec2 f32`.
+    pub(super) fn of_operator(form: &Form) -> Option<Header> {
+        let (head, [operator, rest @ ..]) = form.call().filter(|(head, _)| head.name == "defop")?
+        else {
+            return None;
+        };
+        let Some(Builtin::Operator(_)) = Builtin::named(operator.name()?) else {
+            return None;
+        };
+        let mut name = operator.to_string();
+        let parameters = rest
+            .iter()
+            .take(2)
+            .find_map(Form::vector)
+            .unwrap_or_default();
+        for [_, ty] in parameters.as_chunks().0 {
+            name += &format!(" {ty}");
+        }
+        if !name.contains(' ') {
+            name += &format!(" {}", head.name);
+        }
+        Some(Header {
+            kind: ItemKind::Function,
+            name: name.into(),
+            duplicate: 0,
+        })
+    }
+
     fn of(element: Element) -> Header {
         fn parts<'a>(element: Element<'a>) -> impl Iterator<Item = Element<'a>> {
             let list = element
@@ -49,6 +81,11 @@ impl Header {
             .next()
             .filter(|&head| kind_of(head) == Kind::Symbol)
             .and_then(Element::into_token);
+        if head.is_some_and(|head| head.text() == "defop")
+            && let Some(header) = Header::of_operator(&super::read::item_form(element))
+        {
+            return header;
+        }
         let subject = words
             .next()
             .map(|subject| parts(subject).next().unwrap_or(subject))

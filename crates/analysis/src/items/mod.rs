@@ -16,8 +16,8 @@ pub use expansions::{expansion_of, generated};
 pub use headers::{Header, Written, WrittenItem, item_syntax, outline, written};
 pub use read::{item_ranges, read_form, syntax_problem};
 pub use scopes::{
-    Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, resolve, scope,
-    visible_names,
+    Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, operators,
+    resolve, scope, visible_names,
 };
 
 use crate::db::{Db, File};
@@ -77,6 +77,11 @@ impl Def {
 
     pub fn kind(self, db: &dyn Db) -> ItemKind {
         source(db, self).kind
+    }
+
+    /// Whether it is a `defop`.
+    pub fn is_operator(self, db: &dyn Db) -> bool {
+        self.name(db).contains(' ') && self.kind(db).is_function()
     }
 
     pub fn form(self, db: &dyn Db) -> &Form {

@@ -4,7 +4,7 @@ use flan_syntax::MAX_FILE_BYTES;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Builtin, Def, ItemKind, View, generated, outline};
+use super::{Builtin, Def, ItemKind, Operator, View, generated, outline};
 use crate::db::{Db, File, Unreadable};
 use crate::diagnostics::{Code, Problem};
 use crate::form::{Form, Name};
@@ -30,6 +30,8 @@ pub struct Scope {
     /// Every top-level form in the order of the file, with what a macro call gave straight after the call.
     pub items: Vec<Item>,
     pub names: IndexMap<Name, Item, FxBuildHasher>,
+    /// Its `defop`s, which no name leads to.
+    pub operators: Vec<Def>,
     pub imports: Vec<Import>,
     /// A `use` or a macro call failed, so an unknown name may be no mistake of its own.
     pub incomplete: bool,
@@ -51,7 +53,11 @@ pub fn scope(db: &dyn Db, view: View) -> Scope {
                 kind: header.kind,
             };
             scope.items.push(item);
-            if header.kind.defines_name() && header.duplicate == 0 {
+            if header.is_operator() {
+                scope
+                    .operators
+                    .extend((header.duplicate == 0).then_some(item.def));
+            } else if header.kind.defines_name() && header.duplicate == 0 {
                 scope.names.insert(header.name, item);
             } else if header.kind.is_import() {
                 let import = import(db, item.def).0;
@@ -61,6 +67,19 @@ pub fn scope(db: &dyn Db, view: View) -> Scope {
         }
     }
     scope
+}
+
+/// A file's definitions of one operator.
+pub fn operators(db: &dyn Db, view: View, operator: Operator) -> &[Def] {
+    operators_named(db, Def::named(db, view, operator.name().into()))
+}
+
+/// A query for each, so that a new function disturbs no arithmetic.
+#[salsa::tracked]
+fn operators_named(db: &dyn Db, name: Def) -> Vec<Def> {
+    let is_own = |def: &Def| def.name(db).split(' ').next() == Some(name.name(db).as_str());
+    let all = scope(db, name.view(db)).operators.iter().copied();
+    all.filter(is_own).collect()
 }
 
 /// What an `import`, `use` or `export` names, and what is wrong with it.

@@ -1,6 +1,5 @@
 //! Flan's calling convention, from the caller's side.
 
-use flan_abi::offset;
 use flan_abi::units::Use;
 use flan_mir::{Address, Call, Callee, Operand, Passing, Scalar, Symbol, Terminator};
 
@@ -10,7 +9,7 @@ use crate::diagnostics::locate;
 use crate::form::Pos;
 use crate::items::Def;
 use crate::keys::{Source, source_key};
-use crate::types::{Convention, Instance, ParameterMode, Ty, TyKind, signature};
+use crate::types::{Instance, ParameterMode, Ty, signature};
 
 /// A scalar or the address of an aggregate. A `Unit` is not passed.
 pub(super) type Argument = Option<(Operand, Passing)>;
@@ -118,17 +117,8 @@ impl Lowering<'_, '_> {
             for ty in types {
                 self.note_deep_uses(ty);
             }
-            let closures = ids.iter().filter_map(|&id| {
-                if let ExprKind::Part(part) = self.body[id].kind {
-                    Some(part)
-                } else {
-                    None
-                }
-            });
-            for part in closures {
-                self.note_uses(self.unit.part_uses[part as usize]);
-            }
         }
+        self.note_borrowers(ids);
     }
 
     pub(super) fn call_instance(
@@ -258,31 +248,5 @@ impl Lowering<'_, '_> {
         if result == Ty::NEVER {
             self.b.end(Terminator::Unreachable);
         }
-    }
-
-    pub(super) fn call_value(&mut self, function: ExprId, ids: &[ExprId], dest: Dest, at: Pos) {
-        let TyKind::Function(convention, parameters, result) = self.body[function].ty.kind() else {
-            return;
-        };
-        let (code, environment) = match convention {
-            Convention::C => return self.call_c(function, parameters, *result, ids, dest, at),
-            Convention::Flan => (self.scalar(function), None),
-            Convention::Closure => {
-                let closure = self.address(function);
-                (
-                    self.b.load(Scalar::Ptr, closure),
-                    Some(self.b.load(Scalar::Ptr, closure.plus(8))),
-                )
-            }
-        };
-        let arguments = self.arguments(ids);
-        match environment {
-            Some(environment) => self
-                .b
-                .store(self.context.plus(offset!(Context.environment)), environment),
-            None => self.check_not_null(code, at),
-        }
-        let site = self.site(at);
-        self.emit_call(Callee::Direct(code), arguments, *result, dest, site);
     }
 }

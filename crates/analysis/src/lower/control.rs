@@ -7,13 +7,21 @@ use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind, LocalId, Loop, Pattern};
 use crate::form::Pos;
 use crate::items::{Def, Operator};
-use crate::types::{Ty, layout};
+use crate::types::{Ty, TyKind, layout};
 
 /// What a pattern is tested against.
 #[derive(Clone, Copy)]
 enum Subject {
     Scalar(Operand),
     At(Address),
+}
+
+/// Whether a pattern for a scalar needs its address.
+fn binds_address(pattern: &Pattern) -> bool {
+    match pattern {
+        Pattern::Or(alternatives) => alternatives.iter().any(binds_address),
+        _ => matches!(pattern, Pattern::BindAddress(_)),
+    }
 }
 
 impl<'a> Lowering<'_, 'a> {
@@ -118,16 +126,17 @@ impl<'a> Lowering<'_, 'a> {
         let at = self.body[value].at;
         // Testing changes nothing and names are bound to copies, so the value can be read where it is.
         let subject = match self.repr(ty) {
-            Repr::Scalar(_) => Subject::Scalar(self.scalar(value)),
+            Repr::Scalar(_) if !arms.iter().any(|(pattern, _)| binds_address(pattern)) => {
+                Subject::Scalar(self.scalar(value))
+            }
             _ => Subject::At(self.address(value)),
         };
         let done = self.b.block();
         for (index, (pattern, body)) in arms.iter().enumerate() {
             // An enum may hold a number that is no member, but a union's last arm needs no test unless it can gain a case.
-            let is_irrefutable = |part: &Pattern| matches!(part, Pattern::Any | Pattern::Bind(_));
             let is_last = index + 1 == arms.len()
                 && self.recorder.is_none()
-                && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(is_irrefutable));
+                && matches!(pattern, Pattern::Case(_, parts) if parts.iter().all(Pattern::is_wildcard));
             let next = self.b.block();
             let scope = self.scope;
             let mut bound = Vec::new();
@@ -147,7 +156,7 @@ impl<'a> Lowering<'_, 'a> {
             self.b.jump(done);
             self.b.enter(next);
         }
-        let number = match subject {
+        let number = match self.loaded(subject, ty) {
             Subject::Scalar(number) if ty.members(self.db).is_some() => {
                 self.b
                     .unary(flan_mir::Unary::SignExtend, Scalar::I64, number)
@@ -163,6 +172,25 @@ impl<'a> Lowering<'_, 'a> {
         self.b.enter(done);
     }
 
+    fn loaded(&mut self, subject: Subject, ty: Ty) -> Subject {
+        match (subject, self.repr(ty)) {
+            (Subject::At(address), Repr::Scalar(scalar)) => {
+                Subject::Scalar(self.b.load(scalar, address))
+            }
+            _ => subject,
+        }
+    }
+
+    /// The type and the offset of a struct's field or an array's element.
+    fn part_of(&mut self, ty: Ty, index: u32) -> Option<(Ty, u32)> {
+        match *ty.kind() {
+            TyKind::Array(_, element) => Some((element, index * self.size(element))),
+            _ => layout(self.db, ty).ok()?.cases[0]
+                .get(index as usize)
+                .copied(),
+        }
+    }
+
     /// Goes on if the subject matches, with the pattern's names bound, and to `otherwise` if not.
     fn test(
         &mut self,
@@ -173,13 +201,39 @@ impl<'a> Lowering<'_, 'a> {
         bound: &mut Vec<LocalId>,
         at: Pos,
     ) {
-        let subject = match (subject, self.repr(ty)) {
-            (Subject::At(address), Repr::Scalar(scalar)) if *pattern != Pattern::Any => {
-                Subject::Scalar(self.b.load(scalar, address))
-            }
+        self.repr(ty);
+        let subject = match pattern {
+            Pattern::Scalar(_) | Pattern::Bind(_) => self.loaded(subject, ty),
             _ => subject,
         };
         let matches = match (pattern, subject) {
+            (Pattern::Parts(parts), Subject::At(address)) => {
+                for (index, part) in parts {
+                    if let Some((ty, offset)) = self.part_of(ty, *index) {
+                        self.test(
+                            part,
+                            ty,
+                            Subject::At(address.plus(offset)),
+                            otherwise,
+                            bound,
+                            at,
+                        );
+                    }
+                }
+                return;
+            }
+            (&Pattern::BindAddress(local), Subject::At(address)) => {
+                if !bound.contains(&local) {
+                    bound.push(local);
+                    self.reserve(local);
+                }
+                return self.write_local(local, address.into());
+            }
+            // The `nil` of an `Fn`.
+            (Pattern::Scalar(_), Subject::At(address)) => {
+                let code = self.b.load(Scalar::Ptr, address);
+                self.b.compare(Comparison::Equal, code, Operand::NULL)
+            }
             (&Pattern::Bind(local), _) => {
                 if !bound.contains(&local) {
                     bound.push(local);

@@ -91,10 +91,11 @@ impl Lowering<'_, '_> {
             _ if !holds_addresses(self.db, ty) => {}
             TyKind::Array(length, element) => {
                 let stride = extent(self.db, element).map_or(0, |(size, _)| size);
-                for index in 0..length.min(MAX_LENT_ELEMENTS) as u32 {
+                for index in 0..length.count.min(MAX_LENT_ELEMENTS) as u32 {
                     self.load_addresses(element, at.plus(index * stride), out);
                 }
             }
+            TyKind::Function(..) => {}
             TyKind::Named(..) => {
                 let cases = layout(self.db, ty).into_iter().flat_map(|own| &own.cases);
                 for &(field, offset) in cases.flatten() {

@@ -107,9 +107,13 @@ impl Lowering<'_, '_> {
             let environment = self
                 .b
                 .load_address(self.context.plus(offset!(Context.environment)));
-            for (index, &local) in (0..).zip(captures) {
-                let address = self.b.load_address(environment.plus(8 * index));
-                self.declare_at(local, address);
+            if part.kind == PartKind::Anonymous {
+                self.load_copies(environment);
+            } else {
+                for (index, &local) in (0..).zip(captures) {
+                    let address = self.b.load_address(environment.plus(8 * index));
+                    self.declare_at(local, address);
+                }
             }
         }
         self.check_stack(parameters.len());

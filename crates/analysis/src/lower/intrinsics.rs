@@ -39,6 +39,11 @@ impl Lowering<'_, '_> {
                 let base = self.b.pointee(pointer);
                 self.b.index(base, count, stride).into()
             }
+            (Intrinsic::Address, &[value]) if self.body[value].ty.is_fn() => {
+                let function = self.address(value);
+                let code = self.b.load(Scalar::Ptr, function);
+                self.b.unary(Unary::Reinterpret, scalar, code)
+            }
             (Intrinsic::Address | Intrinsic::Reinterpret, &[value]) => {
                 let value = self.scalar(value);
                 self.b.unary(Unary::Reinterpret, scalar, value)

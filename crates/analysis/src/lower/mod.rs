@@ -2,6 +2,7 @@
 
 mod c_abi;
 mod calls;
+mod closures;
 mod conditions;
 mod control;
 mod debug;

@@ -3,7 +3,7 @@
 use flan_mir::{Binary, Call, Callee, Comparison, Operand, Scalar, Symbol, Terminator, Unary};
 
 use super::{Lowering, Repr};
-use crate::check::{self, ExprId};
+use crate::check::{self, ExprId, ExprKind};
 use crate::form::Pos;
 use crate::items::Operator;
 use crate::types::Ty;
@@ -127,8 +127,16 @@ impl Lowering<'_, '_> {
         operands: &[ExprId],
         at: Pos,
     ) -> Operand {
-        let ty = self.body[operands[0]].ty;
-        let values = self.arguments(operands);
+        let mut ty = self.body[operands[0]].ty;
+        let mut values = self.arguments(operands);
+        let is_nil = |&id: &ExprId| self.body[id].kind == ExprKind::Zero;
+        if ty.is_fn() && operands.len() == 2 && operands.iter().any(is_nil) {
+            ty = Ty::UNIT.pointer();
+            for (value, _) in values.iter_mut().flatten() {
+                let function = self.b.pointee(*value);
+                *value = self.b.load(Scalar::Ptr, function);
+            }
+        }
         let mut all = None;
         for pair in values.windows(2) {
             let holds = match (pair[0], pair[1]) {

@@ -198,7 +198,7 @@ impl Lowering<'_, '_> {
             } => {
                 let check = checked.then_some(expr.at);
                 let (place, length) = match *self.body[base].ty.kind() {
-                    TyKind::Array(length, _) => (self.place(base, viewed), Some(length)),
+                    TyKind::Array(length, _) => (self.place(base, viewed), Some(length.count)),
                     TyKind::Named(..) => (self.place(base, false), None),
                     _ => {
                         let (data, length) = self.view(base);
@@ -354,7 +354,7 @@ impl Lowering<'_, '_> {
         let place = self.place(id, matches!(self.body[id].ty.kind(), TyKind::Array(..)));
         let address = self.resolve(&place);
         match *self.body[id].ty.kind() {
-            TyKind::Array(length, _) => (address, Operand::Const(Scalar::I64, length)),
+            TyKind::Array(length, _) => (address, Operand::Const(Scalar::I64, length.count)),
             _ => self.load_view(address),
         }
     }
@@ -427,13 +427,15 @@ impl Lowering<'_, '_> {
     }
 
     /// Whether finding a place's address runs no code that could change anything.
-    fn is_simple(&self, id: ExprId) -> bool {
+    pub(super) fn is_simple(&self, id: ExprId) -> bool {
         match self.body[id].kind {
             ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Const(_) | ExprKind::Number(_) => {
                 true
             }
             ExprKind::Field { base, .. } | ExprKind::Deref(base) => self.is_simple(base),
             ExprKind::Index { base, index, .. } => self.is_simple(base) && self.is_simple(index),
+            ExprKind::Arithmetic(_, left, right) => self.is_simple(left) && self.is_simple(right),
+            ExprKind::Convert(inner) | ExprKind::Address(inner) => self.is_simple(inner),
             _ => false,
         }
     }

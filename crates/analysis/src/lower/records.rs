@@ -129,6 +129,9 @@ impl Lowering<'_, '_> {
             return;
         };
         self.scope = recorder.description.parameters;
+        if part.kind == PartKind::Anonymous {
+            self.scope += part.captures.len() as u32;
+        }
         let callee = match part.kind {
             PartKind::Entry => Callee::Cell(self.symbol_id(Symbol::Cell(key))),
             PartKind::Anonymous => {
@@ -156,6 +159,11 @@ impl Lowering<'_, '_> {
             )),
         };
         let arguments = part.parameters.iter().map(argument).collect();
+        if part.kind == PartKind::Anonymous && !part.captures.is_empty() {
+            let function = self.b.slot(flan_abi::FN_BYTES);
+            self.store_copies(self.part, function);
+            self.set_environment(function);
+        }
         self.regions[0].landing = None;
         let site = self.site(self.start_of(part));
         if let (Some(site), Some(recorder)) = (site, &mut self.recorder) {
@@ -319,7 +327,10 @@ impl Lowering<'_, '_> {
     /// The use of a type's layout. The agent knows which types hold which others.
     pub(super) fn layout_uses(&mut self, ty: Ty) -> UseSet {
         match *ty.kind() {
-            TyKind::Array(_, element) => self.layout_uses(element),
+            TyKind::Array(length, element) => {
+                let index = length.index.map_or(0, |index| self.layout_uses(index));
+                index | self.layout_uses(element)
+            }
             TyKind::Named(..) if self.unit.mode == Mode::Dev => {
                 self.unit.types.insert(ty);
                 self.use_bit(Use::Type(type_key(self.db, ty)))

@@ -1,12 +1,12 @@
 //! The two ways into an expression: for a scalar, and into a destination.
 
-use flan_mir::{Address, Base, Binary, Comparison, Data, Operand, Scalar, Symbol};
+use flan_mir::{Address, Binary, Comparison, Data, Operand, Scalar, Symbol};
 
 use super::{Dest, Lowering, Mode, Repr};
-use crate::check::{ExprId, ExprKind, PartKind};
+use crate::check::{ExprId, ExprKind};
 use crate::evaluate::{constant, defaults};
 use crate::keys::{Source, type_key};
-use crate::types::{Convention, Instance, Shape, Ty, TyKind, extent, layout};
+use crate::types::{Instance, Shape, Ty, TyKind, extent, layout};
 
 /// A release build copies a value with at most this many scalars one by one, which LLVM keeps in registers.
 const MAX_SCALARS_TO_SPLIT: usize = 12;
@@ -69,7 +69,7 @@ impl Lowering<'_, '_> {
             ExprKind::Len(items) => match *self.body[*items].ty.kind() {
                 TyKind::Array(length, _) => {
                     self.address(*items);
-                    Operand::Const(scalar, length)
+                    Operand::Const(scalar, length.count)
                 }
                 _ => self.view(*items).1,
             },
@@ -84,16 +84,10 @@ impl Lowering<'_, '_> {
             }
             ExprKind::Compare(operator, operands) => self.comparison(*operator, operands, expr.at),
             ExprKind::Convert(operand) => self.convert(*operand, id, scalar),
-            ExprKind::Function(callee) => self
-                .function_value(Source::Body(self.instance(callee)))
-                .into(),
             ExprKind::Callback(callee) => self
                 .function_value(Source::Callback(self.instance(callee)))
                 .into(),
             ExprKind::CFunction(def) => self.c_function(*def).into(),
-            ExprKind::Part(part) => self
-                .symbol(Symbol::Anonymous(self.unit.lowered.unit.key.clone(), *part))
-                .into(),
             ExprKind::Intrinsic(intrinsic, arguments) => {
                 self.intrinsic(*intrinsic, arguments, scalar)
             }
@@ -241,19 +235,8 @@ impl Lowering<'_, '_> {
                 from,
                 to: end,
             } => self.slice(*base, *from, *end, id, to),
-            &ExprKind::Part(part) if self.body.parts[part as usize].kind == PartKind::Closure => {
-                let environment = self.environment(part);
-                self.note_uses(self.unit.part_uses[part as usize]);
-                self.store_view(to, Base::Part(part).into(), environment.into());
-            }
-            &ExprKind::Convert(function)
-                if matches!(expr.ty.kind(), TyKind::Function(Convention::Closure, ..)) =>
-            {
-                let code = self.scalar(function);
-                self.check_not_null(code, expr.at);
-                self.b.store(to, code);
-                self.b.store(to.plus(8), Operand::NULL);
-            }
+            ExprKind::Part(_) | ExprKind::Function(_) => self.build_function(id, to),
+            ExprKind::Convert(_) if expr.ty.is_closure() => self.build_function(id, to),
             &ExprKind::Convert(text) if self.body[text].ty == Ty::CSTRING => {
                 let text = self.scalar(text);
                 self.call_known(self.known.view_c_string, &[text], Dest::Memory(to), expr.at);
@@ -389,11 +372,16 @@ impl Lowering<'_, '_> {
             (_, TyKind::String | TyKind::Slice(_)) => {
                 out.extend([(Scalar::Ptr, offset), (Scalar::I64, offset + 8)])
             }
+            (Repr::Memory(size), TyKind::Function(..)) if overlap => out.extend(
+                (0..size)
+                    .step_by(8)
+                    .map(|word| (Scalar::I64, offset + word)),
+            ),
             (Repr::Memory(size), &TyKind::Array(length, element)) => {
-                return (0..length as u32).all(|index| {
+                return (0..length.count as u32).all(|index| {
                     self.scalars(
                         element,
-                        offset + index * (size / length as u32),
+                        offset + index * (size / length.count as u32),
                         overlap,
                         out,
                     )

@@ -1,7 +1,7 @@
 //! What each `fn` that a value can hold says, and what it is for.
 
 use flan_abi::Convention;
-use flan_abi::outline::{FnOutline, Word, hashed_word, word};
+use flan_abi::outline::{CopiedLocal, FnOutline, Word, hashed_word, word};
 use flan_mir::fingerprint;
 
 use super::words;
@@ -9,7 +9,7 @@ use crate::check::{Body, ExprKind, PartKind, body};
 use crate::db::Db;
 use crate::form::{Form, FormKind, Group, Literal};
 use crate::keys::{Source, type_key};
-use crate::types::{Ty, TyKind};
+use crate::types::{Ty, TyKind, extent};
 
 /// A longer anchor ends in a hash of the rest.
 const MAX_ANCHOR_WORDS: usize = 64;
@@ -44,6 +44,7 @@ fn fns(db: &dyn Db, body: &Body, written: Option<&Form>) -> Vec<FnOutline> {
             signature: type_key(db, Ty::new(kind)),
             text: Vec::new(),
             anchor: Vec::new(),
+            copies: copies(db, body, index),
         };
         let found = written.map(|written| descend(written, expr.at.index));
         match &found {
@@ -61,6 +62,26 @@ fn fns(db: &dyn Db, body: &Body, written: Option<&Form>) -> Vec<FnOutline> {
         all.push(outline);
     }
     all.sort_by_key(|outline| outline.part);
+    all
+}
+
+fn copies(db: &dyn Db, body: &Body, part: u32) -> Vec<CopiedLocal> {
+    let mut all: Vec<CopiedLocal> = Vec::new();
+    for (local, offset) in body.copies(db, part).offsets {
+        let local = &body[local];
+        let mut name = local.name.to_string();
+        // A macro's locals may have the names of others.
+        while all.iter().any(|earlier| *earlier.name == name) {
+            name.push('\'');
+        }
+        let (size, _) = extent(db, local.ty).unwrap_or_default();
+        all.push(CopiedLocal {
+            name: name.into(),
+            ty: type_key(db, local.ty),
+            offset,
+            size,
+        });
+    }
     all
 }
 

@@ -71,9 +71,11 @@ fn beside(file: &Path, written: &str) -> PathBuf {
 #[salsa::tracked(no_eq)]
 pub fn definitions(db: &dyn Db, file: File) -> Arc<Definitions> {
     let mut all = Definitions::default();
-    for (name, item) in &scope(db, View::whole(db, file)).names {
-        if let Some(definition) = definition(db, item.def) {
-            all.insert(name.as_str().into(), definition.clone());
+    let scope = scope(db, View::whole(db, file));
+    let named = scope.names.values().map(|item| &item.def);
+    for &def in named.chain(&scope.operators) {
+        if let Some(definition) = definition(db, def) {
+            all.insert(def.name(db).as_str().into(), definition.clone());
         }
     }
     Arc::new(all)

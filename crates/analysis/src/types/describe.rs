@@ -23,11 +23,15 @@ fn description(db: &dyn Db, key: InternedTy) -> TypeDescription {
         TyKind::Float(_) => tables::Shape::Float,
         TyKind::String => tables::Shape::String,
         TyKind::CString => tables::Shape::CString,
-        TyKind::Function(Convention::Flan | Convention::C, ..) => tables::Shape::Function,
+        TyKind::Function(Convention::Closure, ref parameters, result) => {
+            let function = TyKind::Function(Convention::Flan, parameters.clone(), result);
+            tables::Shape::Closure(type_key(db, Ty::new(function)))
+        }
+        TyKind::Function(..) => tables::Shape::Function,
         TyKind::Ptr(target) => tables::Shape::Pointer(type_key(db, target)),
         TyKind::Slice(element) => tables::Shape::Slice(type_key(db, element)),
         TyKind::Array(length, element) => {
-            tables::Shape::Array(type_key(db, element), length as u32)
+            tables::Shape::Array(type_key(db, element), length.count as u32)
         }
         _ => named_shape(db, ty).unwrap_or(tables::Shape::Opaque),
     };

@@ -28,12 +28,13 @@ pub fn extent(db: &dyn Db, ty: Ty) -> Result<(u32, u32), LayoutError> {
     Ok(match *ty.kind() {
         TyKind::Unit | TyKind::Never => (0, 1),
         TyKind::String | TyKind::Slice(_) | TyKind::Function(Convention::Closure, ..) => (16, 8),
+        TyKind::Function(Convention::Flan, ..) => (flan_abi::FN_BYTES, 8),
         TyKind::Named(..) => layout(db, ty).map(|layout| (layout.size, layout.align))?,
         TyKind::Array(length, element) => {
             let (size, align) = extent(db, element).or(Err(LayoutError::Inherited))?;
             // An empty element counts as a byte, which also bounds the length.
-            within_limit(length.saturating_mul(size.max(1).into()))?;
-            (length as u32 * size, align)
+            within_limit(length.count.saturating_mul(size.max(1).into()))?;
+            (length.count as u32 * size, align)
         }
         _ => ty
             .scalar(db)
@@ -46,7 +47,8 @@ pub fn extent(db: &dyn Db, ty: Ty) -> Result<(u32, u32), LayoutError> {
 pub fn holds_addresses(db: &dyn Db, ty: Ty) -> bool {
     match *ty.kind() {
         TyKind::Ptr(_) | TyKind::Slice(_) | TyKind::String | TyKind::CString => true,
-        TyKind::Array(length, element) => length > 0 && holds_addresses(db, element),
+        TyKind::Function(Convention::Flan | Convention::Closure, ..) => true,
+        TyKind::Array(length, element) => length.count > 0 && holds_addresses(db, element),
         TyKind::Named(..) => layout(db, ty).is_ok_and(|layout| layout.holds_addresses),
         _ => false,
     }

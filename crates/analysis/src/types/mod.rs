@@ -58,7 +58,7 @@ pub enum TyKind {
     Form,
     /// Where a library function was called from.
     Site,
-    Array(u64, Ty),
+    Array(Length, Ty),
     Slice(Ty),
     Ptr(Ty),
     Function(Convention, Vec<Ty>, Ty),
@@ -70,6 +70,19 @@ pub enum TyKind {
     Variable(u32),
     /// Something is wrong and has been reported. It agrees with every type.
     Error,
+}
+
+/// How many elements an array has, and the enum that indexes it if that is how it was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Length {
+    pub count: u64,
+    pub index: Option<Ty>,
+}
+
+impl Length {
+    pub fn of(count: u64) -> Length {
+        Length { count, index: None }
+    }
 }
 
 impl PartialEq for Ty {
@@ -120,6 +133,19 @@ primitives! {
 }
 
 impl TyKind {
+    /// Whether two compound types are the same but for their parts.
+    pub fn has_head_of(&self, other: &TyKind) -> bool {
+        match (self, other) {
+            (TyKind::Array(a, _), TyKind::Array(b, _)) => a == b,
+            (TyKind::Slice(_), TyKind::Slice(_)) | (TyKind::Ptr(_), TyKind::Ptr(_)) => true,
+            (TyKind::Function(a, first, _), TyKind::Function(b, second, _)) => {
+                a == b && first.len() == second.len()
+            }
+            (TyKind::Named(a, _), TyKind::Named(b, _)) => a == b,
+            _ => false,
+        }
+    }
+
     /// The types directly inside this one.
     pub fn parts(&self) -> impl Iterator<Item = Ty> + '_ {
         let (list, last): (&[Ty], _) = match self {
@@ -177,6 +203,19 @@ impl Ty {
         Ty::new(TyKind::Slice(self))
     }
 
+    pub fn array(count: u64, element: Ty) -> Ty {
+        Ty::new(TyKind::Array(Length::of(count), element))
+    }
+
+    pub fn is_closure(self) -> bool {
+        matches!(self.kind(), TyKind::Function(Convention::Closure, ..))
+    }
+
+    /// Whether it is an `Fn`: the address of its code, and then its copies.
+    pub fn is_fn(self) -> bool {
+        matches!(self.kind(), TyKind::Function(Convention::Flan, ..))
+    }
+
     pub fn named(def: Def, arguments: impl Into<Vec<Ty>>) -> Ty {
         Ty::new(TyKind::Named(def, arguments.into()))
     }
@@ -232,7 +271,7 @@ impl Ty {
             self.kind(),
             TyKind::Ptr(_)
                 | TyKind::CString
-                | TyKind::Function(Convention::Flan | Convention::C, ..)
+                | TyKind::Function(Convention::Flan | Convention::C | Convention::Code, ..)
         )
     }
 
@@ -310,7 +349,7 @@ impl Ty {
             TyKind::Bool => Some(Scalar::I8),
             TyKind::Form => Some(Scalar::I64),
             TyKind::Named(..) => self.members(db).map(|_| Scalar::I32),
-            _ => (self.is_nullable() || self == Ty::SITE).then_some(Scalar::Ptr),
+            _ => (self.is_nullable() && !self.is_fn() || self == Ty::SITE).then_some(Scalar::Ptr),
         }
     }
 
@@ -354,11 +393,16 @@ impl Ty {
         };
         match self.kind() {
             _ if self.is_too_long_to_write() => "…".into(),
-            TyKind::Array(length, element) => format!("[{length} {}]", element.show(db)),
+            TyKind::Array(length, element) => {
+                let length = length
+                    .index
+                    .map_or_else(|| length.count.to_string(), |index| index.show(db));
+                format!("[{length} {}]", element.show(db))
+            }
             TyKind::Slice(element) => format!("[{}]", element.show(db)),
             TyKind::Ptr(target) => format!("(Ptr {})", target.show(db)),
             TyKind::Function(convention, parameters, result) => {
-                let word = ["Fn", "CFn", "Closure"][*convention as usize];
+                let word = ["Fn", "CFn", "Closure", "Code"][*convention as usize];
                 format!("({word} [{}] {})", list(parameters), result.show(db))
             }
             TyKind::Named(def, arguments) if arguments.is_empty() => def.name(db).to_string(),

@@ -1,26 +1,98 @@
 //! From a form to the type that it names.
 
-use super::{Convention, MAX_TYPE_WEIGHT, Ty, TyKind, declaration};
+use super::{Convention, Length, MAX_TYPE_WEIGHT, Ty, TyKind, declaration};
+use crate::check::CLOSURE_HELP;
 use crate::diagnostics::{Code, count};
 use crate::evaluate;
-use crate::form::{Form, Name};
+use crate::form::{Form, Name, Symbol};
 use crate::items::{Builtin, Item, ItemKind, Meaning, TypeWord, defined_name};
 use crate::names::Names;
 
 impl Names<'_> {
+    /// The word of the language that a type starts with.
+    pub(super) fn type_word(&self, form: &Form) -> Option<TypeWord> {
+        match self.peek(form.call()?.0).ok()?.meaning {
+            Meaning::Builtin(Builtin::TypeWord(word)) => Some(word),
+            _ => None,
+        }
+    }
+
+    /// The type of a value that may be kept.
     pub fn ty(&mut self, form: &Form) -> Ty {
+        let ty = self.value_parameter_type(form);
+        if ty.is_closure() && !self.def.is_library(self.db) {
+            let message = "a `Closure` borrows locals, so it can only be a parameter's type";
+            self.report
+                .error(Code::ClosureEscapes, form.at, message)
+                .help(CLOSURE_HELP);
+            return Ty::ERROR;
+        }
+        ty
+    }
+
+    /// The type of a parameter of a function value, whose calls do not know its definition.
+    pub fn value_parameter_type(&mut self, form: &Form) -> Ty {
+        let ty = self.parameter_type(form);
+        let is_place = matches!(ty.kind(), TyKind::Ptr(_))
+            && self
+                .type_word(form)
+                .is_some_and(|word| word != TypeWord::Ptr);
+        let is_site = ty == Ty::SITE && form.is_named("Site");
+        if (is_place || is_site) && !self.def.is_library(self.db) {
+            let message = format!("`{form}` can only be the type of a parameter of a `defn`");
+            let help = if is_place {
+                "use a `(Ptr …)`"
+            } else {
+                "keep its text, as `format` gives it"
+            };
+            self.report
+                .error(Code::MisplacedForm, form.at, message)
+                .help(help);
+            return Ty::ERROR;
+        }
+        ty
+    }
+
+    fn array_type(&mut self, length: &Form, element: &Form) -> Ty {
+        let is_type = |symbol: Symbol| {
+            let meaning = self.peek(symbol).map(|found| found.meaning);
+            symbol.name.starts_with('$')
+                || matches!(meaning, Ok(Meaning::Item(item)) if item.kind.is_type())
+        };
+        if !length.symbol().is_some_and(is_type) {
+            let count = evaluate::array_length(self, length);
+            let element = self.ty(element);
+            let Some(count) = count else { return Ty::ERROR };
+            let array = Ty::array(count, element);
+            self.note_table(array, length);
+            return array;
+        }
+        let index = self.ty(length);
+        let element = self.ty(element);
+        // Only an enum's declaration is read, since a struct's may be the very one being resolved.
+        let is_enum =
+            matches!(index.kind(), TyKind::Named(def, _) if def.kind(self.db) == ItemKind::Enum);
+        if is_enum && let Some(members) = index.members(self.db) {
+            let length = Length {
+                count: members.len() as u64,
+                index: Some(index),
+            };
+            return Ty::new(TyKind::Array(length, element));
+        } else if !is_enum && index != Ty::ERROR {
+            let message =
+                format!("an array has a length or an enum first, but `{length}` is neither");
+            self.report
+                .error(Code::TypeMismatch, length.at, message)
+                .help("write it like `[4 i32]` or `[Kind i32]`");
+        }
+        Ty::ERROR
+    }
+
+    /// The type of a parameter of a `defn`.
+    pub fn parameter_type(&mut self, form: &Form) -> Ty {
         let ty = match (form.vector(), form.list()) {
             (Some([element]), _) => self.ty(element).slice(),
-            (Some([length, element]), _) => {
-                match (evaluate::array_length(self, length), self.ty(element)) {
-                    (Some(count), element) => {
-                        let array = Ty::new(TyKind::Array(count, element));
-                        self.note_table(array, length);
-                        array
-                    }
-                    (None, _) => Ty::ERROR,
-                }
-            }
+            (Some([length, element]), _) => self.array_type(length, element),
             (_, Some([head, arguments @ ..])) if !arguments.is_empty() => {
                 self.applied(form, head, arguments)
             }
@@ -174,19 +246,21 @@ impl Names<'_> {
         let convention = match word {
             TypeWord::Fn => Convention::Flan,
             TypeWord::CFn => Convention::C,
+            TypeWord::Code => Convention::Code,
             _ => Convention::Closure,
         };
-        let mut resolve = |form: &Form| {
-            if convention == Convention::C {
-                self.c_type(form)
-            } else {
-                self.ty(form)
-            }
+        let [parameter_type, result_type] = match convention {
+            Convention::C => [Names::c_type; 2].map(|own| own as fn(&mut Self, &Form) -> Ty),
+            _ => [Names::value_parameter_type, Names::ty],
         };
+        let parameters = parameters
+            .iter()
+            .map(|form| parameter_type(self, form))
+            .collect();
         Ty::new(TyKind::Function(
             convention,
-            parameters.iter().map(&mut resolve).collect(),
-            resolve(result),
+            parameters,
+            result_type(self, result),
         ))
     }
 

@@ -6,8 +6,8 @@ use super::{Ty, TyKind};
 use crate::db::Db;
 use crate::diagnostics::{Code, Problem, Report};
 use crate::form::{Form, Name, Pos, Symbol};
-use crate::items::{Def, ItemKind};
-use crate::names::Names;
+use crate::items::{Builtin, Def, ItemKind, Meaning, TypeWord};
+use crate::names::{DEFOP_HELP, Names};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -36,7 +36,6 @@ pub struct Parameter {
     pub mode: ParameterMode,
 }
 
-/// Only the library has parameters that are not `Value`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterMode {
     Value,
@@ -116,8 +115,20 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
     match (kind, def.contents(db)) {
         (_, [list, rest @ ..]) if kind.is_function() && list.vector().is_some() => {
             names.declares_type_variables = true;
-            signature.parameters = names.parameters(list, list.children(), Names::ty)?;
+            signature.parameters =
+                names.parameters(list, list.children(), Names::parameter_type)?;
             signature.result = Some(names.result_type(list, rest)?);
+            if def.is_operator(db) {
+                check_operator(names, list, &signature.parameters);
+            } else if let Some((_, earlier)) = signature.parameters.split_last()
+                && let Some(caller) = earlier.iter().find(|own| own.mode == ParameterMode::Caller)
+            {
+                names.report.error(
+                    Code::MisplacedForm,
+                    caller.at,
+                    "`caller Site` must be the last parameter",
+                );
+            }
             Some(2)
         }
         (ItemKind::Extern, [c_name, list, result, flags @ ..])
@@ -215,6 +226,40 @@ fn read(names: &mut Names, signature: &mut Signature) -> Option<usize> {
     }
 }
 
+fn check_operator(names: &mut Names, list: &Form, parameters: &[Parameter]) {
+    let db = names.db;
+    let file = names.def.file(db);
+    let operator = &names.def.form(db).children()[1];
+    let is_own_struct = |parameter: &Parameter| match *parameter.ty.kind() {
+        TyKind::Named(def, _) => def.file(db) == file && def.kind(db) == ItemKind::Struct,
+        _ => parameter.ty.has_error(),
+    };
+    let (at, message) = match operator.name().and_then(Builtin::named) {
+        Some(Builtin::Operator(own)) if !own.can_be_defined() => {
+            (operator.at, "`defop` can define only `+`, `-`, `*` and `/`")
+        }
+        _ if !(1..=2).contains(&parameters.len())
+            || parameters
+                .iter()
+                .any(|own| own.mode != ParameterMode::Value) =>
+        {
+            (
+                list.at,
+                "an operator takes one or two operands, by value; more fold from the left",
+            )
+        }
+        _ if !parameters.iter().any(is_own_struct) => (
+            list.at,
+            "one operand must be a struct of this file, where its users will look for it",
+        ),
+        _ => return,
+    };
+    names
+        .report
+        .error(Code::Syntax, at, message)
+        .help(DEFOP_HELP);
+}
+
 fn is_c_word(names: &Names, form: &Form) -> bool {
     (form.is_named("CLong") || form.is_named("CSize")) && names.def.is_library(names.db)
 }
@@ -239,14 +284,17 @@ impl Names<'_> {
                 );
             }
             let mut ty = resolve(self, form);
-            let mode = match form
-                .call()
-                .filter(|_| self.def.is_library(self.db))
-                .map(|(head, _)| head.name.as_str())
-            {
-                Some("Place") => ParameterMode::Place,
-                Some("Place?") => ParameterMode::AnyPlace,
+            let mode = match self.type_word(form) {
+                Some(TypeWord::Place) => ParameterMode::Place,
+                Some(TypeWord::AnyPlace) => ParameterMode::AnyPlace,
                 _ if ty == Ty::SITE && symbol.name == "caller" => ParameterMode::Caller,
+                _ if ty == Ty::SITE && !self.def.is_library(self.db) => {
+                    self.expected(
+                        name,
+                        "the name `caller`, which is what a `Site` parameter has",
+                    );
+                    ParameterMode::Value
+                }
                 _ if is_c_word(self, form) && self.def.kind(self.db) == ItemKind::Extern => {
                     ParameterMode::CWord
                 }
@@ -287,7 +335,6 @@ impl Names<'_> {
     }
 
     fn may_name_type(&self, symbol: Symbol, is_head: bool) -> bool {
-        use crate::items::{Builtin, Meaning};
         match self.peek(symbol).map(|resolution| resolution.meaning) {
             Ok(Meaning::Item(item)) => item.kind.is_type(),
             Ok(Meaning::Builtin(builtin)) => {

@@ -229,7 +229,9 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
             Shape::Float => self.basic(name, size, FLOAT)?,
             Shape::Unit | Shape::Opaque => self.structure(name, size, &[], DIFlags::ZERO),
             Shape::CString => self.pointer(character),
-            Shape::Function => self.pointer(self.structure(name, 0, &[], DIFlags::FWD_DECL)),
+            Shape::Function | Shape::Closure(_) => {
+                self.pointer(self.structure(name, 0, &[], DIFlags::FWD_DECL))
+            }
             Shape::Pointer(target) => {
                 let target = self.ty(target)?;
                 self.pointer(target)

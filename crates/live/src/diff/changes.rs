@@ -88,9 +88,22 @@ impl Differ<'_> {
         patch.respelled = self.respelled(&patch.plan, &changed);
         patch.fns = fn_plan.fns;
         patch.plan.resigned = fn_plan.resigned;
+        patch.plan.parts.extend(fn_plan.copies);
         patch.moved = same.iter().filter_map(|&unit| self.moved(unit)).collect();
         patch.code = self.code(&changed)?;
         Ok(())
+    }
+
+    /// Describes the copies of the patch's `fn`s, once those have their ids.
+    pub(super) fn add_copies(self, patch: &mut Patch) {
+        for stored in &patch.fns {
+            let described = stored.describe_copies();
+            match self.manifest.types.get(&described.key) {
+                None if stored.outline.copies.is_empty() => {}
+                Some(running) if *running == described && patch.plan.passings.is_empty() => {}
+                _ => patch.types.push(described),
+            }
+        }
     }
 
     fn has_other_code(self, unit: Needed) -> bool {

@@ -75,6 +75,7 @@ impl Differ<'_> {
                 stored.id = passing_id(stored);
             }
         }
+        self.add_copies(&mut patch);
         Ok((patch, expressions))
     }
 

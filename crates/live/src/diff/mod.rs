@@ -102,6 +102,7 @@ impl<'a> Differ<'a> {
         patch.removed = self.removed(&needs);
         patch.plan = planned.plan;
         self.add_changes(&mut patch, &needs)?;
+        self.add_copies(&mut patch);
         self.add_news(&mut patch, &saved, planned.passed);
         self.add_history(&mut patch, &needs, planned.history);
         self.add_outline(&mut patch, saved);
@@ -124,6 +125,7 @@ impl<'a> Differ<'a> {
         patch.hints = Some(self.hints.version);
         patch.spent_hints = self.spent_hints();
         self.add_changes(&mut patch, &needs)?;
+        self.add_copies(&mut patch);
         patch.news.names = self.changed_functions(&patch).into_iter().collect();
         for &def in functions {
             patch.edited.push(EditedBody {

@@ -220,6 +220,9 @@ impl<'a> Needs<'a> {
                 }
             }
             match (shape, &description.key) {
+                (_, TypeKey::Indexed(..)) => {
+                    waiting.extend(description.key.parts().filter_map(|key| type_of(db, key)))
+                }
                 (Shape::String | Shape::CString, _) => waiting.push(Ty::U8),
                 (Shape::Map(_, rehash), TypeKey::Named(map)) => self.add_rehash(
                     &UnitKey::library_function(rehash.clone(), map.arguments.clone()),

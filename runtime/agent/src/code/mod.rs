@@ -94,6 +94,21 @@ pub struct Module {
     dependants: u32,
 }
 
+impl Program {
+    /// The struct that the copies of each stored `fn` are, for those that have any.
+    pub fn copies(&self) -> FxHashMap<CellId, TypeId> {
+        let mut all = FxHashMap::default();
+        for (id, cell) in self.cells.iter() {
+            if let cells::CellName::Fn(own) = cell.name
+                && let Some(ty) = self.types.find(&own.copies_type())
+            {
+                all.insert(id, ty);
+            }
+        }
+        all
+    }
+}
+
 /// The entry of an import table that has a global's address.
 #[derive(Clone, Copy)]
 struct GlobalImport {

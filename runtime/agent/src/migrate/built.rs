@@ -14,6 +14,7 @@ pub(super) struct Built {
     pub spans: Vec<Span>,
     /// Words to change in values that stay where they are.
     pub writes: Vec<Write>,
+    pub rewrites: Vec<Rewrite>,
     /// For each chunk of the pools, what becomes of its values.
     pub chunks: Vec<Forwarding>,
     pub old_blocks: Vec<usize>,
@@ -30,6 +31,12 @@ pub(super) struct Built {
 pub(super) struct Write {
     pub at: usize,
     pub value: usize,
+}
+
+/// The new copies of a stored function that stays where it is.
+pub(super) struct Rewrite {
+    pub at: usize,
+    pub bytes: Storage,
 }
 
 #[derive(Default)]
@@ -64,6 +71,14 @@ impl Built {
         }
         for write in &self.writes {
             thread.memory.write(write.at, write.value);
+        }
+        for Rewrite { at, bytes } in self.rewrites.drain(..) {
+            thread.memory.copy(at, bytes.address(), bytes.size);
+            for rehash in &mut self.rehashes {
+                if bytes.range().contains(&rehash.map) {
+                    rehash.map = at + (rehash.map - bytes.address());
+                }
+            }
         }
         let mut heap = heap();
         let mut garbage = Vec::new();

@@ -7,7 +7,7 @@ use flan_abi::plan::Guess;
 use flan_abi::types::{Shape, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::code::{Declared, Stage, Type};
+use crate::code::{CellId, Declared, Stage, Type};
 use crate::heap::TypeId;
 
 /// An index into [`Conversions::all`].
@@ -62,8 +62,8 @@ pub(super) enum Op {
     },
     /// A stored function whose type changes.
     Resign,
-    /// A stored function, in a search.
-    Stored,
+    /// A stored function, with any copies that it holds.
+    Function,
     /// These only speak up if a value exists.
     Drop(String),
     Ask(Guess),
@@ -89,6 +89,7 @@ pub(super) struct Conversions<'s, 'a> {
     /// The types that pointers are cast from, and those that they are cast to.
     pub cast_sources: FxHashSet<TypeId>,
     pub cast_targets: FxHashSet<TypeId>,
+    pub copies: FxHashMap<CellId, TypeId>,
     pairs: FxHashMap<(TypeId, TypeId, Vec<Table<TypeId>>), Pair>,
     /// Pairs that have only been pointed at so far.
     unplanned: FxHashSet<Pair>,
@@ -118,6 +119,7 @@ impl<'s, 'a> Conversions<'s, 'a> {
         let mut conversions = Conversions {
             cast_sources: casts.iter().map(|cast| cast.from).collect(),
             cast_targets: casts.iter().map(|cast| cast.to).collect(),
+            copies: stage.program.copies(),
             stage,
             purpose,
             all: Vec::new(),
@@ -211,7 +213,7 @@ impl<'s, 'a> Conversions<'s, 'a> {
             }
             Op::Cases(cases) => (cases.iter())
                 .all(|(old, fate)| matches!(fate, CaseFate::Kept { tag, .. } if tag == old)),
-            Op::Copy(_) | Op::Map { .. } | Op::Stored => true,
+            Op::Copy(_) | Op::Map { .. } | Op::Function => true,
             Op::Fill(_) | Op::Number | Op::Resign | Op::Drop(_) | Op::Ask(_) | Op::Fail(_) => false,
         }
     }
@@ -268,7 +270,12 @@ impl<'s, 'a> Conversions<'s, 'a> {
         let mut all = FxHashSet::default();
         while let Some(id) = waiting.pop() {
             let shape = &self.stage.old_type(id).shape;
-            if all.insert(id) && !matches!(shape, Shape::Pointer(_) | Shape::Slice(_)) {
+            if all.insert(id)
+                && !matches!(
+                    shape,
+                    Shape::Pointer(_) | Shape::Slice(_) | Shape::Closure(_)
+                )
+            {
                 waiting.extend(shape.mentions());
             }
         }
@@ -278,6 +285,9 @@ impl<'s, 'a> Conversions<'s, 'a> {
     /// Passes what is known of each conversion on to those that hold it or point at it.
     fn spread_flags(&mut self) {
         let mut holders: Vec<Vec<(Pair, bool)>> = vec![Vec::new(); self.all.len()];
+        let copies: FxHashSet<Pair> = self.copies.values().map(|&ty| self.own(ty)).collect();
+        let functions_matter = self.purpose == Purpose::Search
+            || copies.iter().any(|&pair| !self.all[pair].is_identity);
         for (holder, conversion) in self.all.iter_mut().enumerate() {
             let mut holds_function = false;
             walk(&conversion.steps, &mut |step| match step.op {
@@ -285,10 +295,15 @@ impl<'s, 'a> Conversions<'s, 'a> {
                 Op::Pointer(pair) | Op::Slice(pair) | Op::Vec(pair) => {
                     holders[pair].push((holder, true))
                 }
-                Op::Stored => holds_function = true,
+                Op::Function => {
+                    holds_function = true;
+                    for &pair in &copies {
+                        holders[pair].push((holder, false));
+                    }
+                }
                 _ => {}
             });
-            conversion.has_pointers |= holds_function;
+            conversion.has_pointers |= holds_function && functions_matter;
             conversion.leads_to_change |= !conversion.is_identity;
         }
         let mut waiting: Vec<Pair> = (0..self.all.len()).collect();

@@ -6,6 +6,7 @@
 mod built;
 mod conversions;
 mod frames;
+mod functions;
 mod loans;
 mod locate;
 mod maps;

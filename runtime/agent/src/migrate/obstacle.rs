@@ -38,7 +38,9 @@ impl Conversion {
 
     pub(super) fn cannot_change(&self, why: &str) -> Obstacle {
         let name = match (&self.old.key, type_subject(&self.old.key)) {
-            (TypeKey::Array(..), Some(Subject::Definition(element))) => element.name().to_string(),
+            (TypeKey::Array(..) | TypeKey::Indexed(..), Some(Subject::Definition(element))) => {
+                element.name().to_string()
+            }
             _ => self.old.name.clone(),
         };
         self.obstacle(format!("`{name}` cannot change: {why}"))

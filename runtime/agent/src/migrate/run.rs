@@ -51,7 +51,7 @@ pub(super) struct Run<'r, 's, 'a> {
     /// The steps that have spoken up.
     noted: FxHashSet<*const Step>,
     /// In a search, the cells that have not been found yet.
-    sought: Vec<CellId>,
+    pub sought: Vec<CellId>,
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
@@ -245,7 +245,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
     }
 
     #[inline]
-    fn many(
+    pub fn many(
         &mut self,
         conversion: &'r Conversion,
         from: usize,
@@ -349,10 +349,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 &Op::Vec(pair) => self.vec(pair, from, to)?,
                 Op::Map { keys, rehash } => self.note_map(*keys, rehash, from, to),
                 Op::Resign => self.resign(conversion, from, to)?,
-                Op::Stored => {
-                    let stored = self.program.cells.of_stub(memory.read(from));
-                    self.sought.retain(|&cell| Some(cell) != stored);
-                }
+                Op::Function => self.function(conversion, from, to)?,
                 Op::Fail(why) => return Err(unclaimed(why.clone())),
                 Op::Drop(_) | Op::Ask(_) if !self.noted.insert(step) => {}
                 Op::Drop(label) if self.built.dropped.contains(label) => {}
@@ -365,10 +362,11 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
 
     fn ask(&mut self, conversion: &'r Conversion, guess: &'r Guess) {
         let stage = &self.conversions.stage;
-        let index = conversion
-            .tables
-            .first()
-            .map(|table| stage.new_type(table.index));
+        let table = conversion.tables.first().map(|table| table.index);
+        let index = stage
+            .index_of(conversion.to)
+            .or(table)
+            .map(|index| stage.new_type(index));
         let subject = (conversion.new.key.path()).or_else(|| index?.key.path());
         self.doubts.extend(subject.map(|subject| (guess, subject)));
     }
@@ -412,22 +410,6 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         };
         let bits = number.bits_as(new).ok_or_else(misfit)?;
         self.memory.write_bits(to, new.size as usize, bits);
-        Ok(())
-    }
-
-    fn resign(&mut self, conversion: &Conversion, from: usize, to: usize) -> Result<(), Obstacle> {
-        let stub: usize = self.memory.read(from);
-        if stub == 0 {
-            return Ok(());
-        }
-        let Some(cell) = self.conversions.stage.resigned(stub, &conversion.new.key) else {
-            return Err(unclaimed(format!(
-                "a stored function is a `{}`, and nothing in its place is a `{}`",
-                conversion.old.name, conversion.new.name
-            )));
-        };
-        self.memory.write(to, cell.stub());
-        self.built.stored_cells.push(cell);
         Ok(())
     }
 }

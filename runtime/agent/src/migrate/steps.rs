@@ -6,7 +6,7 @@ use flan_abi::types::{Case, Field, Member, Shape, Table};
 use flan_abi::{DefPath, Name, TypeKey, UnitKey};
 use rustc_hash::FxHashMap;
 
-use super::conversions::{CaseFate, Conversions, Op, Pair, Purpose, Step};
+use super::conversions::{CaseFate, Conversions, Op, Pair, Step};
 use crate::code::{Type, Types};
 use crate::heap::TypeId;
 
@@ -36,19 +36,14 @@ impl Owner<'_> {
     }
 }
 
-/// The position in a table of each member or case. That is its number if those count from zero, or else its order.
+/// The position in a table of each member or case.
 fn positions(ty: &Type) -> Vec<(&Name, u32)> {
     match &ty.shape {
         Shape::Union(cases) => cases.iter().map(|case| &case.name).zip(0..).collect(),
         Shape::Enum(members) => {
-            let is_dense = members
-                .iter()
-                .all(|own| (own.value as usize) < members.len());
-            let position = |(member, order): (&'_ Member, u32)| {
-                if is_dense { member.value as u32 } else { order }
-            };
-            let all = members.iter().zip(0..);
-            all.map(|entry| (&entry.0.name, position(entry))).collect()
+            let numbers: Vec<i32> = members.iter().map(|member| member.value).collect();
+            let names = members.iter().map(|member| &member.name);
+            names.zip(flan_abi::types::positions(&numbers)).collect()
         }
         _ => Vec::new(),
     }
@@ -95,8 +90,13 @@ impl Conversions<'_, '_> {
             (S::Slice(from), S::Slice(to)) => Op::Slice(self.reserve(*from, *to, tables)),
             (&S::Array(from, before), &S::Array(to, after)) => {
                 let element = self.pair(from, to, tables);
-                let table = tables.iter().find(|table| table.array == self.all[pair].to);
-                let steps = table.and_then(|table| self.table_steps(table, element, before, after));
+                let array = self.all[pair].to;
+                let table = tables.iter().find(|table| table.array == array);
+                let index = self
+                    .stage
+                    .index_of(array)
+                    .or(table.map(|table| table.index));
+                let steps = index.and_then(|index| self.table_steps(index, element, before, after));
                 self.all[pair].is_table = steps.is_some();
                 return steps.or(Some(vec![whole(Op::Inner {
                     pair: element,
@@ -104,14 +104,17 @@ impl Conversions<'_, '_> {
                     field: None,
                 })]));
             }
-            (S::Function, S::Function) if self.purpose == Purpose::Search => Op::Stored,
-            (S::Function, S::Function) if !is_same => {
+            (S::Function, S::Function) => {
                 let heir = old.key.map(&|path| self.stage.succession.heir(path));
-                if heir.as_ref() == Some(&new.key) {
-                    Op::Copy(old.size)
+                if is_same || heir.as_ref() == Some(&new.key) {
+                    Op::Function
                 } else {
                     Op::Resign
                 }
+            }
+            (S::Closure(from), S::Closure(to)) if is_same => {
+                let op = Op::Pointer(self.reserve(*from, *to, &[]));
+                return Some(vec![whole(Op::Copy(8)), Step { from: 8, to: 8, op }]);
             }
             _ if is_same => Op::Copy(old.size.min(new.size)),
             (S::Signed | S::Unsigned | S::Float, S::Signed | S::Unsigned | S::Float) => Op::Number,
@@ -123,16 +126,14 @@ impl Conversions<'_, '_> {
     /// The steps for an array with an element for each member of an enum, if those have changed.
     fn table_steps(
         &mut self,
-        table: &Table<TypeId>,
+        index: TypeId,
         element: Pair,
         before: u32,
         after: u32,
     ) -> Option<Vec<Step>> {
-        let old = self.stage.old_type(table.index);
+        let old = self.stage.old_type(index);
         let from = positions(old);
-        let to: FxHashMap<&Name, u32> = positions(self.stage.new_type(table.index))
-            .into_iter()
-            .collect();
+        let to: FxHashMap<&Name, u32> = positions(self.stage.new_type(index)).into_iter().collect();
         if from.len() != before as usize || to.len() != after as usize {
             return None;
         }

@@ -27,6 +27,7 @@ fn outline(part: u32, written: &Written) -> FnOutline {
         signature: TypeKey::UNIT,
         text: vec![hashed_word(written.text)],
         anchor: vec![hashed_word(written.anchor)],
+        copies: Vec::new(),
     }
 }
 

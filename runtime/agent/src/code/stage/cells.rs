@@ -94,7 +94,7 @@ impl Stage<'_> {
         let mut addresses = module.parts.iter().copied();
         for (unit, (own, cells)) in units.iter().zip(all_cells) {
             let code = addresses.by_ref().take(cells.len()).collect();
-            let mut links = self.links(unit, cells);
+            let mut links = self.links(unit, cells, &fns);
             if let Some(running) = self.program.cells.newest(own) {
                 links.local_identities = self.local_identities(running);
                 if respelled.contains(&unit.description.key) {
@@ -127,7 +127,12 @@ impl Stage<'_> {
         identities
     }
 
-    fn links(&mut self, unit: &Unit, cells: Vec<Option<CellId>>) -> Links {
+    fn links(
+        &mut self,
+        unit: &Unit,
+        cells: Vec<Option<CellId>>,
+        fns: &FxHashMap<(&UnitKey, usize), FnId>,
+    ) -> Links {
         let description = &unit.description;
         for cast in &description.casts {
             let cast = Cast {
@@ -142,6 +147,9 @@ impl Stage<'_> {
                 Use::Type(key) => Some(Dependency::Type(self.type_id(key))),
                 Use::Global(path) => self.global_id(path).map(Dependency::Global),
                 Use::Unit(key) => self.unit_cell(key).map(Dependency::Cell),
+                &Use::Copies(part) => fns
+                    .get(&(&description.key, part as usize))
+                    .map(|id| Dependency::Type(self.type_id(&id.copies_type()))),
             });
         }
         let mut locals = Vec::new();

@@ -32,6 +32,17 @@ impl Stage<'_> {
         self.changes.types.iter().filter_map(differs)
     }
 
+    /// The enum that is to index an array.
+    pub fn index_of(&self, array: TypeId) -> Option<TypeId> {
+        let TypeKey::Indexed(_, types) = &self.new_type(array).key else {
+            return None;
+        };
+        let [index, _] = &**types;
+        self.changes
+            .type_names
+            .get(&self.program.types.names, index)
+    }
+
     /// What a key will mean. A type that nothing describes gets an id too, and is opaque.
     pub(super) fn type_id(&mut self, key: &TypeKey) -> TypeId {
         let changes = &mut self.changes;
