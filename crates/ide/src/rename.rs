@@ -62,6 +62,7 @@ pub fn prepare(db: &dyn Db, file: File, offset: u32) -> Result<Occurrence, Refus
     let name = occurrence.symbol.name(db);
     match symbol {
         Symbol::Builtin(_) => Err(format!("`{name}` is part of the language")),
+        Symbol::Def(def) if def.is_operator(db) => Err("an operator cannot be renamed".into()),
         Symbol::Loose(_) => Err(format!(
             "it is not known here what `{name}` belongs to; rename it where it is declared"
         )),

@@ -59,7 +59,7 @@ fn help(db: &dyn Db, symbol: Symbol, head: &str, passed: usize) -> Option<Signat
     } = describe::parameters(db, symbol)?;
     // A lone `…` repeats the parameter before it, or in `cond` and `match` the two.
     let repeats = shown.pop_if(|last| last == "…").is_some();
-    let period = if repeats && matches!(head, "cond" | "match") {
+    let period = if repeats && matches!(head, "cond" | "match" | "match-ptr" | "type-case") {
         2
     } else {
         1

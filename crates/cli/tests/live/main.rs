@@ -7,6 +7,7 @@ mod frame_loops;
 mod growth;
 mod holders;
 mod identity;
+mod language;
 mod linking;
 mod migration;
 mod model;

@@ -60,7 +60,7 @@ impl Generator {
         let is_integer = !ty.starts_with('f');
         let own = |this: &mut Self| this.expression(ty, depth);
         let another = |this: &mut Self| this.expression(other, depth);
-        match self.rng.u8(..21) {
+        match self.rng.u8(..24) {
             0 | 1 => format!(
                 "({} {} {})",
                 self.one_of(&["+", "-", "*", "/"]),
@@ -166,8 +166,50 @@ let limit = own(this);
                 })
             }
             18 => format!("(.a (swapped (Pair {} {})))", another(self), own(self)),
+            19..23 => self.abstraction(ty, depth),
             _ => own(self),
         }
+    }
+
+    /// A closure, an operator, a pattern, an array by enum or reflection.
+    fn abstraction(&mut self, ty: &'static str, depth: u32) -> String {
+        let first = self.expression(ty, depth);
+        let choice = self.rng.u8(..8);
+        if choice == 0 {
+            // A stored `fn` has room for few copies, and cannot set them.
+            let second = self.expression(ty, depth);
+            return format!(
+                "(let [a {first} b {second} f (fn [x {ty}] {ty} (- (* x a) b))] (set a b) (f a))"
+            );
+        }
+        let second = self.expression(ty, depth);
+        self.with_local(ty, |this, name| {
+            let body = this.expression(ty, depth);
+            let pair = format!("(Pair {first} {second})");
+            match choice {
+                1 => format!(
+                    "(let [{name} {first}] (twice (fn [] Unit (set {name} {body}))) {name})"
+                ),
+                2 => format!("(let [{name} (.b (+ {pair} (- {pair})))] {body})"),
+                3 => {
+                    format!("(let [(Pair {{:b [_ {name}]}}) (Pair () [{first} {second}])] {body})")
+                }
+                4 => format!(
+                    "(let [held (Some {pair}) {name} {second}]
+                       (match-ptr held (Some (Pair _ p)) (set (deref p) {body}) None ())
+                       (.b (unwrap held)))"
+                ),
+                5 => format!(
+                    "(let [table (the [Side {ty}] [{first} {second}]) {name} (at table :right)]
+                       (for [side Side] (set (at table side) {body})) (at table :left))"
+                ),
+                6 => format!(
+                    "(let [pair {pair} {name} (.a pair)]
+                       (each-field-ptr [_ p pair] (update (deref p) + {body})) (.b pair))"
+                ),
+                _ => format!("(let [k 3 {name} {first}] (* k {body}))"),
+            }
+        })
     }
 }
 
@@ -179,6 +221,9 @@ fn program(seed: u64) -> String {
     };
     let mut text =
         "(defstruct (Pair $A $B) [a $A b $B]) (defstruct Note [n i64]) (defvar trail i64) (defn opaque [n i64] i64 n)
+         (defenum Side [[left 7] [right -1]]) (defn twice [f (Closure [] Unit)] Unit (f) (f))
+         (defop + [p (Pair $T $T) q (Pair $T $T)] (Pair $T $T) (Pair (+ (.a p) (.b q)) (+ (.b p) (.a q))))
+         (defop - [p (Pair $T $T)] (Pair $T $T) (Pair (- (.a p)) (- (.b p))))
          (defn swapped [p (Pair $A $B)] (Pair $B $A) (Pair (.b p) (.a p)))\n"
             .to_string();
     let mut calls = String::new();

@@ -104,7 +104,9 @@ impl<'db> Context<'db> {
             ("let", Some(bindings)) if bindings.len() % 2 == 1 => {
                 items[1] = Form::group(Group::Vector, [bindings, &[filler]].concat(), items[1].at);
             }
-            ("match", _) if items.len() % 2 == 1 => items.insert(index + 1, filler),
+            ("match" | "match-ptr" | "type-case", _) if items.len() % 2 == 1 => {
+                items.insert(index + 1, filler)
+            }
             ("cond", _) if items.len() % 2 == 0 => items.insert(index + 1, filler),
             _ if *kind == Group::Map && items.len() % 2 == 1 => items.insert(index + 1, filler),
             _ if items

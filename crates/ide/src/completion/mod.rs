@@ -417,7 +417,7 @@ impl List<'_> {
         });
         for (name, builtin) in builtins {
             let fits = match builtin {
-                Builtin::Definition => is_top_level,
+                Builtin::Definition | Builtin::Defop => is_top_level,
                 Builtin::Type(_) | Builtin::TypeWord(_) => !is_top_level,
                 Builtin::Special(_) => !is_top_level && !wants_type && context.is_head(),
                 _ => !is_top_level && !wants_type,

@@ -26,6 +26,37 @@ fn offered(source: &str) -> Vec<String> {
 }
 
 #[test]
+fn closures_patterns_and_arrays_by_enum_are_known() {
+    let first = |source: &str| offered(source)[0].clone();
+    assert!(offered("(defo|").contains(&"defop".into()));
+    assert_eq!(first("(defn f [g (Clo|)] Unit)"), "Closure");
+    assert_eq!(first("(defn f [] Unit (match-p|))"), "match-ptr");
+    assert_eq!(first("(defn f [] Unit (type-c|))"), "type-case");
+    assert_eq!(first("(defn f [speed i32] Unit (fn [] i32 sp|))"), "speed");
+    assert_eq!(
+        first("(defn f [v Vec2] Unit (let [(Vec2 across _) v] acr|))"),
+        "across"
+    );
+    assert_eq!(
+        offered("(defn f [e Enemy] Unit (match e (Enemy {:|}) ()))"),
+        [":pos", ":hp"]
+    );
+    assert_eq!(
+        offered("(defn f [s (Ptr Shape)] Unit (match-ptr (deref s) |))")[..2],
+        ["Empty", "Circle"]
+    );
+    assert_eq!(
+        offered("(defn f [t [Mode i32]] i32 (at t :|))"),
+        [":easy", ":hard"]
+    );
+    assert!(
+        offered("(defop - [a Vec2] Vec2 a) (defn f [] Unit (|))")
+            .iter()
+            .all(|name| !name.contains(' '))
+    );
+}
+
+#[test]
 fn locals_in_scope_come_first() {
     assert_eq!(
         offered("(defn f [speed i32] Unit (let [spent 1] spent) (let [spare 2] (println sp|)))")

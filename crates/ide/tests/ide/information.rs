@@ -20,6 +20,19 @@ fn hover(source: &str) -> String {
 }
 
 #[test]
+fn a_hover_shows_an_operator_and_a_copy() {
+    assert_eq!(
+        hover("(defstruct S [x i32]) (defop - \"Turns.\" [a S] S a) (defn f [a S] S (|- a))"),
+        "(defop - [a S] S) / Turns."
+    );
+    assert_eq!(
+        hover("(defn f [n u8] (Fn [] u8) (fn [] u8 |n))"),
+        "n u8 / size 1 byte, align 1"
+    );
+    assert!(hover("(defn f [g (|Closure [] Unit)] Unit (g))").contains("borrows"));
+}
+
+#[test]
 fn a_hover_has_the_type_docstring_and_size() {
     assert_eq!(
         hover("(defn |area \"In pixels.\" [w f32 h f32] f32 (* w h))"),

@@ -61,6 +61,35 @@ fn renames_across_files_and_macros() {
 }
 
 #[test]
+fn renames_in_patterns_closures_and_operators() {
+    renames("(defstruct S [|old i32]) (defn f [s S] i32 (match s (S {:old OLD}) OLD))");
+    renames("(defstruct |old [x i32]) (defn f [s old] i32 (let [(old x) s] x))");
+    renames("(defn f [s [2 i32]] i32 (let [[|old _] s] old))");
+    renames(
+        "(defn f [p (Ptr (Option i32))] Unit (match-ptr (deref p) (Some |old) (inc (deref old)) _ ()))",
+    );
+    renames("(defn f [|old i32] (Fn [] i32) (fn [] i32 old))");
+    renames("(defn f [old i32] (Fn [] i32) (fn [] i32 ((fn [] i32 |old))))");
+    renames("(defstruct |old [x i32]) (defop - [a old] old a) (defn f [a old] old (- a))");
+    renames("(defstruct S [x i32]) (defop - [|old S] S old)");
+    renames("(defenum |old [a]) (defvar t [old i32]) (defn f [] Unit (for [k old] (println k)))");
+    renames("(defenum K [|old]) (defvar t [K i32]) (defn f [] i32 (at t :old))");
+    renames(
+        "(defstruct S [x i32 y f32]) (defn f [s S] Unit (each-field [_ |old s] (println old)))",
+    );
+    renames("(defstruct |old [x i32]) (defn f [_x $T] i32 (type-case $T old 1 :else 2))");
+    renames(
+        "(defn |old [] i32 1) (defn f [_x $T] i32 (type-case $T :float (old) :signed (old) :else 2))
+         (defn g [] i32 (f 1))",
+    );
+    refuses(
+        "(defstruct S [x i32]) (defop - [a S] S a) (defn f [a S] S (|- a))",
+        "new",
+        "operator",
+    );
+}
+
+#[test]
 fn renames_in_format_strings() {
     renames(r#"(defn f [|old i64] Unit (printf "{old}{old:?}"))"#);
     renames(

@@ -62,6 +62,30 @@ pub const OTHERS: &[Holder] = &[
         invariant: "true",
     },
     Holder {
+        name: "a fn's copy of a pointer",
+        definitions: "(defvar fetch (Fn [] Thing)) \
+            (defn fetcher [first u8 p (Ptr Thing)] (Fn [] Thing) \
+              (fn [] Thing (assert (= first 9)) (deref p)))",
+        store: Some("(set fetch (fetcher 9 (mem/new @)))"),
+        read: "(fetch)",
+        invariant: "true",
+    },
+    Holder {
+        name: "a fn's copy of a member",
+        definitions: "(defvar kinds (Vec (Fn [] Kind))) \
+            (defn always [value $T] (Fn [] $T) (fn [] $T value))",
+        store: Some("(free kinds) (push kinds (always Kind.m0))"),
+        read: "@",
+        invariant: "(= ((at kinds 0)) Kind.m0)",
+    },
+    Holder {
+        name: "an array by enum",
+        definitions: "(defvar by-kind [Kind (Ptr Thing)])",
+        store: Some("(set (at by-kind :m0) (mem/new @))"),
+        read: "(deref (at by-kind :m0))",
+        invariant: "true",
+    },
+    Holder {
         name: "an arena",
         definitions: "(defvar arena mem/Arena) (defvar pooled [Thing])",
         store: Some("(mem/reset-arena arena) (set pooled (mem/new-slice-in arena 2 @))"),
