@@ -110,7 +110,6 @@ pub struct FunctionType {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NamedType {
     pub path: DefPath,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<TypeKey>,
 }
 
@@ -210,10 +209,8 @@ pub enum UnitKey {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionKey {
     pub path: DefPath,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<TypeKey>,
     /// So that a call never meets code with other parameters. The library's cannot change, and are left out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<TypeKey>,
 }
 

@@ -1,6 +1,5 @@
 //! What the compiler and a running dev program must agree on, defined once. There is no I/O here.
 
-pub mod bytes;
 pub mod hooks;
 mod keys;
 mod layouts;

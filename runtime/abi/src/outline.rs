@@ -132,7 +132,6 @@ pub struct FnOutline {
     pub text: Vec<Word>,
     /// What its value is for, as in `(set on-hit _)`, with the tests that lead there.
     pub anchor: Vec<Word>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<CopiedLocal>,
 }
 

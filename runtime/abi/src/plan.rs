@@ -9,7 +9,6 @@ use crate::outline::{FnId, Part};
 use crate::{DefPath, Name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Plan {
     pub passings: Vec<Passing>,
     pub parts: Vec<PartPassing>,

@@ -32,19 +32,15 @@ pub enum Symbol {
 /// A literal or a constant's value. Equal data has one address.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Data {
-    #[serde(with = "crate::bytes")]
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
     /// The offsets that hold addresses, in increasing order.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pointers: Vec<(u32, Symbol)>,
     /// Whether a slice may view it, and so write to it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub writable: bool,
     /// Whether the program can never keep its address, so that it may go when the code that uses it does.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub transient: bool,
     /// What it holds, if the program can point at that, so that it migrates.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<Values>,
 }
 

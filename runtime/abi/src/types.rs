@@ -51,9 +51,7 @@ pub struct Field<T = TypeKey> {
     pub name: Name,
     pub ty: T,
     pub offset: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<Arc<Data>>,
-    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<Table<T>>,
 }
 

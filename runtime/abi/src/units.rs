@@ -54,7 +54,6 @@ pub struct UnitDescription {
     pub code: u64,
     pub parts: Vec<PartDescription>,
     pub uses: Vec<Use>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub casts: Vec<Cast>,
 }
 
@@ -96,7 +95,6 @@ pub struct PartDescription {
     pub locals: Vec<LocalDescription>,
     /// How many of the locals, from the first, are parameters.
     pub parameters: u32,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loops: Vec<LoopDescription>,
 }
 
@@ -115,7 +113,6 @@ pub enum Role {
 
 /// A place where a frame can be suspended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "PackedSite", into = "PackedSite")]
 pub struct SiteDescription {
     /// 1 plus the innermost local in scope, or 0.
     pub scope: u32,
@@ -130,32 +127,6 @@ pub struct SiteDescription {
     pub is_retried: bool,
 }
 
-/// Sites are many, so they are sent as four numbers.
-type PackedSite = (u32, UseSet, u32, u8);
-
-impl From<SiteDescription> for PackedSite {
-    fn from(site: SiteDescription) -> PackedSite {
-        let flags = u8::from(site.is_in_defer)
-            | u8::from(site.holds_address) << 1
-            | u8::from(site.is_retried) << 2;
-        let frame_loop = site.frame_loop.map_or(0, |index| index + 1);
-        (site.scope, site.uses, frame_loop, flags)
-    }
-}
-
-impl From<PackedSite> for SiteDescription {
-    fn from((scope, uses, frame_loop, flags): PackedSite) -> SiteDescription {
-        SiteDescription {
-            scope,
-            uses,
-            frame_loop: frame_loop.checked_sub(1),
-            is_in_defer: flags & 1 != 0,
-            holds_address: flags & 2 != 0,
-            is_retried: flags & 4 != 0,
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalDescription {
     pub name: String,
@@ -164,7 +135,6 @@ pub struct LocalDescription {
     pub home: Home,
     /// 1 plus the local that was innermost before this one, or 0.
     pub outer: u32,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<Table>,
 }
 

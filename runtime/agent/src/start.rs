@@ -113,8 +113,7 @@ fn prepare_stacks(top: usize) {
 fn install_first_patch(thread: Thread) -> Result<(), String> {
     // SAFETY: the executable defines it as text that ends in a NUL.
     let text = unsafe { CStr::from_ptr(&raw const flan_first_patch) };
-    let patch: Patch =
-        serde_json::from_slice(text.to_bytes()).map_err(|error| error.to_string())?;
+    let patch: Patch = flan_wire::packed::unpack(text.to_bytes())?;
     let names = patch.code.imports.iter().filter_map(|import| match import {
         Symbol::C(name) => Some(name.clone()),
         _ => None,

@@ -7,6 +7,7 @@ pub mod links;
 pub mod manifest;
 pub mod messages;
 pub mod outcome;
+pub mod packed;
 pub mod patch;
 pub mod socket;
 

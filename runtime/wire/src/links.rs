@@ -49,7 +49,7 @@ pub struct Symbols {
 pub struct Relink {
     pub links: Links,
     /// One shared object with all the new libraries. Empty if there are none, or the executable has them.
-    #[serde(with = "flan_abi::bytes")]
+    #[serde(with = "serde_bytes")]
     pub object: Vec<u8>,
     /// What it defines in place of the C library's own.
     pub overrides: Vec<String>,

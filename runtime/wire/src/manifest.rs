@@ -22,18 +22,14 @@ pub struct Manifest {
     /// Counts those that changed what the user wrote.
     pub saves: u64,
     pub origin: Origin,
-    #[serde(with = "pairs")]
     pub units: FxHashMap<UnitKey, UnitState>,
-    #[serde(with = "pairs")]
     pub types: FxHashMap<TypeKey, TypeDescription>,
-    #[serde(with = "pairs")]
     pub globals: FxHashMap<DefPath, Global>,
     /// The globals that have initial values, in the order in which they get them.
     pub initialised: Vec<DefPath>,
     pub outline: Outline,
     pub history: History,
     /// The `fn`s of each unit that has any.
-    #[serde(with = "pairs")]
     pub fns: FxHashMap<UnitKey, Vec<StoredFn>>,
     /// Oldest first.
     pub retired_fns: Vec<StoredFn>,
@@ -71,7 +67,6 @@ pub struct Global {
     /// As reports name it.
     pub name: String,
     pub ty: TypeKey,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tables: Vec<Table>,
     pub has_initialiser: bool,
 }
@@ -211,29 +206,5 @@ impl Manifest {
             }
             known.extend(lines.starts.iter().cloned());
         }
-    }
-}
-
-/// A map as a list of its entries, since JSON's own keys are only strings.
-mod pairs {
-    use std::hash::Hash;
-
-    use rustc_hash::FxHashMap;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<K: Serialize, V: Serialize, S: Serializer>(
-        map: &FxHashMap<K, V>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(map)
-    }
-
-    pub fn deserialize<'de, K, V, D>(deserializer: D) -> Result<FxHashMap<K, V>, D::Error>
-    where
-        K: Deserialize<'de> + Eq + Hash,
-        V: Deserialize<'de>,
-        D: Deserializer<'de>,
-    {
-        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
     }
 }

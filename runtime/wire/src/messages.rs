@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::{Local, Manifest};
 use crate::outcome::{Outcome, Stale};
+use crate::packed;
 use crate::patch::{Code, Patch};
 
 /// From a client. Those with a reply are JSON-RPC requests, and the rest notifications.
@@ -19,10 +20,11 @@ pub enum Request {
     #[serde(rename = "flan/attach")]
     Attach {},
     #[serde(rename = "flan/redefine")]
-    Redefine(Box<Patch>),
+    Redefine(#[serde(with = "packed")] Box<Patch>),
     /// Offers faster code for a unit, which was made from these versions of it and of what it inlines.
     #[serde(rename = "flan/optimise")]
     Optimise {
+        #[serde(with = "packed")]
         code: Code,
         sources: Vec<UnitVersion>,
     },
@@ -39,7 +41,7 @@ pub enum Request {
     Claim {},
     /// Replies with [`Evaluated`].
     #[serde(rename = "flan/eval")]
-    Evaluate(Box<Evaluation>),
+    Evaluate(#[serde(with = "packed")] Box<Evaluation>),
     #[serde(rename = "$/cancelRequest")]
     Cancel { id: u64 },
     #[serde(rename = "flan/pause")]
@@ -120,6 +122,7 @@ pub struct UnitVersion {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attached {
+    #[serde(with = "packed")]
     pub manifest: Manifest,
     pub hints: Hints,
     pub stale: Vec<Stale>,

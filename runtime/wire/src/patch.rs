@@ -16,7 +16,6 @@ use crate::outcome::News;
 
 /// The parameters of `flan/redefine`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Patch {
     /// Chosen by the sender, to know its outcome by.
     pub id: u64,
@@ -70,7 +69,7 @@ pub struct SavedText {
 /// A shared object, and what its tables must be filled with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Code {
-    #[serde(with = "flan_abi::bytes")]
+    #[serde(with = "serde_bytes")]
     pub object: Vec<u8>,
     pub imports: Vec<Symbol>,
     /// In the order of its exports.
@@ -91,7 +90,6 @@ pub struct Unit {
 
 /// What the saved program no longer has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Removed {
     pub units: Vec<UnitKey>,
     pub types: Vec<TypeKey>,

@@ -11,7 +11,7 @@ use flan_wire::MARKER;
 use flan_wire::messages::{Attached, Event, Request};
 use flan_wire::outcome::Verdict;
 use flan_wire::patch::{Code, Patch, Unit};
-use flan_wire::{framing, socket};
+use flan_wire::{framing, packed, socket};
 use serde_json::json;
 
 use crate::{IDLE, assert_mentions, folder, idle};
@@ -258,15 +258,14 @@ fn a_program_with_another_abi_refuses_our_patches() {
     // A symbol is found by its GNU hash, which adding 1 to a byte and taking 33 from the next leaves the same.
     let theirs = MARKER.replacen("flan_abi_", "flan_abj>", 1);
     let bytes = std::fs::read(&executable).unwrap();
-    let start = bytes
-        .windows(6)
-        .position(|window| window == b"{\"id\":")
+    let texts = bytes.split(|byte| !byte.is_ascii_graphic());
+    let (first, mut patch): (&[u8], Patch) = texts
+        .filter(|text| text.len() > 1000)
+        .find_map(|text| Some((text, packed::unpack(text).ok()?)))
         .unwrap();
-    let first = &bytes[start..][..bytes[start..].iter().position(|&byte| byte == 0).unwrap()];
-    let mut patch: Patch = serde_json::from_slice(first).unwrap();
     patch.code.object = swap(&patch.code.object, MARKER.as_bytes(), theirs.as_bytes());
     let bytes = swap(
-        &swap(&bytes, first, &serde_json::to_vec(&patch).unwrap()),
+        &swap(&bytes, first, packed::pack(&patch).unwrap().as_bytes()),
         MARKER.as_bytes(),
         theirs.as_bytes(),
     );

@@ -84,8 +84,8 @@ pub fn dev_executable(
     let folder = std::env::current_dir().unwrap_or_default();
     patch.origin.folder = folder.to_string_lossy().into();
 
-    let text = serde_json::to_vec(&patch).map_err(|error| Failure::Other(error.to_string()))?;
-    let host = flan_codegen::dev_host_object(&text, &patch.code.imports)?;
+    let text = flan_wire::packed::pack(&patch).map_err(Failure::Other)?;
+    let host = flan_codegen::dev_host_object(text.as_bytes(), &patch.code.imports)?;
     link::executable(&[host], &inputs, Kind::Dev, out).map_err(|error| failure(&libraries, error))
 }
 
