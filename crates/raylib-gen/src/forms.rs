@@ -5,8 +5,19 @@ use flan_syntax::literal::quote;
 use crate::api::{Define, Enum, Function, Struct, Typed};
 use crate::spelling::{function_name, kebab, member_names, result_type, type_in, type_name};
 
-/// raylib's vectors are the library's, so that `core:vector` works on them.
-const SHARED_STRUCTS: [(&str, &str); 2] = [("Vector2", "vector/Vec2"), ("Vector3", "vector/Vec3")];
+/// These of raylib's types are the library's, so that `core:vector` works on them.
+const SHARED_TYPES: [(&str, &str); 5] = [
+    ("Vector2", "vector/Vec2"),
+    ("Vector3", "vector/Vec3"),
+    ("Vector4", "vector/Vec4"),
+    ("Quaternion", "vector/Quat"),
+    ("Matrix", "vector/Mat4"),
+];
+
+fn shared_type(name: &str) -> Option<&'static str> {
+    let (_, shared) = SHARED_TYPES.iter().find(|(own, _)| *own == name)?;
+    Some(shared)
+}
 
 /// raylib's own words as a sentence, with the name to look up in its manuals.
 fn docstring(description: &str, c_name: &str) -> String {
@@ -43,7 +54,7 @@ pub fn structure(declared: &Struct) -> String {
         &declared.name,
         docstring(&declared.description, &declared.name),
     );
-    if let Some((_, shared)) = SHARED_STRUCTS.iter().find(|shared| shared.0 == name) {
+    if let Some(shared) = shared_type(name) {
         return format!("(defalias {name} {doc} {shared})");
     }
     let field = |field: &Typed| {
@@ -64,11 +75,19 @@ pub fn alias(alias: &Typed) -> String {
         .name
         .strip_prefix('*')
         .map_or((&*alias.name, ""), |name| (name, " *"));
-    format!(
-        "(defalias {name} {} {})",
-        docstring(&alias.description, name),
-        type_name(&format!("{}{stars}", alias.ty))
-    )
+    let (description, target) = match shared_type(name) {
+        // In C it is another name for `Vector4`, and its description says so. Here its `*` differs.
+        Some(shared) => (
+            alias.description.replace(" (Vector4 alias)", ""),
+            shared.into(),
+        ),
+        None => (
+            alias.description.clone(),
+            type_name(&format!("{}{stars}", alias.ty)),
+        ),
+    };
+    let doc = docstring(&description, name);
+    format!("(defalias {name} {doc} {target})")
 }
 
 pub fn callback(callback: &Function) -> String {

@@ -38,7 +38,7 @@ fn row(parts: &[Element]) -> Option<String> {
     };
     let head = parts.first()?.to_string();
     let shown = match head.as_str() {
-        "defn" => 2,
+        "defn" | "defop" => 2,
         "defmacro" | "defstruct" | "defenum" | "defunion" | "defalias" | "defconst" | "defvar" => 1,
         _ => return None,
     };

@@ -66,8 +66,17 @@ fn every_struct_is_laid_out_as_in_the_header() {
         .iter()
         .map(|form| (form[1].to_string(), fields(form[3].as_node().unwrap())))
         .collect();
-    structs.push(("Vector2".into(), ["x", "y"].map(String::from).into()));
-    structs.push(("Vector3".into(), ["x", "y", "z"].map(String::from).into()));
+    for (name, fields) in [
+        ("Vector2", "x y"),
+        ("Vector3", "x y z"),
+        ("Vector4", "x y z w"),
+        (
+            "Matrix",
+            "m0 m1 m2 m3 m4 m5 m6 m7 m8 m9 m10 m11 m12 m13 m14 m15",
+        ),
+    ] {
+        structs.push((name.into(), fields.split(' ').map(String::from).collect()));
+    }
     let is_struct = |line: &&str| line.starts_with("typedef struct ") && line.ends_with('{');
     assert_eq!(structs.len(), header.lines().filter(is_struct).count());
 
@@ -173,6 +182,26 @@ fn structs_enums_and_strings_cross_in_every_mode() {
              [\"b.png\" \".png\" \"\"]\n"
         );
     }
+}
+
+#[test]
+fn matrices_and_quaternions_are_the_library_s() {
+    let folder = folder(
+        r#"(import rl "vendor:raylib")
+           (import v "core:vector")
+           (defn main [] Unit
+             (let [eye (v/Vec3 1 2 5)
+                   target (v/Vec3 0 1 0)
+                   up (v/Vec3 0 1 0)
+                   view (rl/get-camera-matrix (rl/Camera3D eye target up 45 :perspective))
+                   bone (rl/Transform eye v/quat-identity up)]
+               (println (v/near? view (v/mat4-look-at eye target up) 1e-5) (* (.rotation bone) eye))
+               (println (rl/color-from-normalized (* (rl/color-normalize rl/white) (v/Vec4 1 0 0 1))))))"#,
+    );
+    assert_eq!(
+        stdout(folder.flan(&["run", "main.flan", "--x86"])),
+        "true (Vec3 {:x 1.0 :y 2.0 :z 5.0})\n(Color {:r 255 :g 0 :b 0 :a 255})\n"
+    );
 }
 
 #[test]
