@@ -9,9 +9,10 @@
 (require 'flan-syntax)
 
 (defconst flan--body-forms
-  '("dotimes" "errdefer" "extern" "fn" "for" "for-ptr" "handler-bind"
-    "handler-case" "if" "if-let" "let" "match" "restart-case" "unless" "when"
-    "when-let" "while" "while-let")
+  '("dotimes" "each-case" "each-field" "each-field-ptr" "errdefer" "extern" "fn"
+    "for" "for-ptr" "handler-bind" "handler-case" "if" "if-let" "let" "match"
+    "match-ptr" "restart-case" "type-case" "unless" "when" "when-let" "while"
+    "while-let")
   "Forms whose later lines are a body rather than arguments.")
 
 (defun flan--column (position)

@@ -35,6 +35,7 @@
 
 (defconst flan--definitions
   `(("Functions" font-lock-function-name-face "defn" "defn-" "extern")
+    ("Operators" font-lock-function-name-face "defop")
     ("Macros" font-lock-function-name-face "defmacro")
     ("Tests" font-lock-function-name-face "deftest")
     ("Variables" font-lock-variable-name-face "defvar" "defconst")
@@ -52,7 +53,9 @@
        "when" "unless" "cond" "while" "dotimes" "for" "for-ptr" "break"
        "continue" "return" "defer" "errdefer" "match" "if-let" "when-let"
        "while-let" "some" "try" "and" "or" "not" "the" "cast" "signal" "error"
-       "handler-bind" "handler-case" "restart-case" "invoke-restart")
+       "handler-bind" "handler-case" "restart-case" "invoke-restart"
+       "match-ptr" "type-case" "each-field" "each-field-ptr" "each-case"
+       "type-name" "type-error" "dev-build?")
      1 font-lock-keyword-face)
     (,(regexp-opt '("true" "false" "nil") 'symbols) . font-lock-constant-face)
     (,(concat "\\_<:" flan--symbol-regexp) . font-lock-builtin-face)

@@ -9,6 +9,9 @@ use crate::{Kind, Tree, kind_of, lexer};
 /// Forms whose later lines are a body, indented by two, rather than arguments, lined up under the first.
 const BODY_FORMS: &[&str] = &[
     "dotimes",
+    "each-case",
+    "each-field",
+    "each-field-ptr",
     "errdefer",
     "extern",
     "fn",
@@ -20,7 +23,9 @@ const BODY_FORMS: &[&str] = &[
     "if-let",
     "let",
     "match",
+    "match-ptr",
     "restart-case",
+    "type-case",
     "unless",
     "when",
     "when-let",

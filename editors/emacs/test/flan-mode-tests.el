@@ -27,7 +27,8 @@
 
 ;; The formatter's own tests hold it to the layout of the same files.
 (ert-deftest flan-indents-as-the-formatter-does ()
-  (dolist (folder '("crates/syntax/tests" "tests/programs/apps" "tests/programs/run" "bench/kernels"))
+  (dolist (folder '("crates/syntax/tests" "tests/programs/apps" "tests/programs/run" "bench/kernels"
+                    "runtime/core" "runtime/core/internal" "runtime/core/vector"))
     (let ((files (directory-files (expand-file-name folder flan-test-root) t "\\.flan\\'")))
       (should files)
       (dolist (file files)
@@ -69,10 +70,25 @@
       (should (equal (cons text (get-text-property (match-beginning 0) 'face))
                      (cons text face))))))
 
+(ert-deftest flan-colours-operators-reflection-and-parameter-types ()
+  (pcase-dolist (`(,face . ,heads)
+                 '((font-lock-keyword-face
+                    "defop" "match-ptr" "type-case" "each-field" "each-field-ptr"
+                    "each-case" "type-name" "type-error" "dev-build?")
+                   (font-lock-type-face "Closure" "Place" "Place?")
+                   (nil "dev-build" "type-names")))
+    (dolist (head heads)
+      (flan-test-with-text (format "(%s + x)" head)
+        (font-lock-ensure)
+        (ert-info (head)
+          (should (eq (get-text-property 2 'face) face))
+          (should (eq (get-text-property (1+ (length head)) 'face) face)))))))
+
 (ert-deftest flan-lists-definitions ()
-  (flan-test-with-text "(defn- f [] 1)\n(defstruct (Pair $A) [])\n(defvar lives i32)\n"
+  (flan-test-with-text "(defn- f [] 1)\n(defstruct (Pair $A) [])\n(defvar lives i32)\n(defop + [])\n"
     (let ((index (funcall imenu-create-index-function)))
       (should (assoc "f" (assoc "Functions" index)))
+      (should (assoc "+" (assoc "Operators" index)))
       (should (assoc "Pair" (assoc "Types" index)))
       (should (assoc "lives" (assoc "Variables" index))))))
 

@@ -30,6 +30,13 @@ async function scoped(source: string): Promise<string> {
 
 const CASES: [string, string][] = [
   ["(defn- f [x i32] Unit)", "(<storage.type defn-> <entity.name f> [x <support.type i32>] <entity.name Unit>)"],
+  ["(defop + [])", "(<storage.type defop> <entity.name +> [])"],
+  ["(Closure (Place (Place? T)))", "(<entity.name Closure> (<entity.name Place> (<entity.name Place?> <entity.name T>)))"],
+  ["(match-ptr (type-case))", "(<keyword.control match-ptr> (<keyword.control type-case>))"],
+  ["(each-field (each-field-ptr))", "(<keyword.control each-field> (<keyword.control each-field-ptr>))"],
+  ["(each-case (type-name))", "(<keyword.control each-case> (<keyword.control type-name>))"],
+  ["(type-error (dev-build?))", "(<keyword.control type-error> (<keyword.control dev-build?>))"],
+  ["(dev-build (type-names))", "(<entity.name dev-build> (<entity.name type-names>))"],
   ["(when-let if)", "(<keyword.control when-let> if)"],
   ["(iffy x-1 a'b i32s)", "(<entity.name iffy> x-1 a'b i32s)"],
   ["(- -2e-3 0xff)", "(<keyword.operator -> <constant.numeric -2e-3> <constant.numeric 0xff>)"],

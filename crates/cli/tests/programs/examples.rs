@@ -71,3 +71,9 @@ fn the_examples_have_no_warnings_and_are_formatted() {
     }
     stdout(folder(&[]).flan(&["fmt", "--check", &path("examples")]));
 }
+
+#[test]
+fn the_library_is_formatted() {
+    let library = in_project("runtime/core");
+    stdout(folder(&[]).flan(&["fmt", "--check", library.to_str().unwrap()]));
+}
