@@ -108,12 +108,9 @@ fn a_missing_sound_offers_restarts() {
     rig.restart("use-silence", &[]);
 
     display.await_picture("the title", |picture| picture.has(GOLD));
-    let loaded =
-        (0..4).map(|index| rig.eval(&format!("(rl/sound-valid? (at sounds/sounds {index}))")));
-    assert_eq!(
-        loaded.collect::<Vec<_>>(),
-        ["true", "true", "false", "true"]
-    );
+    let loaded = ["bounce", "brick", "miss", "level"]
+        .map(|event| rig.eval(&format!("(rl/sound-valid? (at sounds/sounds :{event}))")));
+    assert_eq!(loaded, ["true", "true", "false", "true"]);
 }
 
 #[test]
