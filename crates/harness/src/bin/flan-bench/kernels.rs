@@ -19,6 +19,14 @@ pub fn read(name: &str) -> String {
         .expect("the benchmark's source is in the checkout")
 }
 
+/// The argument that a kernel is timed with.
+fn size_of_kernel(source: &str) -> &str {
+    source
+        .lines()
+        .find_map(|line| line.strip_prefix(";; bench: "))
+        .expect("a kernel says its size")
+}
+
 struct DevTimes {
     first: f64,
     warm: f64,
@@ -51,10 +59,7 @@ fn dev_runs(scratch: Folder, size: &str, output: &str) -> DevTimes {
 /// The least times of gcc's and clang's code and of Flan's release and unchecked builds, and those of `dev_runs`.
 fn measure(name: &str) -> ([f64; 4], DevTimes) {
     let source = read(&format!("kernels/{name}.flan"));
-    let size = source
-        .lines()
-        .find_map(|line| line.strip_prefix(";; bench: "))
-        .expect("a kernel says its size");
+    let size = size_of_kernel(&source);
     let scratch = folder(&[
         ("main.flan", &source),
         ("twin.c", &read(&format!("kernels/{name}.c"))),
@@ -88,7 +93,7 @@ pub fn run() {
         .expect("the kernels are in the checkout")
         .flatten();
     let mut names: Vec<String> = files
-        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".flan")?.into()))
+        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".c")?.into()))
         .collect();
     names.sort();
     println!(
@@ -113,6 +118,35 @@ pub fn run() {
     }
     let [a, b, c, d] = products.map(|product| product.powf(1.0 / names.len() as f64));
     println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
+}
+
+/// What operators and closures cost: one kernel with them and without, run in turn.
+pub fn operators() {
+    const TURNS: usize = 11;
+    let plain = read("kernels/particles.flan");
+    let size = size_of_kernel(&plain);
+    let scratch = folder(&[
+        ("plain.flan", &plain),
+        ("operators.flan", &read("kernels/particles-operators.flan")),
+    ]);
+    execute(&scratch, "flan build plain.flan -o plain");
+    execute(&scratch, "flan build operators.flan -o operators");
+    let mut least_with = f64::INFINITY;
+    let mut least_without = f64::INFINITY;
+    for _ in 0..TURNS {
+        let with = execute(&scratch, &format!("./operators {size}"));
+        let without = execute(&scratch, &format!("./plain {size}"));
+        assert_eq!(with.output, without.output);
+        least_with = least_with.min(with.milliseconds);
+        least_without = least_without.min(without.milliseconds);
+    }
+    heading();
+    row(
+        "particles, with operators and closures",
+        least_with,
+        "ms",
+        Some(("functions and loops", least_without)),
+    );
 }
 
 /// Each program times itself, and prints the nanoseconds that each of the two operations takes.

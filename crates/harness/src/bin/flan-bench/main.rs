@@ -11,11 +11,12 @@ use std::time::Instant;
 
 use flan_harness::Folder;
 
-const TABLES: [(&str, fn()); 6] = [
+const TABLES: [(&str, fn()); 7] = [
     ("saves", saves::run),
     ("migration", migration::run),
     ("builds", builds::run),
     ("kernels", kernels::run),
+    ("operators", kernels::operators),
     ("conditions", kernels::conditions),
     ("editor", editor::run),
 ];
