@@ -10,7 +10,10 @@ use crate::{MODES, folder, in_project, run};
 
 #[test]
 fn the_reference_s_examples_print_what_it_says() {
-    let page = read_to_string(in_project("docs/language.md")).unwrap();
+    let pages = ["docs/language.md", "docs/json.md"];
+    let page = pages
+        .map(|path| read_to_string(in_project(path)).unwrap())
+        .concat();
     let examples: Vec<&str> = page.split("```flan\n").skip(1).collect();
     assert!(examples.len() > 10);
     for example in examples {
