@@ -2,6 +2,7 @@
 
 mod builds;
 mod editor;
+mod json;
 mod kernels;
 mod migration;
 mod saves;
@@ -18,6 +19,7 @@ const TABLES: [(&str, fn()); 7] = [
     ("kernels", kernels::run),
     ("operators", kernels::operators),
     ("conditions", kernels::conditions),
+    ("json", json::run),
     ("editor", editor::run),
 ];
 
