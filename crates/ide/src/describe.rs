@@ -135,13 +135,7 @@ pub fn detail(db: &dyn Db, symbol: Symbol) -> Option<String> {
 
 /// Its declaration, without any docstring or body.
 pub fn declaration_text(db: &dyn Db, symbol: Symbol) -> String {
-    // An operator's name goes on to its operands' types.
-    let name = symbol
-        .name(db)
-        .as_str()
-        .split(' ')
-        .next()
-        .unwrap_or_default();
+    let name = symbol.name(db);
     let named = |detail: Option<String>| {
         detail.map_or(name.to_string(), |detail| format!("{name} {detail}"))
     };

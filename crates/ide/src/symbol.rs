@@ -105,6 +105,10 @@ impl Symbol {
             Symbol::Def(def) if def.kind(db) == ItemKind::Test => {
                 Some((def.test_name(db).into(), def.name_pos(db)))
             }
+            // An operator's full name goes on to its operands' types.
+            Symbol::Def(def) if def.is_operator(db) => {
+                Some((def.name(db).split(' ').next()?.into(), def.name_pos(db)))
+            }
             Symbol::Def(def) => Some((def.name(db), def.name_pos(db))),
             Symbol::Member(def, index) => match &declaration(db, def).shape {
                 Shape::Union(cases) => cases.get(index as usize).map(|case| (case.name, case.at)),

@@ -114,7 +114,9 @@ impl Checker<'_> {
 
     /// Once all types are known.
     pub(super) fn check_closures(&mut self) {
+        // The library passes a `Closure` through generic code, and keeps none.
         if !self.names.report.has_errors()
+            && !self.names.def.is_library(self.db)
             && let Some(at) = self.escaping_closure()
         {
             let message = "this would keep a `Closure`, which may borrow locals that will be gone";

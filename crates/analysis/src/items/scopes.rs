@@ -301,12 +301,7 @@ fn unqualified(db: &dyn Db, view: View, name: Name) -> Result<Resolution, Unreso
     } else {
         Unresolved::Unknown
     };
-    for import in scope
-        .imports
-        .iter()
-        .rev()
-        .filter(|import| import.item.kind != ItemKind::Import)
-    {
+    for import in uses(db, scope) {
         let Some(package) = import.file.map(|file| view.of(db, file)) else {
             continue;
         };
@@ -370,15 +365,23 @@ impl View {
     }
 }
 
+/// A file's `use`s, the one that wins first. The library's come last, so that a name which it gains hides no user's.
+fn uses<'a>(db: &'a dyn Db, scope: &'a Scope) -> impl Iterator<Item = &'a Import> {
+    let of = move |is_library: bool| {
+        scope.imports.iter().rev().filter(move |import| {
+            import.item.kind != ItemKind::Import
+                && import
+                    .file
+                    .is_some_and(|file| file.is_library(db) == is_library)
+        })
+    };
+    of(false).chain(of(true))
+}
+
 /// The definitions that a file can name without qualification, nearest first. A shadowed name appears again.
 pub fn visible_names(db: &dyn Db, view: View) -> Vec<(Name, Item)> {
     let scope = scope(db, view);
-    let used = scope
-        .imports
-        .iter()
-        .rev()
-        .filter(|import| import.alias.is_none())
-        .filter_map(|import| import.file);
+    let used = uses(db, scope).filter_map(|import| import.file);
     let others = used
         .chain([known(db).prelude])
         .flat_map(|file| view.of(db, file).public_items(db));

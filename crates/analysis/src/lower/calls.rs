@@ -78,7 +78,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Whether a value stays as it is until `assignments` have been made and a call has returned.
-    fn is_stable(&self, id: ExprId, assignments: u32) -> bool {
+    pub(super) fn is_stable(&self, id: ExprId, assignments: u32) -> bool {
         match self.body[self.body.root(id)].kind {
             ExprKind::Local(local) => {
                 let local = &self.body[local];

@@ -90,7 +90,10 @@ impl Lowering<'_, '_> {
             Convention::C => return self.call_c(function, parameters, *result, ids, dest, at),
             Convention::Code => (self.scalar(function), None),
             Convention::Flan => {
-                let value = if ids.iter().all(|&id| self.is_simple(id)) {
+                let assignments = ids.iter().map(|&id| self.body[id].assignments).max();
+                let value = if ids.iter().all(|&id| self.is_simple(id))
+                    || self.is_stable(function, assignments.unwrap_or(0))
+                {
                     self.address(function)
                 } else {
                     self.fresh(function)

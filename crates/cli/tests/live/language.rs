@@ -68,7 +68,7 @@ fn a_fn_that_needs_a_new_copy_leaves_the_stored_ones_stale() {
 #[test]
 fn a_fn_from_the_prompt_keeps_its_copies() {
     let mut rig = idle("(defstruct Spot [x i64 y i64]) (defvar f (Fn [] i64))");
-    rig.eval("(let [spot (Spot 1 2)] (set f (fn [] i64 (.y spot))))");
+    rig.eval("(let [spot (Spot {:y 2})] (set f (fn [] i64 (.y spot))))");
     rig.install(&[("[x i64 y i64]", "[y i64 z i64 x i64]")]);
     assert_eq!(rig.eval("(f)"), "2");
 }

@@ -110,6 +110,12 @@ impl Burst {
         );
     }
 
+    /// Whether the newest change left its file open.
+    pub fn is_in_a_write(&self) -> bool {
+        let mut entries = self.entries.values();
+        entries.any(|latest| latest.activity == Activity::Open && Some(latest.at) == self.newest)
+    }
+
     pub fn forget(&mut self, entry: &Path) {
         self.entries.remove(entry);
     }

@@ -273,6 +273,9 @@ impl Watcher {
                 if polled_at.elapsed() >= POLL_INTERVAL {
                     state.poll();
                     polled_at = Instant::now();
+                } else if state.burst.is_in_a_write() {
+                    // Waking a thread would only slow the writer. The close or the next poll brings the news.
+                    continue;
                 }
                 let has_news = std::mem::take(&mut state.has_news) && !state.changes.is_empty();
                 drop(state);
