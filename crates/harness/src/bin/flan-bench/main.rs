@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use flan_harness::Folder;
 
-const TABLES: [(&str, fn()); 7] = [
+const TABLES: [(&str, fn()); 8] = [
     ("saves", saves::run),
     ("migration", migration::run),
     ("builds", builds::run),
