@@ -448,6 +448,17 @@ impl<'a> Matching<'a> {
                 save: self.left_in(old),
             });
         }
+        // So does the type of a global that has left, or it would no longer be like itself.
+        let heirs: FxHashMap<&DefPath, &DefPath> =
+            (passings.iter().map(|own| (&own.from, &own.to))).collect();
+        let heir = |path: &DefPath| Some(heirs.get(path).copied().unwrap_or(path).clone());
+        for departure in &mut departures {
+            if let Content::Global { ty, .. } = &mut departure.definition.content
+                && let Some(followed) = ty.map(&heir)
+            {
+                *ty = followed;
+            }
+        }
         departures.sort_by_key(|departure| departure.save);
         departures.drain(..departures.len().saturating_sub(MAX_DEPARTURES));
         departures

@@ -91,6 +91,20 @@ fn the_locals_of_a_frame_loop_follow_renames() {
 }
 
 #[test]
+fn a_deleted_global_is_still_known_after_its_type_has_moved() {
+    let main = format!("(import a \"a.flan\"){IDLE}");
+    let types = "(defstruct State [hp i64])";
+    let both = format!("{types} (defvar state State)");
+    let mut rig = Rig::start(folder(&[("main.flan", &main), ("a.flan", &both)]), &[]);
+    rig.eval("(set (.hp a/state) 99)");
+    assert_eq!(rig.save("a.flan", types)["status"], "installed");
+    std::fs::rename(rig.folder.path("a.flan"), rig.folder.path("b.flan")).unwrap();
+    rig.edit("a.flan", "b.flan");
+    let report = rig.edit("(import agent", "(defvar state a/State) (import agent");
+    assert!(report["question"].is_object(), "{report}");
+}
+
+#[test]
 fn a_file_whose_path_another_takes_is_a_question() {
     let main = format!("(import player \"a.flan\"){IDLE}");
     let files = [("main.flan", &*main), ("a.flan", "(defvar hp i64 100)")];

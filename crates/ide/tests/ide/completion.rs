@@ -160,7 +160,7 @@ fn restarts_come_from_the_whole_program() {
         offered(&format!(
             "(defn f [] Unit (invoke-restart 'use-|))\n{other}"
         )),
-        ["use-placeholder", "use-path"]
+        ["use-placeholder", "use-default", "use-path"]
     );
     assert_eq!(
         offered(&format!("(defn f [] Unit (find-restart |))\n{other}"))[0],
