@@ -84,14 +84,21 @@ pub fn plan_fns(
         sources: vec![None; saved.len()],
     };
     let resigned = pairing.pair_all();
+    let may_revive =
+        pairing.sources.contains(&None) || pairing.old.iter().any(|old| !old.copies.is_empty());
     let mut retired: Vec<(FnId, Sketch)> = (retired.iter())
-        .filter(|_| pairing.sources.contains(&None))
+        .filter(|_| may_revive)
         .map(|old| (old.id, old_sketch(old)))
         .collect();
     let mut fns = Vec::new();
     let mut copies = Vec::new();
     for (index, new) in saved.into_iter().enumerate() {
-        let continued = pairing.sources[index].and_then(|old| {
+        // Undoing an edit that needed another copy gives the values from before it their `fn` again.
+        let has_fewer_copies = pairing.sources[index]
+            .is_some_and(|old| new.outline.copies.len() < running[old].outline.copies.len());
+        let undone = has_fewer_copies.then(|| pairing.revive(index, &mut retired));
+        let continued = undone.flatten().or_else(|| {
+            let old = pairing.sources[index]?;
             copies.extend(renamed_copies(running[old], &new.outline, plan)?);
             Some(running[old].id)
         });

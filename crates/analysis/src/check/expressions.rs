@@ -83,12 +83,13 @@ impl Checker<'_> {
                 Group::List => return self.list(form, want, allowed),
                 Group::Vector => self.array(items, want, at),
                 Group::Quote | Group::Template => self.template(form),
+                Group::Map if let Some(table) = self.table_by_members(form, want) => table,
                 Group::Map => {
-                    let help = "name the struct, as in `(Point {:x 1})`; a `Map` starts as `(zeroed (Map K V))`";
+                    let help = "name the struct, as in `(Point {:x 1})`, or the array, as in `(the [Kind i32] {:bat 1})`; a `Map` starts as `(zeroed (Map K V))`";
                     self.refuse(
                         Code::MisplacedForm,
                         at,
-                        "braces only give a struct's fields by name",
+                        "braces only give a struct's fields, or an array's elements by member",
                         help,
                     )
                 }

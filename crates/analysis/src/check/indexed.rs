@@ -3,6 +3,7 @@
 use flan_abi::types::positions;
 
 use super::{Checker, ExprId, ExprKind, Pattern, Want};
+use crate::diagnostics::Code;
 use crate::form::{Form, Literal, Pos};
 use crate::items::Meaning;
 use crate::types::{Ty, TyKind};
@@ -46,6 +47,42 @@ impl Checker<'_> {
         self.add(ExprKind::Match { value, arms }, Ty::I64, form.at)
     }
 
+    /// `{:member value …}`, if a `[Kind T]` is wanted. The members that it leaves out are zero.
+    pub(super) fn table_by_members(&mut self, form: &Form, want: Want) -> Option<ExprId> {
+        let ty = self.wanted(want)?;
+        let TyKind::Array(length, element) = ty.kind() else {
+            return None;
+        };
+        let index = length.index?;
+        let members = index.members(self.db)?;
+        let (pairs, []) = form.children().as_chunks() else {
+            return Some(self.malformed(form, "a value for each member", "{:bat 1 :ogre 2}"));
+        };
+        let positions = positions(&self.numbers(index));
+        let mut given: Vec<Option<&Form>> = vec![None; members.len()];
+        for [key, value] in pairs {
+            if key.keyword().is_none() {
+                return Some(self.malformed(key, "a member's keyword", "{:bat 1 :ogre 2}"));
+            }
+            self.expr(key, Want::Type(index));
+            let member = members.iter().position(|own| Some(own.0) == key.keyword());
+            let Some(member) = member else {
+                self.check_loosely(std::slice::from_ref(value));
+                continue;
+            };
+            if given[positions[member] as usize].replace(value).is_some() {
+                let message = format!("`{key}` is given twice");
+                self.error(Code::DuplicateDefinition, key.at, message);
+            }
+        }
+        let items = given.into_iter().map(|value| match value {
+            Some(value) => self.expr(value, Want::Type(*element)),
+            None => self.add(ExprKind::Zero, *element, form.at),
+        });
+        let items = items.collect();
+        Some(self.add(ExprKind::Array(items), ty, form.at))
+    }
+
     fn array_of_members(&mut self, numbers: Vec<i32>, ty: Ty, at: Pos) -> ExprId {
         let array = Ty::array(numbers.len() as u64, ty);
         let items = numbers
@@ -81,7 +118,7 @@ impl Checker<'_> {
             return Some(self.array_of_members(self.numbers(ty), ty, form.at));
         } else if !self.is_broken(ty) {
             let message = format!("`for` can visit an enum's members, but `{form}` is no enum");
-            self.error(crate::diagnostics::Code::TypeMismatch, form.at, message);
+            self.error(Code::TypeMismatch, form.at, message);
         }
         Some(self.wrong(form.at))
     }

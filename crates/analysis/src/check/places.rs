@@ -322,10 +322,11 @@ impl Checker<'_> {
                 "use `match-ptr` to change the matched place",
             ),
         };
-        Some((
-            format!("`{name}` is {what}, and so a read-only copy"),
-            format!("{help}, or make a copy to change with `(let [{name} {name}] …)`"),
-        ))
+        let help = match self.shallow(local.ty).kind() {
+            TyKind::Ptr(_) => format!("to change what it points to, write `(deref {name})`"),
+            _ => format!("{help}, or make a copy to change with `(let [{name} {name}] …)`"),
+        };
+        Some((format!("`{name}` is {what}, and so a read-only copy"), help))
     }
 
     pub(super) fn require_writable(&mut self, place: ExprId, word: &str) -> bool {

@@ -63,6 +63,23 @@ fn a_fn_that_needs_a_new_copy_leaves_the_stored_ones_stale() {
     assert_eq!(names(&report["stale"]).len(), 1);
     rig.eval("(after 3 4)");
     assert_eq!(rig.eval("[((at timers 0)) ((at timers 1))]"), "[6 12]");
+    // Once that is undone, they follow edits again.
+    rig.install(&[("(* a b)", "(* a 2)")]);
+    rig.install(&[("(* a 2)", "(* a 5)")]);
+    assert_eq!(rig.eval("((at timers 0))"), "15");
+}
+
+#[test]
+fn the_copies_of_a_stale_fn_migrate_too() {
+    let mut rig = idle(
+        "(defstruct Spot [x i32 y i32]) (defvar f (Fn [] i32))
+         (defn after [spot Spot bonus i32] Unit (set f (fn [] i32 (+ 1 (.y spot)))))",
+    );
+    rig.eval("(after (Spot 1 2) 10)");
+    rig.install(&[("(+ 1 (", "(+ bonus (")]);
+    rig.install(&[("[x i32 y i32]", "[z i64 y i32 x i32]")]);
+    rig.install(&[("(+ bonus (", "(+ 1 (")]);
+    assert_eq!(rig.eval("(f)"), "3");
 }
 
 #[test]

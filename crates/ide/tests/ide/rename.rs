@@ -73,7 +73,7 @@ fn renames_in_patterns_closures_and_operators() {
     renames("(defstruct |old [x i32]) (defop - [a old] old a) (defn f [a old] old (- a))");
     renames("(defstruct S [x i32]) (defop - [|old S] S old)");
     renames("(defenum |old [a]) (defvar t [old i32]) (defn f [] Unit (for [k old] (println k)))");
-    renames("(defenum K [|old]) (defvar t [K i32]) (defn f [] i32 (at t :old))");
+    renames("(defenum K [|old]) (defvar t [K i32] {:old 1}) (defn f [] i32 (at t :old))");
     renames(
         "(defstruct S [x i32 y f32]) (defn f [s S] Unit (each-field [_ |old s] (println old)))",
     );
