@@ -239,6 +239,7 @@ impl<'a> Matching<'a> {
                 && old.fate == Fate::Open
                 && let Some(namesake) = self.at_home(index, old.path.name())
                 && self.new[namesake].definition.text != old.definition.text
+                && !self.holds_another_type(index, new)
             {
                 doubts.push((index, new));
             }
@@ -250,6 +251,20 @@ impl<'a> Matching<'a> {
                 self.join(old, new, Some(ground));
             }
         }
+    }
+
+    /// Whether a new global has a type that the program already knows, and that an old one does not have. The same
+    /// words may name another type in another file.
+    fn holds_another_type(&self, old: usize, new: usize) -> bool {
+        let (Content::Global { ty: old, .. }, Content::Global { ty: new, .. }) = (
+            &self.old[old].definition.content,
+            &self.new[new].definition.content,
+        ) else {
+            return false;
+        };
+        new.mentions(&|path| {
+            self.old_indices.contains_key(path) && !old.mentions(&|own| own == path)
+        })
     }
 
     pub fn follow_names(&mut self) {

@@ -105,6 +105,19 @@ fn a_deleted_global_is_still_known_after_its_type_has_moved() {
 }
 
 #[test]
+fn the_same_words_for_another_type_are_no_move() {
+    let main = format!("(import a \"a.flan\") (defstruct P [hp i64]) (defvar score P){IDLE}");
+    let files = [("main.flan", &*main), ("a.flan", "(defstruct P [x f32])")];
+    let mut rig = Rig::start(folder(&files), &[]);
+    rig.eval("(set (.hp score) 99)");
+    rig.folder
+        .write("a.flan", "(defstruct P [x f32]) (defvar score P)");
+    let report = rig.edit("(defvar score P)", "(defvar score P (P 1))");
+    assert!(report["question"].is_null(), "{report}");
+    assert_eq!(rig.eval("(.hp score)"), "99");
+}
+
+#[test]
 fn a_file_whose_path_another_takes_is_a_question() {
     let main = format!("(import player \"a.flan\"){IDLE}");
     let files = [("main.flan", &*main), ("a.flan", "(defvar hp i64 100)")];

@@ -22,6 +22,8 @@ pub struct Stored {
     /// Whether it has been through a save after which it need not follow.
     may_lag: bool,
     is_deleted: bool,
+    /// It was one of two twins, and which of them was deleted does not show in the text.
+    is_unknown: bool,
 }
 
 fn find_lambda(world: &World, id: Id) -> Option<(&Definition, Lambda)> {
@@ -50,7 +52,12 @@ fn must_follow(before: &World, after: &World, id: Id) -> bool {
         lambdas.filter(|other| other.mark == old.mark).count() == 1
     };
     let is_untouched = is_same_owner && old_owner.lambdas == new_owner.lambdas;
+    // An edited `fn` whose old text turns up in a new place may just as well have gone there.
+    let has_left_text = old.mark != new.mark
+        && (new_owner.lambdas.iter())
+            .any(|other| other.mark == old.mark && !old_owner.lambdas.contains(other));
     let keeps_anchor = is_same_owner
+        && !has_left_text
         && old.anchor == new.anchor
         && has_own_anchor(old_owner)
         && has_own_anchor(new_owner);
@@ -79,6 +86,7 @@ impl Stored {
             labels: BTreeSet::new(),
             may_lag: false,
             is_deleted: false,
+            is_unknown: false,
         };
         let code = if owner.kind != Kind::Function {
             let index = rng.usize(..owner.lambdas.len());
@@ -117,8 +125,15 @@ impl Stored {
     }
 
     pub fn follow(&mut self, before: &World, save: &Save) {
-        let is_lambda = find_lambda(before, self.target).is_some();
-        if is_lambda && !must_follow(before, &save.world, self.target) {
+        let was = find_lambda(before, self.target);
+        if let Some((owner, lambda)) = was
+            && find_lambda(&save.world, self.target).is_none()
+            && let Some(owner) = save.world.find(owner.id)
+        {
+            let mut others = owner.lambdas.iter();
+            self.is_unknown |= self.may_lag && others.any(|other| other.mark == lambda.mark);
+        }
+        if was.is_some() && !must_follow(before, &save.world, self.target) {
             self.may_lag = true;
         }
         if let Some((owner, _)) = self.owner(&save.world)
@@ -135,6 +150,9 @@ impl Stored {
     }
 
     pub fn check(&self, slot: usize, result: i64, stale: &[&str]) {
+        if self.is_unknown {
+            return;
+        }
         let Stored { marks, labels, .. } = self;
         let value = format!("slot {slot}, from {labels:?} with the texts {marks:?}, gave {result}");
         assert!(marks.contains(&result), "another's body ran: {value}");
