@@ -224,6 +224,8 @@ export class Workbench {
   async replace(text: string, replacement: string): Promise<void> {
     await this.select(text);
     await this.page.keyboard.insertText(replacement);
+    // A save must not overtake the edit.
+    await this.see(".tab.dirty");
   }
 
   async save(): Promise<void> {
