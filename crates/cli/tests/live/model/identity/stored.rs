@@ -22,7 +22,7 @@ pub struct Stored {
     /// Whether it has been through a save after which it need not follow.
     may_lag: bool,
     is_deleted: bool,
-    /// It was one of two twins, and which of them was deleted does not show in the text.
+    /// What became of it does not show in the text, as when one of two twins is deleted.
     is_unknown: bool,
 }
 
@@ -132,6 +132,19 @@ impl Stored {
         {
             let mut others = owner.lambdas.iter();
             self.is_unknown |= self.may_lag && others.any(|other| other.mark == lambda.mark);
+        }
+        if let Some((old_owner, old)) = was
+            && let Some((new_owner, new)) = find_lambda(&save.world, self.target)
+        {
+            // Two in a list that are swapped and both rewritten read like two that are edited in place.
+            let index = |owner: &Definition| owner.lambdas.iter().position(|own| own.id == old.id);
+            let old_index = index(old_owner);
+            let usurper = old_index.and_then(|index| new_owner.lambdas.get(index));
+            self.is_unknown |= old.anchor == Anchor::Listed
+                && old.mark != new.mark
+                && old_owner.lambdas.len() == new_owner.lambdas.len()
+                && old_index != index(new_owner)
+                && usurper.is_some_and(|own| !old_owner.lambdas.contains(own));
         }
         if was.is_some() && !must_follow(before, &save.world, self.target) {
             self.may_lag = true;
