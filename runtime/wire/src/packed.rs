@@ -1,4 +1,4 @@
-//! Code and manifests as one string: postcard, in base 64. As JSON they would cost a tenth of a save's time.
+//! Code and manifests as one string: postcard, in base 64. It is quicker to write and read than JSON.
 //!
 //! Both ends have the same [`MARKER`](crate::MARKER), and so agree on the layout. It has no room for a field that is
 //! sometimes left out.
