@@ -101,6 +101,10 @@ known! {
     }
     "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
     "core:internal/signals" { set_handler = "set-handler" }
+    "core:internal/signal-state" { note_signal = "note-arrival" }
+    "core:internal/channel" { receive = "receive" }
+    "core:internal/spawn" { spawn = "spawn" }
+    "core:atomic" { atomic_add = "add" }
     "core:agent" { poll = "poll", wait = "wait" }
     "core:mem" { bytes_of = "bytes-of" }
     "core:time" { sleep = "sleep" }
@@ -119,6 +123,7 @@ impl Known {
             self.wait,
             self.sleep,
             self.read_line,
+            self.receive,
             self.frame_boundary,
         ]
         .contains(&def)

@@ -56,6 +56,11 @@ pub fn refusals(db: &dyn Db, root: File, units: impl Iterator<Item = Source>) ->
                         "call it only from a native build's `main`",
                     ));
                 }
+                ExprKind::Call(ref callee, _) if callee.def == known(db).spawn => {
+                    let message = "`thread/spawn` needs threads, which WASI does not have".into();
+                    let help = "call the function directly, or use `parallel-for`, which runs in order there";
+                    found.push(refusal(db, instance.def(db), expr.at, message, help));
+                }
                 ExprKind::CFunction(def) if !def.is_library(db) && seen.insert(def) => {
                     found.extend(shared_layout(db, def))
                 }

@@ -80,6 +80,7 @@ impl BuildOptions {
             debug: self.debug,
             wasm: self.target.is_some(),
             polls: false,
+            threads: false,
         };
         Options { backend, release }
     }

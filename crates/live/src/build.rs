@@ -79,20 +79,15 @@ pub fn release_program(
         roots.extend(program::needs(db, lowered, |_| false));
     }
     let reached = program::reachable(db, roots, mode, |_| false)?;
-    if !release.polls
-        && reached
-            .iter()
-            .any(|(source, _)| source.instance().def(db) == known(db).set_handler)
-    {
-        return release_program(
-            db,
-            root,
-            start,
-            Release {
-                polls: true,
-                ..release
-            },
-        );
+    let mut needed = release;
+    for (source, _) in &reached {
+        let def = source.instance().def(db);
+        needed.polls |= def == known(db).set_handler;
+        let is_callback = matches!(source, Source::Callback(_)) && def != known(db).note_signal;
+        needed.threads |= is_callback && !release.wasm;
+    }
+    if needed != release {
+        return release_program(db, root, start, needed);
     }
     if release.wasm {
         let refusals = wasm::refusals(db, root, reached.iter().map(|unit| unit.0));

@@ -266,6 +266,7 @@ impl Call {
             results,
             fixed: None,
             landing: None,
+            goes_outside: false,
             site: None,
         }
     }

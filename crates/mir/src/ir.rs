@@ -247,9 +247,15 @@ pub enum Instruction {
     Binary(Var, Binary, Operand, Operand),
     Compare(Var, Comparison, Operand, Operand),
     Load(Var, Address),
-    /// A load of something that another thread or a signal handler writes.
+    /// A load of a flag that another thread or a signal handler writes.
     LoadVolatile(Var, Address),
     Store(Address, Operand),
+    /// A store that another thread reads. It is made after all that comes before it, but is no fence.
+    Publish(Address, Operand),
+    Atomic(Box<Atomic>),
+    /// Tells the processor that this is a loop which waits for another thread.
+    Pause,
+    StackPointer(Var),
     /// `base + index * stride`, where the index is an `I64`.
     Index {
         to: Var,
@@ -272,6 +278,24 @@ pub enum Instruction {
     Line(Line),
 }
 
+/// A sequentially consistent operation on an integer, which gives the value that it found.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Atomic {
+    pub to: Var,
+    pub op: AtomicOp,
+    pub at: Address,
+    pub operands: Vec<Operand>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Load,
+    Add,
+    Swap,
+    /// Its operands are the value expected and the new one.
+    CompareSwap,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Call {
     pub callee: Callee,
@@ -283,6 +307,9 @@ pub struct Call {
     pub landing: Option<BlockId>,
     /// In a dev function, the site to record first.
     pub site: Option<u32>,
+    /// In a dev function, until [`crate::frames`] has spelled it out: it is to C that may take any time, during which
+    /// the thread counts as held. Its landing is for a transfer that the agent starts meanwhile.
+    pub goes_outside: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

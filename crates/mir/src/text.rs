@@ -83,6 +83,13 @@ impl Display for Instruction {
             Instruction::Load(_, from) => write!(f, "[{from}]"),
             Instruction::LoadVolatile(_, from) => write!(f, "volatile [{from}]"),
             Instruction::Store(to, value) => write!(f, "[{to}] = {value}"),
+            Instruction::Publish(to, value) => write!(f, "publish [{to}] = {value}"),
+            Instruction::Atomic(atomic) => {
+                let operands = list(atomic.operands.iter());
+                write!(f, "atomic {:?} [{}] {operands}", atomic.op, atomic.at)
+            }
+            Instruction::Pause => write!(f, "pause"),
+            Instruction::StackPointer(_) => write!(f, "stack pointer"),
             Instruction::Index {
                 base,
                 index,

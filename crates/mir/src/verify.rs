@@ -71,19 +71,29 @@ fn is_well_typed(function: &Function, instruction: &Instruction) -> bool {
         }
         Instruction::Compare(to, _, a, b) => var(to) == Scalar::I8 && of(a) == of(b),
         Instruction::Load(_, at) | Instruction::LoadVolatile(_, at) => is_pointer(at),
-        Instruction::Store(at, _) | Instruction::Zero { to: at, .. } => is_pointer(at),
+        Instruction::Atomic(ref atomic) => {
+            let ty = var(atomic.to);
+            is_integer(ty)
+                && is_pointer(atomic.at)
+                && atomic.operands.iter().all(|&value| of(value) == ty)
+        }
+        Instruction::StackPointer(to) => var(to) == Scalar::Ptr,
+        Instruction::Store(at, _)
+        | Instruction::Publish(at, _)
+        | Instruction::Zero { to: at, .. } => is_pointer(at),
         Instruction::Index {
             to, base, index, ..
         } => var(to) == Scalar::Ptr && is_pointer(base) && of(index) == Scalar::I64,
         Instruction::Copy { to, from, .. } => is_pointer(to) && is_pointer(from),
         Instruction::Call(ref call) => {
             call.landing.is_none()
+                || call.goes_outside
                 || call
                     .arguments
                     .first()
                     .is_some_and(|&(operand, _)| of(operand) == Scalar::Ptr)
         }
-        Instruction::Line(..) => true,
+        Instruction::Pause | Instruction::Line(..) => true,
     }
 }
 

@@ -172,9 +172,12 @@ impl Instruction {
             Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => {
                 std::slice::from_ref(to)
             }
-            Load(to, _) | LoadVolatile(to, _) | Index { to, .. } => std::slice::from_ref(to),
+            Load(to, _) | LoadVolatile(to, _) | Index { to, .. } | StackPointer(to) => {
+                std::slice::from_ref(to)
+            }
+            Atomic(atomic) => std::slice::from_ref(&atomic.to),
             Call(call) => &call.results,
-            Store(..) | Copy { .. } | Zero { .. } | Line(..) => &[],
+            Store(..) | Copy { .. } | Zero { .. } | Line(..) | Publish(..) | Pause => &[],
         }
     }
 
@@ -184,9 +187,12 @@ impl Instruction {
             Move(to, _) | Unary(to, ..) | Binary(to, ..) | Compare(to, ..) => {
                 std::slice::from_mut(to)
             }
-            Load(to, _) | LoadVolatile(to, _) | Index { to, .. } => std::slice::from_mut(to),
+            Load(to, _) | LoadVolatile(to, _) | Index { to, .. } | StackPointer(to) => {
+                std::slice::from_mut(to)
+            }
+            Atomic(atomic) => std::slice::from_mut(&mut atomic.to),
             Call(call) => &mut call.results,
-            Store(..) | Copy { .. } | Zero { .. } | Line(..) => &mut [],
+            Store(..) | Copy { .. } | Zero { .. } | Line(..) | Publish(..) | Pause => &mut [],
         }
     }
 
@@ -200,7 +206,14 @@ impl Instruction {
                 visit(b);
             }
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => visit(at.into()),
+            Atomic(ref atomic) => {
+                visit(atomic.at.into());
+                for &operand in &atomic.operands {
+                    visit(operand);
+                }
+            }
             Store(at, value)
+            | Publish(at, value)
             | Index {
                 base: at,
                 index: value,
@@ -222,7 +235,7 @@ impl Instruction {
                     visit(operand);
                 }
             }
-            Line(..) => {}
+            Pause | StackPointer(_) | Line(..) => {}
         }
     }
 
@@ -236,7 +249,14 @@ impl Instruction {
                 b.rewrite(rewrite);
             }
             Load(_, at) | LoadVolatile(_, at) | Zero { to: at, .. } => *at = rewrite(*at),
+            Atomic(atomic) => {
+                atomic.at = rewrite(atomic.at);
+                for operand in &mut atomic.operands {
+                    operand.rewrite(rewrite);
+                }
+            }
             Store(at, value)
+            | Publish(at, value)
             | Index {
                 base: at,
                 index: value,
@@ -257,7 +277,7 @@ impl Instruction {
                     operand.rewrite(rewrite);
                 }
             }
-            Line(..) => {}
+            Pause | StackPointer(_) | Line(..) => {}
         }
     }
 }

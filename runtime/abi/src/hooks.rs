@@ -6,9 +6,10 @@ pub const RUN_RESUMABLE: &str = "flan_run_resumable";
 pub const RESUME: &str = "flan_resume";
 /// `(context)`: the record was below the stack limit.
 pub const STACK_LIMIT: &str = "flan_stack_limit";
-/// `(context)`, around a callback from C.
-pub const ENTER_CALLBACK: &str = "flan_enter_callback";
-pub const LEAVE_CALLBACK: &str = "flan_leave_callback";
+/// `(code, environment) -> bool`: calls `code(context, environment)` for C, and says whether it returned.
+pub const RUN_CALLBACK: &str = "flan_run_callback";
+/// `(context)`: a call of C has returned, and the thread's seat asks for attention.
+pub const RETURN_FROM_C: &str = "flan_return_from_c";
 /// `(context)`
 pub const BREAKPOINT: &str = "flan_breakpoint";
 /// `(context, address, type, name)`: the C function with this name is about to be given an address that it may keep,

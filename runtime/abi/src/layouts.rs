@@ -4,6 +4,8 @@
 //! through a pointer that comes second, and aggregate arguments are pointers to memory that nothing changes during
 //! the call. `core:internal/context` declares the same structs in Flan.
 
+use std::sync::atomic::AtomicUsize;
+
 /// The main thread's stack, however the program is built. Dev frames are several times the size of optimised ones, and
 /// Linux leaves at least 128 MB free below the stack.
 pub const STACK_BYTES: u64 = 64 << 20;
@@ -18,12 +20,39 @@ pub struct Context {
     pub restarts: *mut RestartFrame,
     /// The captured locals of the handler or closure that is about to be called.
     pub environment: *const *mut u8,
+    /// Only a dev build has this field and the rest.
     pub top: *mut FrameRecord,
     /// A function whose record lies below this calls the agent first.
     pub stack_limit: usize,
-    /// In a dev build, the context that this one interrupted.
-    pub outer: *mut Context,
+    pub seat: *const Seat,
+    /// The lock or channel that the library is waiting at, which must not move meanwhile.
+    pub pinned: usize,
+    /// The agent's list of the calls that have frame loops.
+    pub calls: usize,
+    /// The stack pointer as it was when the thread last went outside from here.
+    pub stack: usize,
+    /// The addresses that the call of C in progress was given, up to any [`END_OF_GIVEN`].
+    pub given: [usize; MAX_GIVEN],
 }
+
+pub const MAX_GIVEN: usize = 8;
+pub const END_OF_GIVEN: usize = 1;
+
+/// What a dev program's thread shows to the others.
+#[repr(C)]
+#[derive(Default)]
+pub struct Seat {
+    /// Its innermost [`Context`], plus [`RUNNING`] unless it is outside: in C, waiting or held. 0 if it has none.
+    pub place: AtomicUsize,
+    /// Unless this is 0, it calls the agent as soon as it is back from C.
+    pub attention: AtomicUsize,
+    /// While it leads a `parallel-for`, an address in that call's frame.
+    pub leads: AtomicUsize,
+    /// How many `Mutex`es it holds.
+    pub locks: AtomicUsize,
+}
+
+pub const RUNNING: usize = 1;
 
 #[repr(C)]
 pub struct HandlerFrame {
@@ -118,12 +147,15 @@ pub const SITE_BYTES: u32 = 8;
 /// Added to a record's address, the target that means `skip-frame` rather than `retry-call`.
 pub const SKIP_FRAME: usize = 1;
 
+/// The value of a frame loop's test that says it has yet to be evaluated.
+pub const TEST_AGAIN: u64 = 2;
+
 /// One call of a function that has frame loops. It outlives each version of the code that runs it.
 #[repr(C)]
 pub struct Activation {
     /// 0 to start at the top, or 1 plus the loop to resume.
     pub entry: u64,
-    /// The value of that loop's test.
+    /// The value of that loop's test, or [`TEST_AGAIN`].
     pub test: u64,
     /// Where each boxed local lives.
     pub boxes: *mut *mut u8,

@@ -103,8 +103,8 @@ pub enum Role {
     /// Part 0, which the cell holds.
     #[default]
     Entry,
-    /// The body of a function with frame loops. The entry only hands it to the agent.
-    Resumable,
+    /// The body of a function or `fn` with frame loops. Its entry, which is this part, only hands it to the agent.
+    Resumable(u32),
     /// A handler clause, or a `fn` that captures. It runs only while its parent's frame lives.
     Lifted,
     /// A `fn`, which has a cell of its own, with all that its code uses.
@@ -125,6 +125,15 @@ pub struct SiteDescription {
     pub holds_address: bool,
     /// The frame has been unwound by `retry-call`, and only waits to pass on the new call's result.
     pub is_retried: bool,
+    /// It is a `receive` before which its frame loop's iteration has done nothing, so it can be left and made again.
+    pub wait: Option<Wait>,
+}
+
+/// Where in a frame loop a wait is. Added to its record's address, it is the target that leaves it for the checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Wait {
+    InBody = 2,
+    InTest = 3,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

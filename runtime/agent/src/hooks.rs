@@ -9,17 +9,19 @@
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::Duration;
 
 use flan_abi::offset;
 use flan_wire::messages::{Event, Reason};
 
 use crate::code::{self, CallOfC, Version, program, resume};
 use crate::control::clients::clients;
-use crate::control::{install, jobs, queue, stop};
-use crate::heap::loans::Loan;
-use crate::heap::{self, TypeId, heap};
-use crate::world::{self, Stacks, Thread};
+use crate::control::wait::{self, Wait};
+use crate::control::{attempts, calls, gathering, jobs, safe_point, stop};
+use crate::heap::loans::{self, Loan};
+use crate::heap::{self, Identity};
+use crate::world::{self, Member, Thread};
 
 /// Defines hooks whose first argument is the context, each as a call of a function that takes the thread.
 macro_rules! with_thread {
@@ -41,9 +43,11 @@ with_thread! {
     flan_site_text(site: usize) -> *const u8 = site_text;
     flan_run_resumable(sites: usize, arguments: usize, result: usize) = resume::run;
     flan_resume(frame_loop: usize, test: usize) -> bool = checkpoint;
-    flan_enter_callback() = Thread::enter;
-    flan_leave_callback() = Thread::leave;
-    flan_lend(address: usize, ty: &TypeId, name: usize) = lend;
+    flan_attend() = jobs::before_wait;
+    flan_return_from_c() = return_from_c;
+    flan_wait(word: Option<&AtomicI32>, expected: i32, seconds: f64, owner: Option<&'static Member>) = wait;
+    flan_help(code: usize, argument: usize) = calls::help;
+    flan_lend(address: usize, ty: &Identity, name: usize) = lend;
 }
 
 fn stack_limit(thread: Thread) {
@@ -87,18 +91,47 @@ fn site_text(thread: Thread, site: usize) -> *const u8 {
 }
 
 fn checkpoint(thread: Thread, frame_loop: usize, test: usize) -> bool {
-    if !world::is_main() {
-        return false;
-    } else if queue::has_waiting_patch() {
-        install::retry_waiting(thread, Some(frame_loop as u32));
+    if gathering::is_on() {
+        thread.set_checkpoint(Some(frame_loop as u32));
+        if thread.member.is_main() {
+            attempts::retry_at_checkpoint(thread);
+        }
+        gathering::rest(thread);
+        thread.set_checkpoint(None);
     }
-    !thread.is_transferring()
-        && resume::take_over(thread, frame_loop, test, queue::has_waiting_patch())
+    !thread.is_transferring() && resume::take_over(thread, frame_loop, test, gathering::is_on())
 }
 
-fn lend(thread: Thread, address: usize, &ty: &TypeId, name: usize) {
+fn return_from_c(thread: Thread) {
+    // SAFETY: it gives this thread's own `errno`, which the program may be about to read.
+    let errno = unsafe { libc::__errno_location() };
+    let before: i32 = thread.memory.read(errno as usize);
+    safe_point::reach(thread);
+    thread.memory.write(errno as usize, before);
+}
+
+fn wait(
+    thread: Thread,
+    word: Option<&AtomicI32>,
+    expected: i32,
+    seconds: f64,
+    owner: Option<&'static Member>,
+) {
+    let longest = Duration::try_from_secs_f64(seconds).ok();
+    wait::wait(
+        thread,
+        Wait {
+            word,
+            expected,
+            longest,
+            owner,
+        },
+    );
+}
+
+fn lend(thread: Thread, address: usize, ty: &Identity, name: usize) {
     // What is on the stack never moves.
-    if address == 0 || Stacks::hold(address) {
+    if address == 0 || thread.member.has_on_stack(address) {
         return;
     }
     let site = match thread.top() {
@@ -114,45 +147,91 @@ fn lend(thread: Thread, address: usize, &ty: &TypeId, name: usize) {
             .into(),
         anchor: code::innermost(thread).map(|frame| frame.site().anchor()),
     });
-    heap().loans.add(address, Loan { ty, call });
+    loans::add(address, Loan { ty: ty.id, call });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_run_callback(code: usize, environment: usize) -> bool {
+    // SAFETY: see the module's documentation.
+    unsafe { calls::call_back(|thread| _ = thread.call(code, [environment, 0, 0])) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_expect_thread(is_pool: bool) -> &'static Member {
+    calls::expect_thread(is_pool)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_forget_thread(member: &'static Member) {
+    world::forget(member);
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn flan_run_thread(
+    member: &'static Member,
+    kept: Option<&Identity>,
+    code: usize,
+    argument: usize,
+) {
+    // SAFETY: see the module's documentation.
+    unsafe { calls::run_thread(member, kept.map(|ty| ty.id), code, argument) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_wake(word: usize, count: u32) {
+    wait::wake(word, count as usize);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_wake_main() {
+    world::main().bell.ring();
+}
+
+fn own_if_main() -> Option<&'static Member> {
+    world::own().filter(|member| member.is_main())
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_wake_descriptor() -> i32 {
-    if world::is_main() {
-        world::set_resting(true);
-    }
-    queue::wake_descriptor()
+    let (Some(main), Some(pipe)) = (own_if_main(), world::main_pipe()) else {
+        return -1;
+    };
+    main.is_resting.store(true, Ordering::Relaxed);
+    pipe.descriptor()
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_drain_wakes() {
-    queue::drain_wakes();
+    if let Some(pipe) = world::main_pipe() {
+        pipe.silence();
+    }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_await_input(waiting: bool) {
     static WAITING: AtomicBool = AtomicBool::new(false);
-    world::set_resting(false);
+    if let Some(main) = own_if_main() {
+        main.is_resting.store(false, Ordering::Relaxed);
+    }
     if WAITING.swap(waiting, Ordering::Relaxed) != waiting {
         clients().broadcast(&Event::AwaitsInput { waiting });
     }
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_allocate_one(ty: &TypeId) -> usize {
-    heap().allocate_one(*ty).unwrap_or(0)
+pub extern "C" fn flan_allocate_one(ty: &Identity) -> usize {
+    heap::allocate_one(ty).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_reallocate(
     old: usize,
-    ty: &TypeId,
+    ty: &Identity,
     count: usize,
     is_vec: bool,
 ) -> usize {
     // SAFETY: see the module's documentation.
-    unsafe { heap::reallocate(old, *ty, count, is_vec) }
+    unsafe { heap::reallocate(old, ty, count, is_vec) }.unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
@@ -161,13 +240,11 @@ pub unsafe extern "C" fn flan_release(address: usize) {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, ty: &TypeId, count: usize) {
-    let mut heap = heap();
-    let block = heap.block(*ty, count);
-    heap.add_arena_block(chunk, address, block);
+pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, ty: &Identity, count: usize) {
+    heap::note_arena_block(chunk, address, ty.block(count));
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn flan_forget_arena_blocks(chunk: usize) {
-    heap().arenas.remove(&chunk);
+    heap::forget_arena_blocks(chunk);
 }

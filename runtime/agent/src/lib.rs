@@ -7,11 +7,12 @@
 //!
 //! # Rules
 //!
-//! - The agent's own threads listen, open modules and close them. All that the program can see changes on the program's
-//!   thread, when that calls one of the [`hooks`].
+//! - The agent's own threads listen, open modules and close them. All that the program can see changes on one of its own
+//!   threads, in one of the [`hooks`], and with the world stopped. That is the main thread, unless it is in C at a stop.
 //! - A patch is staged and its values are built beside the program's, and only then is anything committed. A refusal
 //!   drops what was staged.
-//! - Locks are taken in the order of the program, the heap, the queue and the clients. None is held while Flan code runs.
+//! - Locks are taken in the order of the program, the heap, the queue, the clients and the threads. None is held while Flan
+//!   code runs, or by a thread that is held.
 
 // The operating system.
 mod sys;

@@ -20,6 +20,7 @@ use crate::control::evaluate::Evaluating;
 use crate::control::install;
 use crate::control::queue::{Command, Job, submit};
 use crate::debug::Choice;
+use crate::sys::memory::Memory;
 use crate::sys::{socket, threads};
 
 /// A client that reads nothing for this long is dropped.
@@ -110,9 +111,16 @@ fn handle(request: Request, reply: Reply) {
         Request::Locals { .. } | Request::InvokeRestart { .. } if phase != Phase::Stopped => {
             reply.fail("the program is not stopped")
         }
-        Request::Locals { frame } => enqueue(Job::Command(Command::Locals { frame }, reply)),
-        Request::InvokeRestart { index, frame } => {
+        Request::Locals { thread, frame } => {
+            enqueue(Job::Command(Command::Locals { thread, frame }, reply))
+        }
+        Request::InvokeRestart {
+            thread,
+            index,
+            frame,
+        } => {
             let choice = Choice {
+                thread,
                 index,
                 frame,
                 arguments: Vec::new(),
@@ -187,7 +195,9 @@ fn optimise(code: Code, sources: Vec<UnitVersion>) {
         ..Patch::default()
     };
     if let Ok(loaded) = load::load(patch) {
-        submit(|queue| queue.optimised.push(Optimised { loaded, sources }));
+        let mut optimised = Optimised { loaded, sources };
+        // SAFETY: it writes only to the new module's own table. The code does what the old did, so no thread is held.
+        program().accept(unsafe { Memory::assume() }, &mut optimised);
     }
 }
 

@@ -14,13 +14,10 @@ use flan_wire::patch::Patch;
 use crate::code::{load, program};
 use crate::control::clients::{await_client, clients};
 use crate::control::faults::{self, SOCKET, Socket};
-use crate::control::{install, run, sampler};
+use crate::control::{fork, install, run, safe_point, sampler};
 use crate::server;
-use crate::sys::{flush_output, memory};
-use crate::world::{self, ROOT, STACKS, Stacks, Thread};
-
-const MOST_STACK_BYTES: u64 = 1 << 30;
-const FAULT_STACK_BYTES: usize = 8 << 20;
+use crate::sys::{flush_output, stacks};
+use crate::world::{self, Purpose, Seated, Thread};
 
 unsafe extern "C" {
     static flan_first_patch: c_char;
@@ -64,13 +61,21 @@ impl Settings {
 /// Only as the executable's `main`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
-    world::become_main();
-    // SAFETY: no other thread exists, and the root context is zeroed.
-    let (thread, settings) = unsafe { (Thread::entered(ROOT.address()), Settings::take()) };
+    // SAFETY: no other thread exists.
+    let settings = unsafe { Settings::take() };
     // The kernel puts the array of arguments above every frame.
-    prepare_stacks(arguments);
-    thread.enter();
-    if let Err(why) = install_first_patch(thread) {
+    let main = world::become_main(stacks::widen_main(arguments, STACK_BYTES));
+    main.come_in(0);
+    faults::catch();
+    fork::prepare();
+    let mut installed = Ok(());
+    // SAFETY: it has come in.
+    unsafe {
+        main.enter(Purpose::Main, |thread| {
+            installed = install_first_patch(thread)
+        })
+    };
+    if let Err(why) = installed {
         eprintln!("cannot start this dev program: {why}");
         return 1;
     }
@@ -85,29 +90,10 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
             eprintln!("this program will take no saves, since it cannot make its socket: {error}")
         }
     }
-    run::run_for_good(thread, [count as usize, arguments, 0], settings.parks)
-}
-
-fn prepare_stacks(top: usize) {
-    let mut limit = libc::rlimit {
-        rlim_cur: 8 << 20,
-        rlim_max: 8 << 20,
-    };
-    // SAFETY: both take a valid `rlimit`. The main thread's stack grows up to whatever the limit is at the time.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-        limit.rlim_cur = limit.rlim_cur.max(STACK_BYTES).min(limit.rlim_max);
-        libc::setrlimit(libc::RLIMIT_STACK, &limit);
-        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-    }
-    // The arguments and the environment count against the limit too.
-    let size = limit.rlim_cur.min(MOST_STACK_BYTES) as usize / 16 * 15;
-    let spare = memory::map(FAULT_STACK_BYTES);
-    let stacks = STACKS.get_or_init(|| Stacks {
-        own: top - size..top,
-        spare: spare.map_or(0..0, |start| start..start + FAULT_STACK_BYTES),
-    });
-    faults::catch(&stacks.spare);
+    // SAFETY: it is still running, and has left its context.
+    let status = unsafe { run::run_for_good(main, [count as usize, arguments, 0], settings.parks) };
+    main.go_outside(0);
+    status
 }
 
 fn install_first_patch(thread: Thread) -> Result<(), String> {
@@ -123,8 +109,10 @@ fn install_first_patch(thread: Thread) -> Result<(), String> {
     load::LINKED.get_or_init(|| names.zip(addresses).collect());
     program().manifest.origin = patch.origin.clone();
     let mut loaded = load::load(patch).map_err(|refusal| refusal.reason)?;
-    match install::install(thread, &mut loaded, None).map(|outcome| outcome.verdict) {
-        Some(Verdict::Refused(refusal)) => Err(refusal.reason),
+    match install::install(&safe_point::stop_world(thread), &mut loaded)
+        .map(|outcome| outcome.verdict)
+    {
+        Ok(Verdict::Refused(refusal)) => Err(refusal.reason),
         _ => Ok(()),
     }
 }

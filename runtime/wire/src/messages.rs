@@ -48,10 +48,14 @@ pub enum Request {
     Pause {},
     /// Replies with [`Variable`]s.
     #[serde(rename = "flan/locals")]
-    Locals { frame: usize },
+    Locals { thread: u32, frame: usize },
     /// Takes a restart that has no parameters. Replies with nothing, like the rest.
     #[serde(rename = "flan/invokeRestart")]
-    InvokeRestart { index: usize, frame: Option<usize> },
+    InvokeRestart {
+        thread: u32,
+        index: usize,
+        frame: Option<usize>,
+    },
     /// Unwinds `main`, and replies once the program is parked.
     #[serde(rename = "flan/park")]
     Park {},
@@ -68,6 +72,9 @@ pub enum Request {
 pub enum Event {
     #[serde(rename = "flan/didRedefine")]
     Redefined(Outcome),
+    /// A patch is waiting for another thread than `main`'s.
+    #[serde(rename = "flan/didPostpone")]
+    Postponed { id: u64, reason: String },
     /// Other old code can run than was last said.
     #[serde(rename = "flan/didChangeStale")]
     StaleChanged { stale: Vec<Stale> },
@@ -171,6 +178,7 @@ pub struct Expression {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct InStop {
     pub stop: u64,
+    pub thread: u32,
     pub index: usize,
 }
 
@@ -199,8 +207,42 @@ pub struct Stop {
     pub number: u64,
     pub reason: Reason,
     pub condition: String,
+    /// The id of the marked thread. The program marks the one that stopped it, and a client may mark another.
+    pub thread: u32,
+    /// `main`'s first, and then each other that is in Flan code.
+    pub threads: Vec<StoppedThread>,
+}
+
+impl Stop {
+    pub fn find_thread(&self, id: u32) -> Option<&StoppedThread> {
+        self.threads.iter().find(|thread| thread.id == id)
+    }
+
+    /// The marked thread's.
+    pub fn frames(&self) -> &[Frame] {
+        let marked = self.find_thread(self.thread);
+        marked.map_or(&[], |thread| &thread.frames)
+    }
+
+    /// The marked thread's.
+    pub fn restarts(&self) -> &[Restart] {
+        let marked = self.find_thread(self.thread);
+        marked.map_or(&[], |thread| &thread.restarts)
+    }
+}
+
+pub const MAIN_THREAD: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoppedThread {
+    /// It is never used again in the process.
+    pub id: u32,
+    pub name: String,
+    /// What it has stopped at or is doing, such as its error, `waiting` or `in C`.
+    pub state: String,
     pub restarts: Vec<Restart>,
-    /// Innermost first, and cut short if there are very many.
+    /// Innermost first, and cut short if there are very many. Those of a helper with a `parallel-for` go on with
+    /// those of the thread that started it.
     pub frames: Vec<Frame>,
 }
 

@@ -61,7 +61,8 @@ impl Checker<'_> {
             match (parameter.mode, ty.kind()) {
                 (ParameterMode::Place, TyKind::Slice(_)) => self.writable_slice(form, ty, &word),
                 (ParameterMode::Place | ParameterMode::AnyPlace, &TyKind::Ptr(target)) => {
-                    self.place_argument(form, target, parameter.mode, &word)
+                    let place = self.place_operand(item.def, form);
+                    self.place_argument(place, form, target, parameter.mode, &word)
                 }
                 _ => self.argument(form, ty),
             }
@@ -106,12 +107,12 @@ impl Checker<'_> {
 
     fn place_argument(
         &mut self,
+        place: ExprId,
         form: &Form,
         target: Ty,
         mode: ParameterMode,
         word: &str,
     ) -> ExprId {
-        let place = self.through_pointer(form);
         let mut place = self.coerce(place, target);
         if self.type_of(place).is_silent() {
             self.unify(target, Ty::ERROR);
@@ -124,6 +125,28 @@ impl Checker<'_> {
         }
         let place = self.addressable(place);
         self.add(ExprKind::LateAddress(place), target.pointer(), form.at)
+    }
+
+    /// A pointer stands for the place that it leads to, but to `core:atomic` it may be the place itself.
+    fn place_operand(&mut self, callee: Def, form: &Form) -> ExprId {
+        let add = known(self.db).atomic_add;
+        if callee == add || callee.file(self.db) != add.file(self.db) {
+            return self.through_pointer(form);
+        }
+        let (value, ty) = self.settled(form);
+        let &TyKind::Ptr(target) = ty.kind() else {
+            return value;
+        };
+        let target = self.shallow(target);
+        let is_atomic = matches!(
+            target.kind(),
+            TyKind::Int { .. } | TyKind::Bool | TyKind::Ptr(_)
+        );
+        let is_local = matches!(self.body[value].kind, ExprKind::Local(_));
+        if is_atomic && is_local || !self.body.is_place(value) {
+            return self.add(ExprKind::Deref(value), target, form.at);
+        }
+        value
     }
 
     /// A call whose head is an expression.

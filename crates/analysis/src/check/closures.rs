@@ -63,7 +63,7 @@ impl Checker<'_> {
             match *region {
                 Region::Part(part) if part == owner => break,
                 Region::Part(part) => crossed.push(part),
-                Region::Loop { .. } | Region::Form(_) => {}
+                Region::Loop { .. } | Region::Form(_) | Region::Parallel => {}
             }
         }
         crossed

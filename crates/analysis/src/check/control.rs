@@ -17,6 +17,8 @@ pub(super) enum Region {
     },
     /// The protected form of a `restart-case` or `handler-case`, the body of a `handler-bind`, or a defer.
     Form(Special),
+    /// One iteration of a `parallel-for`.
+    Parallel,
 }
 
 /// The type of a form with several branches.
@@ -304,7 +306,7 @@ impl Checker<'_> {
         let target = self.regions.iter().rposition(|region| match *region {
             Region::Part(part) => !is_handler(part),
             Region::Loop { .. } => to_loop,
-            Region::Form(_) => false,
+            Region::Form(_) | Region::Parallel => false,
         });
         let target = target.unwrap_or(0);
         let word = word.name();
@@ -313,7 +315,11 @@ impl Checker<'_> {
         let obstacle = self.regions[target + 1..]
             .iter()
             .rev()
-            .find(|region| !matches!(region, Region::Loop { .. }));
+            .find(|region| match region {
+                Region::Loop { .. } => false,
+                Region::Parallel => word != "continue",
+                Region::Part(_) | Region::Form(_) => true,
+            });
         let (code, message, help) = match (self.regions[target], obstacle) {
             (Region::Part(_), _) if to_loop => (
                 Code::MisplacedForm,
@@ -331,6 +337,11 @@ impl Checker<'_> {
                 }
                 return true;
             }
+            (_, Some(Region::Parallel)) => (
+                Code::MisplacedForm,
+                format!("`{word}` cannot leave a `parallel-for`: other iterations are running too"),
+                "end this iteration with `continue`, and have the others test a flag from `core:atomic`",
+            ),
             (_, Some(Region::Form(Special::HandlerBind))) => (
                 Code::ReturnInHandlerBind,
                 format!(

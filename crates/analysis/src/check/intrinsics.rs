@@ -1,6 +1,6 @@
 //! The forms with which the library prints, compares and stores values of any type.
 
-use super::{Allowed, Checker, Constraint, ExprId, ExprKind, Pattern, Want};
+use super::{Allowed, Checker, Constraint, ExprId, ExprKind, Pattern, Region, Want};
 use crate::diagnostics::count;
 use crate::form::Form;
 use crate::items::Intrinsic;
@@ -54,6 +54,11 @@ impl Checker<'_> {
                 self.allowed = Allowed::Captures;
                 return Ok(self.expr(function, want));
             }
+            (Intrinsic::InParallel, forms) => {
+                let check = |this: &mut Self| this.block(forms, Want::Nothing, at);
+                let (body, _) = self.within(Region::Parallel, check);
+                return Ok(body);
+            }
             (Intrinsic::DataOf, [view]) => {
                 let (view, ty) = self.settled(view);
                 let element = ty
@@ -82,18 +87,24 @@ impl Checker<'_> {
                     at,
                 ));
             }
+            (Intrinsic::AtomicLoad, _) => (vec![any.pointer()], any),
+            (Intrinsic::AtomicAdd | Intrinsic::AtomicSwap, _) => (vec![any.pointer(), any], any),
+            (Intrinsic::AtomicCompareSwap, _) => (vec![any.pointer(), any, any], any),
             (Intrinsic::CaseIndex, _) => (vec![any], Ty::I32),
             (Intrinsic::Address, _) => (vec![any], Ty::U64),
             (Intrinsic::SliceFrom, _) => (vec![any.pointer(), Ty::I64], any.slice()),
             (Intrinsic::Context, _) => (vec![], Ty::named(known.context, []).pointer()),
             (Intrinsic::Transfer, _) => (vec![any.pointer()], Ty::NEVER),
-            (Intrinsic::OutOfLine | Intrinsic::Unlikely, _) => (vec![], Ty::UNIT),
+            (Intrinsic::OutOfLine | Intrinsic::Unlikely | Intrinsic::Pause, _) => {
+                (vec![], Ty::UNIT)
+            }
             (Intrinsic::Attention, _) => (vec![], Ty::I32.pointer()),
             (
                 Intrinsic::IsDevBuild
                 | Intrinsic::IsWasm
                 | Intrinsic::IsCompileTime
-                | Intrinsic::HandlesSignals,
+                | Intrinsic::HandlesSignals
+                | Intrinsic::HasThreads,
                 _,
             ) => (vec![], Ty::BOOL),
             _ => return Err(self.wrong_count(form, "other arguments", &format!("({word} T)"))),

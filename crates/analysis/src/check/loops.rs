@@ -48,15 +48,18 @@ impl Checker<'_> {
                 )
             });
         let has_boundary = self.boundaries != boundaries;
-        let in_defer = self
-            .regions
-            .iter()
+        let part = self.part;
+        let mut own_regions =
+            (self.regions.iter().rev()).take_while(|region| !matches!(region, Region::Part(_)));
+        let in_defer = own_regions
             .any(|region| matches!(region, Region::Form(Special::Defer | Special::Errdefer)));
-        let can_resume = self.part == 0
-            && self.body.parts[0].kind == PartKind::Entry
-            && !in_defer
-            && !self.names.def.is_library(self.db);
-        let frame = (can_resume && (self.is_main || has_boundary)).then_some(FrameLoop {
+        let has_cell = matches!(
+            self.body.parts[part as usize].kind,
+            PartKind::Entry | PartKind::Anonymous
+        );
+        let can_resume = has_cell && !in_defer && !self.names.def.is_library(self.db);
+        let is_in_main = self.is_main && part == 0;
+        let frame = (can_resume && (is_in_main || has_boundary)).then_some(FrameLoop {
             has_boundary,
             test: test_hash,
             before,
@@ -64,15 +67,13 @@ impl Checker<'_> {
         // The body of an earlier loop ran before a later one.
         self.history ^= before;
         if frame.is_some() {
-            self.body.parts[0].has_frame_loop = true;
-            let temporaries = self.body.locals[..first_local]
-                .iter_mut()
-                .filter(|local| local.kind == LocalKind::Temporary);
-            for local in temporaries {
-                local.carried = true;
+            self.body.parts[part as usize].has_frame_loop = true;
+            for local in &mut self.body.locals[..first_local] {
+                local.carried |= local.part == part && local.kind == LocalKind::Temporary;
             }
             for entry in &self.scope {
-                self.body.locals[entry.id.0 as usize].carried = true;
+                let local = &mut self.body.locals[entry.id.0 as usize];
+                local.carried |= local.part == part;
             }
         }
         let is_endless = self.body[test].kind == ExprKind::Bool(true)

@@ -1,20 +1,23 @@
-//! Calls to C and callbacks from it, under the System V x86-64 or the wasm32 C ABI.
+//! Calls to C, under the System V x86-64 or the wasm32 C ABI.
 
-use flan_abi::units::Role;
-use flan_abi::{Context, hooks};
-use flan_mir::{Address, Base, Call, Callee, Operand, Passing, Scalar, Symbol, Terminator, Unary};
+use flan_mir::{Address, Call, Callee, Operand, Passing, Scalar, Symbol, Terminator, Unary};
 
-use super::{Dest, Lowering, Mode, Repr, USER_EXTERN, UnitBuilder};
+use super::{Dest, Lowering, Mode, Repr, USER_EXTERN};
 use crate::check::{self, ExprId, ExprKind};
 use crate::form::Pos;
 use crate::items::Def;
-use crate::types::{Instance, ParameterMode, Ty, signature};
+use crate::types::{ParameterMode, Ty, signature};
 
 /// A string this short is terminated for C on the stack. `core:internal/start` knows the size too.
 const C_STRING_BUFFER: u32 = 256;
 
+/// The core library's C functions that may wait for something. Its others return at once, so no thread is held in them.
+const MAY_WAIT: [&str; 9] = [
+    "ppoll", "read", "fread", "fwrite", "fflush", "open", "fopen", "fclose", "exit",
+];
+
 /// How one value crosses to or from C.
-enum Class {
+pub(super) enum Class {
     Ignored,
     Scalar(Scalar, Passing),
     /// An aggregate as one scalar for each 8 bytes.
@@ -23,7 +26,7 @@ enum Class {
 }
 
 /// The argument registers that are still free.
-struct Free {
+pub(super) struct Free {
     integers: usize,
     floats: usize,
 }
@@ -76,7 +79,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The result's class, and the registers left once its address, if it needs one, has taken the first.
-    fn classify_result(&mut self, ty: Ty) -> (Class, Free) {
+    pub(super) fn classify_result(&mut self, ty: Ty) -> (Class, Free) {
         let class = self.classify(ty);
         let integers = if self.release().wasm {
             usize::MAX
@@ -93,7 +96,7 @@ impl Lowering<'_, '_> {
     }
 
     /// An aggregate goes in registers only if all of it fits those that are free.
-    fn classify_argument(&mut self, ty: Ty, free: &mut Free) -> Class {
+    pub(super) fn classify_argument(&mut self, ty: Ty, free: &mut Free) -> Class {
         let class = self.classify(ty);
         let scalars = match &class {
             Class::Scalar(scalar, _) => std::slice::from_ref(scalar),
@@ -114,7 +117,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Reads an aggregate as registers, by way of a slot whose size is a whole number of them.
-    fn split(&mut self, ty: Ty, from: Address, scalars: &[Scalar]) -> Vec<Operand> {
+    pub(super) fn split(&mut self, ty: Ty, from: Address, scalars: &[Scalar]) -> Vec<Operand> {
         let padded = self.b.slot(16);
         let size = self.size(ty);
         self.b.zero(padded, 16);
@@ -125,7 +128,7 @@ impl Lowering<'_, '_> {
             .collect()
     }
 
-    fn gather(&mut self, values: impl IntoIterator<Item = flan_mir::Var>) -> Address {
+    pub(super) fn gather(&mut self, values: impl IntoIterator<Item = flan_mir::Var>) -> Address {
         let padded = self.b.slot(16);
         for (word, value) in (0..).zip(values) {
             self.b.store(padded.plus(8 * word), value);
@@ -242,7 +245,10 @@ impl Lowering<'_, '_> {
         let takes_context = parameters
             .first()
             .is_some_and(|&first| first == Ty::named(self.known.context, []).pointer());
-        let landing = if takes_context && self.unit.mode == Mode::Dev {
+        let is_core = def.is_some_and(|def| def.file(self.db).name(self.db).starts_with("core:"));
+        let goes_outside = self.unit.mode == Mode::Dev
+            && (!is_core || name.is_some_and(|name| MAY_WAIT.contains(&name)));
+        let landing = if goes_outside || takes_context && self.unit.mode == Mode::Dev {
             self.landing()
         } else {
             None
@@ -255,6 +261,7 @@ impl Lowering<'_, '_> {
                 fixed,
                 landing,
                 site,
+                goes_outside,
             }
             .into(),
         );
@@ -328,96 +335,5 @@ impl Lowering<'_, '_> {
             }
             .into(),
         );
-    }
-
-    /// Starts a context with no handlers and no restarts.
-    pub(super) fn new_context(&mut self) {
-        self.context = self.b.slot(size_of::<Context>() as u32);
-        self.b.zero(self.context, size_of::<Context>() as u32);
-    }
-}
-
-impl UnitBuilder<'_> {
-    /// The C function that calls `instance`. No transfer can leave it, since its context starts empty.
-    pub(super) fn lower_callback(&mut self, instance: Instance) {
-        self.reserve_parts(1);
-        let mut this = Lowering::new(self, 0);
-        let def = instance.def(this.db);
-        let types = instance.arguments(this.db);
-        let signature = signature(this.db, def);
-        let result = signature.result().substitute(types);
-        let (result_class, mut free) = this.classify_result(result);
-        let dest = match result_class {
-            Class::Scalar(scalar, _) => Dest::Var(this.b.var(scalar)),
-            Class::Memory(_) => {
-                Dest::Memory(Base::Var(this.b.parameter(Scalar::Ptr, Passing::Plain)).into())
-            }
-            Class::Ignored | Class::Registers(_) => Dest::Memory(this.b.slot(16)),
-        };
-        let mut arguments = Vec::new();
-        for ty in signature
-            .parameters
-            .iter()
-            .map(|parameter| parameter.ty.substitute(types))
-        {
-            this.note_from_c(ty);
-            let value = match this.classify_argument(ty, &mut free) {
-                Class::Ignored => (this.repr(ty) != Repr::Nothing).then(|| this.b.slot(0).into()),
-                Class::Scalar(scalar, passing) => Some(this.b.parameter(scalar, passing).into()),
-                Class::Memory(size) => {
-                    Some(this.b.parameter(Scalar::Ptr, Passing::OnStack(size)).into())
-                }
-                Class::Registers(scalars) => {
-                    let words: Vec<_> = scalars
-                        .iter()
-                        .map(|&scalar| this.b.parameter(scalar, Passing::Plain))
-                        .collect();
-                    Some(this.gather(words).into())
-                }
-            };
-            arguments.push(value.map(|value| (value, Passing::Plain)));
-        }
-        this.new_context();
-        // The library's only callback is the C handler for signals, which may take no lock.
-        let is_dev = this.unit.mode == Mode::Dev && !this.unit.is_library;
-        if is_dev {
-            this.call_hook(hooks::ENTER_CALLBACK, &[], Vec::new(), None);
-        }
-        this.call_instance(
-            &check::Callee {
-                def,
-                types: types.into(),
-            },
-            arguments,
-            dest,
-            Pos::default(),
-        );
-        if is_dev {
-            let value = match dest {
-                Dest::Var(var) => var.into(),
-                Dest::Memory(address) => address.into(),
-                Dest::Discard => Operand::NULL,
-            };
-            this.lend(result, value, &def.name(this.db), Pos::default());
-            this.call_hook(hooks::LEAVE_CALLBACK, &[], Vec::new(), None);
-        }
-        let values = match (result_class, dest) {
-            // C may expect a narrow result to have been widened.
-            (Class::Scalar(_, Passing::SignExtended), Dest::Var(var)) => {
-                vec![this.b.unary(Unary::SignExtend, Scalar::I32, var.into())]
-            }
-            (Class::Scalar(_, Passing::ZeroExtended), Dest::Var(var)) => {
-                vec![this.b.unary(Unary::ZeroExtend, Scalar::I32, var.into())]
-            }
-            (_, Dest::Var(var)) => vec![var.into()],
-            (Class::Registers(scalars), Dest::Memory(from)) => this.split(result, from, &scalars),
-            (Class::Memory(_), Dest::Memory(address)) if !this.release().wasm => {
-                vec![address.into()]
-            }
-            _ => Vec::new(),
-        };
-        this.b.function.results = values.iter().map(|&value| this.b.scalar(value)).collect();
-        this.b.end(Terminator::Return(values));
-        this.finish(Role::Entry, None);
     }
 }

@@ -9,7 +9,7 @@ use crate::diagnostics::locate;
 use crate::form::Pos;
 use crate::items::Def;
 use crate::keys::{Source, source_key};
-use crate::types::{Instance, ParameterMode, Ty, signature};
+use crate::types::{Instance, ParameterMode, Ty, holds_addresses, signature};
 
 /// A scalar or the address of an aggregate. A `Unit` is not passed.
 pub(super) type Argument = Option<(Operand, Passing)>;
@@ -95,7 +95,22 @@ impl Lowering<'_, '_> {
 
     pub(super) fn call(&mut self, callee: &check::Callee, ids: &[ExprId], dest: Dest, at: Pos) {
         let arguments = self.arguments(ids);
-        self.call_instance(callee, arguments, dest, at);
+        let first_site = self.site_count();
+        // The library has no records, so what it is given is not found while it calls the user's code back.
+        let has_addresses = |&id: &ExprId| {
+            let ty = self.body[id].ty;
+            ty != Ty::STRING && !ty.is_fn() && !ty.is_closure() && holds_addresses(self.db, ty)
+        };
+        let calls_back = |&id: &ExprId| self.body[id].ty.is_fn() || self.body[id].ty.is_closure();
+        let holds = callee.def.is_library(self.db)
+            && ids.iter().any(calls_back)
+            && ids.iter().any(has_addresses);
+        self.holding(holds, |this| {
+            this.call_instance(callee, arguments, dest, at)
+        });
+        if callee.def == self.known.receive {
+            self.note_wait(first_site);
+        }
         // The callee has been reading part of a local where it lies.
         let body = self.body;
         let db = self.db;
@@ -239,6 +254,7 @@ impl Lowering<'_, '_> {
                 fixed: None,
                 landing,
                 site,
+                goes_outside: false,
             }
             .into(),
         );

@@ -69,8 +69,8 @@ impl Lowering<'_, '_> {
 
     /// In a `fn`'s prologue. They become its own locals, since the value may move or change while it runs.
     pub(super) fn load_copies(&mut self, function: Address) {
-        for (local, offset) in self.body.copies(self.db, self.part).offsets {
-            self.note_use(Use::Copies(self.part));
+        for (local, offset) in self.body.copies(self.db, self.source).offsets {
+            self.note_use(Use::Copies(self.source));
             self.unit.types.insert(self.body[local].ty);
             self.declare(local);
             self.load_local(local, function.plus(COPIES_OFFSET + offset));

@@ -1,8 +1,10 @@
 //! Blocks, branches, matches and loops.
 
+use flan_abi::units::Wait;
 use flan_mir::{Address, Binary, BlockId, Comparison, Operand, Scalar, Symbol};
 
 use super::regions::RegionKind;
+use super::resume::LoopBlocks;
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind, LocalId, Loop, Pattern};
 use crate::form::Pos;
@@ -210,14 +212,8 @@ impl<'a> Lowering<'_, 'a> {
             (Pattern::Parts(parts), Subject::At(address)) => {
                 for (index, part) in parts {
                     if let Some((ty, offset)) = self.part_of(ty, *index) {
-                        self.test(
-                            part,
-                            ty,
-                            Subject::At(address.plus(offset)),
-                            otherwise,
-                            bound,
-                            at,
-                        );
+                        let subject = Subject::At(address.plus(offset));
+                        self.test(part, ty, subject, otherwise, bound, at);
                     }
                 }
                 return;
@@ -284,14 +280,8 @@ impl<'a> Lowering<'_, 'a> {
             (pattern, subject, layout(self.db, ty))
         {
             for (part, &(ty, offset)) in parts.iter().zip(&layout.cases[*case as usize]) {
-                self.test(
-                    part,
-                    ty,
-                    Subject::At(address.plus(offset)),
-                    otherwise,
-                    bound,
-                    at,
-                );
+                let subject = Subject::At(address.plus(offset));
+                self.test(part, ty, subject, otherwise, bound, at);
             }
         }
     }
@@ -317,17 +307,21 @@ impl<'a> Lowering<'_, 'a> {
             },
             at,
         );
+        self.set_untouched(frame.map(|_| Wait::InTest));
+        let mut checkpoint = None;
         match frame {
             Some(frame) => {
                 let passed = self.scalar(inner.test);
-                self.checkpoint(frame, passed, body, done, at);
+                checkpoint = self.checkpoint(frame, passed, LoopBlocks { head, body, done }, at);
             }
             None => self.condition(inner.test, body, done),
         }
+        self.set_untouched(frame.map(|_| Wait::InBody));
         self.b.enter(body);
         self.put(inner.body, Dest::Discard);
         self.b.jump(next);
-        self.pop_loop();
+        self.set_untouched(None);
+        self.pop_loop(checkpoint);
         self.b.enter(next);
         if let Some(counter) = inner.counter
             && let Repr::Scalar(scalar) = self.repr(self.body[counter].ty)

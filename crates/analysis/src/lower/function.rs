@@ -18,22 +18,33 @@ impl UnitBuilder<'_> {
         let parts = &self.body.parts;
         let kind = self.def.kind(self.db);
         let is_main = kind.is_function() && self.def.name(self.db) == "main";
-        let resumable = self.mode == Mode::Dev
-            && !self.is_library
-            && is_definition
-            && kind.is_function()
-            && (is_main || parts[0].has_frame_loop);
-        self.reserve_parts(parts.len() + usize::from(resumable));
+        let can_resume = self.mode == Mode::Dev && !self.is_library;
+        let is_function = is_definition && kind.is_function();
+        let is_resumable = |index: usize| match index {
+            0 => can_resume && is_function && (is_main || parts[0].has_frame_loop),
+            _ => can_resume && parts[index].has_frame_loop,
+        };
+        // The bodies of those with frame loops are parts of their own, after the rest.
+        let mut next_body = parts.len();
+        self.reserve_parts(
+            parts.len()
+                + (0..parts.len())
+                    .filter(|&index| is_resumable(index))
+                    .count(),
+        );
         // Inner parts first: a frame that has pushed a handler depends on all that the handler does.
-        for (index, part) in parts.iter().enumerate().skip(usize::from(resumable)).rev() {
-            Lowering::new(self, index as u32).function(
-                part,
-                index == 0 && is_definition && kind == ItemKind::Global,
-            );
-        }
-        if resumable {
-            Lowering::new(self, parts.len() as u32).resumable_body(&parts[0], is_main);
-            Lowering::new(self, 0).resumable_entry(&parts[0], parts.len() as u32);
+        for (index, part) in parts.iter().enumerate().rev() {
+            if !is_resumable(index) {
+                let initialises_global = index == 0 && is_definition && kind == ItemKind::Global;
+                Lowering::new(self, index as u32).function(part, initialises_global);
+                continue;
+            }
+            let mut body = Lowering::new(self, next_body as u32);
+            body.source = index as u32;
+            body.resumable_body(part, is_main && index == 0);
+            self.part_uses[index] = self.part_uses[next_body];
+            Lowering::new(self, index as u32).resumable_entry(part, next_body as u32);
+            next_body += 1;
         }
     }
 }

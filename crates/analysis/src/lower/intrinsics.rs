@@ -1,6 +1,8 @@
 //! The library's own forms, and the operations on `Form`s.
 
-use flan_mir::{Call, Callee, Operand, Scalar, Symbol, Terminator, Unary};
+use flan_mir::{
+    Atomic, AtomicOp, Call, Callee, Instruction, Operand, Scalar, Symbol, Terminator, Unary,
+};
 
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind};
@@ -22,6 +24,15 @@ impl Lowering<'_, '_> {
             (Intrinsic::IsWasm, _) => flag(self.release().wasm),
             (Intrinsic::HandlesSignals, _) => {
                 flag(self.unit.mode == Mode::Dev || self.release().polls)
+            }
+            (Intrinsic::HasThreads, _) => {
+                flag(self.unit.mode == Mode::Dev || self.release().threads)
+            }
+            (Intrinsic::AtomicLoad, _) => self.atomic(AtomicOp::Load, arguments, scalar),
+            (Intrinsic::AtomicAdd, _) => self.atomic(AtomicOp::Add, arguments, scalar),
+            (Intrinsic::AtomicSwap, _) => self.atomic(AtomicOp::Swap, arguments, scalar),
+            (Intrinsic::AtomicCompareSwap, _) => {
+                self.atomic(AtomicOp::CompareSwap, arguments, scalar)
             }
             (Intrinsic::Context, _) => self.context.into(),
             (Intrinsic::Attention, _) => self.symbol(Symbol::Attention).into(),
@@ -50,6 +61,19 @@ impl Lowering<'_, '_> {
             }
             _ => self.fail().into(),
         }
+    }
+
+    fn atomic(&mut self, op: AtomicOp, arguments: &[ExprId], scalar: Scalar) -> Operand {
+        let pointer = self.scalar(arguments[0]);
+        let atomic = Atomic {
+            to: self.b.var(scalar),
+            op,
+            at: self.b.pointee(pointer),
+            operands: arguments[1..].iter().map(|&id| self.scalar(id)).collect(),
+        };
+        let found = atomic.to.into();
+        self.b.push(Instruction::Atomic(Box::new(atomic)));
+        found
     }
 
     /// To the interpreter these are C functions, named as in Flan.

@@ -1,6 +1,7 @@
 //! From a typed body to MIR. Everything that backends could disagree about is decided here, once.
 
 mod c_abi;
+mod callbacks;
 mod calls;
 mod closures;
 mod conditions;
@@ -54,6 +55,8 @@ pub struct Release {
     pub unchecked: bool,
     /// The program sets a handler for an operating-system signal.
     pub polls: bool,
+    /// The program starts a thread, or gives C a function that it may call on one.
+    pub threads: bool,
     pub wasm: bool,
     pub debug: bool,
 }
@@ -275,6 +278,8 @@ struct Lowering<'u, 'a> {
     body: &'a Body,
     known: &'a Known,
     part: u32,
+    /// The typed body's part that this is made from. It differs only for the body of one with frame loops.
+    source: u32,
     b: Builder,
     context: Address,
     homes: Vec<Home>,
@@ -304,6 +309,7 @@ impl<'u, 'a> Lowering<'u, 'a> {
             body: unit.body,
             known: known(unit.db),
             part,
+            source: part,
             b: Builder::default(),
             context: Base::Var(Var(0)).into(),
             homes: vec![Home::Nowhere; unit.body.locals.len()],

@@ -135,7 +135,7 @@ impl Lowering<'_, '_> {
         let callee = match part.kind {
             PartKind::Entry => Callee::Cell(self.symbol_id(Symbol::Cell(key))),
             PartKind::Anonymous => {
-                Callee::Direct(self.symbol(Symbol::Anonymous(key, self.part)).into())
+                Callee::Direct(self.symbol(Symbol::Anonymous(key, self.source)).into())
             }
             _ => return,
         };
@@ -161,7 +161,7 @@ impl Lowering<'_, '_> {
         let arguments = part.parameters.iter().map(argument).collect();
         if part.kind == PartKind::Anonymous && !part.captures.is_empty() {
             let function = self.b.slot(flan_abi::FN_BYTES);
-            self.store_copies(self.part, function);
+            self.store_copies(self.source, function);
             self.set_environment(function);
         }
         self.regions[0].landing = None;

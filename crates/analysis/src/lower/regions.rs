@@ -8,6 +8,7 @@ use flan_mir::{Address, BlockId, Comparison, Operand, Scalar, Terminator, Var};
 
 use super::conditions::Frames;
 use super::places::Home;
+use super::resume::Checkpoint;
 use super::{Dest, Lowering, Mode};
 use crate::check::ExprId;
 use crate::types::{Ty, extent, holds_addresses};
@@ -112,6 +113,7 @@ impl Lowering<'_, '_> {
 
     /// `value` is the type of the body that the defer stands in.
     pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool, value: Ty) {
+        self.set_untouched(None);
         let cleanup = if only_on_failure {
             self.b.block_with(true)
         } else {
@@ -286,7 +288,14 @@ impl Lowering<'_, '_> {
         let free = std::mem::take(&mut self.free_temporaries);
         self.put(body, Dest::Discard);
         self.free_temporaries = free;
-        self.b.store(restarts, outer);
+        // `parallel-for` gives back the restarts that it has put aside by linking the barrier to them.
+        let mut next = outer;
+        if self.unit.mode == Mode::Dev && self.unit.is_library {
+            next = self
+                .b
+                .load(Scalar::Ptr, barrier.plus(offset!(RestartFrame.next)));
+        }
+        self.b.store(restarts, next);
         // Only the agent transfers from here, when it abandons an evaluation.
         let landing = self.regions.pop().and_then(|region| region.landing);
         self.at_landing(landing, |this| this.b.store(restarts, outer));
@@ -320,7 +329,8 @@ impl Lowering<'_, '_> {
     }
 
     /// Ends the innermost region, which is a loop's. A frame loop is where `skip-frame` lands.
-    pub(super) fn pop_loop(&mut self) {
+    pub(super) fn pop_loop(&mut self, checkpoint: Option<Checkpoint>) {
+        let waits = checkpoint.map(|checkpoint| (checkpoint, self.end_frame_loop()));
         if let Some(Region {
             kind: RegionKind::Loop { next, .. },
             landing,
@@ -328,7 +338,10 @@ impl Lowering<'_, '_> {
             && let Some(record) = self.record()
         {
             self.at_landing(landing, |this| {
-                this.catch(record.plus(flan_abi::SKIP_FRAME as u32), next)
+                this.catch(record.plus(flan_abi::SKIP_FRAME as u32), next);
+                if let Some((checkpoint, waits)) = waits {
+                    this.catch_waits(record, &checkpoint, waits);
+                }
             });
         }
     }

@@ -4,17 +4,16 @@
 //! body. At a checkpoint the old body pops its handlers and restarts, skips its defers and returns. The agent then
 //! enters the new body at the same checkpoint, where it pushes its own.
 
-use flan_abi::hooks;
-use flan_abi::offset;
-use flan_abi::units::{LoopDescription, Role};
+use flan_abi::units::{LoopDescription, Role, Wait};
+use flan_abi::{TEST_AGAIN, hooks, offset};
 use flan_mir::{
-    Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary,
+    Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary, Var,
 };
 
 use super::places::Home;
 use super::regions::RegionKind;
 use super::{Dest, Lowering, Repr};
-use crate::check::{FrameLoop, LocalId, Part};
+use crate::check::{ExprId, ExprKind, FrameLoop, LocalId, Part};
 use crate::form::Pos;
 
 pub(super) struct Resumable {
@@ -27,6 +26,25 @@ pub(super) struct Resumable {
     entries: Vec<(u64, BlockId)>,
     /// The blocks that only a frame which has not been replaced reaches.
     pub checkpoints: Vec<BlockId>,
+    /// Where the code being lowered is in its frame loop, for as long as the iteration has had no effect.
+    untouched: Option<Wait>,
+    /// The waits that can be left, of the frame loops being lowered, innermost last.
+    waits: Vec<Vec<Wait>>,
+}
+
+/// Where a frame loop asks for newer code.
+pub(super) struct Checkpoint {
+    start: BlockId,
+    /// The value of the loop's test.
+    passed: Var,
+}
+
+/// The blocks of a loop.
+#[derive(Clone, Copy)]
+pub(super) struct LoopBlocks {
+    pub head: BlockId,
+    pub body: BlockId,
+    pub done: BlockId,
 }
 
 impl Lowering<'_, '_> {
@@ -40,7 +58,9 @@ impl Lowering<'_, '_> {
             .as_ref()
             .and_then(|recorder| recorder.resumable.as_ref());
         resumable.is_some_and(|resumable| {
-            self.body[local].carried || resumable.boxes_lent_locals && self.body[local].escapes
+            let local = &self.body[local];
+            let is_copy = local.part != self.source;
+            is_copy || local.carried || resumable.boxes_lent_locals && local.escapes
         })
     }
 
@@ -82,7 +102,12 @@ impl Lowering<'_, '_> {
             self.b.assign(var, value);
         }
         self.return_result();
-        self.finish(Role::Entry, None);
+        let role = if self.part == 0 {
+            Role::Entry
+        } else {
+            Role::Anonymous(0)
+        };
+        self.finish(role, None);
     }
 
     pub(super) fn resumable_body(mut self, part: &Part, is_main: bool) {
@@ -110,6 +135,8 @@ impl Lowering<'_, '_> {
             boxes_lent_locals: is_main,
             entries: Vec::new(),
             checkpoints: Vec::new(),
+            untouched: None,
+            waits: Vec::new(),
         };
         for (recorder, resumable) in self.recorder.iter_mut().zip([resumable]) {
             recorder.resumable = Some(resumable);
@@ -131,6 +158,12 @@ impl Lowering<'_, '_> {
             };
             self.bind_parameter(local, value);
         }
+        if !part.captures.is_empty() {
+            let function = self
+                .b
+                .load_address(self.context.plus(offset!(Context.environment)));
+            self.load_copies(function);
+        }
         self.check_stack(part.parameters.len());
         self.put(part.body, self.result.0);
         self.return_result();
@@ -143,7 +176,8 @@ impl Lowering<'_, '_> {
             .map(|resumable| std::mem::take(&mut resumable.entries));
         self.b
             .end(Terminator::Switch(entry, entries.unwrap_or_default(), top));
-        self.finish(Role::Resumable, Some(part));
+        let role = Role::Resumable(self.source);
+        self.finish(role, Some(part));
     }
 
     /// Describes a frame loop and gives its index, unless an expression around it is half evaluated.
@@ -174,7 +208,71 @@ impl Lowering<'_, '_> {
             test: frame.test,
             before: frame.before,
         });
-        Some(loops.len() as u32 - 1)
+        let index = loops.len() as u32 - 1;
+        self.resumable()?.waits.push(Vec::new());
+        Some(index)
+    }
+
+    /// Says that a frame loop's test or body starts here, or with `None` that something has happened since.
+    pub(super) fn set_untouched(&mut self, untouched: Option<Wait>) {
+        if let Some(resumable) = self.resumable() {
+            resumable.untouched = untouched;
+        }
+    }
+
+    /// Called after each expression's code.
+    pub(super) fn note_effect(&mut self, id: ExprId) {
+        use ExprKind::*;
+        if matches!(
+            self.body[id].kind,
+            Call(..) | CallValue(..) | Set { .. } | Update { .. } | Signal { .. }
+        ) {
+            self.set_untouched(None);
+        }
+    }
+
+    pub(super) fn site_count(&self) -> usize {
+        self.recorder
+            .as_ref()
+            .map_or(0, |recorder| recorder.description.sites.len())
+    }
+
+    /// The call at this site is a `receive`.
+    pub(super) fn note_wait(&mut self, site: usize) {
+        if let Some(recorder) = &mut self.recorder
+            && let Some(resumable) = &mut recorder.resumable
+            && let (Some(wait), Some(waits)) = (resumable.untouched, resumable.waits.last_mut())
+            && let Some(site) = recorder.description.sites.get_mut(site)
+        {
+            site.wait = Some(wait);
+            waits.push(wait);
+        }
+    }
+
+    /// At a frame loop's landing: a wait that the agent has left goes to the checkpoint, and from there is made again.
+    pub(super) fn catch_waits(
+        &mut self,
+        record: Address,
+        checkpoint: &Checkpoint,
+        waits: Vec<Wait>,
+    ) {
+        for wait in waits {
+            let left = self.b.block_with(true);
+            self.catch(record.plus(wait as u32), left);
+            let resume = self.b.current();
+            self.b.enter(left);
+            let passed = if wait == Wait::InTest { TEST_AGAIN } else { 1 };
+            self.b
+                .assign(checkpoint.passed, Operand::Const(Scalar::I8, passed));
+            self.b.jump(checkpoint.start);
+            self.b.return_to(resume);
+        }
+    }
+
+    /// Ends a frame loop, and gives its waits that can be left.
+    pub(super) fn end_frame_loop(&mut self) -> Vec<Wait> {
+        let waits = self.resumable().and_then(|resumable| resumable.waits.pop());
+        waits.unwrap_or_default()
     }
 
     /// After a frame loop's test: leaves if the agent has newer code, and is where newer code comes in.
@@ -182,16 +280,11 @@ impl Lowering<'_, '_> {
         &mut self,
         index: u32,
         passed: Operand,
-        body: BlockId,
-        done: BlockId,
+        LoopBlocks { head, body, done }: LoopBlocks,
         at: Pos,
-    ) {
-        let (Some(table), Some(activation)) = (
-            self.site_table(),
-            self.resumable().map(|resumable| resumable.activation),
-        ) else {
-            return;
-        };
+    ) -> Option<Checkpoint> {
+        let table = self.site_table()?;
+        let activation = self.resumable()?.activation;
         let frames: Vec<_> = self
             .regions
             .iter()
@@ -213,6 +306,9 @@ impl Lowering<'_, '_> {
             Operand::Const(Scalar::I8, 0)
         };
         let passed = self.b.snapshot(passed);
+        let start = self.b.block();
+        self.b.jump(start);
+        self.b.enter(start);
         let flag = self.b.load_volatile(Scalar::I32, table);
         let is_set = self
             .b
@@ -247,18 +343,15 @@ impl Lowering<'_, '_> {
         self.b.jump(decide);
         self.b.enter(decide);
         // No code follows a `(while true …)`, so it goes on whatever the old test said.
-        self.b.branch(
-            if is_endless {
-                Operand::Const(Scalar::I8, 1)
-            } else {
-                passed.into()
-            },
-            body,
-            done,
-        );
-        if let Some(resumable) = self.resumable() {
-            resumable.entries.push((u64::from(index) + 1, entry));
-            resumable.checkpoints.push(decide);
+        if is_endless {
+            self.b.jump(body);
+        } else {
+            let cases = vec![(0, done), (TEST_AGAIN, head)];
+            self.b.end(Terminator::Switch(passed.into(), cases, body));
         }
+        let resumable = self.resumable()?;
+        resumable.entries.push((u64::from(index) + 1, entry));
+        resumable.checkpoints.push(decide);
+        Some(Checkpoint { start, passed })
     }
 }

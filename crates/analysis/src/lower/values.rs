@@ -26,6 +26,7 @@ impl Lowering<'_, '_> {
             this.direct_scalar(id, scalar).unwrap_or_else(|| {
                 let var = this.b.var(scalar);
                 this.put_compound(id, Dest::Var(var));
+                this.note_effect(id);
                 var.into()
             })
         })
@@ -110,6 +111,7 @@ impl Lowering<'_, '_> {
             },
             Repr::Memory(_) => self.put_compound(id, dest),
         }
+        self.note_effect(id);
         // What comes next still holds the value.
         self.repr(ty);
     }
@@ -184,6 +186,9 @@ impl Lowering<'_, '_> {
                 if let Some(block) = self.b.current() {
                     self.b.function.blocks[block.index()].cold = true;
                 }
+            }
+            ExprKind::Intrinsic(crate::items::Intrinsic::Pause, _) => {
+                self.b.push(flan_mir::Instruction::Pause)
             }
             ExprKind::Form(..) | ExprKind::Template(..) => self.form_operation(id, dest),
             ExprKind::Error | ExprKind::Keyword(_) | ExprKind::Let(..) | ExprKind::Defer { .. } => {

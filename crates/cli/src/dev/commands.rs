@@ -97,7 +97,7 @@ impl Driver {
                 self.say(format!(
                     "in #{} {}",
                     self.frame(),
-                    self.stop()?.frames[self.frame()].name
+                    self.stop()?.frames()[self.frame()].name
                 ));
                 self.show_locals(self.frame());
             }
@@ -180,7 +180,7 @@ impl Driver {
     }
 
     fn frame_numbered(&self, number: &str) -> Result<usize, String> {
-        let count = self.stop()?.frames.len();
+        let count = self.stop()?.frames().len();
         let index = number
             .trim_start_matches('#')
             .parse()
@@ -209,7 +209,7 @@ impl Driver {
             .session
             .stop
             .as_ref()
-            .filter(|stop| !stop.frames.is_empty())
+            .filter(|stop| !stop.frames().is_empty())
             .map(|_| self.frame());
         // A definition is answered by the report of its patch.
         let tell = self.tell(|value: Variable| {

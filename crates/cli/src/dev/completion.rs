@@ -13,7 +13,7 @@ pub fn names(session: &Session, frame: usize, typed: &str) -> Vec<String> {
     let frame = session
         .stop
         .as_ref()
-        .and_then(|stop| stop.frames.get(frame));
+        .and_then(|stop| stop.frames().get(frame));
     let view = View::whole(
         db,
         frame.map_or(session.root, |frame| File::named(db, &frame.file)),
@@ -45,7 +45,7 @@ pub fn names(session: &Session, frame: usize, typed: &str) -> Vec<String> {
         session
             .stop
             .iter()
-            .flat_map(|stop| &stop.restarts)
+            .flat_map(|stop| stop.restarts())
             .map(|restart| format!(":{}", restart.name)),
     );
     names.extend(COMMANDS.iter().map(|(name, _, _)| name.to_string()));

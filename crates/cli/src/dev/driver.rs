@@ -146,7 +146,7 @@ impl Driver {
     /// The frame that the user has chosen, or else the innermost in their own code.
     pub(super) fn frame(&self) -> usize {
         let db = &self.session.db;
-        let mut frames = self.session.stop.iter().flat_map(|stop| &stop.frames);
+        let mut frames = self.session.stop.iter().flat_map(|stop| stop.frames());
         self.chosen_frame
             .or_else(|| frames.position(|frame| !File::named(db, &frame.file).is_library(db)))
             .unwrap_or(0)

@@ -67,7 +67,7 @@ pub fn advice(session: &Session, report: &Report, has_repl: bool) -> Option<Stri
 /// The first `limit` frames, with a mark on the one that is `selected`.
 pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> String {
     let shown = stop
-        .frames
+        .frames()
         .iter()
         .enumerate()
         .take(limit)
@@ -82,7 +82,7 @@ pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> 
                 frame.column
             )
         });
-    let more = stop.frames.len().saturating_sub(limit);
+    let more = stop.frames().len().saturating_sub(limit);
     shown
         .chain((more > 0).then(|| format!("  and {more} more")))
         .collect::<Vec<_>>()
@@ -90,7 +90,7 @@ pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> 
 }
 
 pub fn restarts(stop: &Stop) -> String {
-    let rows = stop.restarts.iter().enumerate().map(|(index, restart)| {
+    let rows = stop.restarts().iter().enumerate().map(|(index, restart)| {
         let parameters: Vec<String> = restart
             .parameters
             .iter()

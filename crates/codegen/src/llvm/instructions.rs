@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use flan_mir::{Binary, Comparison, Instruction, Scalar, Unary};
 use inkwell::intrinsics::Intrinsic;
 use inkwell::types::BasicTypeEnum;
-use inkwell::values::{BasicValue, BasicValueEnum, InstructionOpcode};
+use inkwell::values::{BasicMetadataValueEnum, BasicValue, BasicValueEnum, InstructionOpcode};
 use inkwell::{FloatPredicate, IntPredicate};
 
 use super::function::Translator;
@@ -61,6 +61,10 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
                 let value = self.value(value)?;
                 return Ok(_ = self.builder.build_store(to, value)?);
             }
+            Instruction::Publish(to, value) => return self.publish(to, value),
+            Instruction::Atomic(ref atomic) => (atomic.to, self.atomic(atomic)?),
+            Instruction::Pause => return self.pause(),
+            Instruction::StackPointer(to) => (to, self.stack_pointer()?),
             Instruction::Copy { to, from, size } => {
                 let to = self.address(to)?;
                 let from = self.address(from)?;
@@ -92,19 +96,27 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
         self.assign(to, value)
     }
 
-    fn intrinsic(
+    pub fn call_intrinsic(
         &self,
         name: &str,
         types: &[BasicTypeEnum<'ctx>],
-        value: BasicValueEnum<'ctx>,
-    ) -> Result<BasicValueEnum<'ctx>> {
+        arguments: &[BasicMetadataValueEnum<'ctx>],
+    ) -> Result<Option<BasicValueEnum<'ctx>>> {
         let function = Intrinsic::find(name)
             .and_then(|found| found.get_declaration(self.symbols.module, types))
             .context("LLVM lacks an intrinsic")?;
-        self.builder
-            .build_call(function, &[value.into()], "")?
-            .try_as_basic_value()
-            .basic()
+        let call = self.builder.build_call(function, arguments, "")?;
+        Ok(call.try_as_basic_value().basic())
+    }
+
+    /// The same for one that has a result.
+    pub fn intrinsic(
+        &self,
+        name: &str,
+        types: &[BasicTypeEnum<'ctx>],
+        arguments: &[BasicMetadataValueEnum<'ctx>],
+    ) -> Result<BasicValueEnum<'ctx>> {
+        self.call_intrinsic(name, types, arguments)?
             .context("an intrinsic has no result")
     }
 
@@ -121,8 +133,8 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Unary::Negate => Ok(builder
                 .build_float_neg(value.into_float_value(), "")?
                 .into()),
-            Unary::Sqrt => self.intrinsic("llvm.sqrt", &[ty], value),
-            Unary::Abs => self.intrinsic("llvm.fabs", &[ty], value),
+            Unary::Sqrt => self.intrinsic("llvm.sqrt", &[ty], &[value.into()]),
+            Unary::Abs => self.intrinsic("llvm.fabs", &[ty], &[value.into()]),
             Unary::SignExtend | Unary::ZeroExtend => Ok(builder
                 .build_int_cast_sign_flag(
                     value.into_int_value(),
@@ -134,10 +146,10 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Unary::SignedToFloat => cast(InstructionOpcode::SIToFP),
             Unary::UnsignedToFloat => cast(InstructionOpcode::UIToFP),
             Unary::FloatToSigned => {
-                self.intrinsic("llvm.fptosi.sat", &[ty, value.get_type()], value)
+                self.intrinsic("llvm.fptosi.sat", &[ty, value.get_type()], &[value.into()])
             }
             Unary::FloatToUnsigned => {
-                self.intrinsic("llvm.fptoui.sat", &[ty, value.get_type()], value)
+                self.intrinsic("llvm.fptoui.sat", &[ty, value.get_type()], &[value.into()])
             }
             Unary::FloatToFloat => Ok(builder
                 .build_float_cast(value.into_float_value(), ty.into_float_type(), "")?

@@ -1,5 +1,6 @@
 //! The LLVM backend, in this process.
 
+mod atomics;
 mod dwarf;
 mod function;
 mod instructions;

@@ -14,6 +14,7 @@ macro_rules! asm {
     }};
 }
 
+mod atomics;
 mod calls;
 mod frame;
 mod numbers;
@@ -169,7 +170,12 @@ impl Emitter<'_> {
             Instruction::Load(to, from) | Instruction::LoadVolatile(to, from) => {
                 self.load(to, from)
             }
-            Instruction::Store(to, value) => self.store(to, value),
+            Instruction::Store(to, value) | Instruction::Publish(to, value) => {
+                self.store(to, value)
+            }
+            Instruction::Atomic(ref atomic) => self.atomic(atomic),
+            Instruction::Pause => asm!(self; pause),
+            Instruction::StackPointer(to) => self.set(to, RSP),
             Instruction::Index {
                 to,
                 base,

@@ -5,7 +5,7 @@ use std::path::Path;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::{File, interactive};
 use flan_wire::manifest::Global;
-use flan_wire::messages::{InStop, Request, Variable};
+use flan_wire::messages::{InStop, MAIN_THREAD, Request, Variable};
 
 use super::evaluate::{Job, Typed};
 use super::{Notice, Session, Status};
@@ -27,16 +27,31 @@ impl Session {
         frame: usize,
         then: impl FnOnce(&mut Session, Result<Vec<Variable>, String>) + Send + 'static,
     ) {
-        self.request(&Request::Locals { frame }, then);
+        let thread = self.marked_thread();
+        self.request(&Request::Locals { thread, frame }, then);
+    }
+
+    fn marked_thread(&self) -> u32 {
+        self.stop.as_ref().map_or(MAIN_THREAD, |stop| stop.thread)
+    }
+
+    /// Chooses the thread whose frames and restarts later requests mean, until the next stop.
+    pub fn mark_thread(&mut self, id: u32) -> Result<(), String> {
+        let stop = self.stop.as_mut().ok_or("the program is not stopped")?;
+        if stop.find_thread(id).is_none() {
+            return Err(format!("there is no thread {id}"));
+        }
+        stop.thread = id;
+        Ok(())
     }
 
     /// The index of the innermost restart of this name.
     pub fn find_restart(&self, name: &str) -> Result<usize, String> {
-        let restarts = &self
+        let restarts = self
             .stop
             .as_ref()
             .ok_or("the program is not stopped")?
-            .restarts;
+            .restarts();
         let offered = || {
             restarts
                 .iter()
@@ -58,11 +73,21 @@ impl Session {
         frame: Option<usize>,
         then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
     ) {
+        let thread = self.marked_thread();
         // After any save that was made before this was asked.
         self.deferred.push(Box::new(move |session, ()| {
-            match session.restart_job(index, &arguments, frame) {
+            match session.restart_job(thread, index, &arguments, frame) {
                 Err(why) => then(session, Err(why)),
-                Ok(None) => _ = session.request(&Request::InvokeRestart { index, frame }, then),
+                Ok(None) => {
+                    _ = session.request(
+                        &Request::InvokeRestart {
+                            thread,
+                            index,
+                            frame,
+                        },
+                        then,
+                    )
+                }
                 Ok(Some(job)) => {
                     let ticket =
                         session.open_ticket(|session, values| then(session, values.map(drop)));
@@ -74,12 +99,17 @@ impl Session {
 
     fn restart_job(
         &self,
+        thread: u32,
         index: usize,
         arguments: &[String],
         frame: Option<usize>,
     ) -> Result<Option<Job>, String> {
         let stop = self.stop.as_ref().ok_or("the program is not stopped")?;
-        let restart = stop.restarts.get(index).ok_or("there is no such restart")?;
+        let listed = stop.find_thread(thread).ok_or("that thread has ended")?;
+        let restart = listed
+            .restarts
+            .get(index)
+            .ok_or("there is no such restart")?;
         if restart.parameters.len() != arguments.len() {
             let parameters: Vec<String> = restart
                 .parameters
@@ -102,10 +132,11 @@ impl Session {
         }
         let in_stop = |index| InStop {
             stop: stop.number,
+            thread,
             index,
         };
         let index_of_frame = frame.unwrap_or(0);
-        let within = stop.frames.get(index_of_frame);
+        let within = listed.frames.get(index_of_frame);
         let file = within.map_or(self.root, |within| File::named(&self.db, &within.file));
         let job = Job {
             expressions,

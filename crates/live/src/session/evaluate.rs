@@ -201,11 +201,14 @@ impl Session {
         if let Some(index) = expression.frame {
             let stop = self.stop.as_ref();
             let stop = stop.ok_or("the program is not stopped, so it has no frames")?;
-            let listed = stop.frames.get(index);
+            let listed = stop.frames().get(index);
             let listed = listed.ok_or_else(|| format!("there is no frame {index}"))?;
             file = Some(File::named(&self.db, &listed.file));
-            let stop = stop.number;
-            frame = Some(InStop { stop, index });
+            frame = Some(InStop {
+                stop: stop.number,
+                thread: stop.thread,
+                index,
+            });
         }
         let file = self.scope_for(file);
         let (definitions, forms): (Vec<String>, Vec<String>) =
@@ -289,7 +292,8 @@ impl Session {
 
     fn compile(&self, job: &Job, file: File) -> Result<Evaluation, Failure> {
         let frame = job.frame.zip(self.stop.as_ref());
-        let frame = frame.and_then(|(frame, stop)| stop.frames.get(frame.index));
+        let frame =
+            frame.and_then(|(frame, stop)| stop.find_thread(frame.thread)?.frames.get(frame.index));
         let mut typings = Vec::new();
         for typed in &job.expressions {
             typings.push(Typing {

@@ -22,6 +22,8 @@ pub(super) struct Flight {
     pub due: Option<Instant>,
     /// A later patch, perhaps another client's, has taken its place.
     is_superseded: bool,
+    /// Which other thread it is waiting for, if the program has said so.
+    obstacle: Option<String>,
 }
 
 impl Report {
@@ -54,7 +56,15 @@ impl Session {
                 waiters,
                 due: Some(Instant::now() + PENDING_AFTER),
                 is_superseded: false,
+                obstacle: None,
             });
+        }
+    }
+
+    pub(super) fn postponed(&mut self, id: u64, reason: String) {
+        let mut flights = self.flights.iter_mut();
+        if let Some(flight) = flights.find(|flight| flight.patch.id == id) {
+            flight.obstacle = Some(reason);
         }
     }
 
@@ -194,7 +204,9 @@ impl Session {
             return;
         };
         flight.due = None;
-        let reason = if self.stop.is_some() {
+        let reason = if let Some(obstacle) = &flight.obstacle {
+            obstacle
+        } else if self.stop.is_some() {
             "the stopped code uses the old layout; `skip-frame` or `abort` lets the save in"
         } else if flight.patch.types.is_empty() {
             "the program has not reached a frame boundary"

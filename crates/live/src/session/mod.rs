@@ -275,6 +275,7 @@ impl Session {
     fn event(&mut self, event: Event) {
         match event {
             Event::Redefined(outcome) => self.redefined(outcome),
+            Event::Postponed { id, reason } => self.postponed(id, reason),
             Event::Hinted(hints) => self.hints = hints,
             Event::StaleChanged { stale } => {
                 self.stale = stale;

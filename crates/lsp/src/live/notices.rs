@@ -39,12 +39,12 @@ pub(super) struct Shown {
 /// The functions whose every call `retry-call` unwinds.
 pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String> {
     let frame = frame.or_else(|| {
-        stop.frames
+        stop.frames()
             .iter()
             .position(|frame| Path::new(&*frame.file).is_absolute())
     });
     let (inner, outer) = frame
-        .and_then(|frame| stop.frames.split_at_checked(frame.checked_add(1)?))
+        .and_then(|frame| stop.frames().split_at_checked(frame.checked_add(1)?))
         .unwrap_or_default();
     let has_ended = |frame: &&Frame| outer.iter().all(|other| other.name != frame.name);
     inner
@@ -394,7 +394,7 @@ impl Worker {
         };
         let mut restarts = Vec::new();
         let mut commands = Vec::new();
-        for (index, restart) in stop.restarts.iter().enumerate() {
+        for (index, restart) in stop.restarts().iter().enumerate() {
             let params: Vec<Value> = restart
                 .parameters
                 .iter()
@@ -422,12 +422,12 @@ impl Worker {
             ));
         }
         let innermost = stop
-            .frames
+            .frames()
             .iter()
             .find(|frame| !frame.file.is_empty())
             .unwrap_or(&root);
         let frames: Vec<Value> = stop
-            .frames
+            .frames()
             .iter()
             .map(|frame| json!({"name": frame.name, "location": locate(frame)}))
             .collect();

@@ -105,7 +105,7 @@ fn without_name(variable: Variable) -> Value {
 }
 
 fn restart_name(session: &Session, index: usize) -> Option<&str> {
-    Some(&session.stop.as_ref()?.restarts.get(index)?.name)
+    Some(&session.stop.as_ref()?.restarts().get(index)?.name)
 }
 
 /// An index may be from an earlier stop, so it counts only if it agrees with the name.

@@ -3,6 +3,7 @@
 mod inline;
 mod loops;
 mod optimised;
+mod outside;
 mod promote;
 mod quick;
 

@@ -77,12 +77,13 @@ pub fn optimise<'u>(
             ..function
         });
     }
-    let optimised = Unit {
+    let mut optimised = Unit {
         key: unit.key.clone(),
         name: unit.name.clone(),
         parts,
         symbols: sources.symbols.into_iter().collect(),
     };
+    super::outside::mark_calls(&mut optimised);
     (optimised, sources.used.into_iter().collect())
 }
 

@@ -9,6 +9,7 @@ pub fn link_records(unit: &mut Unit) {
     for part in &mut unit.parts {
         link_record(part);
     }
+    super::outside::mark_calls(unit);
 }
 
 fn link_record(function: &mut Function) {

@@ -339,7 +339,13 @@ impl<'u> Machine<'u> {
                 let distance = self.value(host, frame, index)?.wrapping_mul(stride.into());
                 (to, self.address(host, frame, base)?.wrapping_add(distance))
             }
-            Instruction::Store(to, value) => {
+            Instruction::Atomic(ref atomic) => (
+                atomic.to,
+                self.atomic(host, frame, atomic, scalar(atomic.to.into()))?,
+            ),
+            // Only a dev build asks.
+            Instruction::StackPointer(to) => (to, 0),
+            Instruction::Store(to, value) | Instruction::Publish(to, value) => {
                 let to = self.address(host, frame, to)?;
                 let bits = self.value(host, frame, value)?;
                 return self.memory.store(scalar(value), to, bits);
@@ -358,10 +364,31 @@ impl<'u> Machine<'u> {
                     .bytes_mut(to, size as usize)
                     .map(|bytes| bytes.fill(0));
             }
-            Instruction::Call(_) | Instruction::Line(..) => return Ok(()),
+            Instruction::Call(_) | Instruction::Pause | Instruction::Line(..) => return Ok(()),
         };
         self.values[frame.values + to.index()] = result;
         Ok(())
+    }
+
+    #[cold]
+    fn atomic(
+        &mut self,
+        host: &mut impl Host<'u>,
+        frame: &Frame<'u>,
+        atomic: &Atomic,
+        scalar: Scalar,
+    ) -> Result<u64, Fault> {
+        let at = self.address(host, frame, atomic.at)?;
+        let old = self.memory.load(scalar, at)?;
+        let mut operand = |index: usize| self.value(host, frame, atomic.operands[index]);
+        let new = match atomic.op {
+            AtomicOp::Add => scalar.truncate(old.wrapping_add(operand(0)?)),
+            AtomicOp::Swap => operand(0)?,
+            AtomicOp::CompareSwap if operand(0)? == old => operand(1)?,
+            AtomicOp::Load | AtomicOp::CompareSwap => return Ok(old),
+        };
+        self.memory.store(scalar, at, new)?;
+        Ok(old)
     }
 
     #[inline(always)]

@@ -8,14 +8,30 @@ use flan_wire::patch::Patch;
 use super::cells::{CellName, QuickCode};
 use super::load::{LoadedPatch, Opened};
 use super::{CellId, CellState, Changes, GlobalId, Module, ModuleId, Program, Version};
-use crate::heap::heap;
+use crate::heap::loans;
 use crate::sys::lock;
 use crate::sys::memory::Memory;
+use crate::world::World;
 
 impl Program {
-    /// A patch joins the manifest only if it `lasts`. One that does not is for an evaluation, and its code is retired at
-    /// once.
-    pub fn commit(
+    /// Commits a save.
+    pub fn commit(&mut self, world: &World, changes: Changes, loaded: &mut LoadedPatch) {
+        self.commit_patch(world.own().memory, changes, loaded, true);
+    }
+
+    /// Commits an evaluation's code, which no other thread can reach yet. It joins the manifest only if it `lasts`, and
+    /// is otherwise retired at once.
+    pub fn commit_evaluation(
+        &mut self,
+        memory: Memory,
+        changes: Changes,
+        loaded: &mut LoadedPatch,
+        lasts: bool,
+    ) {
+        self.commit_patch(memory, changes, loaded, lasts);
+    }
+
+    fn commit_patch(
         &mut self,
         memory: Memory,
         mut changes: Changes,
@@ -42,11 +58,8 @@ impl Program {
 
     /// The types, the literals and what else new code may refer to.
     pub(super) fn commit_data(&mut self, changes: &mut Changes) {
-        if !changes.types.is_empty() {
-            let mut heap = heap();
-            for (id, ty) in std::mem::take(&mut changes.types) {
-                self.types.describe(&mut heap, id, ty);
-            }
+        for (id, ty) in std::mem::take(&mut changes.types) {
+            self.types.describe(id, ty);
         }
         let names = std::mem::take(&mut changes.type_names);
         self.types.names.apply(names);
@@ -73,10 +86,9 @@ impl Program {
             global.is_deleted = false;
             if let Some(fresh) = continued.fresh {
                 let old = std::mem::replace(&mut global.storage, fresh);
-                let mut heap = heap();
-                heap.loans.clear(global.storage.range());
+                loans::clear(global.storage.range());
                 // C is not told of a reset, and may go on writing where it was lent.
-                if heap.loans.any_in(old.range()) {
+                if self.keeps_old_globals || loans::any_in(old.range()) {
                     std::mem::forget(old);
                 }
                 has_moved = true;
@@ -87,7 +99,7 @@ impl Program {
         }
         let mut added = Vec::new();
         for global in changes.new_globals.drain(..) {
-            heap().loans.clear(global.storage.range());
+            loans::clear(global.storage.range());
             added.push(GlobalId(self.globals.all.len() as u32));
             self.globals.all.push(global);
         }
@@ -143,7 +155,7 @@ impl Program {
                 part,
             };
             if let Some(old) = cell.code.replace(code) {
-                old.version.set_checkpoints(true);
+                old.version.ask_for_checkpoints();
                 self.unloadable.insert(old.version.module);
                 // Calls in progress are found in the file, and under the name, that their function has now.
                 let mut position = lock(&old.version.position);

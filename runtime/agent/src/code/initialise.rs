@@ -1,12 +1,14 @@
 //! Gives globals their initial values, in the order of the source, whatever becomes of each initialiser.
 
+use std::sync::atomic::Ordering;
+
 use flan_abi::UnitKey;
 use flan_wire::patch::Patch;
 use rustc_hash::FxHashSet;
 
 use super::{GlobalId, Program, program};
 use crate::sys::memory::Memory;
-use crate::world::{ABORT, Thread};
+use crate::world::{ABORT, Thread, World};
 
 #[derive(Default)]
 pub struct Initialisers {
@@ -18,7 +20,8 @@ pub struct Initialisers {
     abandoned: Vec<GlobalId>,
 }
 
-/// Runs the initialisers that are due. If one is left by a restart, the rest still run before the program goes on.
+/// Runs the initialisers that are due. The world must be stopped, unless no other thread can have seen the globals yet.
+/// If one is left by a restart, the rest still run before the program goes on.
 pub fn run(thread: Thread) {
     let mut target = thread.target();
     // A program that is parking runs them when it is rerun.
@@ -27,7 +30,12 @@ pub fn run(thread: Thread) {
             break;
         };
         thread.transfer(0);
+        let was_lasting = thread.member.is_lasting.swap(true, Ordering::Relaxed);
         thread.call_without_handlers(code);
+        thread
+            .member
+            .is_lasting
+            .store(was_lasting, Ordering::Relaxed);
         let mut program = program();
         program.initialisers.running.pop();
         if thread.is_transferring() {
@@ -97,6 +105,10 @@ impl Program {
         }
     }
 
+    pub fn has_due_initialisers(&self) -> bool {
+        !self.initialisers.due.is_empty()
+    }
+
     /// Whether the global with this name has yet to get its initial value.
     pub fn is_due(&self, name: &str) -> bool {
         let mut due = self.initialisers.due.iter();
@@ -121,7 +133,7 @@ impl Program {
     }
 
     /// Zeroes one of the user's globals, or all, and leaves them to be initialised.
-    pub fn reset_globals(&mut self, memory: Memory, only: Option<GlobalId>) {
+    pub fn reset_globals(&mut self, world: &World, only: Option<GlobalId>) {
         let is_users =
             |&id: &GlobalId| !self.globals[id].is_deleted && !self.globals[id].path.is_library();
         let chosen: Vec<GlobalId> = match only {
@@ -130,7 +142,7 @@ impl Program {
         };
         for &id in &chosen {
             let storage = &self.globals[id].storage;
-            memory.zero(storage.address(), storage.size);
+            world.own().memory.zero(storage.address(), storage.size);
         }
         self.make_due(chosen);
     }

@@ -15,13 +15,13 @@ mod optimised;
 pub mod resume;
 mod source;
 mod stage;
-mod trap;
 mod types;
 mod unload;
 mod version;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak};
 
@@ -29,7 +29,7 @@ pub use cells::{CellId, CellState, Cells};
 use flan_abi::units::Cast;
 use flan_wire::manifest::Manifest;
 use flan_wire::messages::Hints;
-pub use frame::{Frame, StackLocal, frames, innermost};
+pub use frame::{Frame, StackLocal, all_frames, frames, innermost};
 pub use globals::{Global, GlobalId, Globals};
 pub use literals::Literal;
 use names::Names;
@@ -63,6 +63,8 @@ pub struct Program {
     pub calls_of_c: source::CallsOfC,
     /// The retired functions that a value may still hold.
     pub maybe_stored: Vec<CellId>,
+    /// A thread that has been given up is still in C, which may write to any global that it was given.
+    pub keeps_old_globals: bool,
     modules: FxHashMap<ModuleId, Module>,
     /// The modules that have lost a use since they were last looked at, or that may be free to go later.
     unloadable: FxHashSet<ModuleId>,
@@ -72,10 +74,40 @@ pub struct Program {
     site_tables: BTreeMap<usize, Weak<Version>>,
 }
 
-static PROGRAM: LazyLock<Mutex<Program>> = LazyLock::new(Mutex::default);
+thread_local!(static IS_LOCKED_HERE: Cell<bool> = const { Cell::new(false) });
 
-pub fn program() -> MutexGuard<'static, Program> {
-    lock(&PROGRAM)
+pub struct Locked(MutexGuard<'static, Program>);
+
+pub fn program() -> Locked {
+    static PROGRAM: LazyLock<Mutex<Program>> = LazyLock::new(Mutex::default);
+    let program = lock(&PROGRAM);
+    IS_LOCKED_HERE.set(true);
+    Locked(program)
+}
+
+/// Whether this very thread has the program's tables, so that a fault is the agent's own.
+pub fn is_locked_here() -> bool {
+    IS_LOCKED_HERE.get()
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        IS_LOCKED_HERE.set(false);
+    }
+}
+
+impl Deref for Locked {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Program {
+        &mut self.0
+    }
 }
 
 pub struct Module {
@@ -114,12 +146,4 @@ impl Program {
 struct GlobalImport {
     entry: usize,
     global: GlobalId,
-}
-
-/// Whether the program's tables come free soon, as they do unless this very thread holds them.
-pub fn is_unlocked() -> bool {
-    (0..1000).any(|attempt| {
-        std::thread::sleep(std::time::Duration::from_millis(attempt.min(1)));
-        PROGRAM.try_lock().is_ok()
-    })
 }

@@ -48,7 +48,7 @@ impl Program {
         self.cells[version.cell].optimised = Some(FastCode { module, parts });
         self.optimised.push(module);
         // A frame loop that is running moves over at its next checkpoint.
-        version.set_checkpoints(true);
+        version.ask_for_checkpoints();
         Some(())
     }
 
@@ -73,7 +73,7 @@ impl Program {
         self.optimised.retain(|&other| other != module);
         self.unloadable.insert(module);
         self.point_parts(&version, &version.code);
-        version.set_checkpoints(true);
+        version.ask_for_checkpoints();
     }
 
     /// Calls in progress notice when they next return from a call, and go on from what is in their records.

@@ -8,7 +8,7 @@ use flan_abi::units::{Home, LocalOrigin, LoopDescription, PartDescription, Role}
 use flan_abi::{Activation, offset};
 
 use super::{Declared, Frame, ModuleId, Program, Types, Version, program};
-use crate::heap::{TypeId, heap};
+use crate::heap::{TypeId, loans};
 use crate::sys::memory::Storage;
 use crate::world::Thread;
 
@@ -21,6 +21,10 @@ pub struct Boxed {
 pub struct Call {
     /// The record that the body's own follows.
     parent: usize,
+    /// The address of the call before it in its context, or 0.
+    outer: usize,
+    /// The last of its version's requests for a checkpoint that it has answered.
+    heard: Cell<u64>,
     /// The `Activation` that the body is given.
     activation: Storage,
     /// The address of each box, where the body can see them.
@@ -29,7 +33,8 @@ pub struct Call {
     /// The temporaries of earlier versions, which carried locals may still view.
     pub leftovers: RefCell<Vec<Boxed>>,
     code: Cell<usize>,
-    next: Cell<Option<usize>>,
+    /// The version and the code that are to run it next.
+    next: Cell<Option<(Arc<Version>, usize)>>,
     /// A migration has happened under this version, which must therefore not get past its next checkpoint.
     pub successor: RefCell<Option<Arc<Version>>>,
     /// The save whose new code before the loop this call has not run.
@@ -38,33 +43,57 @@ pub struct Call {
     ran_before: Cell<Option<u64>>,
 }
 
-thread_local! {
-    static CALLS: RefCell<Vec<Rc<Call>>> = const { RefCell::new(Vec::new()) };
+/// Those of one context, innermost first. Each is on the stack, in [`run`].
+fn calls<'a>(thread: Thread) -> impl Iterator<Item = &'a Rc<Call>> {
+    let at = move |address: usize| (address != 0).then(|| thread.memory.get::<Rc<Call>>(address));
+    std::iter::successors(at(thread.get(offset!(Context.calls))), move |call| {
+        at(call.outer)
+    })
 }
 
 /// The call that a frame of a resumable body belongs to.
-pub fn call_of(thread: Thread, frame: &Frame) -> Option<Rc<Call>> {
-    if frame.description().role != Role::Resumable {
+pub fn call_of(frame: &Frame) -> Option<Rc<Call>> {
+    if !matches!(frame.description().role, Role::Resumable(_)) {
         return None;
     }
     let parent = frame.record + offset!(FrameRecord.parent) as usize;
-    let parent: usize = thread.memory.read(parent);
-    CALLS.with_borrow(|calls| calls.iter().rfind(|call| call.parent == parent).cloned())
+    let parent: usize = frame.thread.memory.read(parent);
+    calls(frame.thread)
+        .find(|call| call.parent == parent)
+        .cloned()
 }
 
-/// The modules that calls have been promised.
-pub(super) fn successors() -> Vec<ModuleId> {
+/// The modules that a thread's calls have been promised.
+pub(super) fn successors(thread: Thread) -> Vec<ModuleId> {
     let promised = |call: &Rc<Call>| Some(call.successor.borrow().as_ref()?.module);
-    CALLS.with_borrow(|calls| calls.iter().filter_map(promised).collect())
+    let all = thread
+        .entries()
+        .into_iter()
+        .flat_map(|entry| calls(thread.within(&entry)));
+    all.filter_map(promised).collect()
 }
 
-pub fn depth() -> usize {
-    CALLS.with_borrow(Vec::len)
+/// For frames that are about to be given up, so that their versions do not wait for them.
+pub fn abandon(frames: &[Frame]) {
+    for frame in frames {
+        if let Some(call) = call_of(frame) {
+            frame.version.remove_caller(call.heard.get());
+        }
+    }
 }
 
-/// Forgets the calls that a fault has ended.
-pub fn abandon(depth: usize) {
-    CALLS.with_borrow_mut(|calls| calls.truncate(depth));
+/// If the innermost frame is in a wait that can be made again, and is wanted at its checkpoint, sends it there.
+#[inline]
+pub fn leave_wait(thread: Thread) {
+    if thread.get(offset!(Context.pinned)) != 0
+        && !thread.is_transferring()
+        && let Some(frame) = super::innermost(thread)
+        && let Some(wait) = frame.at().wait
+        && let Some(call) = calls(thread).next()
+        && frame.version.has_news(call.heard.get())
+    {
+        thread.transfer(frame.record + wait as usize);
+    }
 }
 
 /// A local, and the box that holds it.
@@ -96,7 +125,7 @@ impl Call {
     ) {
         let fresh = |ty: TypeId| {
             let storage = Storage::small(program.types[ty].size as usize);
-            heap().loans.clear(storage.range());
+            loans::clear(storage.range());
             Boxed { storage, ty }
         };
         let mut boxes: Vec<Boxed> = Vec::new();
@@ -142,6 +171,8 @@ pub fn run(thread: Thread, sites: usize, arguments: usize, result: usize) {
     let (version, part) = Version::of_table(thread.memory, sites);
     let call = Rc::new(Call {
         parent: thread.top(),
+        outer: thread.get(offset!(Context.calls)),
+        heard: Cell::new(0),
         activation: Storage::small(size_of::<Activation>()),
         table: RefCell::new(Storage::small(0)),
         boxes: RefCell::default(),
@@ -156,14 +187,23 @@ pub fn run(thread: Thread, sites: usize, arguments: usize, result: usize) {
     call.set(thread, offset!(Activation.result), result);
     let program = program();
     call.fill_boxes(thread, &program, (version, part), |_| None);
-    call.next.set(Some(program.best_code(version, part)));
+    let mut code = program.best_code(version, part);
     drop(program);
-    CALLS.with_borrow_mut(|calls| calls.push(call.clone()));
-    while let Some(code) = call.next.take() {
+    thread.set(offset!(Context.calls), &raw const call as usize);
+    let mut successor: Option<Arc<Version>> = None;
+    loop {
+        let running = successor.as_deref().unwrap_or(version);
         call.code.set(code);
+        call.heard.set(running.add_caller());
         thread.call(code, [call.activation.address(), 0, 0]);
+        running.remove_caller(call.heard.get());
+        let Some((next, next_code)) = call.next.take() else {
+            break;
+        };
+        successor = Some(next);
+        code = next_code;
     }
-    CALLS.with_borrow_mut(Vec::pop);
+    thread.set(offset!(Context.calls), call.outer);
 }
 
 /// How a call goes on in another version of its function.
@@ -210,8 +250,7 @@ pub fn handover(
     new: &Version,
     mut fits: impl FnMut(usize, &Declared) -> bool,
 ) -> Option<Handover> {
-    let mut parts = new.unit.description.parts.iter();
-    let part = parts.position(|part| part.role == Role::Resumable)?;
+    let part = new.resumable_part(frame.cell())?;
     let description = new.part(part);
     let old = frame.description();
     let is_same_code = new.links.meaning == frame.version.links.meaning;
@@ -254,9 +293,9 @@ pub fn handover(
 }
 
 /// Whether everything that is new in `new` will take effect in a running frame.
-pub fn takes_over_whole(thread: Thread, frame: &Frame, new: &Version) -> bool {
+pub fn takes_over_whole(frame: &Frame, new: &Version) -> bool {
     let old = frame.description();
-    let (Some(call), Some(outermost)) = (call_of(thread, frame), frame.loops().last()) else {
+    let (Some(call), Some(outermost)) = (call_of(frame), frame.loops().last()) else {
         return false;
     };
     call.exact_handover(frame, outermost, new)
@@ -271,17 +310,19 @@ pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) ->
     let Some(frame) = super::innermost(thread) else {
         return false;
     };
-    let Some(call) = call_of(thread, &frame) else {
+    let Some(call) = call_of(&frame) else {
         return false;
     };
     let program = program();
     let old = frame.description();
-    let newest = program.cells.newest(frame.version.cell).cloned();
+    let newest = program.cells.newest(frame.cell()).cloned();
     let promised = call.successor.take();
     let is_newest = (newest.as_deref()).is_some_and(|newest| std::ptr::eq(newest, frame.version));
-    if is_newest && !is_awaited && depth() == 1 {
-        frame.version.set_checkpoints(false);
-    }
+    call.heard.set(
+        frame
+            .version
+            .hear(call.heard.get(), is_newest && !is_awaited),
+    );
     let has_best_code = program.best_code(frame.version, frame.part) == call.code.get();
     if is_newest && promised.is_none() && has_best_code {
         return false;
@@ -291,7 +332,7 @@ pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) ->
     let Some((handover, new)) = found else {
         return false;
     };
-    if new.links.meaning != frame.version.links.meaning && !takes_over_whole(thread, &frame, &new) {
+    if new.links.meaning != frame.version.links.meaning && !takes_over_whole(&frame, &new) {
         call.skipped_in.set(Some(program.manifest.saves));
         let before = frame
             .loops()
@@ -307,7 +348,8 @@ pub fn take_over(thread: Thread, index: usize, test: usize, is_awaited: bool) ->
     keep_leftovers(thread, &call, old, index, boxes);
     call.set(thread, offset!(Activation.entry), handover.frame_loop + 1);
     call.set(thread, offset!(Activation.test), test);
-    call.next.set(Some(program.best_code(&new, handover.part)));
+    let code = program.best_code(&new, handover.part);
+    call.next.set(Some((new, code)));
     true
 }
 

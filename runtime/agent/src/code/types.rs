@@ -1,13 +1,12 @@
 //! Every type that the program has ever had. One that has left the source may still have values.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use flan_abi::TypeKey;
 use flan_abi::types::{Shape, Table, TypeDescription};
 
 use super::Names;
-use crate::heap::{Heap, TypeId};
-use crate::sys::lock;
+use crate::heap::TypeId;
 
 pub type Type = TypeDescription<TypeId>;
 
@@ -35,6 +34,7 @@ impl Default for Types {
         ];
         for (key, name, size, shape) in known {
             types.names.insert(key.clone(), types.next_id());
+            types.next_id().identity().set_size(size);
             types.all.push(Arc::new(Type {
                 key,
                 name: name.into(),
@@ -86,23 +86,12 @@ impl Types {
     }
 
     /// `id` is one that it has, or the next.
-    pub(super) fn describe(&mut self, heap: &mut Heap, id: TypeId, ty: Arc<Type>) {
-        heap.set_size(id, ty.size);
-        heap.set_size(Types::BYTE, 1);
+    pub(super) fn describe(&mut self, id: TypeId, ty: Arc<Type>) {
+        id.identity().set_size(ty.size);
         if id == self.next_id() {
             self.all.push(ty);
         } else {
             self.all[id.index()] = ty;
         }
     }
-}
-
-/// What `Symbol::Type` is: the address of the id, which code compares and hands back to the agent.
-pub(super) fn identity(id: TypeId) -> usize {
-    static IDENTITIES: Mutex<Vec<&'static TypeId>> = Mutex::new(Vec::new());
-    let mut identities = lock(&IDENTITIES);
-    for next in identities.len()..=id.index() {
-        identities.push(Box::leak(Box::new(TypeId(next as u32))));
-    }
-    std::ptr::from_ref(identities[id.index()]) as usize
 }

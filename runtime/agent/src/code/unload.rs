@@ -1,7 +1,11 @@
 //! Unloads the modules that nothing refers to any more.
 
-use super::{CellId, CellState, Module, ModuleId, Program, program, resume};
-use crate::world::{Thread, others};
+use std::sync::Arc;
+
+use flan_abi::UnitKey;
+
+use super::{CellId, CellState, Module, ModuleId, Program, Version, program, resume};
+use crate::world::World;
 
 enum Fate {
     /// Until it loses another use.
@@ -12,16 +16,20 @@ enum Fate {
 }
 
 /// Takes out the modules that can go, for another thread to drop.
-pub fn sweep(thread: Thread) -> Vec<Module> {
+pub fn sweep(world: &World) -> Vec<Module> {
     let mut program = program();
     let mut freed = Vec::new();
-    if program.unloadable.is_empty() || others::are_running() {
+    if program.unloadable.is_empty() {
         return freed;
     }
+    let stacks = world.all().iter().map(|thread| thread.stack_words());
+    let Some(stacks) = stacks.collect::<Option<Vec<_>>>() else {
+        return freed;
+    };
     let mut waiting: Vec<ModuleId> = program.unloadable.drain().collect();
     waiting.retain(|id| program.modules.contains_key(id));
-    let mut running = program.on_stack(thread, &waiting);
-    running.extend(resume::successors());
+    let mut running = program.on_stacks(stacks.as_flattened(), &waiting);
+    running.extend(world.threads().flat_map(resume::successors));
     // One going may free another, so those held are tried again until none goes.
     loop {
         let before = freed.len();
@@ -41,14 +49,30 @@ pub fn sweep(thread: Thread) -> Vec<Module> {
 }
 
 impl Program {
-    /// The library's frames have no records, so any word of the stack that points into a module holds it.
-    fn on_stack(&self, thread: Thread, ids: &[ModuleId]) -> Vec<ModuleId> {
+    /// How many modules may be free to go.
+    pub fn unloadable_count(&self) -> usize {
+        self.unloadable.len()
+    }
+
+    /// Makes a retired function call `raise` instead, once the layouts that it was compiled for are gone.
+    pub fn trap(&mut self, id: CellId, raise: usize) {
+        if self.cells[id].state == CellState::Retired {
+            self.cells[id].state = CellState::Trapped;
+            self.cells.point(id, raise);
+            let version = self.cells[id].version();
+            self.unloadable
+                .extend(version.map(|version| version.module));
+        }
+    }
+
+    /// The library's frames have no records, so any word of a stack that points into a module holds it.
+    fn on_stacks(&self, stacks: &[&[usize]], ids: &[ModuleId]) -> Vec<ModuleId> {
         let code = |id: &ModuleId| self.modules[id].code.clone();
         let mut unseen: Vec<_> = ids.iter().map(|id| (*id, code(id))).collect();
         let low = ids.iter().map(|id| code(id).start).min().unwrap_or(0);
         let high = ids.iter().map(|id| code(id).end).max().unwrap_or(0);
         let mut seen = Vec::new();
-        for word in thread.stack_words() {
+        for &word in stacks.iter().copied().flatten() {
             if (low..high).contains(&word)
                 && let Some(index) = unseen.iter().position(|(_, code)| code.contains(&word))
             {
@@ -69,7 +93,10 @@ impl Program {
     }
 
     fn fate(&self, id: ModuleId) -> Fate {
-        if self.optimised.contains(&id) {
+        // A thread of C's may be on its way into a callback, which no stopping of the world can see.
+        let is_callback =
+            |version: &Arc<Version>| matches!(version.unit.description.key, UnitKey::Callback(_));
+        if self.optimised.contains(&id) || self.modules[&id].versions.iter().any(is_callback) {
             return Fate::Needed;
         }
         let mut is_held = self.modules[&id].dependants > 0;

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CellId, Declared, GlobalId, ModuleId};
 use crate::heap::TypeId;
+use crate::sys::lock;
 use crate::sys::memory::Memory;
 
 /// What code relies on: a type's layout, a global, or a function that it calls.
@@ -52,6 +53,16 @@ pub struct Version {
     pub code: Vec<usize>,
     /// For each part: this version's address, the part's index, the checkpoint's flag, and each site's own index.
     tables: Vec<Box<[AtomicUsize]>>,
+    callers: Mutex<Callers>,
+}
+
+/// The calls in progress of a version's frame loops, which on several threads reach their checkpoints one by one.
+#[derive(Default)]
+struct Callers {
+    count: usize,
+    /// Counts the times that they have been asked to, and how many have since the last.
+    round: u64,
+    heard: usize,
 }
 
 const TABLE_HEADER: usize = 2;
@@ -91,6 +102,7 @@ impl Version {
                 links,
                 module,
                 code,
+                callers: Mutex::default(),
             }
         })
     }
@@ -115,6 +127,13 @@ impl Version {
     pub fn cells(&self) -> impl Iterator<Item = (usize, CellId)> {
         let parts = self.links.cells.iter().enumerate();
         parts.filter_map(|(part, &cell)| Some((part, cell?)))
+    }
+
+    /// The body with frame loops of the part that is in a cell.
+    pub fn resumable_part(&self, cell: CellId) -> Option<usize> {
+        let (entry, _) = self.cells().find(|&(_, own)| own == cell)?;
+        let mut parts = self.unit.description.parts.iter();
+        parts.position(|part| part.role == Role::Resumable(entry as u32))
     }
 
     pub fn dependencies(&self, uses: UseSet) -> impl Iterator<Item = Dependency> {
@@ -168,8 +187,45 @@ impl Version {
         tables.any(|table| table.as_ptr_range().contains(&address))
     }
 
-    /// Makes its frame loops call the agent at their next checkpoint, or stop doing so.
-    pub fn set_checkpoints(&self, is_wanted: bool) {
+    /// Makes its frame loops call the agent at their next checkpoints.
+    pub fn ask_for_checkpoints(&self) {
+        let mut callers = lock(&self.callers);
+        callers.round += 1;
+        callers.heard = 0;
+        self.set_checkpoints(true);
+    }
+
+    /// Gives what the new call has heard, which is all.
+    pub(super) fn add_caller(&self) -> u64 {
+        let mut callers = lock(&self.callers);
+        callers.count += 1;
+        callers.heard += 1;
+        callers.round
+    }
+
+    pub(super) fn remove_caller(&self, heard: u64) {
+        let mut callers = lock(&self.callers);
+        callers.count -= 1;
+        callers.heard -= usize::from(heard == callers.round);
+    }
+
+    /// Whether a call has been asked for a checkpoint since it `heard`.
+    pub(super) fn has_news(&self, heard: u64) -> bool {
+        let is_asking = |table: &[AtomicUsize]| table[TABLE_HEADER].load(Ordering::Relaxed) != 0;
+        is_asking(&self.tables[0]) && lock(&self.callers).round != heard
+    }
+
+    /// A call has reached a checkpoint. Gives what it has heard now. Once all have, they stop asking if they `may_stop`.
+    pub(super) fn hear(&self, heard: u64, may_stop: bool) -> u64 {
+        let mut callers = lock(&self.callers);
+        callers.heard += usize::from(heard != callers.round);
+        if may_stop && callers.heard == callers.count {
+            self.set_checkpoints(false);
+        }
+        callers.round
+    }
+
+    fn set_checkpoints(&self, is_wanted: bool) {
         for table in &self.tables {
             table[TABLE_HEADER].store(is_wanted.into(), Ordering::Relaxed);
         }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::Shutdown;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -13,12 +14,12 @@ use serde::Serialize;
 
 use crate::sys::{lock, socket, threads};
 
-/// What the program's own thread is doing, as far as a client can tell. An evaluation may be running in any of them.
+/// What the program is doing, as far as a client can tell. An evaluation may be running in any of them.
 #[derive(Clone)]
 pub enum State {
     /// `main`, or the initialisers before it. Jobs are done at frame boundaries.
     Running,
-    /// It is in the break loop, with its stack intact, and does jobs as they come.
+    /// It is in the break loop, with every thread held, and does jobs as they come.
     Stopped(Stop),
     /// `main` has returned this status, or with none has been left. Jobs are done as they come.
     Parked(Option<i32>),
@@ -142,6 +143,15 @@ impl Clients {
 
     pub fn detach(&mut self, client: &Arc<Client>) {
         self.attached.retain(|other| !Arc::ptr_eq(other, client));
+    }
+
+    /// In a forked child. A client must see the connection close when the parent ends.
+    pub fn leave_to_parent(&mut self) {
+        for client in self.attached.drain(..) {
+            // SAFETY: the client is never used or dropped in this process again.
+            unsafe { libc::close(client.stream.as_raw_fd()) };
+            std::mem::forget(client);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,21 +1,20 @@
 //! Runs an expression in the program, in a context of its own, so that its failure is only its own.
 
-use std::cell::RefCell;
+use std::sync::atomic::Ordering;
 
-use flan_abi::{Context, offset};
+use flan_abi::offset;
 use flan_wire::messages::{Evaluated, Expression, InStop, Reason, Variable};
 
-use super::clients::Reply;
+use super::clients::{Reply, clients};
 use super::queue::{self, InProgress, queue};
-use super::{faults, install, stale, stop};
+use super::{break_loop, endings, install, stale};
 use crate::code::load::LoadedPatch;
 use crate::code::{self, program};
 use crate::debug::{self, Choice, Printer};
 use crate::heap::TypeId;
 use crate::sys::flush_output;
-use crate::sys::jump::{self, Guard};
 use crate::sys::memory::Storage;
-use crate::world::{ABORT, Thread};
+use crate::world::{ABORT, Kind, Purpose, Thread, World};
 
 pub struct Evaluating {
     pub loaded: LoadedPatch,
@@ -33,56 +32,67 @@ struct Entry {
     result: Storage,
 }
 
-thread_local! {
-    /// Why the evaluation in progress is being unwound.
-    static FAILURE: RefCell<Option<String>> = const { RefCell::new(None) };
-}
-
-/// Ends the evaluation in progress, if there is one, instead of stopping. Says whether there was.
+/// Ends the evaluation that this thread is running or helping with, if there is one, instead of stopping. Says whether
+/// there was.
 pub(super) fn intercept(thread: Thread, reason: Reason, condition: &str) -> bool {
-    let Some(context) = queue().evaluation.as_ref().map(|own| own.context) else {
+    let Some((member, context)) = queue()
+        .evaluation
+        .as_ref()
+        .map(|own| (own.member, own.context))
+    else {
         return false;
     };
-    if reason.is_failure() {
-        let frames = code::frames(thread);
-        let is_in_file = frames
-            .first()
-            .is_some_and(|frame| !frame.version.unit.file.is_empty());
-        FAILURE.set(Some(if is_in_file {
-            format!("{}: {condition}", debug::where_stopped(thread))
-        } else {
-            condition.into()
-        }));
-        // No transfer crosses C, and nothing more of a faulted frame can run.
-        if reason == Reason::Fault || thread.context != context {
-            jump::escape(Guard::Innermost);
-        }
-        thread.transfer(ABORT);
+    // Only one thread leads at a time.
+    let is_helping =
+        thread.member.kind() == Kind::Pool && member.seat.leads.load(Ordering::Relaxed) != 0;
+    if thread.member != member && !is_helping {
+        return false;
+    } else if !reason.is_failure() {
+        return true;
     }
+    let frames = code::frames(thread);
+    let is_in_file = frames
+        .first()
+        .is_some_and(|frame| !frame.version.unit.file.is_empty());
+    let failure = if is_in_file {
+        format!("{}: {condition}", debug::where_stopped(thread))
+    } else {
+        condition.into()
+    };
+    queue::update(|queue| {
+        if let Some(evaluation) = &mut queue.evaluation {
+            evaluation.failure.get_or_insert(failure);
+            if is_helping {
+                evaluation.cancel();
+            }
+        }
+    });
+    let is_own =
+        |entry: &crate::world::Entry| entry.context == context || entry.purpose == Purpose::Help;
+    // No transfer crosses C, and nothing more of a faulted frame can run.
+    if let Some(own) = thread.entries().into_iter().find(is_own)
+        && (reason == Reason::Fault || thread.context != own.context)
+    {
+        endings::escape(thread, own);
+    }
+    thread.transfer(ABORT);
     true
 }
 
 /// The address of each local of a stopped frame.
-fn environment(thread: Thread, evaluating: &Evaluating) -> Result<Vec<usize>, String> {
-    let current = stop::innermost();
+fn environment(evaluating: &Evaluating, stopped: Option<&World>) -> Result<Vec<usize>, String> {
     let mut wanted = [evaluating.frame, evaluating.restart].into_iter().flatten();
-    if wanted.any(|wanted| {
-        current
-            .as_ref()
-            .is_none_or(|stop| stop.number != wanted.stop)
-    }) {
+    if wanted.any(|wanted| !break_loop::is_current(wanted)) {
         return Err("the program is no longer at that stop".into());
     }
-    let (Some(InStop { index, .. }), Some(stop)) = (evaluating.frame, current) else {
+    let (Some(InStop { thread, index, .. }), Some(world)) = (evaluating.frame, stopped) else {
         return Ok(Vec::new());
     };
     // The expression may set a local that optimised code also has in a register.
     program().withdraw_all();
-    let frames = debug::shown_frames(thread);
-    let (frame, listed) = (frames.get(index).zip(stop.frames.get(index)))
-        .ok_or_else(|| format!("there is no frame {index}"))?;
-    let locals = debug::visible_locals(thread, frame);
-    if locals.len() != listed.locals.len() {
+    let (frame, listed) = break_loop::find_frame(world, thread, index)?;
+    let locals = debug::visible_locals(&frame);
+    if locals.len() != listed {
         return Err("this frame's locals are for layouts that have since changed".into());
     }
     Ok(locals.iter().map(|local| local.address).collect())
@@ -98,7 +108,7 @@ fn prepare(thread: Thread, evaluating: &mut Evaluating) -> Result<Option<Vec<Ent
     let stage = install::stage(thread, &mut program, loaded).map_err(|refusal| refusal.reason)?;
     let changes = stage.changes;
     let lasts = loaded.patch.prompts.is_some();
-    program.commit(thread.memory, changes, loaded, lasts);
+    program.commit_evaluation(thread.memory, changes, loaded, lasts);
     let mut entries = Vec::new();
     for expression in &evaluating.expressions {
         let cell = program.cells.find(&expression.unit);
@@ -114,7 +124,8 @@ fn prepare(thread: Thread, evaluating: &mut Evaluating) -> Result<Option<Vec<Ent
     if lasts {
         let mut outcome = install::installed(&program, &mut loaded.patch);
         drop(program);
-        outcome.stale = stale::find(thread);
+        outcome.stale = clients().stale.clone();
+        stale::suspect();
         install::publish(outcome);
     }
     Ok(Some(entries))
@@ -126,32 +137,37 @@ fn run(
     environment: &[usize],
     reply: &Reply,
 ) -> Result<(), String> {
-    let context = Storage::small(size_of::<Context>());
-    let inner = thread.with_context(&context);
-    inner.enter();
-    let in_progress = InProgress {
-        reply: reply.clone(),
-        context: inner.context,
-        is_cancelled: false,
+    let work = |inner: Thread| {
+        let in_progress = InProgress {
+            reply: reply.clone(),
+            member: inner.member,
+            context: inner.context,
+            is_cancelled: false,
+            failure: None,
+        };
+        queue::update(|queue| queue.evaluation = Some(in_progress));
+        for entry in entries.iter().take_while(|_| !inner.is_transferring()) {
+            inner.set(offset!(Context.environment), environment.as_ptr() as usize);
+            inner.call(entry.code, [entry.result.address(), 0, 0]);
+        }
     };
-    queue::update(|queue| queue.evaluation = Some(in_progress));
-    let has_finished = entries.iter().all(|entry| {
-        inner.set(offset!(Context.environment), environment.as_ptr() as usize);
-        let returned = faults::guard(|| _ = inner.call(entry.code, [entry.result.address(), 0, 0]));
-        returned && !inner.is_transferring()
-    });
-    queue::update(|queue| queue.evaluation = None);
-    inner.leave();
+    // SAFETY: this is the thread's own hook.
+    let has_finished = unsafe { thread.member.enter(Purpose::Evaluation, work) };
+    let ended = queue::update(|queue| queue.evaluation.take());
     flush_output();
-    if has_finished {
-        Ok(())
-    } else {
-        Err(FAILURE.take().unwrap_or("cancelled".into()))
+    match ended.and_then(|evaluation| evaluation.failure) {
+        Some(failure) => Err(failure),
+        None if has_finished => Ok(()),
+        None => Err("cancelled".into()),
     }
 }
 
-fn try_evaluate(thread: Thread, evaluating: &mut Evaluating) -> Result<Option<Choice>, String> {
-    let environment = environment(thread, evaluating)?;
+fn try_evaluate(
+    thread: Thread,
+    evaluating: &mut Evaluating,
+    stopped: Option<&World>,
+) -> Result<Option<Choice>, String> {
+    let environment = environment(evaluating, stopped)?;
     let Some(entries) = prepare(thread, evaluating)? else {
         evaluating.reply.send(Ok(Evaluated::Outdated));
         return Ok(None);
@@ -161,8 +177,9 @@ fn try_evaluate(thread: Thread, evaluating: &mut Evaluating) -> Result<Option<Ch
         stale::update(thread);
     }
     outcome?;
-    if let Some(InStop { index, .. }) = evaluating.restart {
+    if let Some(InStop { thread, index, .. }) = evaluating.restart {
         return Ok(Some(Choice {
+            thread,
             index,
             frame: None,
             arguments: entries.into_iter().map(|entry| entry.result).collect(),
@@ -177,8 +194,12 @@ fn try_evaluate(thread: Thread, evaluating: &mut Evaluating) -> Result<Option<Ch
 }
 
 /// Gives the restart that the values are for, if they are for one. Then the reply is still to be sent.
-pub fn evaluate(thread: Thread, mut evaluating: Evaluating) -> Option<Choice> {
-    try_evaluate(thread, &mut evaluating).unwrap_or_else(|why| {
+pub fn evaluate(
+    thread: Thread,
+    mut evaluating: Evaluating,
+    stopped: Option<&World>,
+) -> Option<Choice> {
+    try_evaluate(thread, &mut evaluating, stopped).unwrap_or_else(|why| {
         evaluating.reply.fail(&why);
         None
     })

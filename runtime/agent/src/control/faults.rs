@@ -1,15 +1,16 @@
 //! Memory faults, which stop the program on a stack of their own, and the signals that end it.
 
 use std::ffi::{CString, c_int};
-use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 
 use flan_wire::messages::Reason;
 
-use super::stop;
-use crate::code::{self, resume};
-use crate::sys::jump;
-use crate::world::{self, FAULTED_AT, Thread};
+use super::{endings, safe_point, stop};
+use crate::code;
+use crate::debug::where_stopped;
+use crate::sys::c_locks;
+use crate::world::{self, Seated, Thread};
 
 const FAULTS: [(c_int, &str); 5] = [
     (libc::SIGSEGV, "memory fault"),
@@ -42,27 +43,9 @@ pub fn remove_socket() -> bool {
     true
 }
 
-/// Runs Flan code, and says whether it returned rather than being given up after a fault.
-pub fn guard(work: impl FnMut()) -> bool {
-    let calls = resume::depth();
-    let context = world::current();
-    let faulted_at = FAULTED_AT.get();
-    let returned = jump::guard(work);
-    resume::abandon(calls);
-    world::return_to(context);
-    FAULTED_AT.set(faulted_at);
-    returned
-}
-
-pub fn catch(stack: &Range<usize>) {
-    let stack = libc::stack_t {
-        ss_sp: stack.start as *mut _,
-        ss_flags: 0,
-        ss_size: stack.len(),
-    };
-    // SAFETY: the structures are initialised, the stack is mapped for good, and the handlers have these signatures.
+pub fn catch() {
+    // SAFETY: the structures are initialised, and the handlers have these signatures.
     unsafe {
-        libc::sigaltstack(&stack, std::ptr::null_mut());
         // A handler is left by a jump, and an evaluation inside it may fault again, so its signal stays unblocked.
         let action = libc::sigaction {
             sa_sigaction: on_fault as *const () as usize,
@@ -105,15 +88,33 @@ fn describe(number: c_int, info: &libc::siginfo_t, stack_pointer: usize) -> Stri
 }
 
 extern "C" fn on_fault(number: c_int, info: &libc::siginfo_t, interrupted: &libc::ucontext_t) {
-    // A fault inside the agent may hold its locks.
-    if world::current() != 0 && code::is_unlocked() {
-        let stack_pointer = interrupted.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
-        if FAULTED_AT.get() == 0 {
-            FAULTED_AT.set(stack_pointer);
-        }
-        // SAFETY: this is the faulting thread, and a record is linked only once it is complete.
-        let thread = unsafe { Thread::entered(world::current()) };
-        stop::stop(thread, Reason::Fault, describe(number, info, stack_pointer));
+    let stack_pointer = interrupted.uc_mcontext.gregs[libc::REG_RSP as usize] as usize;
+    // A fault inside the agent may hold its locks, and one on a thread that is not in Flan has no frames to stop at.
+    let member = world::own().filter(|member| member.context() != 0 && !code::is_locked_here());
+    let Some(member) = member else {
+        let message = b"the program has had a memory fault or an abort outside its Flan code
+";
+        // SAFETY: it may be called in a signal handler, and the bytes are readable.
+        unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+        return die(number);
+    };
+    _ = (member.faulted_at).compare_exchange(
+        0,
+        stack_pointer,
+        Ordering::Relaxed,
+        Ordering::Relaxed,
+    );
+    c_locks::release_after_fault();
+    // SAFETY: this is the faulting thread, and a record is linked only once it is complete.
+    let thread = unsafe { Thread::entered(member.context()) };
+    if member.come_in(thread.context) {
+        safe_point::pass(thread);
     }
+    if member.is_abandoned.load(Ordering::Relaxed) {
+        endings::give_up(thread);
+    }
+    let condition = describe(number, info, stack_pointer);
+    stop::stop(thread, Reason::Fault, condition.clone());
+    eprintln!("{}: {condition}", where_stopped(thread));
     die(number);
 }

@@ -1,18 +1,15 @@
-//! Installs a loaded patch, on the program's thread: stages it, builds migrated state aside, and then commits both.
-
-use std::time::Instant;
+//! Installs a loaded patch, with the world stopped: stages it, builds migrated state aside, and then commits both.
 
 use flan_wire::messages::Event;
 use flan_wire::outcome::{Outcome, Refusal, Verdict};
 use flan_wire::patch::Patch;
 
 use super::clients::clients;
-use super::{queue, stale};
+use super::{stale, trap};
 use crate::code::load::LoadedPatch;
-use crate::code::{self, Program, Stage, initialise, program};
-use crate::migrate::{self, Committed, Moment, Obstruction};
-use crate::sys::threads::dispose;
-use crate::world::{Thread, others};
+use crate::code::{self, Program, Stage, program};
+use crate::migrate::{self, Committed, Delay, Moment, Obstruction};
+use crate::world::{Thread, World};
 
 /// Whether the patch was made from a manifest, or with hints, that the program no longer has.
 pub fn is_outdated(program: &Program, patch: &Patch) -> bool {
@@ -36,18 +33,23 @@ pub fn stage<'a>(
 }
 
 fn commit(
+    world: &World,
     program: &mut Program,
     loaded: &mut LoadedPatch,
-    moment: Moment,
 ) -> Result<Committed, Obstruction> {
-    let thread = moment.thread;
-    let mut stage = stage(thread, program, loaded).map_err(Obstruction::Refused)?;
+    let threads: Vec<Thread> = world.threads().collect();
+    let frames = code::all_frames(world);
+    let moment = Moment {
+        threads: &threads,
+        frames: &frames,
+    };
+    let mut stage = stage(world.own(), program, loaded).map_err(Obstruction::Refused)?;
     let migration = migrate::prepare(&mut stage, moment)?;
     let changes = stage.changes;
-    let committed = migration.commit(thread, program);
-    program.commit(thread.memory, changes, loaded, true);
+    let committed = migration.commit(world, program);
+    program.commit(world, changes, loaded);
     for &id in &committed.unsafe_cells {
-        program.trap(id);
+        program.trap(id, trap::raise as *const () as usize);
     }
     Ok(committed)
 }
@@ -63,26 +65,12 @@ pub fn installed(program: &Program, patch: &mut Patch) -> Outcome {
     }
 }
 
-/// Gives no outcome if a migration must wait for a frame loop's next iteration. With `checkpoint`, the innermost frame
-/// is at that frame loop's test.
-pub fn install(
-    thread: Thread,
-    loaded: &mut LoadedPatch,
-    checkpoint: Option<u32>,
-) -> Option<Outcome> {
-    let started = Instant::now();
-    let exclusion = others::exclude();
+pub fn install(world: &World, loaded: &mut LoadedPatch) -> Result<Outcome, Delay> {
+    let thread = world.own();
     let mut program = program();
-    let frames = code::frames(thread);
-    let moment = Moment {
-        thread,
-        frames: &frames,
-        checkpoint,
-        is_alone: exclusion.is_some(),
-    };
     let id = loaded.patch.id;
     let failed = |verdict| {
-        Some(Outcome {
+        Ok(Outcome {
             id,
             verdict,
             ..Outcome::default()
@@ -91,9 +79,9 @@ pub fn install(
     if is_outdated(&program, &loaded.patch) {
         return failed(Verdict::Outdated);
     }
-    let committed = match commit(&mut program, loaded, moment) {
+    let committed = match commit(world, &mut program, loaded) {
         Ok(committed) => committed,
-        Err(Obstruction::Wait) => return None,
+        Err(Obstruction::Wait(delay)) => return Err(delay),
         Err(Obstruction::Refused(refusal)) => return failed(Verdict::Refused(refusal)),
     };
     let mut outcome = installed(&program, &mut loaded.patch);
@@ -115,13 +103,12 @@ pub fn install(
         }
     }
     drop(program);
-    // Other threads are still kept out, since a map cannot be used until this is done. It calls none of the user's code.
+    // A map cannot be used until this is done. It calls none of the user's code.
     for (code, map) in rehashes {
         thread.call(code, [map, 0, 0]);
     }
-    outcome.stale = stale::find(thread);
-    outcome.pause_nanos = started.elapsed().as_nanos() as u64;
-    Some(outcome)
+    outcome.stale = stale::find(world);
+    Ok(outcome)
 }
 
 /// Forgets these hints, and tells the clients.
@@ -140,36 +127,4 @@ pub fn publish(outcome: Outcome) {
         clients.stale.clone_from(&outcome.stale);
     }
     clients.broadcast(&Event::Redefined(outcome));
-}
-
-/// Says whether the patch was installed, and changed what the program does.
-pub fn try_patch(thread: Thread, mut loaded: Box<LoadedPatch>, checkpoint: Option<u32>) -> bool {
-    let Some(outcome) = install(thread, &mut loaded, checkpoint) else {
-        for frame in code::frames(thread) {
-            if frame.at().frame_loop.is_some() {
-                frame.version.set_checkpoints(true);
-            }
-        }
-        queue::update(|queue| queue.postpone(loaded));
-        return false;
-    };
-    let has_changed = outcome.verdict == Verdict::Installed && loaded.patch.changes_program();
-    if outcome.news.is_news() {
-        clients().unclaimed = loaded.patch.is_unasked.then(|| outcome.clone());
-    }
-    publish(outcome);
-    dispose((loaded, code::sweep(thread)));
-    initialise::run(thread);
-    has_changed
-}
-
-/// Tries the waiting migration again, at a checkpoint or once `main` has ended.
-pub fn retry_waiting(thread: Thread, checkpoint: Option<u32>) {
-    let waiting = queue::update(|queue| match queue.evaluation {
-        Some(_) => None,
-        None => queue.waiting.take(),
-    });
-    if let Some(loaded) = waiting {
-        try_patch(thread, loaded, checkpoint);
-    }
 }

@@ -1,16 +1,16 @@
-//! Does the queue's jobs on the program's thread: at frame boundaries and polls, and while it is stopped or parked.
+//! Does the queue's jobs at the main thread's frame boundaries and polls, and while the program is stopped or parked.
 
 use std::sync::atomic::Ordering;
 
 use flan_wire::messages::Reason;
 
 use super::clients::Reply;
-use super::queue::{self, Command, HAS_WORK, Job, PASSED_BOUNDARY, Queue, queue};
-use super::{evaluate, install, stale, stop, window};
-use crate::code::{self, Optimised, initialise, program};
+use super::endings::{self, Whom};
+use super::queue::{self, Command, HAS_WORK, Job, PASSED_BOUNDARY, Queue, WANTS_PAUSE, queue};
+use super::{attempts, evaluate, safe_point, stale, stop, window};
+use crate::code::{initialise, program, resume};
 use crate::debug;
-use crate::sys::threads::dispose;
-use crate::world::{self, ABORT, Thread};
+use crate::world::{self, ABORT, Attention, Thread, World};
 
 /// What a stopped or parked program must see to itself.
 pub enum Next {
@@ -18,6 +18,8 @@ pub enum Next {
     Park,
     /// A job has started a transfer that leaves the stop.
     Transfer,
+    /// The main thread can take the stop over.
+    HandOver,
 }
 
 enum Done {
@@ -30,10 +32,15 @@ enum Done {
 /// A frame boundary. Says whether anything was installed or evaluated.
 #[inline]
 pub fn boundary(thread: Thread) -> bool {
-    if !world::is_main() {
-        return false;
-    }
-    world::set_resting(false);
+    safe_point::reach(thread);
+    let has_changed = thread.member.is_main() && main_boundary(thread);
+    resume::leave_wait(thread);
+    has_changed
+}
+
+#[inline]
+fn main_boundary(thread: Thread) -> bool {
+    thread.member.is_resting.store(false, Ordering::Relaxed);
     stale::watch(thread);
     if !HAS_WORK.load(Ordering::Acquire) {
         PASSED_BOUNDARY.store(true, Ordering::Relaxed);
@@ -43,18 +50,49 @@ pub fn boundary(thread: Thread) -> bool {
     attend(thread, true)
 }
 
-/// A loop's poll or a function's prologue.
+/// The same before a wait for another thread, which says nothing of how the program paces its frames.
+pub fn before_wait(thread: Thread) {
+    if thread.member.is_main() {
+        stale::watch(thread);
+        if HAS_WORK.load(Ordering::Acquire) {
+            attend(thread, true);
+        }
+    }
+}
+
+/// A loop's poll, a function's prologue or a wait.
+#[inline]
 pub fn poll(thread: Thread, is_in_while: bool) {
-    if world::is_main() && world::wants_attention() {
+    safe_point::reach(thread);
+    if !world::wants_attention(Attention::Jobs) {
+        return;
+    } else if thread.member.is_main() {
         attend(
             thread,
             is_in_while && !PASSED_BOUNDARY.load(Ordering::Relaxed),
         );
+    } else if thread.purpose() == Some(world::Purpose::Evaluation) {
+        attend(thread, false);
+    } else if WANTS_PAUSE.load(Ordering::Relaxed) {
+        pause_for_main(thread);
+    }
+}
+
+/// The main thread may be in C for good, as when it joins the others there.
+#[cold]
+fn pause_for_main(thread: Thread) {
+    let main = world::main();
+    let is_out_of_reach = main.is_in_c() && !main.is_resting.load(Ordering::Relaxed);
+    if is_out_of_reach
+        && !thread.is_transferring()
+        && queue::update(|queue| std::mem::take(&mut queue.wants_pause))
+    {
+        stop::stop(thread, Reason::Pause, "paused".into());
     }
 }
 
 #[cold]
-fn attend(thread: Thread, takes_jobs: bool) -> bool {
+pub(super) fn attend(thread: Thread, takes_jobs: bool) -> bool {
     let mut locked = queue();
     if let Some(evaluation) = &locked.evaluation {
         if evaluation.is_cancelled && evaluation.context == thread.context {
@@ -63,24 +101,22 @@ fn attend(thread: Thread, takes_jobs: bool) -> bool {
         return false;
     }
     let wants_pause = std::mem::take(&mut locked.wants_pause);
-    let wants_park = !locked.parking.is_empty();
-    let optimised = std::mem::take(&mut locked.optimised);
     locked.publish();
     drop(locked);
-    take_optimised(thread, optimised);
     let mut has_changed = false;
     while takes_jobs
         && !thread.is_transferring()
         && let Some(job) = queue::update(|queue| queue.jobs.pop_front())
     {
-        match perform(thread, job) {
+        match perform(thread, job, None) {
             Done::Quietly => {}
             Done::Changed => has_changed = true,
             Done::Command(Command::Rerun { .. }, reply) => reply.fail("the program is not parked"),
             Done::Command(_, reply) => reply.fail("the program is not stopped"),
         }
     }
-    if wants_park && debug::may_abort(thread) {
+    if queue().wants_park() && debug::may_abort(thread) {
+        endings::end_others(thread, Whom::OfMain);
         thread.transfer(ABORT);
     } else if wants_pause && !thread.is_transferring() {
         stop::stop(thread, Reason::Pause, "paused".into());
@@ -88,30 +124,26 @@ fn attend(thread: Thread, takes_jobs: bool) -> bool {
     has_changed
 }
 
-fn take_optimised(thread: Thread, all: Vec<Optimised>) {
-    for mut optimised in all {
-        program().accept(thread.memory, &mut optimised);
-        dispose((optimised, code::sweep(thread)));
-    }
-}
-
-fn perform(thread: Thread, job: Job) -> Done {
+/// `stopped` is the world, if the program is at a stop.
+fn perform(thread: Thread, job: Job, stopped: Option<&World>) -> Done {
     let has_changed = match job {
-        Job::Patch(patch) => install::try_patch(thread, patch, None),
+        Job::Patch(patch) => attempts::try_patch(thread, queue::Waiting::new(patch)),
+        Job::Retry => attempts::retry(thread),
         Job::Evaluate(evaluating) => {
             let is_quiet = evaluating.is_quiet;
             let reply = evaluating.reply.clone();
-            let choice = evaluate::evaluate(thread, *evaluating);
-            dispose(code::sweep(thread));
+            let choice = evaluate::evaluate(thread, *evaluating, stopped);
+            attempts::tidy(thread);
             if let Some(choice) = choice {
                 return Done::Command(Command::Restart(choice), reply);
             }
             !is_quiet
         }
         Job::Reset(path, reply) => {
+            let world = safe_point::stop_world(thread);
             let mut program = program();
             if let Some(id) = program.globals.find(&path) {
-                program.reset_globals(thread.memory, Some(id));
+                program.reset_globals(&world, Some(id));
             }
             drop(program);
             reply.send(Ok(()));
@@ -129,24 +161,36 @@ fn perform(thread: Thread, job: Job) -> Done {
 }
 
 /// While stopped or parked: does jobs as they come, until one is a command or starts a transfer.
-pub fn next(thread: Thread) -> Next {
+pub(super) fn next(thread: Thread, stopped: Option<&World>) -> Next {
+    let member = thread.member;
+    let may_hand_over = !member.is_main() && stopped.is_some_and(World::is_outermost);
     while !thread.is_transferring() {
-        world::set_resting(true);
+        member.is_resting.store(true, Ordering::Relaxed);
         let is_idle = |queue: &mut Queue| {
-            queue.jobs.is_empty() && queue.optimised.is_empty() && queue.parking.is_empty()
+            let is_wanted = stopped.is_none() && member.wants_attention()
+                || may_hand_over && queue.main_is_held;
+            queue.jobs.is_empty() && !queue.wants_park() && !is_wanted
         };
-        let mut queue = window::wait_while(is_idle, stop::has_faulted());
+        window::wait_while(thread, is_idle, stop::has_faulted());
+        member.is_resting.store(false, Ordering::Relaxed);
+        if stopped.is_none() && member.wants_attention() {
+            safe_point::pass(thread);
+            member.take_orders();
+            continue;
+        }
+        let mut queue = queue();
+        if may_hand_over && queue.main_is_held {
+            return Next::HandOver;
+        }
         let job = queue.jobs.pop_front();
-        let optimised = std::mem::take(&mut queue.optimised);
+        let wants_park = queue.wants_park();
         queue.wants_pause = false;
         queue.publish();
         drop(queue);
-        if job.is_none() && optimised.is_empty() {
-            return Next::Park;
-        }
-        take_optimised(thread, optimised);
-        if let Some(Done::Command(command, reply)) = job.map(|job| perform(thread, job)) {
-            return Next::Command(command, reply);
+        match job.map(|job| perform(thread, job, stopped)) {
+            Some(Done::Command(command, reply)) => return Next::Command(command, reply),
+            None if wants_park => return Next::Park,
+            _ => {}
         }
     }
     Next::Transfer

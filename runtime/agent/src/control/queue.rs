@@ -1,33 +1,33 @@
-//! Work that clients ask for and that only the program's own thread may do, and how that thread is told of it.
+//! Work that clients ask for and that only the main thread may do, or at a stop the one that attends to it.
 
 use std::collections::VecDeque;
-use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard};
+use std::time::Instant;
 
-use flan_abi::{Context, DefPath};
+use flan_abi::DefPath;
 use flan_wire::messages::Event;
 use flan_wire::outcome::{Outcome, Verdict};
 
 use super::clients::{Client, Reply, clients};
 use super::evaluate::Evaluating;
-use crate::code::Optimised;
+use super::gathering;
 use crate::code::load::LoadedPatch;
 use crate::debug::Choice;
 use crate::sys::lock;
-use crate::world;
+use crate::world::{self, Attention, Member};
 
 /// These repeat what is in the queue, for the program to read without a lock.
 pub(super) static HAS_WORK: AtomicBool = AtomicBool::new(false);
-static HAS_WAITING_PATCH: AtomicBool = AtomicBool::new(false);
+pub(super) static WANTS_PAUSE: AtomicBool = AtomicBool::new(false);
 /// Until then, patches are taken between the iterations of any `while`.
 pub(super) static PASSED_BOUNDARY: AtomicBool = AtomicBool::new(false);
 pub(super) static ARRIVED: Condvar = Condvar::new();
 
 pub enum Job {
     Patch(Box<LoadedPatch>),
+    /// Try the waiting patch again.
+    Retry,
     Evaluate(Box<Evaluating>),
     Reset(DefPath, Reply),
     Command(Command, Reply),
@@ -35,27 +35,59 @@ pub enum Job {
 
 /// A request that only the stop or the parking in progress can answer.
 pub enum Command {
-    Locals { frame: usize },
+    Locals { thread: u32, frame: usize },
     Restart(Choice),
     Rerun { reset: bool },
 }
 
 pub(super) struct InProgress {
     pub reply: Reply,
+    pub member: &'static Member,
     pub context: usize,
     pub is_cancelled: bool,
+    /// Why it is being unwound, unless it has only been cancelled.
+    pub failure: Option<String>,
+}
+
+/// A patch that could not go in yet.
+pub(super) struct Waiting {
+    pub loaded: Box<LoadedPatch>,
+    /// It is only worth trying at the main thread's checkpoints.
+    pub needs_checkpoint: bool,
+    /// It is to be tried at the next of those.
+    pub is_wanted_at_checkpoint: bool,
+    /// How often some thread has not come to a safe point in time.
+    pub misses: u32,
+    /// When to try again if nothing says to.
+    pub due: Instant,
+    /// What the clients have been told that it is waiting for.
+    pub reason: String,
+}
+
+impl Waiting {
+    pub fn new(loaded: Box<LoadedPatch>) -> Waiting {
+        Waiting {
+            loaded,
+            needs_checkpoint: false,
+            is_wanted_at_checkpoint: false,
+            misses: 0,
+            due: Instant::now(),
+            reason: String::new(),
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Queue {
     pub jobs: VecDeque<Job>,
-    /// A migration that is waiting for a frame loop's test.
-    pub(super) waiting: Option<Box<LoadedPatch>>,
-    /// Optimised code changes nothing that the program can see, so any poll takes it.
-    pub optimised: Vec<Optimised>,
+    pub(super) waiting: Option<Waiting>,
     pub wants_pause: bool,
     /// Those who wait for `main` to be unwound.
     pub parking: Vec<Reply>,
+    /// The restart `abort` has been taken, and `main` has yet to be left.
+    pub(super) is_aborting: bool,
+    /// It is at a safe point, where it can take a stop over from another thread.
+    pub(super) main_is_held: bool,
     pub(super) evaluation: Option<InProgress>,
 }
 
@@ -64,43 +96,16 @@ pub fn queue() -> MutexGuard<'static, Queue> {
     lock(&QUEUE)
 }
 
-/// What wakes a program that is blocked at a frame boundary.
-struct Wake {
-    reader: UnixStream,
-    writer: UnixStream,
-}
-
-static WAKE: LazyLock<Option<Wake>> = LazyLock::new(|| {
-    let (reader, writer) = UnixStream::pair().ok()?;
-    reader.set_nonblocking(true).ok()?;
-    writer.set_nonblocking(true).ok()?;
-    Some(Wake { reader, writer })
-});
-
-pub fn wake_descriptor() -> i32 {
-    match &*WAKE {
-        Some(wake) if world::is_main() => wake.reader.as_raw_fd(),
-        _ => -1,
-    }
-}
-
-pub fn drain_wakes() {
-    if let Some(wake) = &*WAKE {
-        _ = (&wake.reader).read(&mut [0; 256]);
-    }
-}
-
-pub fn has_waiting_patch() -> bool {
-    HAS_WAITING_PATCH.load(Ordering::Relaxed)
-}
-
-/// Changes the queue from one of the agent's threads, and tells the program.
+/// Changes the queue, and tells the program.
 pub fn submit(change: impl FnOnce(&mut Queue)) {
+    notify(change);
+    world::main().wake();
+}
+
+/// Changes the queue, and tells a program that is stopped or parked.
+pub(super) fn notify(change: impl FnOnce(&mut Queue)) {
     update(change);
     ARRIVED.notify_all();
-    if let Some(wake) = &*WAKE {
-        _ = (&wake.writer).write(&[0]);
-    }
 }
 
 /// Changes the queue, and the flags that repeat it.
@@ -113,17 +118,37 @@ pub(super) fn update<T>(change: impl FnOnce(&mut Queue) -> T) -> T {
 
 impl Queue {
     pub(super) fn publish(&self) {
-        let interrupts = self.wants_pause || !self.parking.is_empty() || !self.optimised.is_empty();
+        let interrupts = self.wants_pause || self.wants_park();
         let has_jobs = !self.jobs.is_empty();
         let is_urgent = match &self.evaluation {
             Some(evaluation) => evaluation.is_cancelled,
             None => interrupts || has_jobs && !PASSED_BOUNDARY.load(Ordering::Relaxed),
         };
-        world::set_attention(is_urgent);
-        HAS_WAITING_PATCH.store(self.waiting.is_some(), Ordering::Relaxed);
+        world::set_attention(Attention::Jobs, is_urgent);
+        WANTS_PAUSE.store(self.wants_pause, Ordering::Relaxed);
         HAS_WORK.store(is_urgent || has_jobs, Ordering::Release);
         if interrupts && self.evaluation.is_none() {
-            world::interrupt_calls();
+            world::main().interrupt_calls();
+        }
+    }
+
+    pub(super) fn wants_park(&self) -> bool {
+        self.is_aborting || !self.parking.is_empty()
+    }
+
+    pub(super) fn retry(&mut self) {
+        if !self.jobs.iter().any(|job| matches!(job, Job::Retry)) {
+            self.jobs.push_back(Job::Retry);
+        }
+    }
+
+    pub(super) fn retry_if_due(&mut self) {
+        if self
+            .waiting
+            .as_ref()
+            .is_some_and(|waiting| waiting.due <= Instant::now())
+        {
+            self.retry();
         }
     }
 
@@ -137,17 +162,19 @@ impl Queue {
             supersede(&earlier);
         }
         if let Some(earlier) = self.waiting.take() {
-            supersede(&earlier);
+            supersede(&earlier.loaded);
+            gathering::end();
         }
         self.jobs.push_back(Job::Patch(patch));
     }
 
-    /// Keeps a migration for a frame loop's test, unless a later save has come meanwhile.
-    pub(super) fn postpone(&mut self, patch: Box<LoadedPatch>) {
+    /// Keeps a patch for another try, unless a later save has come meanwhile.
+    pub(super) fn postpone(&mut self, waiting: Waiting) {
         if self.jobs.iter().any(|job| matches!(job, Job::Patch(_))) {
-            supersede(&patch);
+            supersede(&waiting.loaded);
+            gathering::end();
         } else {
-            self.waiting = Some(patch);
+            self.waiting = Some(waiting);
         }
     }
 
@@ -163,12 +190,17 @@ impl Queue {
         if let Some(evaluation) = &mut self.evaluation
             && evaluation.reply.is_for(client, id)
         {
-            evaluation.is_cancelled = true;
-            let context = evaluation.context as *mut Context;
-            // SAFETY: the context lives until its evaluation has left the queue, whose lock is held. This reaches a
-            // recursion that has no loop to poll in.
-            unsafe { (&raw mut (*context).stack_limit).write_volatile(usize::MAX) };
+            evaluation.cancel();
         }
+    }
+}
+
+impl InProgress {
+    pub fn cancel(&mut self) {
+        self.is_cancelled = true;
+        // These reach a recursion that has no loop to poll in, and a wait.
+        self.member.interrupt_calls();
+        self.member.wake();
     }
 }
 

@@ -2,27 +2,42 @@
 
 use std::sync::atomic::Ordering;
 
-use flan_abi::{Context, UnitKey, offset};
+use flan_abi::UnitKey;
 
 use super::clients::{State, clients};
+use super::endings::{self, Whom};
 use super::jobs::{self, Next};
 use super::queue::{self, Command, PASSED_BOUNDARY};
-use super::{faults, install, stale};
+use super::{attempts, fork, stale};
 use crate::code::{initialise, program};
 use crate::sys::flush_output;
-use crate::world::Thread;
+use crate::world::{Member, Purpose, Thread};
 
 /// Gives the status to exit with. A program that `parks` never does.
-pub fn run_for_good(thread: Thread, arguments: [usize; 3], mut parks: bool) -> i32 {
+///
+/// # Safety
+///
+/// This must be the main thread, and running, with no context.
+pub unsafe fn run_for_good(main: &'static Member, arguments: [usize; 3], mut parks: bool) -> i32 {
+    let enter = |work: &mut dyn FnMut(Thread)| {
+        // SAFETY: the caller's promise.
+        unsafe { main.enter(Purpose::Main, work) };
+        main.is_lasting.store(false, Ordering::Relaxed);
+        program().abandon_initialisers();
+    };
     loop {
-        let status = run(thread, arguments);
+        let mut status = None;
+        enter(&mut |thread| status = run(thread, arguments));
         // Somebody who chose `abort` means to go on working with it.
-        parks |= status.is_none() || !queue::queue().parking.is_empty();
-        if !parks {
+        if fork::is_child() || !parks && status.is_some() && !queue::queue().wants_park() {
             return status.unwrap_or(0);
         }
+        parks = true;
         flush_output();
-        while !park(thread, status) {}
+        let mut is_rerun = false;
+        while !is_rerun {
+            enter(&mut |thread| is_rerun = park(thread, status));
+        }
     }
 }
 
@@ -30,51 +45,38 @@ pub fn run_for_good(thread: Thread, arguments: [usize; 3], mut parks: bool) -> i
 fn run(thread: Thread, arguments: [usize; 3]) -> Option<i32> {
     queue::update(|_| PASSED_BOUNDARY.store(false, Ordering::Relaxed));
     program().retry_abandoned(thread.memory, |_| true);
-    let mut status = None;
-    faults::guard(|| {
-        initialise::run(thread);
-        let entry = program().cells.find(&UnitKey::Entry);
-        if let Some(entry) = entry.filter(|_| !thread.is_transferring()) {
-            let returned = thread.call(entry.stub(), arguments) as i32;
-            status = (!thread.is_transferring()).then_some(returned);
-        }
-    });
-    clear(thread);
-    status
+    initialise::run(thread);
+    thread.stop_keeping();
+    let entry = program().cells.find(&UnitKey::Entry);
+    let entry = entry.filter(|_| !thread.is_transferring())?;
+    let returned = thread.call(entry.stub(), arguments) as i32;
+    (!thread.is_transferring()).then_some(returned)
 }
 
-fn clear(thread: Thread) {
-    thread.memory.zero(thread.context, size_of::<Context>());
-    thread.set(offset!(Context.stack_limit), thread.stack_limit());
-    program().abandon_initialisers();
-}
-
-/// Takes patches and evaluations, and says whether `main` is to run again. If not, a new global's initialiser has
-/// stopped and been aborted, and the program is still parked.
+/// Takes patches and evaluations, and says whether `main` is to run again. If not, a stop has been aborted, and the
+/// program is still parked.
 fn park(thread: Thread, status: Option<i32>) -> bool {
+    queue::update(|queue| queue.is_aborting = false);
     stale::update(thread);
     clients().announce(State::Parked(status));
-    let mut is_rerun = false;
-    faults::guard(|| {
-        install::retry_waiting(thread, None);
-        is_rerun = await_rerun(thread);
-    });
-    clear(thread);
-    is_rerun
-}
-
-fn await_rerun(thread: Thread) -> bool {
+    attempts::retry(thread);
     loop {
-        match jobs::next(thread) {
-            Next::Transfer => return false,
+        match jobs::next(thread, None) {
+            Next::Transfer | Next::HandOver => return false,
             Next::Park => {
+                if !thread.is_keeping() {
+                    endings::end_others(thread, Whom::OfMain);
+                }
+                queue::update(|queue| queue.is_aborting = false);
                 for reply in queue::update(|queue| std::mem::take(&mut queue.parking)) {
                     reply.send(Ok(()));
                 }
             }
             Next::Command(Command::Rerun { reset }, reply) => {
                 if reset {
-                    program().reset_globals(thread.memory, None);
+                    let world = endings::stop_for_reset(thread);
+                    world.keep();
+                    program().reset_globals(&world, None);
                     stale::update(thread);
                 }
                 clients().announce(State::Running);

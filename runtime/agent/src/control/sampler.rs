@@ -1,4 +1,4 @@
-//! Watches where the program's thread is, and tells a client which units to optimise.
+//! Watches where the program's threads are, and tells a client which units to optimise.
 
 use std::time::Duration;
 
@@ -35,11 +35,12 @@ pub fn start() {
 
 fn sample_sites() -> FxHashMap<usize, u32> {
     let mut sites = FxHashMap::default();
+    let mut is_busy = false;
     for _ in 0..SAMPLES_PER_REPORT {
         // A program that mostly sleeps has nothing to gain, and should not be kept company.
-        let slowness = if world::is_resting() { 4 } else { 1 };
+        let slowness = if is_busy { 1 } else { 4 };
         std::thread::sleep(slowness * SAMPLE_INTERVAL);
-        world::sample(|site| *sites.entry(site).or_default() += 1);
+        is_busy = world::sample(|site| *sites.entry(site).or_default() += 1);
     }
     sites
 }

@@ -1,40 +1,43 @@
 //! The old code that can still run, because a call is in it or a value holds it.
 
-use std::cell::Cell;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use flan_abi::UnitKey;
-use flan_abi::units::Role;
 use flan_wire::messages::Event;
 use flan_wire::outcome::Stale;
 
 use super::clients::clients;
 use super::queue::queue;
+use super::safe_point;
 use crate::code::{self, CellId, CellState, Frame, Program, program, resume};
 use crate::migrate::{self, Moment};
-use crate::world::Thread;
+use crate::sys::lock;
+use crate::world::{Patience, Thread, World};
 
 /// Looking again at frame boundaries takes at most one part in this many of the program's time.
 const SHARE_OF_TIME: u32 = 200;
 
-thread_local! {
-    /// When to look again, if there is old code that may come to its end.
-    static NEXT_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
-}
+/// A look that cannot stop the world this soon is put off.
+const PATIENCE: Patience = Patience::Polite(Duration::from_millis(2));
 
-fn is_stale(thread: Thread, program: &Program, frame: &Frame) -> bool {
+/// Whether there is old code that may come to its end, and when to look again.
+static IS_ANY: AtomicBool = AtomicBool::new(false);
+static NEXT_LOOK: Mutex<Option<Instant>> = Mutex::new(None);
+
+fn is_stale(program: &Program, frame: &Frame) -> bool {
     let version = frame.version;
-    let own = match frame.description().role {
-        Role::Anonymous(_) => version.links.cells[frame.part].unwrap_or(version.cell),
-        _ if matches!(version.unit.description.key, UnitKey::Evaluation(_)) => return false,
-        _ => version.cell,
-    };
+    let own = frame.cell();
+    if own == version.cell && matches!(version.unit.description.key, UnitKey::Evaluation(_)) {
+        return false;
+    }
     match program.cells.newest(own) {
         Some(newest) if newest.links.meaning != version.links.meaning => {
-            !resume::takes_over_whole(thread, frame, newest)
+            !resume::takes_over_whole(frame, newest)
         }
         // The save that changes the code before a frame loop says so, even once the loop has been taken over.
-        Some(_) => resume::call_of(thread, frame)
+        Some(_) => resume::call_of(frame)
             .is_some_and(|call| call.skipped_in.get() == Some(program.manifest.saves)),
         None => true,
     }
@@ -76,10 +79,10 @@ fn stored(program: &mut Program, moment: Moment, runs_old_code: bool) -> Vec<Cel
     held
 }
 
-pub fn find(thread: Thread) -> Vec<Stale> {
+pub fn find(world: &World) -> Vec<Stale> {
     let started = Instant::now();
     let mut program = program();
-    let frames = code::frames(thread);
+    let frames = code::all_frames(world);
     let mut all: Vec<Stale> = Vec::new();
     let mut add = |program: &Program, name: &str, id: CellId| {
         if all.iter().all(|known| known.name != name) {
@@ -98,33 +101,41 @@ pub fn find(thread: Thread) -> Vec<Stale> {
         }
     };
     let mut runs_old_code = false;
-    for frame in frames
-        .iter()
-        .filter(|frame| is_stale(thread, &program, frame))
-    {
+    for frame in frames.iter().filter(|frame| is_stale(&program, frame)) {
         runs_old_code = true;
         add(&program, &frame.version.unit.name, frame.version.cell);
     }
+    let threads: Vec<Thread> = world.threads().collect();
     let moment = Moment {
-        thread,
+        threads: &threads,
         frames: &frames,
-        checkpoint: None,
-        is_alone: false,
     };
     for id in stored(&mut program, moment, runs_old_code) {
         add(&program, &program.cells[id].label, id);
     }
-    let next = (!all.is_empty()).then(|| started + started.elapsed() * SHARE_OF_TIME);
-    NEXT_LOOK.set(next);
+    IS_ANY.store(!all.is_empty(), Ordering::Relaxed);
+    put_off(started);
     all
+}
+
+/// Has the next update look, though there has been no save.
+pub fn suspect() {
+    IS_ANY.store(true, Ordering::Relaxed);
+}
+
+fn put_off(started: Instant) {
+    *lock(&NEXT_LOOK) = Some(started + started.elapsed() * SHARE_OF_TIME);
 }
 
 /// Tells the clients if other old code can run than they were last told.
 pub fn update(thread: Thread) {
-    if NEXT_LOOK.get().is_none() {
+    if !IS_ANY.load(Ordering::Relaxed) {
         return;
     }
-    let stale = find(thread);
+    let started = Instant::now();
+    let stale = safe_point::try_to_stop_world(thread, PATIENCE).map(|world| find(&world));
+    put_off(started);
+    let Ok(stale) = stale else { return };
     let mut clients = clients();
     if clients.stale != stale {
         clients.stale.clone_from(&stale);
@@ -135,7 +146,8 @@ pub fn update(thread: Thread) {
 /// The same at a frame boundary, now and then.
 #[inline]
 pub fn watch(thread: Thread) {
-    if NEXT_LOOK.get().is_some_and(|next| next <= Instant::now()) && queue().evaluation.is_none() {
+    let is_due = || lock(&NEXT_LOOK).is_some_and(|next| next <= Instant::now());
+    if IS_ANY.load(Ordering::Relaxed) && is_due() && queue().evaluation.is_none() {
         update(thread);
     }
 }

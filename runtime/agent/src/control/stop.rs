@@ -1,39 +1,48 @@
-//! The break loop: a program that has stopped where it is, with its stack intact.
+//! A thread that cannot go on, or has been asked not to. It stops the program, and waits until a restart is chosen for it.
 
-use std::cell::{Cell, RefCell};
 use std::io::IsTerminal;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
 
 use flan_abi::UNHANDLED_STATUS;
-use flan_wire::messages::{Reason, Stop};
+use flan_wire::messages::Reason;
 
-use super::clients::{Reply, State, clients};
-use super::evaluate;
-use super::jobs::{self, Next};
-use super::queue::{self, Command};
-use crate::code::{Frame, program};
-use crate::debug::{self, Restarts, where_stopped};
-use crate::sys::flush_output;
-use crate::sys::jump::{self, Guard};
-use crate::world::{self, ABORT, Thread};
+use super::clients::clients;
+use super::endings::{self, Whom};
+use super::queue::queue;
+use super::{break_loop, evaluate, fork, safe_point};
+use crate::debug::{self, where_stopped};
+use crate::sys::{flush_output, lock};
+use crate::world::{self, ABORT, Member, Patience, Thread};
 
-thread_local! {
-    static STOPS_SO_FAR: Cell<u64> = const { Cell::new(0) };
-    /// The stops in progress, innermost last.
-    static STOPS: RefCell<Vec<Stop>> = const { RefCell::new(Vec::new()) };
+#[derive(Clone)]
+pub(super) struct Trouble {
+    pub id: u64,
+    pub member: &'static Member,
+    pub reason: Reason,
+    pub condition: String,
 }
 
-pub(super) fn innermost() -> Option<Stop> {
-    STOPS.with_borrow(|stops| stops.last().cloned())
+/// Oldest first. Several threads may fail at once, and an initialiser may during a stop.
+pub(super) fn troubles() -> MutexGuard<'static, Vec<Trouble>> {
+    static TROUBLES: Mutex<Vec<Trouble>> = Mutex::new(Vec::new());
+    lock(&TROUBLES)
+}
+
+pub(super) fn is_anyone_troubled() -> bool {
+    !troubles().is_empty()
 }
 
 /// Whether a stop in progress is for a memory fault.
 pub(super) fn has_faulted() -> bool {
-    STOPS.with_borrow(|stops| stops.iter().any(|stop| stop.reason == Reason::Fault))
+    troubles()
+        .iter()
+        .any(|trouble| trouble.reason == Reason::Fault)
 }
 
 /// Whether anyone can be expected to deal with a stop. If they have yet to come, says how.
 fn is_attended(thread: Thread, reason: Reason, condition: &str) -> bool {
-    if !clients().is_empty() {
+    if is_anyone_troubled() || !clients().is_empty() {
         return true;
     } else if !std::io::stderr().is_terminal() {
         return false;
@@ -54,89 +63,69 @@ fn is_attended(thread: Thread, reason: Reason, condition: &str) -> bool {
 
 /// Stops until a restart is chosen, which may start a transfer. Says whether it stopped at all.
 pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
+    static COUNT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
     flush_output();
-    if !world::is_main() {
-        return stop_other_thread(thread, reason, &condition);
+    if fork::is_child() {
+        return false;
     } else if evaluate::intercept(thread, reason, &condition) {
         return true;
-    } else if STOPS.with_borrow(Vec::is_empty) && !is_attended(thread, reason, &condition) {
+    } else if !is_attended(thread, reason, &condition) {
         return false;
     }
-    let frames = debug::shown_frames(thread);
-    let restarts = Restarts::new(thread, reason);
-    STOPS_SO_FAR.set(STOPS_SO_FAR.get() + 1);
-    let stop = Stop {
-        number: STOPS_SO_FAR.get(),
+    let member = thread.member;
+    let id = COUNT.fetch_add(1, Relaxed);
+    let trouble = Trouble {
+        id,
+        member,
         reason,
         condition,
-        restarts: restarts.describe(thread),
-        frames: frames
-            .iter()
-            .map(|frame| debug::describe(thread, frame))
-            .collect(),
     };
-    STOPS.with_borrow_mut(|stops| stops.push(stop.clone()));
-    clients().announce(State::Stopped(stop));
-    let reply = await_restart(thread, &restarts, &frames);
-    STOPS.with_borrow_mut(Vec::pop);
-    let state = match innermost() {
-        Some(outer) if !thread.is_transferring() => State::Stopped(outer),
-        _ => State::Running,
-    };
-    if thread.is_transferring() {
-        // A frame loop in optimised code would stay on that code's slow path.
-        program().withdraw_all();
+    troubles().push(trouble.clone());
+    // It may be an initialiser's, and waiting for this thread.
+    if let Some(holder) = world::holder() {
+        holder.bell.ring();
     }
-    clients().announce(state);
-    if let Some(reply) = reply {
-        reply.send(Ok(()));
+    let is_open = || troubles().iter().any(|own| own.id == id);
+    while is_open() && !thread.is_transferring() && !member.is_abandoned.load(Relaxed) {
+        match world::stop_world(thread, Patience::Endless) {
+            Ok(world) => break_loop::begin(world, &trouble),
+            Err(_) => safe_point::pass(thread),
+        }
     }
-    world::set_resting(false);
-    // No transfer can get out of here, so `main` is given up without its defers.
-    if thread.target() == ABORT && (reason == Reason::Fault || !debug::may_abort(thread)) {
-        STOPS.take();
-        jump::escape(Guard::Outermost);
+    troubles().retain(|own| own.id != id);
+    if member.wants_attention() {
+        safe_point::pass(thread);
     }
+    go_on(thread, reason);
     true
 }
 
-/// Gives who chose it, unless something else has started a transfer.
-fn await_restart(thread: Thread, restarts: &Restarts, frames: &[Frame]) -> Option<Reply> {
-    loop {
-        let (command, reply) = match jobs::next(thread) {
-            Next::Command(command, reply) => (command, reply),
-            Next::Park => {
-                thread.transfer(ABORT);
-                return None;
-            }
-            Next::Transfer => return None,
+fn go_on(thread: Thread, reason: Reason) {
+    let member = thread.member;
+    if member.is_abandoned.load(Relaxed) {
+        return endings::give_up(thread);
+    }
+    let has_faulted = reason == Reason::Fault;
+    let is_aborted = member.is_main() && queue().wants_park();
+    let mut given_up = None;
+    if is_aborted || member.must_end.load(Relaxed) {
+        let may_unwind = if is_aborted {
+            debug::may_abort(thread)
+        } else {
+            debug::may_leave(thread)
         };
-        match command {
-            Command::Locals { frame } => {
-                let locals = frames.get(frame).map(|frame| debug::locals(thread, frame));
-                reply.send(locals.ok_or_else(|| format!("there is no frame {frame}")));
-            }
-            Command::Restart(choice) => match restarts.take(thread, &choice, frames) {
-                Ok(()) => return Some(reply),
-                Err(why) => reply.fail(&why),
-            },
-            Command::Rerun { .. } => reply.fail("the program is not parked"),
+        if is_aborted {
+            endings::end_others(thread, Whom::OfMain);
         }
+        thread.transfer(ABORT);
+        given_up = endings::outermost(thread).filter(|_| has_faulted || !may_unwind);
+    } else if has_faulted {
+        given_up = thread.entries().first().copied();
     }
-}
-
-/// A callback on another thread has no break loop. The program pauses instead, with its state, and the thread stays.
-fn stop_other_thread(thread: Thread, reason: Reason, condition: &str) -> bool {
-    if !reason.is_failure() || clients().is_empty() {
-        return false;
-    }
-    eprintln!(
-        "{}: unhandled error on another thread, which cannot go on: {condition}",
-        where_stopped(thread)
-    );
-    queue::submit(|queue| queue.wants_pause = true);
-    loop {
-        std::thread::park();
+    // No transfer can get out of here, so the frames are given up without their defers.
+    if let Some(entry) = given_up {
+        break_loop::forget_own(member);
+        endings::escape(thread, entry);
     }
 }
 

@@ -3,15 +3,17 @@
 mod print;
 mod restarts;
 
+use std::sync::atomic::Ordering;
+
 use flan_abi::units::{Home, LocalOrigin};
 use flan_wire::manifest::Local;
 use flan_wire::messages::{self, Variable};
 pub use print::Printer;
-pub use restarts::{Choice, Restarts, may_abort};
+pub use restarts::{Choice, Restarts, Taken, may_abort, may_leave};
 
 use crate::code::{self, Frame, program};
 use crate::heap::TypeId;
-use crate::world::Thread;
+use crate::world::{Kind, Purpose, Thread, World};
 
 /// A runaway recursion has hundreds of thousands. The innermost and the outermost are the ones that tell.
 const SHOWN_INNER_FRAMES: usize = 150;
@@ -32,9 +34,48 @@ pub fn where_stopped(thread: Thread) -> String {
     }
 }
 
-/// The frames that a stop lists.
-pub fn shown_frames<'a>(thread: Thread) -> Vec<Frame<'a>> {
+/// The thread whose `parallel-for` this one is helping with, and an address in the frame of that call.
+pub fn leader_of(world: &World, helper: Thread) -> Option<(Thread, usize)> {
+    helper
+        .entries()
+        .iter()
+        .find(|entry| entry.purpose == Purpose::Help)?;
+    let leads = |thread: Thread| Some((thread, thread.member.seat.leads.load(Ordering::Relaxed)));
+    world
+        .threads()
+        .filter_map(leads)
+        .find(|&(_, call)| call != 0)
+}
+
+/// A thread's frames. A helper's go on with those that its `parallel-for` was called from.
+fn logical_frames(world: &World, thread: Thread) -> Vec<Frame<'_>> {
     let mut frames = code::frames(thread);
+    if let Some((leader, call)) = leader_of(world, thread) {
+        let all = code::frames(leader).into_iter();
+        frames.extend(all.filter(|frame| frame.record > call));
+    }
+    frames
+}
+
+/// Such as `main`, or the function that it was started with.
+pub fn thread_name(thread: Thread) -> String {
+    let frames = code::frames(thread);
+    // What is spawned is often a `fn` that only calls the function which tells.
+    let is_named = |frame: &&Frame| frame.called_part() == 0;
+    let outermost = frames.iter().rfind(is_named).or(frames.last());
+    let function = outermost.map_or("", |frame| &frame.version.unit.name);
+    match thread.member.kind() {
+        Kind::Main => "main".into(),
+        Kind::Pool => "parallel-for".into(),
+        Kind::Spawned if outermost.as_ref().is_some_and(is_named) => function.into(),
+        Kind::Spawned => format!("fn in {function}"),
+        Kind::Foreign => format!("callback {function}"),
+    }
+}
+
+/// The frames that a stop lists.
+pub fn shown_frames(world: &World, thread: Thread) -> Vec<Frame<'_>> {
+    let mut frames = logical_frames(world, thread);
     if frames.len() > SHOWN_INNER_FRAMES + SHOWN_OUTER_FRAMES {
         frames.drain(SHOWN_INNER_FRAMES..frames.len() - SHOWN_OUTER_FRAMES);
     }
@@ -42,7 +83,7 @@ pub fn shown_frames<'a>(thread: Thread) -> Vec<Frame<'a>> {
 }
 
 /// Outermost first.
-pub fn visible_locals<'a>(thread: Thread, frame: &Frame<'a>) -> Vec<VisibleLocal<'a>> {
+pub fn visible_locals<'a>(frame: &Frame<'a>) -> Vec<VisibleLocal<'a>> {
     let part = frame.description();
     let mut locals = Vec::new();
     for index in part.in_scope(frame.at().scope) {
@@ -50,7 +91,7 @@ pub fn visible_locals<'a>(thread: Thread, frame: &Frame<'a>) -> Vec<VisibleLocal
         let is_readable = matches!(local.home, Home::Boxed(_)) || !frame.is_left_behind(index);
         if local.origin == LocalOrigin::Written
             && is_readable
-            && let Some((address, ty)) = frame.value_of(thread, index)
+            && let Some((address, ty)) = frame.value_of(index)
         {
             let name = &local.name;
             locals.push(VisibleLocal { name, ty, address });
@@ -60,7 +101,7 @@ pub fn visible_locals<'a>(thread: Thread, frame: &Frame<'a>) -> Vec<VisibleLocal
     locals
 }
 
-pub fn describe(thread: Thread, frame: &Frame) -> messages::Frame {
+pub fn describe(frame: &Frame) -> messages::Frame {
     let program = program();
     let place = program.locate(&frame.site().anchor());
     let local = |local: VisibleLocal| Local {
@@ -72,17 +113,14 @@ pub fn describe(thread: Thread, frame: &Frame) -> messages::Frame {
         file: place.file,
         line: place.line,
         column: place.column,
-        locals: visible_locals(thread, frame)
-            .into_iter()
-            .map(local)
-            .collect(),
+        locals: visible_locals(frame).into_iter().map(local).collect(),
     }
 }
 
-pub fn locals(thread: Thread, frame: &Frame) -> Vec<Variable> {
+pub fn locals(frame: &Frame) -> Vec<Variable> {
     let program = program();
     let printer = Printer::new(&program);
-    let locals = visible_locals(thread, frame).into_iter();
+    let locals = visible_locals(frame).into_iter();
     let variable = |local: VisibleLocal| printer.variable(local.name, local.ty, local.address);
     locals.map(variable).collect()
 }

@@ -6,7 +6,7 @@ use flan_wire::messages::{Parameter, Reason, Restart};
 
 use crate::code::{self, Frame, program};
 use crate::sys::memory::{Memory, Storage};
-use crate::world::{ABORT, Thread};
+use crate::world::{ABORT, Kind, Purpose, Thread, World};
 
 /// A recursion that offers a restart at each level would list them all.
 const MAX_OWN_RESTARTS: usize = 100;
@@ -16,15 +16,28 @@ enum Way {
     Own(usize),
     Continue,
     RetryCall,
-    /// To this record.
-    SkipFrame(usize),
+    SkipFrame,
+    LeaveCallback,
+    LeaveThread,
     Abort,
 }
 
 pub struct Restarts(Vec<Way>);
 
+/// What a restart comes to.
+pub enum Taken {
+    Continue,
+    /// Of the thread that it was offered on, or of the one that this is helping.
+    Transfer {
+        thread: Thread,
+        target: usize,
+    },
+    Abort,
+}
+
 /// A restart that a client has chosen.
 pub struct Choice {
+    pub thread: u32,
     pub index: usize,
     /// Among those shown, the one to retry.
     pub frame: Option<usize>,
@@ -32,25 +45,42 @@ pub struct Choice {
 }
 
 /// The frames that a transfer can reach: none beyond a running defer or a C frame.
-fn reachable<'a>(thread: Thread) -> Vec<Frame<'a>> {
-    let frames = code::frames(thread).into_iter();
-    let reachable = frames.take_while(|frame| frame.is_reachable && !frame.at().is_in_defer);
-    reachable.collect()
+fn reachable(world: &World, thread: Thread) -> Vec<Frame<'_>> {
+    let mut reachable = Vec::new();
+    let frames = super::logical_frames(world, thread);
+    for own in frames.chunk_by(|a, b| a.thread.context == b.thread.context) {
+        // The library's defers have no frames to show them.
+        let barrier = own[0].thread.barrier().unwrap_or(usize::MAX);
+        for frame in own {
+            if !frame.is_reachable
+                || frame.at().is_in_defer
+                || frame.record > barrier && frame.record == own[0].record
+            {
+                return reachable;
+            }
+            reachable.push(*frame);
+        }
+    }
+    reachable
+}
+
+/// Whether a transfer can unwind all of the thread's innermost context.
+pub fn may_leave(thread: Thread) -> bool {
+    let frames = code::frames(thread);
+    let is_in_defer = |frame: &Frame| frame.is_reachable && frame.at().is_in_defer;
+    thread.barrier().is_none() && !frames.iter().any(is_in_defer)
 }
 
 pub fn may_abort(thread: Thread) -> bool {
-    thread.is_root()
-        && !code::frames(thread)
-            .iter()
-            .any(|frame| frame.at().is_in_defer)
+    thread.purpose() == Some(Purpose::Main) && may_leave(thread)
 }
 
 /// Why a frame's function cannot be called again with its arguments.
 fn retry_obstacle(frame: &Frame) -> Option<&'static str> {
     let part = frame.description();
-    let is_anonymous = matches!(part.role, Role::Anonymous(_));
+    let is_anonymous = frame.called_part() != 0;
     if part.role == Role::Lifted {
-        Some("a handler cannot be called again on its own")
+        Some("a handler, or a `fn` that borrows locals, cannot be called again on its own")
     } else if !is_anonymous && program().cells.newest(frame.version.cell).is_none() {
         Some("its signature has changed, or it has been deleted")
     } else if (0..part.parameters as usize).any(|local| frame.is_left_behind(local)) {
@@ -87,14 +117,29 @@ fn describe_own(memory: Memory, info: &RestartInfo) -> Restart {
 }
 
 impl Restarts {
-    pub fn new(thread: Thread, reason: Reason) -> Restarts {
-        if reason == Reason::Fault {
-            return Restarts(vec![Way::Abort]);
-        }
+    /// `own` is why this thread has stopped, if it has, and `shown` why the program has.
+    pub fn new(world: &World, thread: Thread, own: Option<Reason>, shown: Reason) -> Restarts {
         let mut ways = Vec::new();
-        if reason != Reason::Error {
+        let has_faulted = own == Some(Reason::Fault);
+        if !own.unwrap_or(shown).is_failure() {
             ways.push(Way::Continue);
         }
+        if !has_faulted {
+            Restarts::add_transfers(world, thread, &mut ways);
+        }
+        let can_leave = has_faulted || may_leave(thread);
+        match thread.purpose() {
+            Some(Purpose::Callback) if can_leave => ways.push(Way::LeaveCallback),
+            Some(Purpose::Task(_)) if can_leave => ways.push(Way::LeaveThread),
+            _ => {}
+        }
+        if has_faulted || thread.member.kind() != Kind::Main || may_abort(thread) {
+            ways.push(Way::Abort);
+        }
+        Restarts(ways)
+    }
+
+    fn add_transfers(world: &World, thread: Thread, ways: &mut Vec<Way>) {
         let pushed =
             (thread.restarts()).map_while(|frame| Some((frame, info_of(thread.memory, frame)?)));
         let named = pushed.filter(|(_, info)| info.name.length > 0);
@@ -103,17 +148,13 @@ impl Restarts {
                 .take(MAX_OWN_RESTARTS)
                 .map(|(frame, _)| Way::Own(frame)),
         );
-        let frames = reachable(thread);
+        let frames = reachable(world, thread);
         if frames.iter().any(|frame| retry_obstacle(frame).is_none()) {
             ways.push(Way::RetryCall);
         }
-        if let Some(frame) = frames.iter().find(|frame| frame.at().frame_loop.is_some()) {
-            ways.push(Way::SkipFrame(frame.record));
+        if frames.iter().any(|frame| frame.at().frame_loop.is_some()) {
+            ways.push(Way::SkipFrame);
         }
-        if may_abort(thread) {
-            ways.push(Way::Abort);
-        }
-        Restarts(ways)
     }
 
     pub fn describe(&self, thread: Thread) -> Vec<Restart> {
@@ -128,9 +169,12 @@ impl Restarts {
                 "retry-call",
                 "Call the function again, with its newest code and the same arguments.",
             ),
-            Way::SkipFrame(_) => {
-                built_in("skip-frame", "Go on with the frame loop's next iteration.")
-            }
+            Way::SkipFrame => built_in("skip-frame", "Go on with the frame loop's next iteration."),
+            Way::LeaveCallback => built_in(
+                "leave-callback",
+                "Return zero to the C code that made this call.",
+            ),
+            Way::LeaveThread => built_in("leave-thread", "End this thread. Joining it gives zero."),
             Way::Abort => built_in("abort", "Leave main and park, keeping the globals."),
             Way::Own(frame) => {
                 let info = info_of(thread.memory, frame);
@@ -141,39 +185,58 @@ impl Restarts {
         self.0.iter().map(describe).collect()
     }
 
-    /// Starts the transfer that a restart is.
-    pub fn take(&self, thread: Thread, choice: &Choice, shown: &[Frame]) -> Result<(), String> {
-        let target = match *self.0.get(choice.index).ok_or("there is no such restart")? {
-            Way::Continue => 0,
-            Way::SkipFrame(record) => record + SKIP_FRAME,
-            Way::Abort => ABORT,
-            Way::RetryCall => frame_to_retry(thread, choice.frame, shown)?,
+    pub fn take(&self, world: &World, thread: Thread, choice: &Choice) -> Result<Taken, String> {
+        let (thread, target) = match *self.0.get(choice.index).ok_or("there is no such restart")? {
+            Way::Continue => return Ok(Taken::Continue),
+            Way::Abort => return Ok(Taken::Abort),
+            Way::LeaveCallback | Way::LeaveThread => (thread, ABORT),
+            Way::SkipFrame => {
+                let mut frames = reachable(world, thread).into_iter();
+                let frame = frames.find(|frame| frame.at().frame_loop.is_some());
+                let frame = frame.ok_or("there is no frame loop here")?;
+                (frame.thread, frame.record + SKIP_FRAME)
+            }
+            Way::RetryCall => {
+                let frame = frame_to_retry(world, thread, choice.frame)?;
+                (frame.thread, frame.record)
+            }
             Way::Own(frame) => {
                 pass_arguments(thread.memory, frame, &choice.arguments)?;
-                frame
+                (thread, frame)
             }
         };
-        thread.transfer(target);
-        Ok(())
+        Ok(Taken::Transfer { thread, target })
+    }
+
+    pub fn is_retry(&self, index: usize) -> bool {
+        matches!(self.0.get(index), Some(Way::RetryCall))
+    }
+
+    pub fn find_retry(&self) -> Option<usize> {
+        (0..self.0.len()).find(|&index| self.is_retry(index))
     }
 }
 
-/// Gives its record.
-fn frame_to_retry(thread: Thread, asked: Option<usize>, shown: &[Frame]) -> Result<usize, String> {
+fn frame_to_retry(
+    world: &World,
+    thread: Thread,
+    asked: Option<usize>,
+) -> Result<Frame<'_>, String> {
+    let shown = super::shown_frames(world, thread);
     let is_chosen = |frame: &Frame| match asked {
         Some(asked) => shown
             .get(asked)
             .is_some_and(|asked| asked.record == frame.record),
         None => frame.description().role != Role::Lifted,
     };
-    let chosen = (reachable(thread).into_iter().find(is_chosen))
+    let chosen = (reachable(world, thread).into_iter().find(is_chosen))
         .ok_or("that frame does not exist, or is beyond a running defer or a call from C")?;
     match retry_obstacle(&chosen) {
         Some(why) => Err(format!(
             "`{}` cannot be retried: {why}",
             chosen.version.unit.name
         )),
-        None => Ok(chosen.record),
+        None => Ok(chosen),
     }
 }
 

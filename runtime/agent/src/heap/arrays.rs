@@ -1,22 +1,43 @@
 //! The storage of small `Vec`s, in pools by type and capacity, so that growing one makes no entry in a table.
 
+use std::sync::Mutex;
+
 use super::Block;
-use super::pools::Pools;
+use super::pools::{Pools, Space};
+use crate::sys::lock;
 
 const MAX_BYTES: usize = 1024;
 /// One for each power of two up to `MAX_BYTES`.
 const CAPACITIES: usize = MAX_BYTES.ilog2() as usize + 1;
 
-#[derive(Default)]
+pub static SPACE: Space = Space::new();
+/// Taken only under a shard's lock.
+static CLASSES: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+
+/// One shard's.
 pub struct Arrays {
     /// Their kinds are indices into `classes`.
     pub pools: Pools,
+    /// The first of [`CLASSES`].
     classes: Vec<Block>,
     /// For each type and capacity, the class that was last made for it.
     latest: Vec<[Option<u32>; CAPACITIES]>,
 }
 
 impl Arrays {
+    pub const fn new(shard: u8) -> Arrays {
+        Arrays {
+            pools: Pools::new(&SPACE, shard),
+            classes: Vec::new(),
+            latest: Vec::new(),
+        }
+    }
+
+    /// So that it can look into other shards' chunks.
+    pub fn learn_classes(&mut self) {
+        self.classes.clone_from(&lock(&CLASSES));
+    }
+
     /// `None` if the block is not small, or its capacity is not one that growing gives.
     #[inline]
     pub fn allocate(&mut self, block: Block) -> Option<usize> {
@@ -29,11 +50,13 @@ impl Arrays {
         // A migration may have changed the type's size since, and may have changed it back.
         let current = latest.filter(|&class| self.classes[class as usize] == block);
         let class = current.unwrap_or_else(|| {
-            let known = self.classes.iter().position(|class| *class == block);
+            let mut all = lock(&CLASSES);
+            let known = all.iter().position(|class| *class == block);
             if known.is_none() {
-                self.classes.push(block);
+                all.push(block);
             }
-            *latest.insert(known.unwrap_or(self.classes.len() - 1) as u32)
+            self.classes.extend(&all[self.classes.len()..]);
+            *latest.insert(known.unwrap_or(all.len() - 1) as u32)
         });
         self.pools.allocate(class, Pools::stride(block.bytes))
     }

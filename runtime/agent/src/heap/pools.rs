@@ -1,6 +1,9 @@
 //! Slots of one size, in chunks that each hold one kind: single values, or small arrays. That costs less than `malloc`,
 //! and any address inside a chunk leads to its slot and its kind by arithmetic alone.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+
 use crate::sys::memory;
 
 pub const CHUNK_BYTES: usize = 1 << 16;
@@ -8,7 +11,55 @@ pub const CHUNK_BYTES: usize = 1 << 16;
 pub const MAX_SLOT_BYTES: usize = CHUNK_BYTES / 16;
 const MOST_BYTES: usize = 1 << 36;
 
+/// The range that every thread's chunks of one sort come from.
+pub struct Space {
+    /// Its start and its size.
+    range: OnceLock<Option<(usize, usize)>>,
+    used: AtomicUsize,
+    /// The shard that each chunk belongs to for good.
+    owners: [AtomicU8; MOST_BYTES / CHUNK_BYTES],
+}
+
+impl Space {
+    pub const fn new() -> Space {
+        Space {
+            range: OnceLock::new(),
+            used: AtomicUsize::new(0),
+            owners: [const { AtomicU8::new(0) }; MOST_BYTES / CHUNK_BYTES],
+        }
+    }
+
+    /// Gives its start, and the index of a chunk that is now this shard's.
+    fn take_chunk(&self, shard: u8) -> Option<(usize, usize)> {
+        // A limit on address space, or valgrind, allows less.
+        let reserve = || {
+            let mut sizes = (0..16).map(|halvings| MOST_BYTES >> halvings);
+            sizes.find_map(|size| Some((memory::map(size)?, size)))
+        };
+        let (base, room) = (*self.range.get_or_init(reserve))?;
+        let next = |used: usize| ((used + 1) * CHUNK_BYTES <= room).then_some(used + 1);
+        let index = self
+            .used
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, next)
+            .ok()?;
+        self.owners[index].store(shard, Ordering::Relaxed);
+        Some((base, index))
+    }
+
+    /// The shard that has the chunk which `address` is in.
+    #[inline]
+    pub fn owner(&self, address: usize) -> Option<usize> {
+        let (base, _) = (*self.range.get()?)?;
+        let index = address.wrapping_sub(base) / CHUNK_BYTES;
+        let is_used = index < self.used.load(Ordering::Relaxed);
+        is_used.then(|| self.owners[index].load(Ordering::Relaxed).into())
+    }
+}
+
+/// The default stands in for one of another shard's.
+#[derive(Default)]
 pub struct Chunk {
+    shard: u8,
     pub kind: u32,
     pub stride: u32,
     /// 2^32 / `stride`, rounded up. Multiplying by it divides any distance in a chunk exactly, and faster.
@@ -46,17 +97,65 @@ pub struct Slot {
     pub start: usize,
 }
 
-#[derive(Default)]
+/// One shard's.
 pub struct Pools {
+    space: &'static Space,
+    shard: u8,
     base: usize,
-    room: usize,
     pub chunks: Vec<Chunk>,
     /// For each kind, the chunks that may have room.
     partial: Vec<Vec<u32>>,
     empty: Vec<u32>,
+    /// The borrowed chunks that have gained room.
+    to_relist: Vec<usize>,
 }
 
 impl Pools {
+    pub const fn new(space: &'static Space, shard: u8) -> Pools {
+        Pools {
+            space,
+            shard,
+            base: 0,
+            chunks: Vec::new(),
+            partial: Vec::new(),
+            empty: Vec::new(),
+            to_relist: Vec::new(),
+        }
+    }
+
+    /// Takes another shard's chunks, to look into and to free from, until [`Pools::give_back`].
+    pub fn borrow(&mut self, other: &mut Pools) {
+        self.base = self.base.max(other.base);
+        if self.chunks.len() < other.chunks.len() {
+            self.chunks.resize_with(other.chunks.len(), Chunk::default);
+        }
+        for (own, theirs) in self.chunks.iter_mut().zip(&mut other.chunks) {
+            if theirs.capacity > 0 {
+                *own = std::mem::take(theirs);
+            }
+        }
+    }
+
+    pub fn give_back(&mut self, other: &mut Pools) {
+        for (own, theirs) in self.chunks.iter_mut().zip(&mut other.chunks) {
+            if own.shard == other.shard {
+                *theirs = std::mem::take(own);
+            }
+        }
+        let is_theirs = |index: &mut usize| {
+            other
+                .chunks
+                .get(*index)
+                .is_some_and(|chunk| chunk.capacity > 0)
+        };
+        let mut gained: Vec<usize> = self.to_relist.extract_if(.., is_theirs).collect();
+        gained.sort_unstable();
+        gained.dedup();
+        for index in gained {
+            other.relist(index);
+        }
+    }
+
     /// Slots are 8-byte aligned, which is all that any Flan type needs.
     pub fn stride(size: usize) -> u32 {
         size.max(1).next_multiple_of(8) as u32
@@ -99,14 +198,9 @@ impl Pools {
 
     #[cold]
     fn add_chunk(&mut self, kind: u32, stride: u32) -> Option<()> {
-        if self.base == 0 {
-            // A limit on address space, or valgrind, allows less.
-            (self.base, self.room) = (0..16)
-                .map(|halvings| MOST_BYTES >> halvings)
-                .find_map(|size| Some((memory::map(size)?, size)))?;
-        }
         let capacity = CHUNK_BYTES as u32 / stride;
         let chunk = Chunk {
+            shard: self.shard,
             kind,
             stride,
             inverse: u32::MAX / stride + 1,
@@ -121,18 +215,20 @@ impl Pools {
                 self.chunks[index as usize] = chunk;
                 index
             }
-            None if (self.chunks.len() + 1) * CHUNK_BYTES > self.room => return None,
             None => {
+                let (base, index) = self.space.take_chunk(self.shard)?;
+                self.base = base;
                 // A type's first chunk may only ever hold one value.
                 if self
                     .partial
                     .get(kind as usize)
                     .is_some_and(|partial| partial.capacity() > 0)
                 {
-                    memory::populate(self.base + self.chunks.len() * CHUNK_BYTES, CHUNK_BYTES);
+                    memory::populate(base + index * CHUNK_BYTES, CHUNK_BYTES);
                 }
+                self.chunks.resize_with(index, Chunk::default);
                 self.chunks.push(chunk);
-                self.chunks.len() as u32 - 1
+                index as u32
             }
         };
         self.partial
@@ -158,11 +254,6 @@ impl Pools {
 
     pub fn chunk_of(&self, address: usize) -> usize {
         (address - self.base) / CHUNK_BYTES
-    }
-
-    #[inline]
-    pub fn holds(&self, address: usize) -> bool {
-        address.wrapping_sub(self.base) < self.chunks.len() * CHUNK_BYTES
     }
 
     /// The live value that `address` is in.
@@ -208,6 +299,9 @@ impl Pools {
     #[inline]
     fn relist(&mut self, index: usize) {
         let chunk = &mut self.chunks[index];
+        if chunk.shard != self.shard {
+            return self.to_relist.push(index);
+        }
         let partial = &mut self.partial[chunk.kind as usize];
         // The chunk in use is kept even when empty, or one value coming and going would make a chunk each time.
         if chunk.used == 0 && partial.last() != Some(&(index as u32)) {

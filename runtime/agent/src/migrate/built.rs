@@ -3,7 +3,7 @@
 use super::Rehash;
 use super::spans::{Owner, Span};
 use crate::code::{CellId, GlobalId, Literal, Program, Types};
-use crate::heap::{ArenaBlock, Block, Forgotten, Heap, heap};
+use crate::heap::{ArenaBlock, Block, Forgotten, Heap, loans};
 use crate::sys::memory::Storage;
 use crate::sys::threads::dispose;
 use crate::world::Thread;
@@ -58,7 +58,7 @@ impl Built {
     pub fn undo(&mut self, heap: &mut Heap) {
         for (chunk, forwarding) in self.chunks.drain(..).enumerate() {
             if let Forwarding::New = forwarding {
-                heap.pools.release_where(chunk, |_, _| true);
+                heap.pools_mut().release_where(chunk, |_, _| true);
             }
         }
         let blocks = self.new_blocks.drain(..).map(|(address, _)| address);
@@ -80,7 +80,7 @@ impl Built {
                 }
             }
         }
-        let mut heap = heap();
+        let mut heap = Heap::lock();
         let mut garbage = Vec::new();
         for span in std::mem::take(&mut self.spans) {
             garbage.extend(commit_span(thread, program, &mut heap, span));
@@ -90,14 +90,16 @@ impl Built {
         for (chunk, forwarding) in self.chunks.drain(..).enumerate() {
             if let Forwarding::Old(places) = forwarding {
                 let has_moved = |slot: usize, address| places[slot] != 0 && places[slot] != address;
-                heap.pools.release_where(chunk, has_moved);
+                heap.pools_mut().release_where(chunk, has_moved);
             }
         }
         let mut old_blocks = std::mem::take(&mut self.old_blocks);
         old_blocks.retain(|&block| heap.forget(block));
-        heap.blocks.extend(self.new_blocks.drain(..));
+        for (address, block) in self.new_blocks.drain(..) {
+            heap.add_block(address, block);
+        }
         for &address in &self.ended_loans {
-            heap.loans.remove(address);
+            loans::loans().remove(&address);
         }
         drop(heap);
         if !garbage.is_empty() || !old_blocks.is_empty() {
@@ -141,7 +143,7 @@ fn commit_span(
             None
         }
         (Owner::Arena(place), Some((storage, ty))) => {
-            let chunk = heap.arenas.entry(place.chunk).or_default();
+            let chunk = heap.arena_mut(place.chunk)?;
             chunk.blocks[place.index] = ArenaBlock {
                 start: storage.address(),
                 block: block(&storage, ty),
@@ -163,7 +165,7 @@ fn commit_span(
 impl Drop for Built {
     fn drop(&mut self) {
         if !self.chunks.is_empty() || !self.new_blocks.is_empty() {
-            self.undo(&mut heap());
+            self.undo(&mut Heap::lock());
         }
     }
 }

@@ -9,9 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::conversions::{Conversions, Op, Pair};
 use super::obstacle::{question, type_subject};
-use super::{Moment, Obstruction};
+use super::{Delay, Moment, Obstruction};
 use crate::code::resume::{Call, call_of, handover};
 use crate::code::{Declared, Dependency, Frame, Stage, Version};
+use crate::world::Purpose;
 
 /// How the newest version of its function can take over a frame.
 pub(super) struct Takeover {
@@ -43,9 +44,8 @@ impl Promise {
 pub(super) fn handovers(conversions: &mut Conversions, moment: Moment) -> Handovers {
     let mut all = Handovers::default();
     for (index, frame) in moment.frames.iter().enumerate() {
-        if let Some(call) = call_of(moment.thread, frame) {
-            let checkpoint = moment.checkpoint.filter(|_| index == 0);
-            let checkpoint = checkpoint.map(|at| at as usize);
+        if let Some(call) = call_of(frame) {
+            let checkpoint = frame.checkpoint().map(|at| at as usize);
             all.insert(index, takeover(conversions, frame, call, checkpoint));
         }
     }
@@ -59,7 +59,7 @@ fn takeover(
     checkpoint: Option<usize>,
 ) -> Takeover {
     let old = frame.description();
-    let version = conversions.stage.newest(frame.version.cell).cloned();
+    let version = conversions.stage.newest(frame.cell()).cloned();
     let mut found = Takeover {
         call: call.clone(),
         version: version.clone(),
@@ -117,6 +117,8 @@ struct Hindrance {
     frame: usize,
     subject: Dependency,
     why: &'static str,
+    /// Its frame loop cannot be resumed, so no wait will help.
+    is_for_good: bool,
 }
 
 fn hindrance(
@@ -128,7 +130,7 @@ fn hindrance(
     any_change: Dependency,
 ) -> Option<Hindrance> {
     let frame = &moment.frames[index];
-    let is_at_checkpoint = moment.checkpoint.is_some() && index == 0;
+    let is_at_checkpoint = frame.checkpoint().is_some();
     let is_certain = way.is_none_or(|way| way.is_certain);
     let uses = if !is_certain {
         UseSet::MAX
@@ -168,6 +170,10 @@ fn hindrance(
         frame: index,
         subject,
         why,
+        is_for_good: !is_certain
+            && used.is_some()
+            && way.is_some_and(|way| !way.is_possible)
+            && frame.at().frame_loop.is_some(),
     })
 }
 
@@ -188,37 +194,70 @@ pub(super) fn check(
     let Some(any_change) = any_change(conversions) else {
         return Ok(Vec::new());
     };
-    let will_loop = |frames: &[Frame]| {
-        moment.checkpoint.is_none() && frames.iter().any(|frame| frame.at().frame_loop.is_some())
-    };
-    let outermost = (0..moment.frames.len()).rev().find_map(|index| {
-        let way = handovers.get(&index);
-        hindrance(conversions, moment, index, way, changed, any_change)
-    });
-    if let Some(Hindrance {
-        frame,
-        subject,
-        why,
-    }) = outermost
+    let mut delay = Delay::default();
+    let mut first = 0;
+    for frames in moment
+        .frames
+        .chunk_by(|a, b| a.thread.member == b.thread.member)
     {
-        let may_be_taken_over = (moment.checkpoint.is_none() || frame == 0)
-            && handovers.get(&frame).is_some_and(|way| way.is_possible);
-        if will_loop(&moment.frames[frame + 1..]) || may_be_taken_over {
-            return Err(Obstruction::Wait);
-        }
-        let frame = &moment.frames[frame];
+        let own = first..first + frames.len();
+        first = own.end;
+        let outermost = own.clone().rev().find_map(|index| {
+            hindrance(
+                conversions,
+                moment,
+                index,
+                handovers.get(&index),
+                changed,
+                any_change,
+            )
+        });
+        let Some(hindrance) = outermost else { continue };
+        let frame = &moment.frames[hindrance.frame];
+        let is_at_checkpoint = frames[0].checkpoint().is_some();
+        let outer = &moment.frames[hindrance.frame + 1..own.end];
+        let will_loop =
+            !is_at_checkpoint && outer.iter().any(|frame| frame.at().frame_loop.is_some());
+        let may_be_taken_over = (!is_at_checkpoint || hindrance.frame == own.start)
+            && handovers
+                .get(&hindrance.frame)
+                .is_some_and(|way| way.is_possible);
         let place = conversions.stage.locate(&frame.site().anchor());
+        let member = frame.thread.member;
+        let thread = if member.is_main() {
+            String::new()
+        } else {
+            format!(" on thread {}", member.id())
+        };
         let why = format!(
-            "`{}` is running at {place} and {why}",
-            frame.version.unit.name
+            "`{}` is running{thread} at {place} and {}",
+            frame.version.unit.name, hindrance.why
         );
-        return Err(refuse(conversions, subject, &why));
-    } else if !moment.is_alone && will_loop(moment.frames) {
-        return Err(Obstruction::Wait);
-    } else if !moment.is_alone {
-        let why = "a callback is running on another thread";
-        return Err(refuse(conversions, any_change, why));
+        // Any other thread may end.
+        let may_end = !member.is_main() && !hindrance.is_for_good;
+        if !will_loop && !may_be_taken_over && !may_end {
+            return Err(refuse(conversions, hindrance.subject, &why));
+        }
+        delay.add(frame.thread, || {
+            format!(
+                "`{}` is waiting to change: {why}",
+                name_of(conversions, hindrance.subject)
+            )
+        });
     }
+    for &thread in moment.threads {
+        for entry in thread.entries() {
+            if let Purpose::Task(kept) = entry.purpose
+                && changed.contains(&Dependency::Type(kept))
+            {
+                let id = thread.member.id();
+                delay.add(thread, || {
+                    format!("the result of thread {id} is waiting to change until that ends")
+                });
+            }
+        }
+    }
+    delay.into_result()?;
     let certain = handovers.values().filter(|way| way.is_certain);
     let promise = |way: &Takeover| {
         Some(Promise {
@@ -229,9 +268,19 @@ pub(super) fn check(
     Ok(certain.filter_map(promise).collect())
 }
 
+fn name_of<'c>(conversions: &'c Conversions, changed: Dependency) -> &'c str {
+    let program = conversions.stage.program;
+    match changed {
+        Dependency::Type(id) => &conversions.all[conversions.own(id)].old.name,
+        Dependency::Global(id) => &program.globals[id].name,
+        Dependency::Cell(id) => &program.cells[id].label,
+    }
+}
+
 fn refuse(conversions: &Conversions, changed: Dependency, why: &str) -> Obstruction {
     let program = conversions.stage.program;
-    let (name, subject) = match changed {
+    let name = name_of(conversions, changed);
+    let subject = match changed {
         Dependency::Type(id) => {
             let own = &conversions.all[conversions.own(id)];
             // If it is only renamed, nothing may be in the way at all.
@@ -244,18 +293,12 @@ fn refuse(conversions: &Conversions, changed: Dependency, why: &str) -> Obstruct
             if let Some(question) = question(&doubts) {
                 return Obstruction::Refused(question);
             }
-            (&own.old.name, type_subject(&own.new.key))
+            type_subject(&own.new.key)
         }
-        Dependency::Global(id) => {
-            let global = &program.globals[id];
-            (&global.name, Some(Subject::Definition(global.path.clone())))
-        }
+        Dependency::Global(id) => Some(Subject::Definition(program.globals[id].path.clone())),
         Dependency::Cell(id) => {
             let path = program.cells[id].key().and_then(|key| key.path());
-            (
-                &program.cells[id].label,
-                path.cloned().map(Subject::Definition),
-            )
+            path.cloned().map(Subject::Definition)
         }
     };
     Obstruction::Refused(Box::new(Refusal {

@@ -5,12 +5,14 @@ use flan_wire::outcome::{Question, Refusal};
 use super::obstacle::{Obstacle, type_subject};
 use super::references::Target;
 use super::run::Run;
+use crate::heap::loans::loans;
 
 impl Run<'_, '_, '_> {
     /// Walks on from what C may hold, since it may hand that back. Gives the question if any of it changes.
     pub fn reach_loans(&mut self) -> Result<Option<Box<Refusal>>, Obstacle> {
         self.root = None;
-        for (address, loan) in self.heap.loans.all() {
+        let all = loans().clone();
+        for (address, loan) in all {
             let Some((target, values)) = self.target(address, None) else {
                 self.built.ended_loans.push(address);
                 continue;

@@ -17,6 +17,7 @@ mod roots;
 mod run;
 mod spans;
 mod steps;
+mod threads;
 
 use flan_abi::UnitKey;
 use flan_wire::outcome::{Refusal, Way};
@@ -29,24 +30,21 @@ use self::frames::Promise;
 use self::obstacle::question;
 use self::roots::Deleted;
 use self::run::Run;
+pub use self::threads::Delay;
 use crate::code::{self, CellId, Dependency, Frame, GlobalId, Program, Stage};
-use crate::heap::heap;
-use crate::world::Thread;
+use crate::heap::Heap;
+use crate::world::{Thread, World};
 
 /// Where the program is when a patch is tried.
 #[derive(Clone, Copy)]
 pub struct Moment<'m> {
-    pub thread: Thread,
+    pub threads: &'m [Thread],
+    /// Each thread's are together, innermost first.
     pub frames: &'m [Frame<'m>],
-    /// The frame loop at whose test the innermost frame is.
-    pub checkpoint: Option<u32>,
-    /// No other thread is in Flan code.
-    pub is_alone: bool,
 }
 
 pub enum Obstruction {
-    /// Until a frame loop's next iteration.
-    Wait,
+    Wait(Delay),
     Refused(Box<Refusal>),
 }
 
@@ -94,13 +92,12 @@ pub fn prepare(stage: &mut Stage, moment: Moment) -> Result<Migration, Obstructi
     if !moment.frames.is_empty() {
         let parked = Moment {
             frames: &[],
-            checkpoint: None,
-            ..moment
+            threads: &[],
         };
         match attempt(&mut conversions, parked) {
             Ok(_) => refusal.ways.push(Way::Rerun),
             Err(Obstruction::Refused(other)) => refusal = other,
-            Err(Obstruction::Wait) => {}
+            Err(Obstruction::Wait(_)) => {}
         }
     }
     refusal.ways.push(Way::Reset);
@@ -119,7 +116,11 @@ fn may_change_values(stage: &Stage) -> bool {
 }
 
 fn prepare_reset(stage: &Stage, moment: Moment) -> Result<Migration, Obstruction> {
-    if !moment.frames.is_empty() {
+    if moment
+        .frames
+        .iter()
+        .any(|frame| frame.thread.member.is_main())
+    {
         let reason = "the program must be parked before its globals are reset";
         return Err(Obstruction::Refused(Refusal::new(reason)));
     }
@@ -173,9 +174,9 @@ fn attempt_with(
     migration.promises = frames::check(conversions, moment, &handovers, changed)?;
     spans.extend(roots::frames(conversions, moment, &handovers));
     conversions.finish();
-    let mut heap = heap();
+    let mut heap = Heap::lock();
     let run = Run::new(conversions, &mut heap, moment);
-    migration.built = run.convert(spans).map_err(Obstruction::Refused)?;
+    migration.built = run.convert(spans)?;
     drop(heap);
     let is_unreached = |&id: &GlobalId| !migration.built.has_reached(id);
     migration.discarded = doomed.into_iter().filter(is_unreached).collect();
@@ -185,8 +186,8 @@ fn attempt_with(
 
 impl Migration {
     /// Swaps the new values in. The patch's own commit must follow at once.
-    pub fn commit(mut self, thread: Thread, program: &mut Program) -> Committed {
-        self.built.commit(thread, program);
+    pub fn commit(mut self, world: &World, program: &mut Program) -> Committed {
+        self.built.commit(world.own(), program);
         for id in self.discarded {
             program.globals.discard(id);
         }
@@ -195,8 +196,8 @@ impl Migration {
         }
         if !self.changed.is_empty() {
             program.withdraw_all();
-            for frame in code::frames(thread) {
-                frame.version.set_checkpoints(true);
+            for frame in code::all_frames(world) {
+                frame.version.ask_for_checkpoints();
             }
         }
         let cells = self.changed.iter().filter_map(|changed| match changed {
@@ -214,12 +215,12 @@ impl Migration {
 /// Which of these cells a value holds that the program can reach.
 pub fn find_stored(program: &Program, moment: Moment, cells: &[CellId]) -> FxHashSet<CellId> {
     let patch = Patch::default();
-    let mut stage = Stage::empty(moment.thread.memory, program, &patch);
+    let mut stage = Stage::empty(moment.threads[0].memory, program, &patch);
     let mut conversions = Conversions::new(&mut stage, Purpose::Search);
     let mut spans = roots::globals(&mut conversions);
     let handovers = frames::handovers(&mut conversions, moment);
     spans.extend(roots::frames(&mut conversions, moment, &handovers));
     conversions.finish();
     roots::leave_deleted(conversions.stage, &mut spans);
-    Run::new(&conversions, &mut heap(), moment).search(spans, cells)
+    Run::new(&conversions, &mut Heap::lock(), moment).search(spans, cells)
 }

@@ -7,8 +7,7 @@ use super::obstacle::Obstacle;
 use super::run::{NO_MEMORY, Run, Work};
 use super::spans::Owner;
 use crate::heap::pools::{MAX_SLOT_BYTES, Pools, Slot};
-use crate::heap::{Block, Heap, TypeId};
-use crate::world::Stacks;
+use crate::heap::{self, Block, TypeId};
 
 /// A pointer or slice at `from` whose new value belongs at `to`.
 pub(super) struct Reference {
@@ -57,7 +56,7 @@ impl<'r> Run<'r, '_, '_> {
         if target != 0 && self.matters(pair) {
             let is_whole =
                 |slot: &Slot| slot.start == target && self.holds(slot, self.conversion(pair));
-            match self.heap.pools.find(target).filter(is_whole) {
+            match self.heap.pools().find(target).filter(is_whole) {
                 Some(slot) => target = self.reach_slot(slot, pair)?,
                 None => self.postpone(pair, from, to, None),
             }
@@ -97,7 +96,7 @@ impl<'r> Run<'r, '_, '_> {
     /// Whether a slot's chunk holds old values of a conversion's type.
     #[inline]
     fn holds(&self, slot: &Slot, conversion: &Conversion) -> bool {
-        let chunk = &self.heap.pools.chunks[slot.chunk];
+        let chunk = &self.heap.pools().chunks[slot.chunk];
         !matches!(self.built.chunks.get(slot.chunk), Some(Forwarding::New))
             && chunk.kind == conversion.from.0
             && chunk.stride == Pools::stride(conversion.old.size as usize)
@@ -116,7 +115,7 @@ impl<'r> Run<'r, '_, '_> {
     /// Where an old value goes, or 0 if that is still open.
     #[inline(always)]
     fn destination(&mut self, slot: Slot) -> &mut usize {
-        let capacity = self.heap.pools.chunks[slot.chunk].capacity as usize;
+        let capacity = self.heap.pools().chunks[slot.chunk].capacity as usize;
         let forwarding = self.forwarding(slot.chunk);
         if !matches!(forwarding, Forwarding::Old(_)) {
             *forwarding = Forwarding::Old(vec![0; capacity]);
@@ -132,7 +131,7 @@ impl<'r> Run<'r, '_, '_> {
     fn allocate_one(&mut self, conversion: &Conversion) -> Option<usize> {
         let size = conversion.new.size as usize;
         if size > MAX_SLOT_BYTES {
-            let address = Heap::zeroed(size)?;
+            let address = heap::zeroed(size)?;
             let block = Block {
                 ty: conversion.to,
                 count: 1,
@@ -143,10 +142,10 @@ impl<'r> Run<'r, '_, '_> {
         }
         let address = self
             .heap
-            .pools
+            .pools_mut()
             .allocate(conversion.to.0, Pools::stride(size))?;
         self.memory.zero(address, size);
-        *self.forwarding(self.heap.pools.chunk_of(address)) = Forwarding::New;
+        *self.forwarding(self.heap.pools().chunk_of(address)) = Forwarding::New;
         Some(address)
     }
 
@@ -202,8 +201,8 @@ impl<'r> Run<'r, '_, '_> {
 
     /// The live values that an address is among. If nothing has settled what they become, `wanted` may.
     pub fn target(&mut self, address: usize, wanted: Option<Pair>) -> Option<(Target, Values)> {
-        if let Some(slot) = self.heap.pools.find(address) {
-            let ty = TypeId(self.heap.pools.chunks[slot.chunk].kind);
+        if let Some(slot) = self.heap.pools().find(address) {
+            let ty = TypeId(self.heap.pools().chunks[slot.chunk].kind);
             self.program.types.get(ty)?;
             let values = Values {
                 pair: self.pair_of_slot(slot, ty),
@@ -274,7 +273,13 @@ impl<'r> Run<'r, '_, '_> {
             }
             return Ok(());
         }
-        let is_foreign = !is_known && !self.heap.is_pooled(address) && !Stacks::hold(address);
+        let is_on_stack = || {
+            self.moment
+                .threads
+                .iter()
+                .any(|thread| thread.member.has_on_stack(address))
+        };
+        let is_foreign = !is_known && !self.heap.is_pooled(address) && !is_on_stack();
         if is_foreign && !wanted.is_identity && self.conversions.cast_targets.contains(&wanted.from)
         {
             let why = "a pointer from C or from a `cast` leads to one in memory that is not Flan's";

@@ -10,6 +10,7 @@ use super::frames::Handovers;
 use super::spans::{LocalOf, Owner, Span};
 use crate::code::{Dependency, GlobalId, Stage};
 use crate::heap::{Block, TypeId};
+use crate::world::Thread;
 
 /// What becomes of the values of deleted globals, where nothing points at them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,8 +107,8 @@ pub(super) fn frames(
             });
         }
     }
-    if !moment.frames.is_empty() {
-        add_arguments(conversions, moment, &mut spans);
+    for &thread in moment.threads {
+        add_arguments(conversions, thread, &mut spans);
     }
     spans
 }
@@ -151,7 +152,7 @@ fn add_locals(
                 is_borrowed: matches!(home, Home::Indirect(_)),
             },
         };
-        if let Some((start, ty)) = frame.value_of(moment.thread, local) {
+        if let Some((start, ty)) = frame.value_of(local) {
             let pair = wanted.unwrap_or(conversions.own(ty));
             spans.push(Span {
                 is_live,
@@ -162,9 +163,10 @@ fn add_locals(
 }
 
 /// The arguments of each restart that has been invoked, and whose transfer is waiting for a defer.
-fn add_arguments(conversions: &Conversions, moment: Moment, spans: &mut Vec<Span>) {
-    let memory = moment.thread.memory;
-    for context in moment.thread.contexts() {
+fn add_arguments(conversions: &Conversions, thread: Thread, spans: &mut Vec<Span>) {
+    let memory = thread.memory;
+    for entry in thread.entries() {
+        let context = thread.within(&entry);
         let mut targets = Vec::new();
         for address in context.restarts() {
             let frame: &RestartFrame = memory.get(address);

@@ -4,10 +4,8 @@
 use flan_abi::DefPath;
 use flan_abi::plan::Guess;
 use flan_abi::types::Shape;
-use flan_wire::outcome::Refusal;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Moment;
 use super::built::Built;
 use super::conversions::{CaseFate, Conversion, Conversions, Op, Pair, Step};
 use super::maps::NotedMap;
@@ -15,8 +13,9 @@ use super::numbers::Number;
 use super::obstacle::{Obstacle, question, unclaimed};
 use super::references::Reference;
 use super::spans::{Owner, Span, Spans};
+use super::{Moment, Obstruction, threads};
 use crate::code::{CellId, Program};
-use crate::heap::{Block, Heap};
+use crate::heap::{self, Block, Heap};
 use crate::sys::memory::{self, Memory, Storage};
 
 pub(super) const NO_MEMORY: &str = "there is no memory for the new values";
@@ -61,10 +60,10 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         moment: Moment<'r>,
     ) -> Self {
         for conversion in conversions.all.iter().filter(|own| !own.is_identity) {
-            heap.pools.seal(conversion.to.0);
+            heap.pools_mut().seal(conversion.to.0);
         }
         Run {
-            memory: moment.thread.memory,
+            memory: conversions.stage.memory,
             moment,
             program: conversions.stage.program,
             conversions,
@@ -87,8 +86,10 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         &self.conversions.all[pair]
     }
 
-    pub fn convert(mut self, roots: Vec<Span>) -> Result<Built, Box<Refusal>> {
-        let outcome = self.reach_all(roots).and_then(|()| {
+    pub fn convert(mut self, roots: Vec<Span>) -> Result<Built, Obstruction> {
+        self.add_roots(roots);
+        threads::check_pins(&mut self)?;
+        let outcome = self.reach_all().and_then(|()| {
             let held_by_c = self.reach_loans()?;
             self.check_maps()?;
             Ok(held_by_c)
@@ -99,7 +100,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         });
         if let Some(refusal) = refusal {
             self.built.undo(self.heap);
-            return Err(refusal);
+            return Err(Obstruction::Refused(refusal));
         }
         for span in &mut self.spans.all {
             let changes = |pair: Pair| !self.conversions.all[pair].is_identity;
@@ -112,7 +113,8 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
     /// Which of these cells a value holds. If the walk cannot be finished, any of them may be.
     pub fn search(mut self, roots: Vec<Span>, cells: &[CellId]) -> FxHashSet<CellId> {
         self.sought = cells.to_vec();
-        if self.reach_all(roots).is_err() {
+        self.add_roots(roots);
+        if self.reach_all().is_err() {
             self.sought.clear();
         }
         self.built.undo(self.heap);
@@ -143,8 +145,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         self.spans.containing(self.program, self.heap, address)
     }
 
-    fn reach_all(&mut self, roots: Vec<Span>) -> Result<(), Obstacle> {
-        self.add_roots(roots);
+    fn reach_all(&mut self) -> Result<(), Obstacle> {
         for index in 0..self.spans.all.len() {
             let span = &self.spans.all[index];
             let Some(pair) = span.pair.filter(|_| span.is_live) else {
@@ -186,7 +187,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 Err(conversion.cannot_change(&why))
             }
             Owner::Heap => {
-                let address = Heap::zeroed(bytes).ok_or_else(no_memory)?;
+                let address = heap::zeroed(bytes).ok_or_else(no_memory)?;
                 let block = Block {
                     ty: conversion.to,
                     count: span.count,

@@ -123,8 +123,8 @@ impl Spans {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let on_heap = |start: usize| Some((start, *heap.blocks.get(&start)?));
-        let ((start, block), owner) = if let Some(found) = heap.arrays.find(address) {
+        let on_heap = |start: usize| Some((start, heap.block(start)?));
+        let ((start, block), owner) = if let Some(found) = heap.arrays().find(address) {
             (found, Owner::Heap)
         } else if let Some(found) = on_heap(address) {
             (found, Owner::Heap)
@@ -137,7 +137,7 @@ impl Spans {
             }
             match extent.arena {
                 Some(place) => {
-                    let block = heap.arenas[&place.chunk].blocks[place.index].block;
+                    let block = heap.arena(place.chunk)?.blocks[place.index].block;
                     ((extent.start, block), Owner::Arena(place))
                 }
                 None => (on_heap(extent.start)?, Owner::Heap),
@@ -147,7 +147,7 @@ impl Spans {
             return Some(known);
         }
         // One that nothing pointed to during an earlier migration is still in the layout from before it.
-        let is_current = heap.block(block.ty, block.count) == block;
+        let is_current = block.count * program.types[block.ty].size as usize == block.bytes;
         is_current.then(|| self.add(Span::new(start, block, owner)))
     }
 
@@ -162,10 +162,10 @@ impl Spans {
             for span in self.all.iter().filter(|span| span.bytes > 0) {
                 extents.push(extent(span.start, span.bytes, None));
             }
-            for (&start, block) in &heap.blocks {
+            for (&start, block) in heap.blocks() {
                 extents.push(extent(start, block.bytes, None));
             }
-            for (&chunk, arena) in &heap.arenas {
+            for (&chunk, arena) in heap.arenas() {
                 for (index, own) in arena.blocks.iter().enumerate() {
                     let place = ArenaPlace { chunk, index };
                     extents.push(extent(own.start, own.block.bytes, Some(place)));

@@ -191,3 +191,16 @@ pub fn populate(address: usize, size: usize) {
         };
     }
 }
+
+/// The word at an address that may not be mapped.
+pub fn try_read_word(address: usize) -> Option<usize> {
+    let mut word = 0usize;
+    let piece = |address: *mut usize| libc::iovec {
+        iov_base: address.cast(),
+        iov_len: size_of::<usize>(),
+    };
+    let (to, from) = (piece(&raw mut word), piece(address as *mut usize));
+    // SAFETY: it writes only to `word`, and the kernel checks the other address.
+    let count = unsafe { libc::process_vm_readv(libc::getpid(), &to, 1, &from, 1, 0) };
+    (count > 0).then_some(word)
+}

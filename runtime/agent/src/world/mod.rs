@@ -1,41 +1,30 @@
-//! The program's threads as the agent sees them: their contexts and stacks, and how to get their attention.
+//! The program's threads, and the one way to stop them all.
+//!
+//! A thread is in one of these states, which says who may touch its frames and the program's code and values.
+//!
+//! | state | its place | its frames are |
+//! | --- | --- | --- |
+//! | running Flan code, or the agent's on its behalf | its context, plus `RUNNING` | its own |
+//! | outside: in C, waiting, or held at a safe point | its context | the holder's, if it must be held, and it is when it comes in |
+//! | away: a thread of C's, between callbacks | 0 | gone |
+//!
+//! The safe points are a loop's poll, a function's prologue, a frame boundary, a wait, the return from C and the start of
+//! a callback. At each, the frame records are complete. New code may go in at any of them. Whether a migration may is up to
+//! the frames.
 
-pub mod others;
+mod attention;
+mod entries;
+mod gate;
+pub mod lot;
+mod member;
+mod stop;
 mod thread;
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-
-pub use thread::{
-    ABORT, FAULTED_AT, ROOT, STACKS, Stacks, Thread, become_main, current, interrupt_calls,
-    is_main, return_to, sample,
+pub use attention::{Reason as Attention, attention_address, set_attention, wants_attention};
+pub use entries::{Entry, Purpose};
+pub use gate::{Passed, Seated};
+pub use member::{
+    Activity, Kind, Member, become_main, find, forget, forget_others, main, main_pipe, members, own,
 };
-
-#[repr(align(4))]
-struct Attention([AtomicU8; 4]);
-
-/// What polls read, as one word. Byte 0 is set by the library's signal handler, and byte 1 by the agent.
-static ATTENTION: Attention = Attention([const { AtomicU8::new(0) }; 4]);
-static RESTING: AtomicBool = AtomicBool::new(false);
-
-/// What `Symbol::Attention` is.
-pub fn attention_address() -> usize {
-    ATTENTION.0.as_ptr() as usize
-}
-
-/// Makes every loop's poll call the agent, or stop doing so.
-pub fn set_attention(is_wanted: bool) {
-    ATTENTION.0[1].store(is_wanted.into(), Ordering::Relaxed);
-}
-
-pub fn wants_attention() -> bool {
-    ATTENTION.0[1].load(Ordering::Relaxed) != 0
-}
-
-/// Says whether the main thread is blocked in the agent or at a frame boundary.
-pub fn set_resting(is_resting: bool) {
-    RESTING.store(is_resting, Ordering::Relaxed);
-}
-
-pub fn is_resting() -> bool {
-    RESTING.load(Ordering::Relaxed)
-}
+pub use stop::{Patience, Unstopped, World, holder, lock_members, stop_world};
+pub use thread::{ABORT, Thread, sample};

@@ -1,62 +1,125 @@
-//! One thread, suspended in a call to the agent: its contexts and its stack.
+//! One thread that is suspended, in a call to the agent or because it is held: its contexts and its stack.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use flan_abi::{Context, offset};
+use flan_abi::{Context, END_OF_GIVEN, RUNNING, offset};
 
-use super::others;
-use crate::sys::memory::{Memory, Storage};
+use super::entries::{Anchor, Entries, Entry, Purpose};
+use super::gate::{Passed, Seated};
+use super::member::{Activity, GATE, Member};
+use crate::sys::jump;
+use crate::sys::memory::Memory;
 
 /// The target of a transfer that unwinds a whole context.
 pub const ABORT: usize = 8;
-/// Below the limit, this much is left for the agent, the library and C.
+/// Below the limit, this much is left for the agent, the library and C, unless the stack is a small one.
 const RESERVE: usize = 1 << 20;
+/// A call of C has its return address, and perhaps arguments, this near below the stack pointer that was noted.
+const PUSHED_BYTES: usize = 256;
 
-/// The main thread's.
-pub struct Stacks {
-    pub own: Range<usize>,
-    /// The one that faults are handled on.
-    pub spare: Range<usize>,
-}
-
-pub static STACKS: OnceLock<Stacks> = OnceLock::new();
-/// The context that `main` runs in. It is never freed, so other threads may touch it.
-pub static ROOT: LazyLock<Storage> = LazyLock::new(|| Storage::small(size_of::<Context>()));
-
-thread_local! {
-    static IS_MAIN: Cell<bool> = const { Cell::new(false) };
-    /// The innermost context.
-    static CURRENT: Cell<usize> = const { Cell::new(0) };
-    /// Where the main thread's own stack had got to when it faulted.
-    pub static FAULTED_AT: Cell<usize> = const { Cell::new(0) };
-}
-
-/// This thread, suspended in a call to the agent, and the context that it made the call with.
 #[derive(Clone, Copy)]
 pub struct Thread {
     pub memory: Memory,
+    pub member: &'static Member,
     pub context: usize,
-    /// Where on the stack the agent was entered. Words below this are the agent's own.
+    /// Where on the stack Flan's frames end. Words below this are the agent's own, or C's.
     entered_at: usize,
+}
+
+fn reserve(stack: &Range<usize>) -> usize {
+    RESERVE.min(stack.len() / 4)
+}
+
+impl Member {
+    /// Calls `work` in a new context, and says whether it returned with no transfer in progress.
+    ///
+    /// # Safety
+    ///
+    /// This must be the member's own thread, and running. The conditions of [`Memory::assume`] hold from here on.
+    #[inline]
+    pub unsafe fn enter(&'static self, purpose: Purpose, mut work: impl FnMut(Thread)) -> bool {
+        let mut anchor = Anchor::default();
+        let anchor = &raw mut anchor;
+        let outer = self.context();
+        let faulted_at = self.faulted_at.load(Relaxed);
+        // SAFETY: the caller's promise. The anchor is this frame's.
+        unsafe {
+            let (context, holds) = self.with_entries(|entries| {
+                (
+                    entries.push(self, outer, purpose, anchor as usize),
+                    entries.holds,
+                )
+            });
+            (&raw mut (*anchor).mark).write_volatile(!context);
+            (*(context as *mut Context)).seat = &self.seat;
+            let thread = Thread::entered(context);
+            thread.set(offset!(Context.stack_limit), thread.stack_limit());
+            self.seat.place.store(context | RUNNING, Relaxed);
+            let returned = jump::guard(&raw mut (*anchor).saved, || work(thread));
+            if !returned {
+                self.faulted_at.store(faulted_at, Relaxed);
+                self.seat.leads.store(0, Relaxed);
+                thread.let_go_until(holds);
+            }
+            let has_finished = returned && !thread.is_transferring();
+            (&raw mut (*anchor).mark).write_volatile(0);
+            self.with_entries(|entries| entries.pop(self, context, anchor as usize));
+            self.seat.place.store(outer | RUNNING, Relaxed);
+            has_finished
+        }
+    }
+
+    /// Waits for as long as this thread, which is the member's, must be held before it starts a callback.
+    pub fn pass_at_door(&'static self) -> Passed {
+        GATE.pass(&self, self.context())
+    }
 }
 
 impl Thread {
     /// # Safety
     ///
-    /// `context` must be this thread's innermost, or one that it is about to enter, and the conditions of
-    /// [`Memory::assume`] hold from here on.
+    /// `context` must be this thread's innermost, and the conditions of [`Memory::assume`] hold from here on.
     #[inline(always)]
     pub unsafe fn entered(context: usize) -> Thread {
         let marker = 0u8;
-        Thread {
-            // SAFETY: the caller's promise.
-            memory: unsafe { Memory::assume() },
-            context,
-            entered_at: std::hint::black_box(&raw const marker) as usize & !7,
+        // SAFETY: the caller's promise.
+        unsafe { Thread::at(context, std::hint::black_box(&raw const marker) as usize) }
+    }
+
+    /// # Safety
+    ///
+    /// `context` must be the innermost of a thread that this one holds.
+    pub(super) unsafe fn held(context: usize) -> Thread {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Thread::at(
+                context,
+                (*(context as *const Context))
+                    .stack
+                    .saturating_sub(PUSHED_BYTES),
+            )
         }
+    }
+
+    #[inline(always)]
+    unsafe fn at(context: usize, position: usize) -> Thread {
+        // SAFETY: the callers' promises. A seat is the start of its member.
+        unsafe {
+            Thread {
+                memory: Memory::assume(),
+                member: &*(*(context as *const Context)).seat.cast::<Member>(),
+                context,
+                entered_at: position & !7,
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn with_entries<T>(self, visit: impl FnOnce(&mut Entries) -> T) -> T {
+        // SAFETY: a `Thread` is this one or a held one, and no caller in this module nests two of these.
+        unsafe { self.member.with_entries(visit) }
     }
 
     pub fn get(self, field: u32) -> usize {
@@ -71,8 +134,10 @@ impl Thread {
         self.get(offset!(Context.top))
     }
 
-    pub fn is_root(self) -> bool {
-        self.context == ROOT.address()
+    /// What this context is for.
+    pub fn purpose(self) -> Option<Purpose> {
+        let entry = self.with_entries(|entries| entries.find(self.context));
+        entry.map(|entry| entry.purpose)
     }
 
     /// Where the transfer in progress is going, or 0.
@@ -95,38 +160,38 @@ impl Thread {
 
     /// Runs code that the program did not call, and whose errors are not the program's to handle.
     pub fn call_without_handlers(self, code: usize) {
-        let handlers = self.get(offset!(Context.handlers));
-        let restarts = self.get(offset!(Context.restarts));
-        self.set(offset!(Context.handlers), 0);
-        self.set(offset!(Context.restarts), 0);
+        let fields = [
+            offset!(Context.handlers),
+            offset!(Context.restarts),
+            offset!(Context.pinned),
+        ];
+        let before = fields.map(|field| self.get(field));
+        for field in fields {
+            self.set(field, 0);
+        }
         self.call(code, [0; 3]);
-        self.set(offset!(Context.handlers), handlers);
-        self.set(offset!(Context.restarts), restarts);
-    }
-
-    /// Makes this context the thread's innermost, until [`Thread::leave`].
-    pub fn enter(self) {
-        let outer = CURRENT.replace(self.context);
-        self.set(offset!(Context.outer), outer);
-        self.set(offset!(Context.stack_limit), self.stack_limit());
-        if outer == 0 && !is_main() {
-            others::enter();
+        for (field, value) in fields.into_iter().zip(before) {
+            self.set(field, value);
         }
     }
 
-    pub fn leave(self) {
-        CURRENT.set(self.get(offset!(Context.outer)));
-        if CURRENT.get() == 0 && !is_main() {
-            others::leave();
-        }
+    /// The calls of Flan code that it is in, innermost first.
+    pub fn entries(self) -> Vec<Entry> {
+        self.with_entries(|entries| entries.live(self.member, self.context))
     }
 
-    /// The same thread with another context, which must be zeroed memory that outlives its use.
-    pub fn with_context(self, context: &Storage) -> Thread {
+    /// This thread in another of its contexts.
+    pub fn within(self, entry: &Entry) -> Thread {
         Thread {
-            context: context.address(),
+            context: entry.context,
             ..self
         }
+    }
+
+    /// Gives up an entry of this thread's own, and all that is inside it, with no defers. No lock may be held.
+    pub fn escape(self, entry: Entry) -> ! {
+        // SAFETY: a live entry's guard is in progress, and the caller holds no lock.
+        unsafe { jump::escape(&raw const (*(entry.anchor as *const Anchor)).saved) }
     }
 
     /// The addresses in a list that starts at `first`, in which each has the next at this offset.
@@ -137,105 +202,154 @@ impl Thread {
         })
     }
 
-    /// This thread in each of its contexts, innermost first.
-    pub fn contexts(self) -> impl Iterator<Item = Thread> {
-        let contexts = self.chain(self.context, offset!(Context.outer));
-        contexts.map(move |context| Thread { context, ..self })
-    }
-
     /// The frames of this context's restarts and barriers, innermost first.
     pub fn restarts(self) -> impl Iterator<Item = usize> {
         let first = self.get(offset!(Context.restarts));
         self.chain(first, offset!(RestartFrame.next))
     }
 
+    /// The barrier of the innermost defer that is running in this context.
+    pub fn barrier(self) -> Option<usize> {
+        let info = |frame: &usize| {
+            self.memory
+                .read::<usize>(frame + offset!(RestartFrame.info) as usize)
+        };
+        self.restarts().find(|frame| info(frame) == 0)
+    }
+
+    /// What C or the library is using on its behalf, and would not find again if it moved.
+    pub fn pinned(self) -> Vec<usize> {
+        let mut all = Vec::new();
+        let mut is_in_c = self.member.is_in_c();
+        for entry in self.entries() {
+            let context: &Context = self.memory.get(entry.context);
+            all.push(context.pinned);
+            if is_in_c {
+                all.extend(
+                    context
+                        .given
+                        .iter()
+                        .take_while(|&&given| given != END_OF_GIVEN),
+                );
+            }
+            is_in_c = entry.purpose == Purpose::Callback;
+        }
+        all.retain(|&address| address != 0);
+        all
+    }
+
+    /// The frame loop at whose checkpoint the frame with this record is.
+    pub fn checkpoint_of(self, record: usize) -> Option<u32> {
+        let (own, frame_loop) = self.with_entries(|entries| entries.checkpoint)?;
+        (own == record && record == self.top()).then_some(frame_loop)
+    }
+
+    pub fn set_checkpoint(self, frame_loop: Option<u32>) {
+        let checkpoint = frame_loop.map(|frame_loop| (self.top(), frame_loop));
+        self.with_entries(|entries| entries.checkpoint = checkpoint);
+    }
+
+    /// Waits for as long as this thread must be held.
+    pub fn pass(self) -> Passed {
+        self.set(offset!(Context.stack), self.entered_at);
+        self.member.set_activity(Activity::Held);
+        let passed = GATE.pass(&self.member, self.context);
+        self.member.set_activity(Activity::InC);
+        passed
+    }
+
+    /// Calls `wait` outside. The thread must [`Thread::pass`] next if its member wants attention.
+    pub fn outside<T>(self, wait: impl FnOnce() -> T) -> T {
+        self.set(offset!(Context.stack), self.entered_at);
+        self.member.set_activity(Activity::Waiting);
+        self.member.go_outside(self.context);
+        let result = wait();
+        self.member.come_in(self.context);
+        self.member.set_activity(Activity::InC);
+        result
+    }
+
+    /// The same, for its bell.
+    pub fn sleep(self, longest: Option<Duration>) {
+        self.outside(|| self.member.bell.wait(longest));
+    }
+
     fn stack(self) -> Option<&'static Range<usize>> {
-        let stacks = STACKS.get()?;
-        [&stacks.own, &stacks.spare].into_iter().find(|stack| {
-            (stack.start.saturating_sub(RESERVE)..stack.end).contains(&self.entered_at)
+        let facts = self.member.facts();
+        let stacks = [&facts.stack, &facts.spare];
+        let is_in = |stack: &&Range<usize>| stack.contains(&self.entered_at);
+        // A large frame may have reached past the end.
+        let is_near = |stack: &&Range<usize>| {
+            (stack.start.saturating_sub(reserve(stack))..stack.end).contains(&self.entered_at)
+        };
+        (stacks.into_iter().find(is_in)).or_else(|| {
+            stacks
+                .into_iter()
+                .filter(|_| self.member.is_main())
+                .find(is_near)
         })
     }
 
     /// After an overflow, evaluations and defers run on the reserve, where every call is checked by the agent.
+    #[inline]
     pub fn stack_limit(self) -> usize {
         match self.stack() {
             None => 0,
-            Some(stack) if stack.start + RESERVE < self.entered_at => stack.start + RESERVE,
+            Some(stack) if stack.start + reserve(stack) < self.entered_at => {
+                stack.start + reserve(stack)
+            }
             Some(_) => usize::MAX,
         }
     }
 
     pub fn is_out_of_reserve(self) -> bool {
         self.stack()
-            .is_some_and(|stack| self.entered_at < stack.start + RESERVE / 2)
+            .is_some_and(|stack| self.entered_at < stack.start + reserve(stack) / 2)
     }
 
-    /// Every word of the stack that may be a return address.
-    pub fn stack_words(self) -> impl Iterator<Item = usize> {
-        let own = self.stack().map(|stack| self.entered_at..stack.end);
-        let interrupted = match (STACKS.get(), FAULTED_AT.get()) {
-            (Some(Stacks { own, .. }), at @ 1..) => {
-                Some(at.clamp(own.start, own.end) & !7..own.end)
-            }
-            _ => None,
-        };
-        own.into_iter().chain(interrupted).flat_map(move |range| {
-            let words = self.memory.slice::<usize>(range.start, range.len() / 8);
-            words.iter().copied()
-        })
-    }
-}
-
-impl Stacks {
-    pub fn hold(address: usize) -> bool {
-        STACKS
-            .get()
-            .is_some_and(|stacks| stacks.own.contains(&address) || stacks.spare.contains(&address))
-    }
-}
-
-pub fn become_main() {
-    IS_MAIN.set(true);
-}
-
-pub fn is_main() -> bool {
-    IS_MAIN.get()
-}
-
-/// This thread's innermost context, or 0.
-pub fn current() -> usize {
-    CURRENT.get()
-}
-
-/// Forgets the contexts that a fault has ended.
-pub fn return_to(context: usize) {
-    CURRENT.set(context);
-}
-
-fn root_field(field: u32) -> &'static AtomicUsize {
-    // SAFETY: the root context is aligned and never freed. The program's own accesses are single words too.
-    unsafe { AtomicUsize::from_ptr((ROOT.address() + field as usize) as *mut usize) }
-}
-
-/// Makes the next function that `main`'s context calls ask the agent first.
-pub fn interrupt_calls() {
-    root_field(offset!(Context.stack_limit)).store(usize::MAX, Ordering::Relaxed);
-}
-
-/// From another thread, visits what seem to be the sites of the main thread's innermost frames.
-pub fn sample(mut visit: impl FnMut(usize)) {
-    const DEPTH: usize = 3;
-    let mut record = root_field(offset!(Context.top)).load(Ordering::Relaxed);
-    let Some(Stacks { own: stack, .. }) = STACKS.get().filter(|_| !super::is_resting()) else {
-        return;
-    };
-    for _ in 0..DEPTH {
-        if !(stack.start..stack.end - 16).contains(&record) || !record.is_multiple_of(8) {
-            return;
+    /// Every part of its stacks that may hold a return address, unless it has one that the agent does not know.
+    pub fn stack_words(self) -> Option<[&'static [usize]; 2]> {
+        if self.with_entries(|entries| entries.has_fiber(self.member)) {
+            return None;
         }
-        // SAFETY: it is an aligned place in the stack at or above one that has been used, and a stack never shrinks.
-        let [parent, site] = unsafe { std::ptr::read_volatile(record as *const [usize; 2]) };
-        visit(site);
-        record = if parent > record { parent } else { 0 };
+        let words = |start: usize, end: usize| self.memory.slice(start, (end - start) / 8);
+        let own = &self.member.facts().stack;
+        let interrupted = match self.member.faulted_at.load(Relaxed) {
+            0 => &[],
+            at => words(at.clamp(own.start, own.end) & !7, own.end),
+        };
+        Some([words(self.entered_at, self.stack()?.end), interrupted])
     }
+}
+
+/// From another thread, visits what seem to be the sites of each busy thread's innermost frames. Says whether any is busy.
+pub fn sample(mut visit: impl FnMut(usize)) -> bool {
+    const DEPTH: usize = 3;
+    let mut is_any_busy = false;
+    // A stack is not unmapped while its thread is in the registry.
+    for member in &GATE.state().threads {
+        let context = member.context() as *const Context;
+        if context.is_null()
+            || member.is_resting.load(Relaxed)
+            || member.activity() != Activity::InC
+        {
+            continue;
+        }
+        is_any_busy = true;
+        let stack = &member.facts().stack;
+        // SAFETY: a context is never freed.
+        let mut record = unsafe { std::ptr::read_volatile(&raw const (*context).top) } as usize;
+        for _ in 0..DEPTH {
+            if !(stack.start..stack.end.saturating_sub(16)).contains(&record)
+                || !record.is_multiple_of(8)
+            {
+                break;
+            }
+            // SAFETY: it is an aligned place in the stack at or above one that has been used, and a stack never shrinks.
+            let [parent, site] = unsafe { std::ptr::read_volatile(record as *const [usize; 2]) };
+            visit(site);
+            record = if parent > record { parent } else { 0 };
+        }
+    }
+    is_any_busy
 }

@@ -9,7 +9,7 @@ use flan_wire::outcome::Refusal;
 use super::Stage;
 use crate::code::literals::{Contents, Literal};
 use crate::code::load::Opened;
-use crate::code::{GlobalImport, Version, types};
+use crate::code::{GlobalImport, Version};
 use crate::heap::Block;
 use crate::sys::memory::Storage;
 use crate::world;
@@ -64,7 +64,9 @@ impl Stage<'_> {
                 let table = self.version(key)?.site_table(*part as usize);
                 return table.ok_or_else(malformed);
             }
-            Symbol::Type(key) => return Ok(types::identity(self.type_id(key))),
+            Symbol::Type(key) => {
+                return Ok(std::ptr::from_ref(self.type_id(key).identity()) as usize);
+            }
             Symbol::Data(data) => return self.data(data),
             Symbol::Attention => return Ok(world::attention_address()),
             Symbol::Invalidated => return Ok(self.changes.invalidated.as_ptr() as usize),

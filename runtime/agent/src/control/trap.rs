@@ -1,23 +1,27 @@
 //! What a retired function does once the layouts that it was compiled for are gone: it raises `StaleFunction`.
 
-use flan_abi::{DefPath, UnitKey, View};
+use flan_abi::{DefPath, RUNNING, UnitKey, View};
 
-use super::{CellId, CellState, Program, program};
-use crate::world::{self, Thread};
+use super::calls;
+use crate::code::{CellState, program};
+use crate::world::{self, Seated, Thread};
 
-impl Program {
-    pub fn trap(&mut self, id: CellId) {
-        if self.cells[id].state == CellState::Retired {
-            self.cells[id].state = CellState::Trapped;
-            self.cells.point(id, raise as *const () as usize);
-            let version = self.cells[id].version();
-            self.unloadable
-                .extend(version.map(|version| version.module));
+pub(super) extern "C" fn raise() -> usize {
+    let place = world::own().map_or(0, |member| {
+        member.place().load(std::sync::atomic::Ordering::Relaxed)
+    });
+    // SAFETY: only Flan code calls through a cell, in its thread's innermost context, or else C as it would a callback.
+    unsafe {
+        if place & RUNNING != 0 {
+            raise_in(Thread::entered(place & !RUNNING));
+        } else {
+            calls::call_back(raise_in);
         }
     }
+    0
 }
 
-extern "C" fn raise(_: usize) {
+fn raise_in(thread: Thread) {
     let path = DefPath::new("core:internal/checks", "stale-function");
     let program = program();
     let code = program
@@ -33,12 +37,9 @@ extern "C" fn raise(_: usize) {
     names.dedup();
     let name = keep_text(names.join(" or "));
     drop(program);
-    let Some(code) = code.filter(|_| world::current() != 0) else {
+    let Some(code) = code else {
         std::process::exit(flan_abi::UNHANDLED_STATUS);
     };
-    // SAFETY: only Flan code, or C on its behalf, calls through a cell. A callback's first argument is not the context,
-    // so the thread's own is used.
-    let thread = unsafe { Thread::entered(world::current()) };
     let view = View {
         data: name.as_ptr(),
         length: name.len() as i64,
