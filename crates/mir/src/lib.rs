@@ -9,6 +9,7 @@ pub mod debug;
 pub mod frames;
 pub mod interpreter;
 mod ir;
+mod parts;
 pub mod rarity;
 mod text;
 pub mod transfers;

@@ -147,15 +147,15 @@ pub const SITE_BYTES: u32 = 8;
 /// Added to a record's address, the target that means `skip-frame` rather than `retry-call`.
 pub const SKIP_FRAME: usize = 1;
 
-/// The value of a frame loop's test that says it has yet to be evaluated.
-pub const TEST_AGAIN: u64 = 2;
+/// Added to a record's address, the target that leaves the wait which the frame is in, for that wait's checkpoint.
+pub const LEAVE_WAIT: usize = 2;
 
 /// One call of a function that has frame loops. It outlives each version of the code that runs it.
 #[repr(C)]
 pub struct Activation {
     /// 0 to start at the top, or 1 plus the loop to resume.
     pub entry: u64,
-    /// The value of that loop's test, or [`TEST_AGAIN`].
+    /// The value of that loop's test.
     pub test: u64,
     /// Where each boxed local lives.
     pub boxes: *mut *mut u8,

@@ -53,6 +53,8 @@ pub struct UnitDescription {
     /// The same but for the names of its locals and the text of its frame loops, which a rename changes.
     pub code: u64,
     pub parts: Vec<PartDescription>,
+    /// For the part of each `fn`, a hash of its own code and of what is lifted out of it.
+    pub fn_codes: Vec<(u32, u64)>,
     pub uses: Vec<Use>,
     pub casts: Vec<Cast>,
 }
@@ -125,15 +127,8 @@ pub struct SiteDescription {
     pub holds_address: bool,
     /// The frame has been unwound by `retry-call`, and only waits to pass on the new call's result.
     pub is_retried: bool,
-    /// It is a `receive` before which its frame loop's iteration has done nothing, so it can be left and made again.
-    pub wait: Option<Wait>,
-}
-
-/// Where in a frame loop a wait is. Added to its record's address, it is the target that leaves it for the checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Wait {
-    InBody = 2,
-    InTest = 3,
+    /// It is a `receive` that has a checkpoint, so it can be left and made again.
+    pub is_wait: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,6 +169,9 @@ pub struct LoopDescription {
     /// The frame loop around this one.
     pub outer: Option<u32>,
     pub has_boundary: bool,
+    /// It is no loop, but the start of a statement in one that does nothing before a `receive`. A frame comes to its
+    /// checkpoint only by leaving that wait.
+    pub is_wait: bool,
     /// How many defers are waiting. New code must have as many, or it would undo what was never done.
     pub defers: u32,
     /// Hashes of the loop's test, and of the code that runs before the loop.
@@ -191,7 +189,14 @@ impl Hash for LocalDescription {
 /// Leaves out the hashes of the source. See [`UnitDescription::code`].
 impl Hash for LoopDescription {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.scope, self.outer, self.has_boundary, self.defers).hash(state);
+        (
+            self.scope,
+            self.outer,
+            self.has_boundary,
+            self.is_wait,
+            self.defers,
+        )
+            .hash(state);
     }
 }
 

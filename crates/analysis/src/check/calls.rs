@@ -54,6 +54,9 @@ impl Checker<'_> {
             return self.call_with(function, form);
         }
         self.boundaries += u32::from(known(self.db).is_boundary(item.def));
+        if item.def == known(self.db).receive {
+            self.carry_locals(self.body.locals.len());
+        }
         let callee = self.callee(item.def, form.at);
         let word = head.name().unwrap_or_default();
         let arguments = parameters.iter().zip(forms).map(|(parameter, form)| {

@@ -68,13 +68,7 @@ impl Checker<'_> {
         self.history ^= before;
         if frame.is_some() {
             self.body.parts[part as usize].has_frame_loop = true;
-            for local in &mut self.body.locals[..first_local] {
-                local.carried |= local.part == part && local.kind == LocalKind::Temporary;
-            }
-            for entry in &self.scope {
-                let local = &mut self.body.locals[entry.id.0 as usize];
-                local.carried |= local.part == part;
-            }
+            self.carry_locals(first_local);
         }
         let is_endless = self.body[test].kind == ExprKind::Bool(true)
             && region == Region::Loop { broken: false };
@@ -89,6 +83,17 @@ impl Checker<'_> {
             ty,
             form.at,
         ))
+    }
+
+    /// Newer code may come in here, with the locals in scope and the temporaries among the first `count` locals.
+    pub(super) fn carry_locals(&mut self, count: usize) {
+        for local in &mut self.body.locals[..count] {
+            local.carried |= local.part == self.part && local.kind == LocalKind::Temporary;
+        }
+        for entry in &self.scope {
+            let local = &mut self.body.locals[entry.id.0 as usize];
+            local.carried |= local.part == self.part;
+        }
     }
 
     pub(super) fn dotimes(&mut self, form: &Form) -> Result<ExprId, ExprId> {

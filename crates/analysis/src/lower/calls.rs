@@ -95,7 +95,6 @@ impl Lowering<'_, '_> {
 
     pub(super) fn call(&mut self, callee: &check::Callee, ids: &[ExprId], dest: Dest, at: Pos) {
         let arguments = self.arguments(ids);
-        let first_site = self.site_count();
         // The library has no records, so what it is given is not found while it calls the user's code back.
         let has_addresses = |&id: &ExprId| {
             let ty = self.body[id].ty;
@@ -105,11 +104,11 @@ impl Lowering<'_, '_> {
         let holds = callee.def.is_library(self.db)
             && ids.iter().any(calls_back)
             && ids.iter().any(has_addresses);
-        self.holding(holds, |this| {
-            this.call_instance(callee, arguments, dest, at)
-        });
+        let call = |this: &mut Self| this.call_instance(callee, arguments, dest, at);
         if callee.def == self.known.receive {
-            self.note_wait(first_site);
+            self.wait(at, call);
+        } else {
+            self.holding(holds, call);
         }
         // The callee has been reading part of a local where it lies.
         let body = self.body;

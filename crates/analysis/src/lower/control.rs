@@ -1,10 +1,8 @@
 //! Blocks, branches, matches and loops.
 
-use flan_abi::units::Wait;
 use flan_mir::{Address, Binary, BlockId, Comparison, Operand, Scalar, Symbol};
 
 use super::regions::RegionKind;
-use super::resume::LoopBlocks;
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind, LocalId, Loop, Pattern};
 use crate::form::Pos;
@@ -35,6 +33,7 @@ impl<'a> Lowering<'_, 'a> {
                 break;
             }
             let in_use = self.used_temporaries.len();
+            self.note_start();
             self.mark(statement);
             match self.body[statement].kind {
                 ExprKind::Let(local, value) => self.initialise(local, value),
@@ -58,6 +57,7 @@ impl<'a> Lowering<'_, 'a> {
             self.pop_defer((dest, ty));
         }
         self.scope = scope;
+        self.forget_start();
     }
 
     /// Goes to `yes` or `no`.
@@ -112,12 +112,16 @@ impl<'a> Lowering<'_, 'a> {
             let no = self.b.block();
             self.condition(test, yes, no);
             self.b.enter(yes);
+            self.note_start();
             self.put(body, dest);
+            self.forget_start();
             self.b.jump(done);
             self.b.enter(no);
         }
         if let Some(otherwise) = otherwise {
+            self.note_start();
             self.put(otherwise, dest);
+            self.forget_start();
         }
         self.b.jump(done);
         self.b.enter(done);
@@ -153,7 +157,9 @@ impl<'a> Lowering<'_, 'a> {
             for local in bound {
                 self.enter_scope(local);
             }
+            self.note_start();
             self.put(*body, dest);
+            self.forget_start();
             self.scope = scope;
             self.b.jump(done);
             self.b.enter(next);
@@ -307,21 +313,22 @@ impl<'a> Lowering<'_, 'a> {
             },
             at,
         );
-        self.set_untouched(frame.map(|_| Wait::InTest));
-        let mut checkpoint = None;
+        self.forget_start();
         match frame {
             Some(frame) => {
+                self.note_start();
                 let passed = self.scalar(inner.test);
-                checkpoint = self.checkpoint(frame, passed, LoopBlocks { head, body, done }, at);
+                self.checkpoint(frame, passed, body, done, at);
             }
             None => self.condition(inner.test, body, done),
         }
-        self.set_untouched(frame.map(|_| Wait::InBody));
+        self.forget_start();
         self.b.enter(body);
+        self.note_start();
         self.put(inner.body, Dest::Discard);
         self.b.jump(next);
-        self.set_untouched(None);
-        self.pop_loop(checkpoint);
+        self.forget_start();
+        self.pop_loop();
         self.b.enter(next);
         if let Some(counter) = inner.counter
             && let Repr::Scalar(scalar) = self.repr(self.body[counter].ty)

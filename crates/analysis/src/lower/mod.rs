@@ -19,11 +19,12 @@ mod regions;
 mod resume;
 mod tables;
 mod values;
+mod waits;
 
 pub use debug::debug_tables;
 pub use entry::{Start, entry_unit, main_unit};
 use flan_abi::DefPath;
-use flan_abi::units::{PartDescription, UnitDescription, Use, UseSet};
+use flan_abi::units::{PartDescription, Role, UnitDescription, Use, UseSet};
 use flan_mir::{Address, Base, Builder, Function, Scalar, Symbol, SymbolId, Unit, UnitKey, Var};
 use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
@@ -90,6 +91,18 @@ fn code_hash(parts: &[Function], symbols: &[Symbol], description: &UnitDescripti
         &description.casts,
     );
     flan_mir::fingerprint(&(parts, symbols, described))
+}
+
+fn fn_codes(unit: &Unit, description: &UnitDescription) -> Vec<(u32, u64)> {
+    let mut codes = Vec::new();
+    for (index, part) in (0..).zip(&description.parts) {
+        if let Role::Anonymous(_) = part.role {
+            let mut parts = description.parts.iter();
+            let body = parts.position(|other| other.role == Role::Resumable(index));
+            codes.push((index, unit.part_fingerprint(body.unwrap_or(index as usize))));
+        }
+    }
+    codes
 }
 
 #[salsa::interned(unsafe(no_lifetime), revisions = usize::MAX, debug)]
@@ -227,6 +240,7 @@ impl<'a> UnitBuilder<'a> {
             lowered.types = self.types.into_iter().collect();
             lowered.description.key = lowered.unit.key.clone();
             lowered.description.uses = self.uses.into_iter().collect();
+            lowered.description.fn_codes = fn_codes(&lowered.unit, &lowered.description);
             let description = &mut lowered.description;
             description.code = code_hash(&lowered.unit.parts, &lowered.unit.symbols, description);
             let loops = description.parts.iter().flat_map(|part| &part.loops);

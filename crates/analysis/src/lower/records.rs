@@ -274,6 +274,18 @@ impl Lowering<'_, '_> {
         result
     }
 
+    /// Lowers code that no half-evaluated expression is waiting for.
+    pub(super) fn afresh(&mut self, lower: impl FnOnce(&mut Self)) {
+        let holding = self
+            .recorder
+            .as_mut()
+            .map(|recorder| std::mem::take(&mut recorder.holding));
+        lower(self);
+        if let (Some(recorder), Some(holding)) = (&mut self.recorder, holding) {
+            recorder.holding = holding;
+        }
+    }
+
     fn point(&self) -> Option<Point> {
         self.b.current().map(|block| {
             (
@@ -298,6 +310,7 @@ impl Lowering<'_, '_> {
                 RegionKind::Cleanup => site.is_in_defer = true,
                 RegionKind::Loop { frame, .. } => site.frame_loop = frame.or(site.frame_loop),
                 RegionKind::Frames(frames) => site.uses |= frames.uses,
+                RegionKind::Wait => site.is_wait = true,
                 RegionKind::Function | RegionKind::Defer(_) => {}
             }
         }

@@ -8,7 +8,6 @@ use flan_mir::{Address, BlockId, Comparison, Operand, Scalar, Terminator, Var};
 
 use super::conditions::Frames;
 use super::places::Home;
-use super::resume::Checkpoint;
 use super::{Dest, Lowering, Mode};
 use crate::check::ExprId;
 use crate::types::{Ty, extent, holds_addresses};
@@ -29,6 +28,8 @@ pub(super) enum RegionKind<'a> {
     },
     /// The rest of a body after a `defer`.
     Defer(Deferred),
+    /// A call of `receive` that has a checkpoint.
+    Wait,
     /// A defer's own code, which has pushed a barrier.
     Cleanup,
     /// The body of a `handler-bind`, `handler-case` or `restart-case`.
@@ -113,7 +114,6 @@ impl Lowering<'_, '_> {
 
     /// `value` is the type of the body that the defer stands in.
     pub(super) fn push_defer(&mut self, body: ExprId, only_on_failure: bool, value: Ty) {
-        self.set_untouched(None);
         let cleanup = if only_on_failure {
             self.b.block_with(true)
         } else {
@@ -329,8 +329,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Ends the innermost region, which is a loop's. A frame loop is where `skip-frame` lands.
-    pub(super) fn pop_loop(&mut self, checkpoint: Option<Checkpoint>) {
-        let waits = checkpoint.map(|checkpoint| (checkpoint, self.end_frame_loop()));
+    pub(super) fn pop_loop(&mut self) {
         if let Some(Region {
             kind: RegionKind::Loop { next, .. },
             landing,
@@ -338,10 +337,7 @@ impl Lowering<'_, '_> {
             && let Some(record) = self.record()
         {
             self.at_landing(landing, |this| {
-                this.catch(record.plus(flan_abi::SKIP_FRAME as u32), next);
-                if let Some((checkpoint, waits)) = waits {
-                    this.catch_waits(record, &checkpoint, waits);
-                }
+                this.catch(record.plus(flan_abi::SKIP_FRAME as u32), next)
             });
         }
     }

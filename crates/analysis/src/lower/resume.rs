@@ -4,16 +4,18 @@
 //! body. At a checkpoint the old body pops its handlers and restarts, skips its defers and returns. The agent then
 //! enters the new body at the same checkpoint, where it pushes its own.
 
-use flan_abi::units::{LoopDescription, Role, Wait};
-use flan_abi::{TEST_AGAIN, hooks, offset};
+use flan_abi::units::{LoopDescription, Role};
+use flan_abi::{hooks, offset};
 use flan_mir::{
-    Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary, Var,
+    Address, Base, BlockId, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary,
 };
 
+use super::conditions::Frames;
 use super::places::Home;
-use super::regions::RegionKind;
+use super::regions::{Region, RegionKind};
+use super::waits::Start;
 use super::{Dest, Lowering, Repr};
-use crate::check::{ExprId, ExprKind, FrameLoop, LocalId, Part};
+use crate::check::{FrameLoop, LocalId, Part};
 use crate::form::Pos;
 
 pub(super) struct Resumable {
@@ -26,29 +28,14 @@ pub(super) struct Resumable {
     entries: Vec<(u64, BlockId)>,
     /// The blocks that only a frame which has not been replaced reaches.
     pub checkpoints: Vec<BlockId>,
-    /// Where the code being lowered is in its frame loop, for as long as the iteration has had no effect.
-    untouched: Option<Wait>,
-    /// The waits that can be left, of the frame loops being lowered, innermost last.
-    waits: Vec<Vec<Wait>>,
+    /// Whether the function calls `receive` at all.
+    pub has_waits: bool,
+    /// The start of the statement being lowered, for as long as that has had no effect.
+    pub start: Option<Start>,
 }
 
-/// Where a frame loop asks for newer code.
-pub(super) struct Checkpoint {
-    start: BlockId,
-    /// The value of the loop's test.
-    passed: Var,
-}
-
-/// The blocks of a loop.
-#[derive(Clone, Copy)]
-pub(super) struct LoopBlocks {
-    pub head: BlockId,
-    pub body: BlockId,
-    pub done: BlockId,
-}
-
-impl Lowering<'_, '_> {
-    fn resumable(&mut self) -> Option<&mut Resumable> {
+impl<'a> Lowering<'_, 'a> {
+    pub(super) fn resumable(&mut self) -> Option<&mut Resumable> {
         self.recorder.as_mut()?.resumable.as_mut()
     }
 
@@ -135,8 +122,8 @@ impl Lowering<'_, '_> {
             boxes_lent_locals: is_main,
             entries: Vec::new(),
             checkpoints: Vec::new(),
-            untouched: None,
-            waits: Vec::new(),
+            has_waits: self.has_waits(),
+            start: None,
         };
         for (recorder, resumable) in self.recorder.iter_mut().zip([resumable]) {
             recorder.resumable = Some(resumable);
@@ -182,97 +169,73 @@ impl Lowering<'_, '_> {
 
     /// Describes a frame loop and gives its index, unless an expression around it is half evaluated.
     pub(super) fn start_frame_loop(&mut self, frame: &FrameLoop) -> Option<u32> {
-        let scope = self.scope;
-        let recorder = self
-            .recorder
-            .as_mut()
-            .filter(|recorder| recorder.resumable.is_some() && recorder.nested == 0)?;
-        let outer = self.regions.iter().rev().find_map(|region| {
-            if let RegionKind::Loop { frame, .. } = region.kind {
-                frame
-            } else {
-                None
-            }
-        });
-        let defers = self
-            .regions
-            .iter()
-            .filter(|region| matches!(region.kind, RegionKind::Defer(_)))
-            .count() as u32;
-        let loops = &mut recorder.description.loops;
-        loops.push(LoopDescription {
-            scope,
-            outer,
-            has_boundary: frame.has_boundary,
-            defers,
-            test: frame.test,
-            before: frame.before,
-        });
-        let index = loops.len() as u32 - 1;
-        self.resumable()?.waits.push(Vec::new());
-        Some(index)
-    }
-
-    /// Says that a frame loop's test or body starts here, or with `None` that something has happened since.
-    pub(super) fn set_untouched(&mut self, untouched: Option<Wait>) {
-        if let Some(resumable) = self.resumable() {
-            resumable.untouched = untouched;
-        }
-    }
-
-    /// Called after each expression's code.
-    pub(super) fn note_effect(&mut self, id: ExprId) {
-        use ExprKind::*;
-        if matches!(
-            self.body[id].kind,
-            Call(..) | CallValue(..) | Set { .. } | Update { .. } | Signal { .. }
-        ) {
-            self.set_untouched(None);
-        }
-    }
-
-    pub(super) fn site_count(&self) -> usize {
         self.recorder
             .as_ref()
-            .map_or(0, |recorder| recorder.description.sites.len())
+            .filter(|recorder| recorder.nested == 0)?;
+        self.describe_checkpoint(Some(frame))
     }
 
-    /// The call at this site is a `receive`.
-    pub(super) fn note_wait(&mut self, site: usize) {
-        if let Some(recorder) = &mut self.recorder
-            && let Some(resumable) = &mut recorder.resumable
-            && let (Some(wait), Some(waits)) = (resumable.untouched, resumable.waits.last_mut())
-            && let Some(site) = recorder.description.sites.get_mut(site)
-        {
-            site.wait = Some(wait);
-            waits.push(wait);
+    pub(super) fn innermost_frame_loop(&self) -> Option<u32> {
+        self.regions
+            .iter()
+            .rev()
+            .find_map(|region| match region.kind {
+                RegionKind::Loop { frame, .. } => frame,
+                _ => None,
+            })
+    }
+
+    /// Gives the index of a new checkpoint here: a frame loop's, or else a wait's.
+    pub(super) fn describe_checkpoint(&mut self, frame: Option<&FrameLoop>) -> Option<u32> {
+        self.resumable()?;
+        let is_defer = |region: &&Region| matches!(region.kind, RegionKind::Defer(_));
+        let description = LoopDescription {
+            scope: self.scope,
+            outer: self.innermost_frame_loop(),
+            has_boundary: frame.is_none_or(|frame| frame.has_boundary),
+            is_wait: frame.is_none(),
+            defers: self.regions.iter().filter(is_defer).count() as u32,
+            test: frame.map_or(0, |frame| frame.test),
+            before: frame.map_or(0, |frame| frame.before),
+        };
+        let loops = &mut self.recorder.as_mut()?.description.loops;
+        loops.push(description);
+        Some(loops.len() as u32 - 1)
+    }
+
+    fn pushed_frames(&self) -> Vec<Frames<'a>> {
+        let pushed = self.regions.iter().filter_map(|region| match region.kind {
+            RegionKind::Frames(frames) => Some(frames),
+            _ => None,
+        });
+        pushed.collect()
+    }
+
+    /// Asks the agent whether it has newer code for a checkpoint, and returns if so.
+    pub(super) fn ask_to_resume(&mut self, index: u32, test: Operand, at: Pos) {
+        let site = self.site(at);
+        let replaced = self.b.var(Scalar::I8);
+        let operands = [Operand::Const(Scalar::I64, index.into()), test];
+        self.call_hook(hooks::RESUME, &operands, vec![replaced], site);
+        self.when_cold(replaced.into(), |this| {
+            for frames in this.pushed_frames().into_iter().rev() {
+                this.pop_frames(frames);
+            }
+            this.b.end(Terminator::Return(Vec::new()));
+        });
+    }
+
+    /// Starts the block at which newer code comes in for a checkpoint.
+    pub(super) fn enter_resumed(&mut self, index: u32) {
+        let entry = self.b.block_with(false);
+        self.b.will_reach(entry);
+        self.b.enter(entry);
+        for frames in self.pushed_frames() {
+            self.push_frames(frames);
         }
-    }
-
-    /// At a frame loop's landing: a wait that the agent has left goes to the checkpoint, and from there is made again.
-    pub(super) fn catch_waits(
-        &mut self,
-        record: Address,
-        checkpoint: &Checkpoint,
-        waits: Vec<Wait>,
-    ) {
-        for wait in waits {
-            let left = self.b.block_with(true);
-            self.catch(record.plus(wait as u32), left);
-            let resume = self.b.current();
-            self.b.enter(left);
-            let passed = if wait == Wait::InTest { TEST_AGAIN } else { 1 };
-            self.b
-                .assign(checkpoint.passed, Operand::Const(Scalar::I8, passed));
-            self.b.jump(checkpoint.start);
-            self.b.return_to(resume);
+        if let Some(resumable) = self.resumable() {
+            resumable.entries.push((u64::from(index) + 1, entry));
         }
-    }
-
-    /// Ends a frame loop, and gives its waits that can be left.
-    pub(super) fn end_frame_loop(&mut self) -> Vec<Wait> {
-        let waits = self.resumable().and_then(|resumable| resumable.waits.pop());
-        waits.unwrap_or_default()
     }
 
     /// After a frame loop's test: leaves if the agent has newer code, and is where newer code comes in.
@@ -280,24 +243,15 @@ impl Lowering<'_, '_> {
         &mut self,
         index: u32,
         passed: Operand,
-        LoopBlocks { head, body, done }: LoopBlocks,
+        body: BlockId,
+        done: BlockId,
         at: Pos,
-    ) -> Option<Checkpoint> {
-        let table = self.site_table()?;
-        let activation = self.resumable()?.activation;
-        let frames: Vec<_> = self
-            .regions
-            .iter()
-            .filter_map(|region| {
-                if let RegionKind::Frames(frames) = region.kind {
-                    Some(frames)
-                } else {
-                    None
-                }
-            })
-            .collect();
+    ) {
+        let activation = self.resumable().map(|resumable| resumable.activation);
+        let (Some(table), Some(activation)) = (self.site_table(), activation) else {
+            return;
+        };
         let decide = self.b.block();
-        let entry = self.b.block();
         let is_endless = passed == Operand::Const(Scalar::I8, 1);
         // A test that never ends has no value, but older code may still enter here with its own.
         let passed = if self.b.current().is_some() {
@@ -306,36 +260,16 @@ impl Lowering<'_, '_> {
             Operand::Const(Scalar::I8, 0)
         };
         let passed = self.b.snapshot(passed);
-        let start = self.b.block();
-        self.b.jump(start);
-        self.b.enter(start);
         let flag = self.b.load_volatile(Scalar::I32, table);
         let is_set = self
             .b
             .compare(Comparison::NotEqual, flag, Operand::Const(Scalar::I32, 0));
         self.when_cold(is_set, |this| {
-            let site = this.site(at);
-            let replaced = this.b.var(Scalar::I8);
             let test = this.b.unary(Unary::ZeroExtend, Scalar::I64, passed.into());
-            this.call_hook(
-                hooks::RESUME,
-                &[Operand::Const(Scalar::I64, index.into()), test],
-                vec![replaced],
-                site,
-            );
-            this.when_cold(replaced.into(), |this| {
-                for &frames in frames.iter().rev() {
-                    this.pop_frames(frames);
-                }
-                this.b.end(Terminator::Return(Vec::new()));
-            });
+            this.ask_to_resume(index, test, at);
         });
         self.b.jump(decide);
-        self.b.will_reach(entry);
-        self.b.enter(entry);
-        for &frames in &frames {
-            self.push_frames(frames);
-        }
+        self.enter_resumed(index);
         let test = self
             .b
             .load(Scalar::I8, activation.plus(offset!(Activation.test)));
@@ -346,12 +280,10 @@ impl Lowering<'_, '_> {
         if is_endless {
             self.b.jump(body);
         } else {
-            let cases = vec![(0, done), (TEST_AGAIN, head)];
-            self.b.end(Terminator::Switch(passed.into(), cases, body));
+            self.b.branch(passed.into(), body, done);
         }
-        let resumable = self.resumable()?;
-        resumable.entries.push((u64::from(index) + 1, entry));
-        resumable.checkpoints.push(decide);
-        Some(Checkpoint { start, passed })
+        if let Some(resumable) = self.resumable() {
+            resumable.checkpoints.push(decide);
+        }
     }
 }

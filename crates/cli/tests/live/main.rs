@@ -16,6 +16,7 @@ mod refusals;
 mod reports;
 mod saves;
 mod stops;
+mod threads;
 mod tiers;
 
 use std::path::Path;

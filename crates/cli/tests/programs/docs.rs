@@ -10,7 +10,7 @@ use crate::{MODES, folder, in_project, run};
 
 #[test]
 fn the_reference_s_examples_print_what_it_says() {
-    let pages = ["docs/language.md", "docs/json.md"];
+    let pages = ["docs/language.md", "docs/json.md", "docs/threads.md"];
     let page = pages
         .map(|path| read_to_string(in_project(path)).unwrap())
         .concat();

@@ -79,3 +79,20 @@ fn a_handler_runs_while_the_program_waits_at_a_frame_boundary() {
         assert_eq!(program.line(), "handled");
     }
 }
+
+#[test]
+fn a_handler_runs_while_the_program_waits_for_a_thread() {
+    let source = r#"(import os "core:os") (import thread "core:thread") (defvar news (thread/Channel i64))
+        (defn on-signal [] Unit (thread/send news 7))
+        (defn main [] Unit
+          (os/set-handler :user1 (os/Handler.Call on-signal))
+          (let [listener (thread/spawn (fn [] (Option i64) (println "ready") (thread/receive news)))]
+            (println (thread/join listener))))"#;
+    for mode in MODES {
+        let folder = folder(&[("main.flan", source)]);
+        let program = Running::start(&mut folder.command(folder.build(mode)));
+        program.await_line("ready");
+        send(program.pid(), libc::SIGUSR1);
+        assert_eq!(program.line(), "(Some 7)");
+    }
+}

@@ -44,6 +44,18 @@ fn a_linked_c_file_is_compiled_for_it() {
 }
 
 #[test]
+fn parallel_for_runs_in_order() {
+    let source = r#"(import thread "core:thread") (defvar lock thread/Mutex) (defvar seen (thread/Channel i64))
+        (defn main [] Unit
+          (thread/parallel-for [i 3] (thread/with-lock lock (thread/send seen i)))
+          (println (thread/receive seen) (thread/receive seen) (thread/receive seen)))"#;
+    assert_eq!(
+        run(&folder(&[("main.flan", source)]), TARGET),
+        "(Some 0) (Some 1) (Some 2)\n"
+    );
+}
+
+#[test]
 fn what_cannot_work_is_refused_by_name() {
     let refused = [
         (
@@ -55,6 +67,11 @@ fn what_cannot_work_is_refused_by_name() {
             r#"(import rl "vendor:raylib")"#,
             "(rl/begin-drawing)",
             "`vendor:raylib` is native code",
+        ),
+        (
+            r#"(import thread "core:thread")"#,
+            "(thread/spawn (fn [] Unit ()))",
+            "`thread/spawn` needs threads",
         ),
         (r#"(link "z")"#, "()", "`z` is native code"),
         (r#"(extern fork "fork" [] i32)"#, "(fork)", "named `fork`"),

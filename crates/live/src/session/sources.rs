@@ -149,6 +149,9 @@ impl Sources {
             let file = File::named(db, &path.to_string_lossy());
             if db.is_loaded(file) {
                 self.read(db, file, change);
+                if file.tree(db).is_some_and(|tree| tree.text().is_empty()) {
+                    self.watcher.doubt_empty(&path);
+                }
             }
         }
     }

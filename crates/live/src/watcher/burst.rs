@@ -1,6 +1,7 @@
 //! Judges from the latest writes whether more are coming, so that a change to many files is one save.
 
 use std::fmt;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -86,6 +87,21 @@ pub(super) fn is_empty_file(entry: &Path) -> bool {
     entry
         .symlink_metadata()
         .is_ok_and(|found| found.is_file() && found.len() == 0)
+}
+
+/// Whether any process has a file open for writing, which is when the kernel refuses a lease on it.
+pub(super) fn has_writer(file: &Path) -> bool {
+    const SET_SIGNAL: libc::c_int = 10;
+    let Ok(file) = std::fs::File::open(file) else {
+        return false;
+    };
+    // SAFETY: the descriptor is open, and closing it ends the lease. A writer that comes meanwhile sends a signal, so
+    // that is first made one which is ignored.
+    let is_refused = unsafe {
+        libc::fcntl(file.as_raw_fd(), SET_SIGNAL, libc::SIGURG) == 0
+            && libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) != 0
+    };
+    is_refused && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock
 }
 
 #[derive(Default)]

@@ -233,6 +233,20 @@ impl Watcher {
         state.changes.entry(path.into()).or_insert(Change::Possible);
     }
 
+    /// A file has been read as empty. The kernel tells of a truncation only once that is over, which on a busy disk is
+    /// well after it can be seen.
+    pub(crate) fn doubt_empty(&self, path: &Path) {
+        let mut state = lock(&self.0);
+        // So that the writer's close, which must be heard, comes later.
+        state.drain();
+        if let Ok(entry) = path.canonicalize()
+            && !state.polled.contains(path)
+            && burst::has_writer(&entry)
+        {
+            state.burst.note(entry, Activity::Open, Instant::now());
+        }
+    }
+
     /// Why the files, as they are now, may be only part of a change.
     pub(crate) fn hold(&self) -> Option<Hold> {
         let mut state = lock(&self.0);

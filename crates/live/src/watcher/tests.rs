@@ -146,3 +146,16 @@ fn one_write_waits_a_moment_many_wait_longer_and_an_announced_one_not_at_all() {
     burst.announce("/none/a".as_ref());
     assert_eq!(burst.hold(after(200), false), None);
 }
+
+#[test]
+fn an_empty_file_is_held_while_a_writer_has_it_though_nothing_has_been_heard() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().canonicalize().unwrap().join("main.flan");
+    let writer = std::fs::File::create(&path).unwrap();
+    let watcher = Watcher::default();
+    watcher.add(&path);
+    watcher.doubt_empty(&path);
+    assert_eq!(watcher.hold(), Some(Hold::Open(path.clone())));
+    drop(writer);
+    assert_eq!(watcher.hold(), None);
+}

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use flan_abi::units::{Home, LocalOrigin, LoopDescription, PartDescription, Role};
-use flan_abi::{Activation, offset};
+use flan_abi::{Activation, LEAVE_WAIT, offset};
 
 use super::{Declared, Frame, ModuleId, Program, Types, Version, program};
 use crate::heap::{TypeId, loans};
@@ -88,11 +88,11 @@ pub fn leave_wait(thread: Thread) {
     if thread.get(offset!(Context.pinned)) != 0
         && !thread.is_transferring()
         && let Some(frame) = super::innermost(thread)
-        && let Some(wait) = frame.at().wait
+        && frame.at().is_wait
         && let Some(call) = calls(thread).next()
         && frame.version.has_news(call.heard.get())
     {
-        thread.transfer(frame.record + wait as usize);
+        thread.transfer(frame.record + LEAVE_WAIT);
     }
 }
 
@@ -229,8 +229,10 @@ fn matching_loop(old: &PartDescription, index: usize, new: &PartDescription) -> 
     ];
     for is_of_sort in sorts {
         let siblings = |part: &PartDescription, outer: Option<u32>| -> Vec<usize> {
-            let fits =
-                |&other: &usize| part.loops[other].outer == outer && is_of_sort(&part.loops[other]);
+            let fits = |&index: &usize| {
+                let other = &part.loops[index];
+                other.outer == outer && other.is_wait == own.is_wait && is_of_sort(other)
+            };
             (0..part.loops.len()).filter(fits).collect()
         };
         let before = siblings(old, own.outer);

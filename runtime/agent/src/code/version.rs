@@ -129,6 +129,13 @@ impl Version {
         parts.filter_map(|(part, &cell)| Some((part, cell?)))
     }
 
+    /// A hash of the code of the `fn` that is in a cell.
+    pub fn fn_code(&self, cell: CellId) -> Option<u64> {
+        let mut codes = self.unit.description.fn_codes.iter();
+        let own = codes.find(|&&(part, _)| self.links.cells[part as usize] == Some(cell));
+        own.map(|&(_, code)| code)
+    }
+
     /// The body with frame loops of the part that is in a cell.
     pub fn resumable_part(&self, cell: CellId) -> Option<usize> {
         let (entry, _) = self.cells().find(|&(_, own)| own == cell)?;

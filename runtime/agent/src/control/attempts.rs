@@ -138,9 +138,7 @@ fn ask_for_checkpoint(thread: Thread) -> bool {
     {
         frame.version.ask_for_checkpoints();
     }
-    frames
-        .first()
-        .is_some_and(|frame| frame.at().wait.is_some())
+    frames.first().is_some_and(|frame| frame.at().is_wait)
 }
 
 fn conclude(

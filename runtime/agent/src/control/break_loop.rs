@@ -5,6 +5,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 
+use flan_abi::SKIP_FRAME;
 use flan_wire::messages::{InStop, MAIN_THREAD, Reason, Stop, StoppedThread};
 
 use super::clients::{State, clients};
@@ -238,10 +239,17 @@ fn abort(world: &World) {
         .drain(..)
         .filter(|own| !is_left(own.member))
         .collect();
-    // One that outlasts `main` cannot go on from its error either.
+    // One that outlasts `main` goes on with its next frame, if it can.
     for trouble in spared.iter().filter(|own| own.reason.is_failure()) {
-        trouble.member.must_end.store(true, Relaxed);
-        trouble.member.give_orders();
+        let thread = find_thread(world, trouble.member.id()).ok();
+        let frame = thread.and_then(|thread| debug::frame_to_skip(world, thread));
+        match frame.filter(|_| trouble.reason == Reason::Error) {
+            Some(frame) => transfer(world, frame.thread, frame.record + SKIP_FRAME),
+            None => {
+                trouble.member.must_end.store(true, Relaxed);
+                trouble.member.give_orders();
+            }
+        }
     }
     queue::update(|queue| queue.is_aborting = true);
     world::main().give_orders();

@@ -104,9 +104,12 @@ pub fn install(world: &World, loaded: &mut LoadedPatch) -> Result<Outcome, Delay
     }
     drop(program);
     // A map cannot be used until this is done. It calls none of the user's code.
+    let target = thread.target();
+    thread.transfer(0);
     for (code, map) in rehashes {
         thread.call(code, [map, 0, 0]);
     }
+    thread.transfer(target);
     outcome.stale = stale::find(world);
     Ok(outcome)
 }

@@ -11,7 +11,7 @@ use flan_wire::outcome::Stale;
 use super::clients::clients;
 use super::queue::queue;
 use super::safe_point;
-use crate::code::{self, CellId, CellState, Frame, Program, program, resume};
+use crate::code::{self, CellId, CellState, Frame, Program, Version, program, resume};
 use crate::migrate::{self, Moment};
 use crate::sys::lock;
 use crate::world::{Patience, Thread, World};
@@ -32,8 +32,13 @@ fn is_stale(program: &Program, frame: &Frame) -> bool {
     if own == version.cell && matches!(version.unit.description.key, UnitKey::Evaluation(_)) {
         return false;
     }
+    let is_same_fn = |newest: &Version| {
+        version
+            .fn_code(own)
+            .is_some_and(|code| newest.fn_code(own) == Some(code))
+    };
     match program.cells.newest(own) {
-        Some(newest) if newest.links.meaning != version.links.meaning => {
+        Some(newest) if newest.links.meaning != version.links.meaning && !is_same_fn(newest) => {
             !resume::takes_over_whole(frame, newest)
         }
         // The save that changes the code before a frame loop says so, even once the loop has been taken over.

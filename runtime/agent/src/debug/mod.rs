@@ -9,7 +9,7 @@ use flan_abi::units::{Home, LocalOrigin};
 use flan_wire::manifest::Local;
 use flan_wire::messages::{self, Variable};
 pub use print::Printer;
-pub use restarts::{Choice, Restarts, Taken, may_abort, may_leave};
+pub use restarts::{Choice, Restarts, Taken, frame_to_skip, may_abort, may_leave};
 
 use crate::code::{self, Frame, program};
 use crate::heap::TypeId;

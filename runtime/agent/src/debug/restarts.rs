@@ -64,6 +64,12 @@ fn reachable(world: &World, thread: Thread) -> Vec<Frame<'_>> {
     reachable
 }
 
+/// The innermost that is in a frame loop, if a transfer can reach it.
+pub fn frame_to_skip(world: &World, thread: Thread) -> Option<Frame<'_>> {
+    let mut frames = reachable(world, thread).into_iter();
+    frames.find(|frame| frame.at().frame_loop.is_some())
+}
+
 /// Whether a transfer can unwind all of the thread's innermost context.
 pub fn may_leave(thread: Thread) -> bool {
     let frames = code::frames(thread);
@@ -152,7 +158,7 @@ impl Restarts {
         if frames.iter().any(|frame| retry_obstacle(frame).is_none()) {
             ways.push(Way::RetryCall);
         }
-        if frames.iter().any(|frame| frame.at().frame_loop.is_some()) {
+        if frame_to_skip(world, thread).is_some() {
             ways.push(Way::SkipFrame);
         }
     }
@@ -191,9 +197,7 @@ impl Restarts {
             Way::Abort => return Ok(Taken::Abort),
             Way::LeaveCallback | Way::LeaveThread => (thread, ABORT),
             Way::SkipFrame => {
-                let mut frames = reachable(world, thread).into_iter();
-                let frame = frames.find(|frame| frame.at().frame_loop.is_some());
-                let frame = frame.ok_or("there is no frame loop here")?;
+                let frame = frame_to_skip(world, thread).ok_or("there is no frame loop here")?;
                 (frame.thread, frame.record + SKIP_FRAME)
             }
             Way::RetryCall => {

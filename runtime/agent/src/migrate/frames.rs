@@ -70,6 +70,9 @@ fn takeover(
     let boxes = call.boxes.borrow();
     // Loops are numbered in the order of the source, so those before the outermost that it is in are over.
     for frame_loop in frame.loops().last().unwrap_or(0)..old.loops.len() {
+        if old.loops[frame_loop].is_wait && checkpoint != Some(frame_loop) {
+            continue;
+        }
         let fits = |place: usize, ty: &Declared| conversions.is_convertible(boxes[place].ty, ty);
         let way =
             (version.as_ref()).and_then(|new| Some((new, handover(frame, frame_loop, new, fits)?)));
