@@ -24,6 +24,7 @@ const BODY_FORMS: &[&str] = &[
     "let",
     "match",
     "match-ptr",
+    "parallel-for",
     "restart-case",
     "type-case",
     "unless",

@@ -31,14 +31,18 @@ pub fn run(thread: Thread) {
         };
         thread.transfer(0);
         let was_lasting = thread.member.is_lasting.swap(true, Ordering::Relaxed);
-        thread.call_without_handlers(code);
+        let returned = thread.call_without_handlers(code);
         thread
             .member
             .is_lasting
             .store(was_lasting, Ordering::Relaxed);
         let mut program = program();
         program.initialisers.running.pop();
-        if thread.is_transferring() {
+        if !returned {
+            // It needs something that a stopped thread has, and is run again when the stop is over.
+            program.make_due([global]);
+            break;
+        } else if thread.is_transferring() {
             target = thread.target();
             program.initialisers.abandoned.push(global);
         }

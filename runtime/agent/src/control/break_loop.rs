@@ -14,7 +14,7 @@ use super::jobs::{self, Next};
 use super::queue::{self, Command, InProgress};
 use super::safe_point;
 use super::stop::{Trouble, troubles};
-use crate::code::{self, Frame, program};
+use crate::code::{self, Frame, initialise, program};
 use crate::debug::{self, Choice, Restarts, Taken};
 use crate::sys::lock;
 use crate::world::{self, Activity, Kind, Member, Thread, World};
@@ -230,6 +230,9 @@ fn finish(world: &World) {
         before => before,
     });
     own.member.is_resting.store(false, Relaxed);
+    if !is_in_progress() {
+        initialise::run(own);
+    }
 }
 
 fn abort(world: &World) {

@@ -5,12 +5,12 @@ use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use flan_wire::messages::Phase;
+use flan_wire::messages::{Phase, Reason};
 
 use super::clients::clients;
-use super::{fork, gathering, queue};
+use super::{evaluate, fork, gathering, queue};
 use crate::sys::{c_locks, threads};
-use crate::world::{self, Seated};
+use crate::world::{self, Member, Seated, Thread};
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
@@ -38,8 +38,48 @@ fn free_holder(is_stopped: bool) -> Option<()> {
     let task = c_locks::blocker_of(holder.task.load(Relaxed))?;
     let blocker = world::find(|member| member.task.load(Relaxed) == task)?;
     // At a stop the user is looking at the frames of one that has any.
-    if blocker.must_hold() && (!is_stopped || blocker.context() == 0) {
+    if blocker == holder || is_stopped && blocker.must_hold() && blocker.context() != 0 {
+        interrupt(holder);
+    } else if blocker.must_hold() {
         blocker.excuse();
     }
     Some(())
+}
+
+/// Makes a thread give up the evaluation or the initialiser in which it would wait for ever.
+fn interrupt(holder: &Member) {
+    extern "C" fn on_signal(_: libc::c_int) {
+        let Some(member) = world::own().filter(|member| member.is_in_c() && member.context() != 0)
+        else {
+            return;
+        };
+        let context = member.context();
+        // The holder is never held.
+        member.come_in(context);
+        // SAFETY: it was in C, so its records are complete, and it has no lock of the agent's.
+        let thread = unsafe { Thread::entered(context) };
+        evaluate::intercept(
+            thread,
+            Reason::Fault,
+            "this would wait for a lock of C's that a stopped thread has",
+        );
+        thread.interrupt();
+        member.go_outside(context);
+    }
+    // SAFETY: the handler has this signature. It is left by a jump, so its signal stays unblocked.
+    unsafe {
+        let action = libc::sigaction {
+            sa_sigaction: on_signal as *const () as usize,
+            sa_flags: libc::SA_NODEFER | libc::SA_RESTART,
+            ..std::mem::zeroed()
+        };
+        let number = libc::SIGRTMAX() - 1;
+        libc::sigaction(number, &action, std::ptr::null_mut());
+        libc::syscall(
+            libc::SYS_tgkill,
+            libc::getpid(),
+            holder.task.load(Relaxed),
+            number,
+        );
+    }
 }

@@ -50,6 +50,8 @@ pub struct Entries {
     unused: Vec<usize>,
     /// The record of the innermost frame and its frame loop, while it is at that loop's checkpoint.
     pub checkpoint: Option<(usize, u32)>,
+    /// Where the guard of the innermost interruptible call has saved the stack pointer, or 0.
+    pub interruptible: usize,
     /// How many times over the thread has stopped the world.
     pub holds: u32,
     /// It keeps the world stopped besides.

@@ -61,6 +61,11 @@ impl Member {
             if !returned {
                 self.faulted_at.store(faulted_at, Relaxed);
                 self.seat.leads.store(0, Relaxed);
+                self.with_entries(|entries| {
+                    if entries.interruptible < anchor as usize {
+                        entries.interruptible = 0
+                    }
+                });
                 thread.let_go_until(holds);
             }
             let has_finished = returned && !thread.is_transferring();
@@ -158,20 +163,44 @@ impl Thread {
         self.memory.call(code, self.context, arguments)
     }
 
-    /// Runs code that the program did not call, and whose errors are not the program's to handle.
-    pub fn call_without_handlers(self, code: usize) {
-        let fields = [
+    /// Runs code that the program did not call, and whose errors are not the program's to handle. Says whether it
+    /// returned, rather than being given up by [`Thread::interrupt`].
+    pub fn call_without_handlers(self, code: usize) -> bool {
+        let cleared = [
             offset!(Context.handlers),
             offset!(Context.restarts),
             offset!(Context.pinned),
         ];
-        let before = fields.map(|field| self.get(field));
-        for field in fields {
+        let kept = [offset!(Context.top), offset!(Context.calls)];
+        let before: Vec<(u32, usize)> = (cleared.into_iter().chain(kept))
+            .map(|field| (field, self.get(field)))
+            .collect();
+        for field in cleared {
             self.set(field, 0);
         }
-        self.call(code, [0; 3]);
-        for (field, value) in fields.into_iter().zip(before) {
+        let mut saved = 0;
+        let saved = &raw mut saved;
+        let outer = self
+            .with_entries(|entries| std::mem::replace(&mut entries.interruptible, saved as usize));
+        // SAFETY: `saved` is this frame's.
+        let returned = unsafe { jump::guard(saved, || _ = self.call(code, [0; 3])) };
+        self.with_entries(|entries| entries.interruptible = outer);
+        self.member
+            .seat
+            .place
+            .store(self.context | RUNNING, Relaxed);
+        for (field, value) in before {
             self.set(field, value);
+        }
+        returned
+    }
+
+    /// Gives up this thread's innermost such call, if it has one, with no defers. No lock may be held.
+    pub fn interrupt(self) {
+        let saved = self.with_entries(|entries| entries.interruptible);
+        if saved != 0 {
+            // SAFETY: that guard is in progress, and the caller holds no lock.
+            unsafe { jump::escape(saved as *const usize) }
         }
     }
 

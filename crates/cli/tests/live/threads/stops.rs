@@ -69,6 +69,19 @@ fn an_error_in_a_callback_is_retried_or_left() {
 }
 
 #[test]
+fn nothing_at_a_stop_waits_for_the_lock_that_a_callback_has() {
+    let mut rig = with_audio("(defvar k i64)\n;NEW\n(defn audio [] i64 (assert (= k 0)) 1)");
+    rig.eval("(set k 1)");
+    await_stop(&mut rig);
+    let why = rig.try_eval(json!({"code": "(load-sound)"})).unwrap_err();
+    assert_mentions(&why, &["a lock of C's"]);
+    rig.install(&[(";NEW", "(defvar sound i64 (load-sound))")]);
+    rig.eval("(set k 0)");
+    rig.restart("retry-call", &[]);
+    assert_eq!(rig.eval("sound"), "7");
+}
+
+#[test]
 fn an_error_in_a_parallel_for_offers_its_caller_s_frames() {
     let mut rig = threaded(
         "(defvar items [64 i64]) (defvar reach i64 64) (defvar frames i64) (defstruct Note [])
