@@ -7,6 +7,7 @@ mod code;
 mod editor;
 mod holders;
 mod identity;
+mod threads;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
