@@ -1,5 +1,6 @@
 //! Flan programs, given to the real `flan` command.
 
+mod benchmarks;
 mod c_abi;
 mod cases;
 mod commands;

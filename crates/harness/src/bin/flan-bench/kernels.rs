@@ -20,7 +20,7 @@ pub fn read(name: &str) -> String {
 }
 
 /// The argument that a kernel is timed with.
-fn size_of_kernel(source: &str) -> &str {
+pub fn size_of_kernel(source: &str) -> &str {
     source
         .lines()
         .find_map(|line| line.strip_prefix(";; bench: "))

@@ -6,19 +6,21 @@ mod json;
 mod kernels;
 mod migration;
 mod saves;
+mod threads;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use flan_harness::Folder;
 
-const TABLES: [(&str, fn()); 8] = [
+const TABLES: [(&str, fn()); 9] = [
     ("saves", saves::run),
     ("migration", migration::run),
     ("builds", builds::run),
     ("kernels", kernels::run),
     ("operators", kernels::operators),
     ("conditions", kernels::conditions),
+    ("threads", threads::run),
     ("json", json::run),
     ("editor", editor::run),
 ];

@@ -16,14 +16,14 @@ const MAIN: &str =
 const SAVES: usize = 101;
 const DEPENDANTS: usize = 1000;
 
-struct Save {
+pub struct Save {
     milliseconds: f64,
-    pause_microseconds: f64,
+    pub pause_microseconds: f64,
 }
 
 /// Saves a file again and again with another number for `1000`.
 /// An edit that `is_typed` is shown to the server before it is saved, as in an editor.
-fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize, is_typed: bool) -> Vec<Save> {
+pub fn edit_repeatedly(rig: &mut Rig, name: &str, saves: usize, is_typed: bool) -> Vec<Save> {
     let path = rig.folder.path(name);
     let source = rig.folder.read(name);
     if is_typed {
