@@ -43,11 +43,11 @@ fn the_calculator_recovers_from_bad_input() {
 }
 
 #[test]
-fn the_rules_of_bricks_pass_their_tests() {
-    stdout(folder(&[]).flan(&[
-        "test",
-        in_project("examples/bricks/rules.flan").to_str().unwrap(),
-    ]));
+fn the_rules_and_sparks_of_bricks_pass_their_tests() {
+    for file in ["rules", "sparks"] {
+        let path = in_project(&format!("examples/bricks/{file}.flan"));
+        stdout(folder(&[]).flan(&["test", path.to_str().unwrap()]));
+    }
 }
 
 #[test]

@@ -4,6 +4,8 @@ use flan_harness::{Display, Folder, Rig};
 
 use super::{BLUE, GOLD, PINK, RAYWHITE, RED, example, hold};
 
+const YELLOW: u32 = 0xfdf900;
+
 const ENTER: (&str, &str) = ("Return", ":enter");
 
 /// The game on a machine whose sound cards are those in this ALSA configuration.
@@ -38,6 +40,7 @@ fn bricks_is_played_and_changed_in_the_middle_of_a_game() {
         "48.0",
     );
     display.await_pixel(10, 450, RAYWHITE);
+    let unused_chance = rig.eval("sparks/chance");
     hold(
         &display,
         &mut rig,
@@ -46,6 +49,23 @@ fn bricks_is_played_and_changed_in_the_middle_of_a_game() {
         "true",
     );
     hold(&display, &mut rig, ("p", ":p"), "screen", "Screen.paused");
+
+    // The brick's sparks may have gone out by now, but they have used up random numbers.
+    assert_ne!(rig.eval("sparks/chance"), unused_chance);
+    rig.eval("(sparks/burst (rl/Vector2 320 380))");
+    rig.eval("(push sparks/sparks (sparks/Spark {:position (rl/Vector2 2 60) :life 1}))");
+    display.await_pixel(2, 60, YELLOW);
+    let lives = "[(.life (at sparks/sparks 0)) (f32 (len sparks/sparks))]";
+    let lives_before = rig.eval(lives);
+    let spark = rig
+        .folder
+        .edited("sparks.flan", "life f32]", "life f32 heat f64]");
+    let spark = spark.replace(
+        "(random/unit-f32 chance))))))))",
+        "(random/unit-f32 chance))) 0)))))",
+    );
+    assert_eq!(rig.save("sparks.flan", &spark)["status"], "installed");
+    assert_eq!(rig.eval(lives), lives_before);
 
     let state = "[(f32 (.score game)) (f32 (len (.bricks game))) (.x (.position (.ball game))) (.paddle game)]";
     let before = rig.eval(state);
@@ -74,6 +94,7 @@ fn bricks_is_played_and_changed_in_the_middle_of_a_game() {
 
     rig.eval("(set (.lives game) 0)");
     hold(&display, &mut rig, ("p", ":p"), "screen", "Screen.over");
+    rig.await_value("(len sparks/sparks)", "0");
     hold(&display, &mut rig, ENTER, "screen", "Screen.menu");
     assert_eq!(rig.eval("(and (> best 0) (= best (.score game)))"), "true");
     hold(&display, &mut rig, ("Up", ":up"), "choice", "Choice.quit");
@@ -93,7 +114,13 @@ fn a_missing_sound_offers_restarts() {
     std::fs::write(asset("miss"), "not a sound").unwrap();
     let mut rig = Rig::start(folder, &[]);
     let await_missing = |rig: &mut Rig, name: &str| {
-        let condition = rig.client.wait("flan/didStop")["condition"].to_string();
+        let stop = rig.client.wait("flan/didStop");
+        let frames = stop["frames"].to_string();
+        assert!(
+            frames.contains("decode-all") && !frames.contains(r#""name":"main""#),
+            "it is not the loader's thread: {frames}"
+        );
+        let condition = stop["condition"].to_string();
         assert!(
             condition.contains("MissingAsset") && condition.contains(name),
             "{condition}"
@@ -108,6 +135,8 @@ fn a_missing_sound_offers_restarts() {
     rig.restart("use-silence", &[]);
 
     display.await_picture("the title", |picture| picture.has(GOLD));
+    // The channel keeps its order, and this one is sent last.
+    rig.await_value("(rl/sound-valid? (at sounds/sounds :level))", "true");
     let loaded = ["bounce", "brick", "miss", "level"]
         .map(|event| rig.eval(&format!("(rl/sound-valid? (at sounds/sounds :{event}))")));
     assert_eq!(loaded, ["true", "true", "false", "true"]);
