@@ -240,7 +240,10 @@ fn no_restart_leaves_a_defer_or_crosses_c() {
     let stop = rig.client.wait("flan/didStop");
     assert_eq!(
         (names(&stop["restarts"]), names(&stop["frames"])),
-        (vec!["continue", "retry-call"], vec!["order", "main"])
+        (
+            vec!["continue", "retry-call", "leave-callback"],
+            vec!["order", "main"]
+        )
     );
     assert!(
         rig.client
