@@ -110,7 +110,7 @@ pub fn reload(pid: u32, answers: Answers) -> Outcome {
     status(has_succeeded)
 }
 
-pub fn evaluate(pid: u32, code: &str, frame: Option<usize>) -> Outcome {
+pub fn evaluate(pid: u32, code: &str, thread: Option<u32>, frame: Option<usize>) -> Outcome {
     let value = converse(pid, |session, notice, finish| {
         let Notice::Attached(report) = notice else {
             return;
@@ -123,6 +123,7 @@ pub fn evaluate(pid: u32, code: &str, frame: Option<usize>) -> Outcome {
             Expression {
                 code: code.into(),
                 frame,
+                thread,
                 ..Expression::default()
             },
             move |_, value| _ = finish.send(value),

@@ -17,7 +17,7 @@ use flan_codegen::{Backend, Output};
 use flan_live::build::{self, Failure, Options};
 use flan_live::disk::Disk;
 
-use crate::{Outcome, report, status};
+use crate::{Outcome, report, signals, status};
 
 /// Runs a module with the arguments after it, and with the environment and the current folder.
 const WASI_HOST: &str = "
@@ -211,7 +211,7 @@ fn become_program(
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     if options.target.is_some() {
         rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
-        let error = Command::new("node")
+        let error = signals::pass_on_ignored(&mut Command::new("node"))
             .args(NODE_OPTIONS)
             .arg(path)
             .arg(name)
@@ -221,7 +221,7 @@ fn become_program(
             .context("wasm32 is run by Node.js; install it with `apt-get install nodejs`");
     }
     let mut command = Command::new(path);
-    command
+    signals::pass_on_ignored(&mut command)
         .arg0(name)
         .args(arguments)
         .envs(park.then_some(("FLAN_PARK", "1")));

@@ -5,6 +5,7 @@ pub mod compile;
 pub mod dev;
 mod drafts;
 pub mod report;
+pub mod signals;
 pub mod sources;
 
 use std::process::ExitCode;

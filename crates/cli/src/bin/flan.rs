@@ -11,6 +11,11 @@ use flan::{Outcome, attach, dev, sources};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+#[used]
+// SAFETY: the function only makes system calls and sets an atomic, so it needs nothing of Rust's runtime.
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = flan::signals::note_ignored;
+
 const EXAMPLES: &str = "Examples:
   flan new game --raylib          start a game in a window
   flan dev game/main.flan         run it, and apply every save
@@ -87,6 +92,9 @@ enum Command {
         /// See the locals of this frame of a stopped program; 0 is the innermost
         #[arg(long)]
         frame: Option<usize>,
+        /// Take the frame from this thread; 1 is main's [default: the one that stopped the program]
+        #[arg(long)]
+        thread: Option<u32>,
     },
     /// Run the deftests of a file and of those that it imports
     Test {
@@ -152,7 +160,12 @@ fn execute(command: Command) -> Outcome {
             };
             attach::reload(pid, answers)
         }
-        Command::Eval { pid, code, frame } => attach::evaluate(pid, &code, frame),
+        Command::Eval {
+            pid,
+            code,
+            frame,
+            thread,
+        } => attach::evaluate(pid, &code, thread, frame),
         Command::Test {
             file,
             name,

@@ -19,6 +19,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
         "choose the frame for expressions, :locals and retry-call",
     ),
     (":locals", "[N]", "show a frame's locals"),
+    (":threads", "", "list the threads"),
+    (":thread", "N", "choose the thread for frames and restarts"),
     (":watch", "EXPRESSION", "keep its value above the prompt"),
     (
         ":unwatch",
@@ -103,6 +105,8 @@ impl Driver {
             }
             (":locals", "") => self.show_locals(self.stop().map(|_| self.frame())?),
             (":locals", number) => self.show_locals(self.frame_numbered(number)?),
+            (":threads", "") => self.say(wording::threads(&self.session, self.stop()?)),
+            (":thread", number) if !number.is_empty() => self.choose_thread(number)?,
             (":watch", code) if !code.is_empty() => {
                 self.watches.retain(|watch| watch != code);
                 self.watches.push(code.into());
@@ -132,24 +136,23 @@ impl Driver {
                     terminal.end_input();
                 }
             }
-            (_, arguments) => match (
-                COMMANDS.iter().find(|&&(name, _, _)| name == word),
-                self.restart_named(word)?,
-            ) {
-                (Some((name, takes, _)), _) => {
-                    return Err(format!(
-                        "write it as `{}`",
-                        format!("{name} {takes}").trim()
-                    ));
+            (_, arguments) => {
+                if let Some((name, takes, _)) = COMMANDS.iter().find(|&&(name, _, _)| name == word)
+                {
+                    let usage = format!("{name} {takes}");
+                    return Err(format!("write it as `{}`", usage.trim()));
                 }
-                (None, Some(index)) => self.session.invoke_restart(
-                    index,
-                    split(arguments)?,
-                    self.chosen_frame,
-                    self.complain(),
-                ),
-                (None, None) => self.evaluate(line),
-            },
+                match self.restart_named(word)? {
+                    Some(index) => self.session.invoke_restart(
+                        None,
+                        index,
+                        split(arguments)?,
+                        self.chosen_frame,
+                        self.complain(),
+                    ),
+                    None => self.evaluate(line),
+                }
+            }
         }
         Ok(())
     }
@@ -161,7 +164,7 @@ impl Driver {
             word.parse::<usize>(),
             &self.session.stop,
         ) {
-            (Some(name), ..) => match self.session.find_restart(name) {
+            (Some(name), ..) => match self.session.find_restart(None, name) {
                 Ok(index) => Ok(Some(index)),
                 Err(why) => Err(format!(
                     "`{word}` is no command, and {why}; :help lists the commands"
@@ -189,8 +192,21 @@ impl Driver {
         index.ok_or_else(|| format!("there is no frame {number}; :frames lists them"))
     }
 
+    fn choose_thread(&mut self, number: &str) -> Result<(), String> {
+        let stop = self.stop()?;
+        let id = number.parse().ok();
+        let Some(thread) = id.and_then(|id| stop.find_thread(id)) else {
+            return Err(format!("there is no thread {number}; :threads lists them"));
+        };
+        self.session.mark_thread(thread.id)?;
+        self.chosen_frame = None;
+        self.say(wording::thread(&self.session, self.stop()?, self.frame()));
+        Ok(())
+    }
+
     fn show_locals(&mut self, frame: usize) {
         self.session.locals(
+            None,
             frame,
             self.tell(|locals: Vec<Variable>| Some(wording::locals(&locals))),
         );

@@ -5,9 +5,9 @@ use std::sync::Weak;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use flan_analysis::File;
 use flan_live::session::Ticket;
 use flan_live::{Notice, Report, Session, Status};
+use flan_wire::messages::Stop;
 use rustix::process::Signal;
 
 use super::editor::Mode;
@@ -145,10 +145,9 @@ impl Driver {
 
     /// The frame that the user has chosen, or else the innermost in their own code.
     pub(super) fn frame(&self) -> usize {
-        let db = &self.session.db;
-        let mut frames = self.session.stop.iter().flat_map(|stop| stop.frames());
+        let frames = self.session.stop.as_ref().map_or(&[][..], Stop::frames);
         self.chosen_frame
-            .or_else(|| frames.position(|frame| !File::named(db, &frame.file).is_library(db)))
+            .or_else(|| wording::innermost_own(&self.session, frames))
             .unwrap_or(0)
     }
 
@@ -224,7 +223,8 @@ impl Driver {
     fn event(&mut self, event: Event) {
         match event {
             Event::Session(incoming) => self.session.receive(incoming),
-            Event::Signal(number) => {
+            Event::KeySignal(_) if self.program.shares_group() => self.program_had_key_signal(),
+            Event::Signal(number) | Event::KeySignal(number) => {
                 self.signal(Signal::from_named_raw(number).unwrap_or(Signal::TERM))
             }
             Event::Line(line) => self.entered(Some(&line)),
@@ -239,6 +239,13 @@ impl Driver {
                 _ = reply.send(completion::names(&self.session, self.frame(), &typed))
             }
             Event::Say(text) => self.say(text),
+        }
+    }
+
+    /// What that means is for the program to decide, unless it is held where its handlers do not run.
+    fn program_had_key_signal(&mut self) {
+        if self.session.stop.is_some() || self.session.is_parked {
+            self.exit_status = Some(self.program.await_end());
         }
     }
 

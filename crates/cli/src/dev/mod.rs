@@ -23,17 +23,21 @@ use std::time::Instant;
 use anyhow::anyhow;
 use flan_live::{Greeting, Incoming, Session, Writes};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use self::driver::Driver;
 use self::program::Program;
 use self::terminal::{Pty, Terminal};
 use crate::compile::{BuildOptions, Project};
+use crate::signals::was_ignored;
 use crate::{Outcome, status};
 
 enum Event {
     Session(Incoming),
     Signal(i32),
+    /// A signal that the terminal has sent to this whole process group, for a key such as Ctrl-C.
+    KeySignal(i32),
     /// What the user has entered. The editor waits to be told to go on after this, and after `Interrupt`.
     Line(String),
     Interrupt,
@@ -46,6 +50,36 @@ enum Event {
     Say(String),
 }
 
+type Signals = SignalsInfo<WithRawSiginfo>;
+
+fn catch_signals() -> std::io::Result<Signals> {
+    let mut caught = vec![SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+    caught.retain(|&number| !was_ignored(number));
+    caught.extend([SIGWINCH, SIGCHLD]);
+    Signals::new(caught)
+}
+
+/// Makes events of the signals, once the program's process exists.
+fn forward_signals(mut signals: Signals, events: Sender<Event>) {
+    // The program cannot have had those that came during the build, whoever sent them.
+    for info in signals.pending() {
+        events.send(Event::Signal(info.si_signo)).ok();
+    }
+    std::thread::spawn(move || {
+        for info in signals.forever() {
+            let event = match info.si_signo {
+                SIGINT | SIGQUIT if info.si_code == libc::SI_KERNEL => {
+                    Event::KeySignal(info.si_signo)
+                }
+                number => Event::Signal(number),
+            };
+            if events.send(event).is_err() {
+                break;
+            }
+        }
+    });
+}
+
 pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     let started = Instant::now();
     let project = Project::open(path);
@@ -54,15 +88,7 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     }
     // From here on there is something to clear up, so a signal must not end the process by itself.
     let (events, inbox) = channel();
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH, SIGCHLD])?;
-    let sender = events.clone();
-    std::thread::spawn(move || {
-        for signal in signals.forever() {
-            if sender.send(Event::Signal(signal)).is_err() {
-                break;
-            }
-        }
-    });
+    let signals = catch_signals()?;
 
     let folder = tempfile::tempdir()?;
     let executable = folder.path().join("program");
@@ -78,6 +104,7 @@ pub fn run(path: &Path, no_repl: bool, arguments: &[OsString]) -> Outcome {
     let has_repl = !no_repl && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
     let pty = has_repl.then(Pty::open).transpose()?;
     let mut program = Program::start(&executable, path, arguments, pty.as_ref())?;
+    forward_signals(signals, events.clone());
     folder.close()?;
 
     let terminal = pty

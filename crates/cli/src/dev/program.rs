@@ -15,6 +15,7 @@ use rustix::io::{Errno, FdFlags};
 use rustix::process::{self, Pid, Signal};
 
 use super::terminal::Pty;
+use crate::signals;
 
 /// How long a program that handles a signal is given to end by itself.
 const GRACE: Duration = Duration::from_secs(1);
@@ -54,7 +55,7 @@ impl Program {
     ) -> anyhow::Result<Program> {
         let mut command = Command::new(executable);
         let has_group = pty.is_some();
-        command
+        signals::pass_on_ignored(&mut command)
             .arg0(name)
             .args(arguments)
             .env("FLAN_AWAIT_CLIENT", "1");
@@ -69,6 +70,12 @@ impl Program {
         }
         let (ready, ready_end) = std::io::pipe()?;
         command.env("FLAN_READY_FD", ready_end.as_raw_fd().to_string());
+        let on_death = if signals::was_ignored(libc::SIGTERM) {
+            Signal::KILL
+        } else {
+            // Unlike SIGKILL, this lets the agent remove its socket.
+            Signal::TERM
+        };
         let prepare = move || {
             rustix::io::fcntl_setfd(&ready_end, FdFlags::empty())?;
             if has_group {
@@ -76,10 +83,7 @@ impl Program {
                 process::setsid()?;
                 process::ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
-            // Unlike SIGKILL, this lets the agent remove its socket.
-            Ok(process::set_parent_process_death_signal(Some(
-                Signal::TERM,
-            ))?)
+            Ok(process::set_parent_process_death_signal(Some(on_death))?)
         };
         // SAFETY: `prepare` only makes system calls, which is safe between `fork` and `exec`.
         unsafe { command.pre_exec(prepare) };
@@ -124,15 +128,31 @@ impl Program {
             .map(|status| status as u8)
     }
 
+    /// Whether a signal that the terminal sends to `flan dev` reaches it too.
+    pub fn shares_group(&self) -> bool {
+        process::getpgid(Some(Pid::from_child(&self.child))) == Ok(process::getpgrp())
+    }
+
     /// Ends it with `signal`, or failing that by force, and gives its status.
     pub fn end(&mut self, signal: Signal) -> u8 {
-        for signal in [signal, Signal::KILL] {
-            if self.status().is_none() {
-                process::kill_process(Pid::from_child(&self.child), signal).ok();
-                wait_for(GRACE, || self.status().is_some());
-            }
+        self.send(signal);
+        self.await_end()
+    }
+
+    /// The same, for one that has had its signal.
+    pub fn await_end(&mut self) -> u8 {
+        if !wait_for(GRACE, || self.status().is_some()) {
+            self.send(Signal::KILL);
+            wait_for(GRACE, || self.status().is_some());
         }
         self.status().unwrap_or(1)
+    }
+
+    fn send(&mut self, signal: Signal) {
+        // Once it has been waited for, its pid may be another's.
+        if self.status().is_none() {
+            process::kill_process(Pid::from_child(&self.child), signal).ok();
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use annotate_snippets::Renderer;
 use flan_analysis::File;
 use flan_live::session::Watched;
 use flan_live::{Report, Session};
-use flan_wire::messages::{Reason, Stop, Variable};
+use flan_wire::messages::{Frame, Reason, Stop, Variable};
 use flan_wire::outcome::{Question, Way};
 
 /// More would push the first, which is usually the cause, off the screen.
@@ -64,6 +64,70 @@ pub fn advice(session: &Session, report: &Report, has_repl: bool) -> Option<Stri
     })
 }
 
+fn place(session: &Session, frame: &Frame) -> String {
+    let file = File::named(&session.db, &frame.file).display(&session.db);
+    format!("{} at {file}:{}:{}", frame.name, frame.line, frame.column)
+}
+
+/// A line for each thread, with a mark on the marked one.
+pub fn threads(session: &Session, stop: &Stop) -> String {
+    let mut rows = Vec::new();
+    for thread in &stop.threads {
+        let mark = if thread.id == stop.thread { '*' } else { ' ' };
+        let mut row = format!("{mark} {} {}: {}", thread.id, thread.name, thread.state);
+        if let Some(index) = innermost_own(session, &thread.frames) {
+            row += &format!(", in {}", place(session, &thread.frames[index]));
+        }
+        rows.push(row.replace('\n', " "));
+    }
+    rows.join("\n")
+}
+
+/// The innermost frame in the user's own code, or else the innermost of all.
+pub fn innermost_own(session: &Session, frames: &[Frame]) -> Option<usize> {
+    let db = &session.db;
+    let is_own = |frame: &Frame| !File::named(db, &frame.file).is_library(db);
+    match frames.iter().position(is_own) {
+        None if !frames.is_empty() => Some(0),
+        own => own,
+    }
+}
+
+/// The marked thread, with its frames and restarts.
+pub fn thread(session: &Session, stop: &Stop, selected: usize) -> String {
+    let mut parts = Vec::new();
+    if let Some(thread) = stop.find_thread(stop.thread) {
+        parts.push(format!(
+            "in thread {} ({}): {}",
+            thread.id, thread.name, thread.state
+        ));
+    }
+    if !stop.frames().is_empty() {
+        parts.push(frames(session, stop, selected, FRAMES_SHOWN));
+    }
+    parts.push(restarts(stop));
+    parts.join("\n")
+}
+
+/// Which thread has stopped the program, or nothing if it is the only one.
+fn which_thread(stop: &Stop, has_repl: bool) -> String {
+    let count = stop.threads.len();
+    match stop.find_thread(stop.thread) {
+        Some(thread) if count > 1 => {
+            let advice = if has_repl {
+                "; :threads lists them"
+            } else {
+                ""
+            };
+            format!(
+                "in thread {} ({}), one of {count}{advice}",
+                thread.id, thread.name
+            )
+        }
+        _ => String::new(),
+    }
+}
+
 /// The first `limit` frames, with a mark on the one that is `selected`.
 pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> String {
     let shown = stop
@@ -73,14 +137,7 @@ pub fn frames(session: &Session, stop: &Stop, selected: usize, limit: usize) -> 
         .take(limit)
         .map(|(index, frame)| {
             let mark = if index == selected { '*' } else { ' ' };
-            let file = File::named(&session.db, &frame.file);
-            format!(
-                "{mark} #{index} {} at {}:{}:{}",
-                frame.name,
-                file.display(&session.db),
-                frame.line,
-                frame.column
-            )
+            format!("{mark} #{index} {}", place(session, frame))
         });
     let more = stop.frames().len().saturating_sub(limit);
     shown
@@ -131,6 +188,7 @@ pub fn stop(session: &Session, stop: &Stop, selected: usize, has_repl: bool) -> 
     };
     let mut parts = vec![
         heading,
+        which_thread(stop, has_repl),
         frames(session, stop, selected, FRAMES_SHOWN),
         restarts(stop),
         advice,

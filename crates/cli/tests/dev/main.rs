@@ -10,6 +10,8 @@ mod pty;
 mod raylib;
 mod repl;
 mod saves;
+mod signals;
+mod threads;
 
 use std::path::Path;
 

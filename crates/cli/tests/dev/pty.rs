@@ -87,6 +87,11 @@ impl Dev {
             .env("TMPDIR", folder.path("tmp"))
             .env("XDG_STATE_HOME", folder.path("state"));
         let take_terminal = || {
+            // Tests that are run in the background, or under `nohup`, would pass these on as ignored.
+            for number in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                // SAFETY: it installs no handler.
+                unsafe { libc::signal(number, libc::SIG_DFL) };
+            }
             rustix::process::setsid()?;
             Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::{File, interactive};
 use flan_wire::manifest::Global;
-use flan_wire::messages::{InStop, MAIN_THREAD, Request, Variable};
+use flan_wire::messages::{InStop, MAIN_THREAD, Request, StoppedThread, Variable};
 
 use super::evaluate::{Job, Typed};
 use super::{Notice, Session, Status};
@@ -22,12 +22,21 @@ impl Session {
         self.request(&Request::Pause {}, then);
     }
 
+    /// A thread of the present stop, by default the marked one.
+    pub fn stopped_thread(&self, id: Option<u32>) -> Result<&StoppedThread, String> {
+        let stop = self.stop.as_ref().ok_or("the program is not stopped")?;
+        let id = id.unwrap_or(stop.thread);
+        stop.find_thread(id)
+            .ok_or_else(|| format!("there is no thread {id}"))
+    }
+
     pub fn locals(
         &mut self,
+        thread: Option<u32>,
         frame: usize,
         then: impl FnOnce(&mut Session, Result<Vec<Variable>, String>) + Send + 'static,
     ) {
-        let thread = self.marked_thread();
+        let thread = thread.unwrap_or(self.marked_thread());
         self.request(&Request::Locals { thread, frame }, then);
     }
 
@@ -35,23 +44,18 @@ impl Session {
         self.stop.as_ref().map_or(MAIN_THREAD, |stop| stop.thread)
     }
 
-    /// Chooses the thread whose frames and restarts later requests mean, until the next stop.
+    /// Chooses the thread that is meant by later requests which name none, until the next stop.
     pub fn mark_thread(&mut self, id: u32) -> Result<(), String> {
-        let stop = self.stop.as_mut().ok_or("the program is not stopped")?;
-        if stop.find_thread(id).is_none() {
-            return Err(format!("there is no thread {id}"));
+        self.stopped_thread(Some(id))?;
+        if let Some(stop) = &mut self.stop {
+            stop.thread = id;
         }
-        stop.thread = id;
         Ok(())
     }
 
-    /// The index of the innermost restart of this name.
-    pub fn find_restart(&self, name: &str) -> Result<usize, String> {
-        let restarts = self
-            .stop
-            .as_ref()
-            .ok_or("the program is not stopped")?
-            .restarts();
+    /// The index of a thread's innermost restart of this name.
+    pub fn find_restart(&self, thread: Option<u32>, name: &str) -> Result<usize, String> {
+        let restarts = &self.stopped_thread(thread)?.restarts;
         let offered = || {
             restarts
                 .iter()
@@ -68,14 +72,22 @@ impl Session {
     /// Takes a restart of the present stop. Each argument is code, and `frame` is the one to retry or to evaluate in.
     pub fn invoke_restart(
         &mut self,
+        thread: Option<u32>,
         index: usize,
         arguments: Vec<String>,
         frame: Option<usize>,
         then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
     ) {
-        let thread = self.marked_thread();
+        let thread = thread.unwrap_or(self.marked_thread());
+        let asked_at = self.stop.as_ref().map(|stop| stop.number);
         // After any save that was made before this was asked.
         self.deferred.push(Box::new(move |session, ()| {
+            // Another thread's stop may follow at once, where the index would mean something else.
+            if let Some(stop) = &session.stop
+                && asked_at != Some(stop.number)
+            {
+                return then(session, Err("the program has since left that stop".into()));
+            }
             match session.restart_job(thread, index, &arguments, frame) {
                 Err(why) => then(session, Err(why)),
                 Ok(None) => {
@@ -105,7 +117,7 @@ impl Session {
         frame: Option<usize>,
     ) -> Result<Option<Job>, String> {
         let stop = self.stop.as_ref().ok_or("the program is not stopped")?;
-        let listed = stop.find_thread(thread).ok_or("that thread has ended")?;
+        let listed = self.stopped_thread(Some(thread))?;
         let restart = listed
             .restarts
             .get(index)

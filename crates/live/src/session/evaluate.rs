@@ -23,6 +23,8 @@ pub struct Expression {
     pub file: Option<PathBuf>,
     /// The frame of the present stop whose locals it sees.
     pub frame: Option<usize>,
+    /// The thread that the frame is of, by default the marked one. With no frame, it means its innermost.
+    pub thread: Option<u32>,
     /// It does not end an `agent/wait`.
     pub is_quiet: bool,
 }
@@ -94,9 +96,15 @@ impl Session {
     /// Evaluates expressions and sends definitions, and gives the last value.
     pub fn evaluate(
         &mut self,
-        expression: Expression,
+        mut expression: Expression,
         then: impl FnOnce(&mut Session, Result<Variable, String>) + Send + 'static,
     ) -> Ticket {
+        if expression.thread.is_some() {
+            expression.frame.get_or_insert(0);
+        } else if expression.frame.is_some() {
+            // Another may have been marked by the time that it starts.
+            expression.thread = self.stop.as_ref().map(|stop| stop.thread);
+        }
         let ticket = self.open_ticket(move |session, values| {
             let last = values.map(|mut values| values.pop().unwrap_or_default());
             then(session, last)
@@ -201,12 +209,13 @@ impl Session {
         if let Some(index) = expression.frame {
             let stop = self.stop.as_ref();
             let stop = stop.ok_or("the program is not stopped, so it has no frames")?;
-            let listed = stop.frames().get(index);
+            let thread = self.stopped_thread(expression.thread)?;
+            let listed = thread.frames.get(index);
             let listed = listed.ok_or_else(|| format!("there is no frame {index}"))?;
             file = Some(File::named(&self.db, &listed.file));
             frame = Some(InStop {
                 stop: stop.number,
-                thread: stop.thread,
+                thread: thread.id,
                 index,
             });
         }

@@ -2,6 +2,7 @@
 
 mod notices;
 mod requests;
+mod stops;
 mod worker;
 
 use std::path::PathBuf;

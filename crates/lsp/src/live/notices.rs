@@ -1,22 +1,19 @@
 //! Tells the client what the program has done: as `flan/` notifications, and in ways that need no plug-in.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use flan_analysis::File;
 use flan_analysis::diagnostics::Span;
 use flan_live::session::Watched;
 use flan_live::{Notice, Report, Session, StaleCode, Status};
-use flan_wire::messages::{Frame, Stop};
 use flan_wire::outcome::{Question, Way};
 use serde_json::{Value, json};
-use tower_lsp::lsp_types::{
-    Command, Diagnostic, DiagnosticSeverity, Location, MessageType, NumberOrString,
-};
+use tower_lsp::lsp_types::{Command, Diagnostic, DiagnosticSeverity, MessageType, NumberOrString};
 
+use super::stops::in_thread;
 use super::worker::Worker;
 
 /// A diagnostic, and the file that it is in.
-type Placed = (PathBuf, Diagnostic);
+pub(super) type Placed = (PathBuf, Diagnostic);
 
 /// A diagnostic on a function or a global.
 struct Mark {
@@ -34,24 +31,6 @@ pub(super) struct Shown {
     /// The functions that will have no call in progress once the restart that was asked for is taken.
     pub unwinding: Vec<String>,
     is_published: bool,
-}
-
-/// The functions whose every call `retry-call` unwinds.
-pub(super) fn unwound_by_retry(stop: &Stop, frame: Option<usize>) -> Vec<String> {
-    let frame = frame.or_else(|| {
-        stop.frames()
-            .iter()
-            .position(|frame| Path::new(&*frame.file).is_absolute())
-    });
-    let (inner, outer) = frame
-        .and_then(|frame| stop.frames().split_at_checked(frame.checked_add(1)?))
-        .unwrap_or_default();
-    let has_ended = |frame: &&Frame| outer.iter().all(|other| other.name != frame.name);
-    inner
-        .iter()
-        .filter(has_ended)
-        .map(|frame| frame.name.to_string())
-        .collect()
 }
 
 pub(super) fn reload_params(pid: u32, report: &Report) -> Value {
@@ -88,7 +67,7 @@ fn names_of(stale: &[StaleCode]) -> Vec<&str> {
     stale.iter().map(|stale| &*stale.name).collect()
 }
 
-fn command(title: &str, request: &str, params: Value) -> Command {
+pub(super) fn command(title: &str, request: &str, params: Value) -> Command {
     Command {
         title: title.into(),
         command: format!("flan.server.{request}"),
@@ -132,7 +111,7 @@ fn way_commands(ways: &[Way]) -> Vec<Command> {
     ways.iter().filter_map(offer).collect()
 }
 
-fn diagnostic(
+pub(super) fn diagnostic(
     severity: DiagnosticSeverity,
     code: &str,
     message: String,
@@ -201,7 +180,8 @@ impl Worker {
                 let (params, shown) = self.stopped(session, &stop);
                 self.shown.stop = Some(shown);
                 self.outbox.notify("flan/didStop", params);
-                self.say(MessageType::ERROR, format!("Stopped: {}", stop.condition));
+                let message = format!("Stopped{}: {}", in_thread(&stop), stop.condition);
+                self.say(MessageType::ERROR, message);
             }
             Notice::Resumed => {
                 self.shown.stop = None;
@@ -367,85 +347,5 @@ impl Worker {
         if was_published || self.shown.is_published {
             self.outbox.set_live_diagnostics(all);
         }
-    }
-
-    /// The parameters of `flan/didStop`, and the stop as a diagnostic whose code actions are its restarts.
-    fn stopped(&self, session: &Session, stop: &Stop) -> (Value, Placed) {
-        let root = Frame {
-            file: session.root.name(&session.db).as_str().into(),
-            line: 1,
-            column: 1,
-            ..Frame::default()
-        };
-        let locate = |frame: &Frame| {
-            let frame = if frame.file.is_empty() { &root } else { frame };
-            let tree = File::named(&session.db, &frame.file).tree(&session.db);
-            let range = tree
-                .map(|tree| {
-                    self.settings
-                        .encoding
-                        .range_at(tree, frame.line, frame.column)
-                })
-                .unwrap_or_default();
-            Location {
-                uri: self.outbox.url(Path::new(&*frame.file)),
-                range,
-            }
-        };
-        let mut restarts = Vec::new();
-        let mut commands = Vec::new();
-        for (index, restart) in stop.restarts().iter().enumerate() {
-            let params: Vec<Value> = restart
-                .parameters
-                .iter()
-                .map(|own| json!({"name": own.name, "type": own.type_name}))
-                .collect();
-            restarts
-                .push(json!({"name": restart.name, "params": params, "report": restart.report}));
-            // A code action cannot ask for arguments, so it passes zeros, and says so.
-            let arguments: Vec<String> = restart
-                .parameters
-                .iter()
-                .map(|own| format!("(zeroed {})", own.type_name))
-                .collect();
-            let mut title = format!("Restart {}", restart.name);
-            if !arguments.is_empty() {
-                title += &format!(" with {}", arguments.join(" "));
-            }
-            if let Some(report) = &restart.report {
-                title += &format!(" - {report}");
-            }
-            commands.push(command(
-                &title,
-                "invokeRestart",
-                json!({"name": restart.name, "index": index, "args": arguments}),
-            ));
-        }
-        let innermost = stop
-            .frames()
-            .iter()
-            .find(|frame| !frame.file.is_empty())
-            .unwrap_or(&root);
-        let frames: Vec<Value> = stop
-            .frames()
-            .iter()
-            .map(|frame| json!({"name": frame.name, "location": locate(frame)}))
-            .collect();
-        let params = json!({
-            "pid": session.pid,
-            "reason": stop.reason,
-            "condition": stop.condition,
-            "location": locate(innermost),
-            "restarts": restarts,
-            "frames": frames,
-        });
-        let mut shown = diagnostic(
-            DiagnosticSeverity::ERROR,
-            "stopped",
-            format!("The program is stopped here: {}", stop.condition),
-            commands,
-        );
-        shown.range = locate(innermost).range;
-        (params, (PathBuf::from(&*innermost.file), shown))
     }
 }

@@ -1,4 +1,6 @@
 //! The `flan/` requests, each a call on the session.
+//!
+//! None marks a thread, so one that names no thread always means the one that stopped the program.
 
 use std::path::PathBuf;
 
@@ -13,7 +15,8 @@ use tokio::sync::oneshot;
 use tower_lsp::jsonrpc;
 use tower_lsp::lsp_types::{MessageType, TextDocumentIdentifier, Url};
 
-use super::notices::{reload_params, unwound_by_retry};
+use super::notices::reload_params;
+use super::stops::unwound_by_retry;
 use super::worker::Worker;
 
 pub(super) struct Reply(oneshot::Sender<jsonrpc::Result<Value>>);
@@ -50,6 +53,7 @@ enum Request {
     Eval {
         code: String,
         uri: Option<Url>,
+        thread: Option<u32>,
         frame: Option<usize>,
     },
     /// The server's own, for a global's value.
@@ -68,12 +72,14 @@ enum Request {
     },
     Pause {},
     Locals {
+        thread: Option<u32>,
         frame: usize,
     },
     InvokeRestart {
         name: Option<String>,
         index: Option<usize>,
         args: Option<Vec<String>>,
+        thread: Option<u32>,
         frame: Option<usize>,
     },
     Rerun {
@@ -104,19 +110,21 @@ fn without_name(variable: Variable) -> Value {
     value
 }
 
-fn restart_name(session: &Session, index: usize) -> Option<&str> {
-    Some(&session.stop.as_ref()?.restarts().get(index)?.name)
+fn restart_name(session: &Session, thread: Option<u32>, index: usize) -> Option<&str> {
+    let thread = session.stopped_thread(thread).ok()?;
+    Some(&thread.restarts.get(index)?.name)
 }
 
 /// An index may be from an earlier stop, so it counts only if it agrees with the name.
 fn choose_restart(
     session: &Session,
+    thread: Option<u32>,
     name: Option<&str>,
     index: Option<usize>,
 ) -> Result<usize, String> {
     match index {
-        Some(index) if name.is_none() || name == restart_name(session, index) => Ok(index),
-        _ => session.find_restart(name.unwrap_or_default()),
+        Some(index) if name.is_none() || name == restart_name(session, thread, index) => Ok(index),
+        _ => session.find_restart(thread, name.unwrap_or_default()),
     }
 }
 
@@ -153,13 +161,19 @@ impl Worker {
         };
         let path = |uri: Option<Url>| uri.map(|uri| self.outbox.path(&uri));
         match request {
-            Request::Eval { code, uri, frame } => {
+            Request::Eval {
+                code,
+                uri,
+                thread,
+                frame,
+            } => {
                 let outbox = self.outbox.clone();
                 let is_shown = !self.settings.plugin;
                 let expression = Expression {
                     code,
                     file: path(uri),
                     frame,
+                    thread,
                     is_quiet: false,
                 };
                 let ticket = session.evaluate(expression, move |_, result| {
@@ -175,6 +189,7 @@ impl Worker {
                     code,
                     file: Some(path),
                     frame: None,
+                    thread: None,
                     is_quiet: true,
                 };
                 let ticket = session.evaluate(expression, reply.then());
@@ -198,25 +213,28 @@ impl Worker {
                 reply.send(report.map(|report| reload_params(session.pid, &report)))
             }),
             Request::Pause {} => session.pause(reply.then()),
-            Request::Locals { frame } => session.locals(frame, reply.then()),
+            Request::Locals { thread, frame } => session.locals(thread, frame, reply.then()),
             Request::InvokeRestart {
                 name,
                 index,
                 args,
+                thread,
                 frame,
             } => {
-                let index = match choose_restart(session, name.as_deref(), index) {
+                let index = match choose_restart(session, thread, name.as_deref(), index) {
                     Ok(index) => index,
                     Err(why) => return reply.fail(why),
                 };
                 self.shown.unwinding.clear();
                 if let Some(stop) = &session.stop
-                    && restart_name(session, index) == Some("retry-call")
+                    && restart_name(session, thread, index) == Some("retry-call")
                 {
-                    self.shown.unwinding = unwound_by_retry(stop, frame);
+                    self.shown.unwinding =
+                        unwound_by_retry(stop, thread.unwrap_or(stop.thread), frame);
                 }
                 let live = self.live.clone();
-                session.invoke_restart(index, args.unwrap_or_default(), frame, move |_, result| {
+                let args = args.unwrap_or_default();
+                session.invoke_restart(thread, index, args, frame, move |_, result| {
                     if result.is_err() {
                         live.queue(|worker| worker.shown.unwinding.clear());
                     }

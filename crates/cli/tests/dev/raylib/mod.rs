@@ -1,5 +1,6 @@
 //! `vendor:raylib`, with real windows under Xvfb.
 
+mod audio;
 mod bindings;
 mod building;
 mod examples;
