@@ -241,3 +241,31 @@ fn a_retry_leaves_a_function_stale_while_another_thread_is_in_it() {
     assert_eq!(rig.client.wait("flan/didResume")["stale"], json!(["cell"]));
     rig.program.await_line("did 11");
 }
+
+#[test]
+fn resuming_one_failed_thread_shows_the_next() {
+    // The barrier has both fail at about the same time.
+    let source = r#"(import thread "core:thread")
+(extern barrier-init "pthread_barrier_init" [barrier (Ptr i64) attributes (Ptr u8) count u32] i32)
+(extern barrier-wait "pthread_barrier_wait" [barrier (Ptr i64)] i32)
+(defvar barrier [4 i64])
+(defvar cells [4 i64])
+(defn low [] i64 (at cells (- (barrier-wait (addr (at barrier 0))) 5)))
+(defn high [] i64 (at cells (+ (barrier-wait (addr (at barrier 0))) 9)))
+(defn main [] Unit
+  (barrier-init (addr (at barrier 0)) nil 2)
+  (let [first (thread/spawn low)
+        second (thread/spawn high)]
+    (println "joined" (thread/join first) (thread/join second))))
+"#;
+    let mut rig = Rig::start(folder(source), &[]);
+    let mut names = Vec::new();
+    for _ in 0..2 {
+        let stop = rig.client.wait("flan/didStop");
+        names.push(stop["frames"][0]["name"].as_str().unwrap().to_string());
+        rig.restart("leave-thread", &[]);
+    }
+    names.sort();
+    assert_eq!(names, ["high", "low"]);
+    rig.program.await_line("joined 0 0");
+}

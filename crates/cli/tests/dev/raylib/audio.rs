@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::folder;
 
+/// Like a game's, its main loop takes the audio lock too, and so is blocked in C while the callback is stopped.
 const SYNTH: &str = r#"(import rl "vendor:raylib")
 (import atomic "core:atomic")
 (import mem "core:mem")
@@ -30,6 +31,7 @@ const SYNTH: &str = r#"(import rl "vendor:raylib")
   (rl/set-audio-stream-callback stream fill)
   (rl/play-audio-stream stream)
   (while true
+    (rl/set-audio-stream-pan stream 0.5)
     (time/sleep 2)))
 "#;
 
