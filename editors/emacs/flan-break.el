@@ -2,7 +2,8 @@
 
 ;;; Commentary:
 
-;; The condition, the restarts and the stack, in the manner of SLY's debugger.
+;; The condition, the threads, and one thread's restarts and stack, in the
+;; manner of SLY's debugger.
 ;; Each line's text properties say what it stands for.
 
 ;;; Code:
@@ -13,6 +14,9 @@
 
 (defconst flan--break-buffer "*flan-break*")
 
+(defvar-local flan--thread nil
+  "The id of the thread that the break buffer shows.")
+
 (defvar flan-break-mode-map
   (let ((map (make-sparse-keymap)))
     (dotimes (digit 10)
@@ -21,6 +25,7 @@
     (define-key map (kbd "TAB") #'flan-break-activate)
     (define-key map "n" #'next-line)
     (define-key map "p" #'previous-line)
+    (define-key map "t" #'flan-break-thread)
     (define-key map "v" #'flan-break-visit)
     (define-key map "e" #'flan-break-eval)
     (define-key map "r" #'flan-break-retry)
@@ -32,7 +37,7 @@
 
 (define-derived-mode flan-break-mode special-mode "Flan Break"
   "Major mode for looking at a stopped Flan program, and sending it on."
-  (setq-local revert-buffer-function (lambda (&rest _) (flan-break))
+  (setq-local revert-buffer-function (lambda (&rest _) (flan--show-thread flan--thread))
               header-line-format
               "0-9 restart  RET open  v source  e eval  r retry  c continue  a abort"))
 
@@ -40,6 +45,17 @@
   "Return the stop of the current buffer's program."
   (or (flan--stop (flan--current-server))
       (user-error "The program is not stopped")))
+
+(defun flan--current-thread ()
+  "Return the thread shown in this buffer, or else the one that stopped."
+  (let* ((stop (flan--current-stop))
+         (id (or flan--thread (plist-get stop :thread))))
+    (seq-find (lambda (thread) (eql (plist-get thread :id) id))
+              (plist-get stop :threads))))
+
+(defun flan--in-thread (&rest params)
+  "Return PARAMS for a request about the current thread."
+  `(:thread ,(plist-get (flan--current-thread) :id) ,@params))
 
 (defun flan--insert-row (text &rest properties)
   "Insert TEXT as a line that has the text PROPERTIES."
@@ -67,24 +83,46 @@
                                 (flan--location-line location))
                         'face 'shadow))))
 
-(defun flan--draw-stop (server)
-  "Fill the break buffer with the stop of SERVER, and return that buffer."
+(defun flan--thread-text (thread)
+  "Return the name, state and location of THREAD."
+  (concat (flan--frame-text thread) "  " (subst-char-in-string ?\n ?\s (plist-get thread :state))))
+
+(defun flan--insert-threads (threads)
+  "Insert a line for each of THREADS, with a mark on the chosen one."
+  (insert "Threads:\n")
+  (seq-doseq (thread threads)
+    (let ((id (plist-get thread :id)))
+      (flan--insert-row
+       (format "%s%2d: %s" (if (eql id flan--thread) "*" " ") id (flan--thread-text thread))
+       'flan-thread id)))
+  (insert "\n"))
+
+(defun flan--draw-stop (server &optional thread)
+  "Fill the break buffer with the stop of SERVER, and return that buffer.
+Show the thread whose id is THREAD, by default the one that stopped."
   (with-current-buffer (get-buffer-create flan--break-buffer)
     (flan-break-mode)
-    (setq flan--server server)
-    (let ((stop (flan--stop server)) (inhibit-read-only t))
+    (let* ((stop (flan--stop server))
+           (threads (plist-get stop :threads))
+           (inhibit-read-only t))
+      (setq flan--server server
+            flan--thread (or thread (plist-get stop :thread)))
       (erase-buffer)
-      (insert (propertize (plist-get stop :condition) 'face 'error) "\n\nRestarts:\n")
+      (insert (propertize (plist-get stop :condition) 'face 'error) "\n\n")
+      (when (> (length threads) 1)
+        (setq header-line-format (concat header-line-format "  t thread"))
+        (flan--insert-threads threads))
+      (insert "Restarts:\n")
       (seq-do-indexed (lambda (restart index)
                         (flan--insert-row (format "%3d: %s" index (flan--restart-text restart))
                                           'flan-restart index))
-                      (plist-get stop :restarts))
+                      (plist-get (flan--current-thread) :restarts))
       (insert "\nFrames:\n")
       (save-excursion
         (seq-do-indexed (lambda (frame index)
                           (flan--insert-row (format "%3d: %s" index (flan--frame-text frame))
                                             'flan-frame index 'flan-depth 0))
-                        (plist-get stop :frames))))
+                        (plist-get (flan--current-thread) :frames))))
     (current-buffer)))
 
 (defun flan-break ()
@@ -92,6 +130,26 @@
   (interactive)
   (flan--current-stop)
   (pop-to-buffer (flan--draw-stop (flan--current-server))))
+
+;;;; Threads
+
+(defun flan--show-thread (id)
+  "Show the restarts and frames of the thread with this ID."
+  (flan--current-stop)
+  (pop-to-buffer (flan--draw-stop (flan--current-server) id)))
+
+(defun flan-break-thread ()
+  "Choose the thread whose restarts and frames are shown."
+  (interactive)
+  (let* ((stop (flan--current-stop))
+         (choices (mapcar (lambda (thread)
+                            (let ((id (plist-get thread :id)))
+                              (cons (format "%d: %s" id (flan--thread-text thread)) id)))
+                          (plist-get stop :threads)))
+         (choice (completing-read "Thread: " choices nil t)))
+    (unless (eq stop (flan--current-stop))
+      (user-error "The program has since left that stop"))
+    (flan--show-thread (alist-get choice choices flan--thread nil #'equal))))
 
 ;;;; Frames
 
@@ -122,16 +180,19 @@
         (prog1 (< start (point)) (delete-region start (point)))))))
 
 (defun flan-break-activate ()
-  "Invoke the restart at point, or open or close the frame or variable there."
+  "Act on the line at point.
+Invoke a restart, show a thread, or open or close a frame or variable."
   (interactive)
   (let ((restart (flan--row-property 'flan-restart))
+        (thread (flan--row-property 'flan-thread))
         (depth (flan--row-property 'flan-depth)))
     (cond (restart (flan--invoke-restart restart))
-          ((not depth) (user-error "No restart or frame here"))
+          (thread (flan--show-thread thread))
+          ((not depth) (user-error "No thread, restart or frame here"))
           ((flan--close-row))
           ((> depth 0) (flan--insert-variables (flan--row-property 'flan-children)))
           (t (let ((locals (jsonrpc-request (flan--current-server) :flan/locals
-                                            `(:frame ,(flan--frame-at-point)))))
+                                            (flan--in-thread :frame (flan--frame-at-point)))))
                (if (seq-empty-p locals)
                    (message "This frame has no locals")
                  (flan--insert-variables locals)))))))
@@ -143,7 +204,7 @@
 (defun flan-break-visit ()
   "Go to the source of the frame at point."
   (interactive)
-  (let* ((frame (elt (plist-get (flan--current-stop) :frames) (flan--frame-at-point)))
+  (let* ((frame (elt (plist-get (flan--current-thread) :frames) (flan--frame-at-point)))
          (location (or (plist-get frame :location)
                        (user-error "This frame has no source"))))
     (find-file-other-window (flan--location-file location))
@@ -153,7 +214,7 @@
 (defun flan-break-eval (code)
   "Evaluate CODE in the frame at point."
   (interactive (list (read-string (format "Evaluate in frame %d: " (flan--frame-at-point)))))
-  (flan--evaluate `(:code ,code :frame ,(flan--frame-at-point))
+  (flan--evaluate (flan--in-thread :code code :frame (flan--frame-at-point))
                   (lambda (value) (message "=> %s" value))))
 
 ;;;; Restarts
@@ -161,7 +222,8 @@
 (defun flan--invoke-restart (index)
   "Invoke the restart at INDEX in the list, asking for its arguments."
   (let* ((stop (flan--current-stop))
-         (restart (or (nth index (append (plist-get stop :restarts) nil))
+         (thread (flan--current-thread))
+         (restart (or (nth index (append (plist-get thread :restarts) nil))
                       (user-error "There is no restart %d" index)))
          (args (mapcar (lambda (param)
                          (read-string (format "%s (%s): " (plist-get param :name)
@@ -170,7 +232,8 @@
     (unless (eq stop (flan--current-stop))
       (user-error "The program has since left that stop"))
     (flan--request :flan/invokeRestart
-                   `(:name ,(plist-get restart :name) :index ,index :args ,(vconcat args)))))
+                   `(:name ,(plist-get restart :name) :index ,index :args ,(vconcat args)
+                           :thread ,(plist-get thread :id)))))
 
 (defun flan-break-digit ()
   "Invoke the restart whose number is the key just pressed."
@@ -182,22 +245,23 @@
 Away from any frame, retry the innermost call in your own code."
   (interactive)
   (let ((frame (flan--row-property 'flan-frame)))
-    (flan--request :flan/invokeRestart `(:name "retry-call" ,@(and frame `(:frame ,frame))))))
+    (flan--request :flan/invokeRestart
+                   (apply #'flan--in-thread :name "retry-call" (and frame `(:frame ,frame))))))
 
 (defun flan-break-continue ()
   "Go on after a pause or a breakpoint."
   (interactive)
-  (flan--request :flan/invokeRestart '(:name "continue")))
+  (flan--request :flan/invokeRestart (flan--in-thread :name "continue")))
 
 (defun flan-break-skip-frame ()
   "Go on with the next iteration of the frame loop."
   (interactive)
-  (flan--request :flan/invokeRestart '(:name "skip-frame")))
+  (flan--request :flan/invokeRestart (flan--in-thread :name "skip-frame")))
 
 (defun flan-break-abort ()
   "Unwind main, and park the program."
   (interactive)
-  (flan--request :flan/invokeRestart '(:name "abort")))
+  (flan--request :flan/invokeRestart (flan--in-thread :name "abort")))
 
 (defun flan--follow-stop (server method _params)
   "Open the break buffer if METHOD is a stop of SERVER, and close it afterwards."

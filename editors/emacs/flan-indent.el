@@ -11,8 +11,8 @@
 (defconst flan--body-forms
   '("dotimes" "each-case" "each-field" "each-field-ptr" "errdefer" "extern" "fn"
     "for" "for-ptr" "handler-bind" "handler-case" "if" "if-let" "let" "match"
-    "match-ptr" "restart-case" "type-case" "unless" "when" "when-let" "while"
-    "while-let")
+    "match-ptr" "parallel-for" "restart-case" "type-case" "unless" "when"
+    "when-let" "while" "while-let")
   "Forms whose later lines are a body rather than arguments.")
 
 (defun flan--column (position)

@@ -3,7 +3,7 @@
 import * as vscode from "vscode";
 import { command, requireFlanEditor } from "./commands";
 import { formAt, topLevelFormAt } from "./forms";
-import type { EvalParams, Value } from "./protocol";
+import type { EvalParams, Place, Value } from "./protocol";
 import type { Server } from "./server";
 import { errorText, oneLine, summary } from "./text";
 
@@ -29,7 +29,7 @@ export async function evaluate(server: Server, params: EvalParams): Promise<Valu
   }
 }
 
-export function registerEvaluation(server: Server, selectedFrame: () => number | undefined): vscode.Disposable[] {
+export function registerEvaluation(server: Server, selectedFrame: () => Place | undefined): vscode.Disposable[] {
   const flash = vscode.window.createTextEditorDecorationType({
     backgroundColor: new vscode.ThemeColor("editor.findMatchHighlightBackground"),
   });
@@ -65,7 +65,7 @@ export function registerEvaluation(server: Server, selectedFrame: () => number |
       const editor = requireFlanEditor();
       const range = editor.selection.isEmpty ? rangeAtCursor(editor, formAt) : editor.selection;
       const params = { code: editor.document.getText(range), uri: editor.document.uri.toString() };
-      return send(editor, range, async () => (await evaluate(server, { ...params, frame: selectedFrame() })).value);
+      return send(editor, range, async () => (await evaluate(server, { ...params, ...selectedFrame() })).value);
     }),
     command("redefineForm", () => {
       const editor = requireFlanEditor();

@@ -42,13 +42,37 @@ export interface Restart {
   report: string | null;
 }
 
+export interface Frame {
+  name: string;
+  location: Location | null;
+}
+
+export interface Thread {
+  id: number;
+  name: string;
+  /** Its error, or what it is doing, such as `waiting` or `in C`. */
+  state: string;
+  location: Location | null;
+  frames: Frame[];
+  restarts: Restart[];
+}
+
+/** A frame of a stop. 0 is its thread's innermost. */
+export interface Place {
+  thread: number;
+  frame: number;
+}
+
 export interface Stop {
   pid: number;
   reason: "error" | "breakpoint" | "pause" | "fault";
   condition: string;
   location: Location | null;
   restarts: Restart[];
-  frames: { name: string; location: Location | null }[];
+  frames: Frame[];
+  /** The id of the thread that stopped the program. The three fields above are that thread's. */
+  thread: number;
+  threads: Thread[];
 }
 
 export interface Value {
@@ -67,10 +91,9 @@ export interface Watch {
   error?: string | null;
 }
 
-export interface EvalParams {
+export interface EvalParams extends Partial<Place> {
   code: string;
   uri?: string;
-  frame?: number;
 }
 
 type NoParams = Record<string, never>;
@@ -86,8 +109,8 @@ export interface Requests {
   answer: [Answer, Reload];
   reset: [{ name: string }, null];
   pause: [NoParams, null];
-  locals: [{ frame: number }, Variable[]];
-  invokeRestart: [{ name: string; args?: string[]; frame?: number; index?: number }, null];
+  locals: [Place, Variable[]];
+  invokeRestart: [{ name: string; args?: string[]; index?: number } & Partial<Place>, null];
   rerun: [{ reset?: boolean }, null];
   watch: [{ expressions: string[]; uri?: string }, null];
   setBreakpoints: [{ uri: string; lines: number[] }, { lines: (number | null)[] }];

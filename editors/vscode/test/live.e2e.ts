@@ -8,6 +8,8 @@ import { required, until, Workbench } from "./workbench";
 
 const bench = new Workbench();
 const press = (key: string) => bench.page.keyboard.press(key);
+const enter = (code: string) => bench.enter(code);
+const inConsole = (code: string, result: string | RegExp) => bench.inConsole(code, result);
 
 before(() => {
   fs.accessSync(path.join(required("FLAN_BIN"), "flan-lsp"), fs.constants.X_OK);
@@ -52,17 +54,6 @@ async function running(): Promise<void> {
 async function stopped(): Promise<void> {
   await bench.status("stopped");
   await bench.see(".debug-top-stack-frame-line");
-}
-
-async function enter(code: string): Promise<void> {
-  await bench.focus("Debug Console: Focus on Debug Console View", ".repl-input-wrapper .monaco-editor.focused");
-  await bench.page.keyboard.insertText(code);
-  await press("Enter");
-}
-
-async function inConsole(code: string, result: string | RegExp): Promise<void> {
-  await enter(code);
-  await bench.see(".repl .evaluation-result", result);
 }
 
 step("Enter indents the new line", async () => {

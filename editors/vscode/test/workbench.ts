@@ -103,9 +103,9 @@ export class Workbench {
   }
 
   /** Runs the project from outside the editor. */
-  runOutside(): ChildProcess {
+  runOutside(file = "game.flan"): ChildProcess {
     const options = { cwd: this.project, env: this.env, stdio: "ignore" } as const;
-    const program = spawn(path.join(required("FLAN_BIN"), "flan"), ["run", "game.flan", "--dev", "--park"], options);
+    const program = spawn(path.join(required("FLAN_BIN"), "flan"), ["run", file, "--dev", "--park"], options);
     this.programs.push(program);
     return program;
   }
@@ -205,6 +205,18 @@ export class Workbench {
     await this.see(".quick-input-widget", prompt);
     await (await this.see(".quick-input-box input")).fill(text);
     await this.page.keyboard.press("Enter");
+  }
+
+  /** Enters code in the Debug Console. */
+  async enter(code: string): Promise<void> {
+    await this.focus("Debug Console: Focus on Debug Console View", ".repl-input-wrapper .monaco-editor.focused");
+    await this.page.keyboard.insertText(code);
+    await this.page.keyboard.press("Enter");
+  }
+
+  async inConsole(code: string, result: string | RegExp): Promise<void> {
+    await this.enter(code);
+    await this.see(".repl .evaluation-result", result);
   }
 
   /** Selects the first occurrence of `text` in the file. */

@@ -5,13 +5,14 @@ import type { DebugProtocol as Dap } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
 import { flanEditor } from "../commands";
 import { evaluate } from "../evaluate";
-import type { Stop, Value, Variable } from "../protocol";
+import type { Frame, Place, Stop, Value, Variable } from "../protocol";
 import type { Server } from "../server";
-import { errorText } from "../text";
+import { errorText, oneLine } from "../text";
+import { findThread, frameId, placeOf } from "./frames";
 import { chooseRestart } from "./restarts";
 
-/** Only the main thread stops. */
-const threadId = 1;
+/** The program lists its threads only at a stop. While it runs, this one stands for them all. */
+const MAIN_THREAD: Dap.Thread = { id: 1, name: "main" };
 
 const CAPABILITIES: Dap.Capabilities = {
   supportsConfigurationDoneRequest: true,
@@ -19,9 +20,6 @@ const CAPABILITIES: Dap.Capabilities = {
   supportsRestartFrame: true,
   supportsRestartRequest: true,
 };
-
-/** DAP ids start at 1, and Flan's frames at 0. */
-export const frameOf = (frameId: number): number => frameId - 1;
 
 export class Adapter implements vscode.DebugAdapter {
   private readonly messages = new vscode.EventEmitter<Dap.ProtocolMessage>();
@@ -75,16 +73,15 @@ export class Adapter implements vscode.DebugAdapter {
     disconnect: () => this.disconnect(),
     setBreakpoints: (args: Dap.SetBreakpointsArguments) => this.setBreakpoints(args),
     setExceptionBreakpoints: () => undefined,
-    threads: () => ({ threads: [{ id: threadId, name: "main" }] }),
-    stackTrace: ({ startFrame = 0, levels }: Dap.StackTraceArguments) => {
-      const frames = this.server.stop?.frames ?? [];
-      const wanted = frames.slice(startFrame, levels ? startFrame + levels : undefined);
-      const stackFrames = wanted.map((frame, index) => this.stackFrame(frame, startFrame + index));
-      return { stackFrames, totalFrames: frames.length };
+    threads: () => ({ threads: this.threads() }),
+    stackTrace: (args: Dap.StackTraceArguments) => this.stackTrace(args),
+    exceptionInfo: ({ threadId }: Dap.ExceptionInfoArguments) => {
+      const description = findThread(this.server.stop, threadId)?.state;
+      return { exceptionId: "", description, breakMode: "unhandled" };
     },
-    exceptionInfo: () => ({ exceptionId: "", description: this.server.stop?.condition, breakMode: "unhandled" }),
     scopes: ({ frameId }: Dap.ScopesArguments) => {
-      const variablesReference = this.reference(() => this.server.request("locals", { frame: frameOf(frameId) }));
+      const place = this.place(frameId);
+      const variablesReference = this.reference(() => this.server.request("locals", place));
       return { scopes: [{ name: "Locals", presentationHint: "locals", variablesReference, expensive: false }] };
     },
     variables: async ({ variablesReference }: Dap.VariablesArguments) => {
@@ -93,14 +90,14 @@ export class Adapter implements vscode.DebugAdapter {
     },
     evaluate: async ({ expression: code, frameId }: Dap.EvaluateArguments) => {
       const inFrame = frameId !== undefined && this.server.stop;
-      const scope = inFrame ? { frame: frameOf(frameId) } : { uri: flanEditor()?.document.uri.toString() };
+      const scope = inFrame ? this.place(frameId) : { uri: flanEditor()?.document.uri.toString() };
       const value = await evaluate(this.server, { code, ...scope });
       return { result: value.value, ...this.expandable(value) };
     },
     pause: () => this.server.request("pause", {}),
-    continue: () => this.resume(),
+    continue: ({ threadId }: Dap.ContinueArguments) => this.resume(threadId),
     restartFrame: ({ frameId }: Dap.RestartFrameArguments) =>
-      this.server.request("invokeRestart", { name: "retry-call", frame: frameOf(frameId) }),
+      this.server.request("invokeRestart", { name: "retry-call", ...this.place(frameId) }),
     restart: () => this.server.request("rerun", {}),
     next: noStepping,
     stepIn: noStepping,
@@ -117,18 +114,18 @@ export class Adapter implements vscode.DebugAdapter {
       this.references.clear();
       if (stop) {
         const reason = stop.reason === "error" || stop.reason === "fault" ? "exception" : stop.reason;
-        this.event("stopped", { reason, threadId, text: stop.condition, allThreadsStopped: true });
+        this.event("stopped", { reason, threadId: stop.thread, text: stop.condition, allThreadsStopped: true });
       } else {
-        this.event("continued", { threadId, allThreadsContinued: true });
+        this.event("continued", { threadId: MAIN_THREAD.id, allThreadsContinued: true });
       }
     }
   }
 
-  private async resume(): Promise<Dap.ContinueResponse["body"]> {
+  private async resume(thread: number): Promise<Dap.ContinueResponse["body"]> {
     const stop = this.server.stop;
     if (stop?.reason === "pause" || stop?.reason === "breakpoint") {
       await this.server.request("invokeRestart", { name: "continue" });
-    } else if (!(await chooseRestart(this.server))) {
+    } else if (!(await chooseRestart(this.server, thread))) {
       // VS Code takes any success to mean that the program runs, so it must be shown the stop again.
       this.shown = undefined;
     }
@@ -149,8 +146,32 @@ export class Adapter implements vscode.DebugAdapter {
     await Promise.allSettled(uris.map((uri) => this.server.request("setBreakpoints", { uri, lines: [] })));
   }
 
-  private stackFrame({ name, location }: Stop["frames"][number], index: number): Dap.StackFrame {
-    const id = index + 1;
+  private threads(): Dap.Thread[] {
+    const threads = this.server.stop?.threads ?? [];
+    if (threads.length <= 1) {
+      return [MAIN_THREAD];
+    }
+    return threads.map(({ id, name, state }) => ({ id, name: `${id} ${name}: ${oneLine(state, 60)}` }));
+  }
+
+  private stackTrace({ threadId: thread, startFrame = 0, levels }: Dap.StackTraceArguments) {
+    const stop = this.server.stop;
+    const frames = findThread(stop, thread)?.frames ?? [];
+    const first = stop ? frameId(stop, { thread, frame: startFrame }) : 0;
+    const wanted = frames.slice(startFrame, levels ? startFrame + levels : undefined);
+    const stackFrames = wanted.map((frame, index) => this.stackFrame(frame, first + index));
+    return { stackFrames, totalFrames: frames.length };
+  }
+
+  private place(frameId: number): Place {
+    const place = placeOf(this.server.stop, frameId);
+    if (!place) {
+      throw new Error("The program has since left that frame.");
+    }
+    return place;
+  }
+
+  private stackFrame({ name, location }: Frame, id: number): Dap.StackFrame {
     if (!location) {
       return { id, name, line: 0, column: 0, presentationHint: "subtle", canRestart: false };
     }

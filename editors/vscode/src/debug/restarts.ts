@@ -3,21 +3,27 @@
 import * as vscode from "vscode";
 import type { Server } from "../server";
 import { oneLine, plain } from "../text";
+import { findThread } from "./frames";
 
-/** Asks for a restart and its arguments, and invokes it. False if the user thought better of it. */
-export async function chooseRestart(server: Server): Promise<boolean> {
+/**
+ * Asks for a restart and its arguments, and invokes it. False if the user thought better of it.
+ * The restarts are those of the thread with this id, or else of the one that stopped the program.
+ */
+export async function chooseRestart(server: Server, threadId?: number): Promise<boolean> {
   const stop = server.stop;
-  if (!stop) {
+  const thread = findThread(stop, threadId) ?? findThread(stop, stop?.thread);
+  if (!stop || !thread) {
     throw new Error("The program is not stopped.");
   }
-  const items = stop.restarts.map((restart, index) => ({
+  const items = thread.restarts.map((restart, index) => ({
     restart,
     index,
     label: plain(restart.name),
     description: plain(restart.params.map(({ name, type }) => `${name} ${type}`).join(", ")),
     detail: plain(restart.report ?? ""),
   }));
-  const title = plain(oneLine(stop.condition, 100));
+  const subject = stop.threads.length > 1 ? `Thread ${thread.id} (${thread.name}): ${thread.state}` : stop.condition;
+  const title = plain(oneLine(subject, 100));
   // Showing a stop moves the focus, and the user may want to look at the code before choosing.
   const options = { title, placeHolder: "Choose a restart", ignoreFocusOut: true };
   const choice = await vscode.window.showQuickPick(items, options);
@@ -36,6 +42,6 @@ export async function chooseRestart(server: Server): Promise<boolean> {
   if (server.stop !== stop) {
     throw new Error("The program has since left that stop.");
   }
-  await server.request("invokeRestart", { name: choice.restart.name, index: choice.index, args });
+  await server.request("invokeRestart", { name: choice.restart.name, index: choice.index, args, thread: thread.id });
   return true;
 }

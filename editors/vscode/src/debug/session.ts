@@ -3,15 +3,21 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { attempt, command } from "../commands";
-import type { Program } from "../protocol";
+import type { Place, Program } from "../protocol";
 import type { Server } from "../server";
-import { Adapter, frameOf } from "./adapter";
+import { Adapter } from "./adapter";
+import { placeOf } from "./frames";
 import { chooseRestart } from "./restarts";
 
-/** The frame selected in the Call Stack view. */
-export function selectedFrame(server: Server): number | undefined {
+/** The thread or frame selected in the Call Stack view. */
+function selectedItem(): vscode.DebugThread | vscode.DebugStackFrame | undefined {
   const item = vscode.debug.activeStackItem;
-  return server.stop && item?.session.type === "flan" && "frameId" in item ? frameOf(item.frameId) : undefined;
+  return item?.session.type === "flan" ? item : undefined;
+}
+
+export function selectedFrame(server: Server): Place | undefined {
+  const item = selectedItem();
+  return item && "frameId" in item ? placeOf(server.stop, item.frameId) : undefined;
 }
 
 export function registerDebugging(server: Server): vscode.Disposable[] {
@@ -41,7 +47,7 @@ export function registerDebugging(server: Server): vscode.Disposable[] {
         session.lostProgram = true;
       }
     }),
-    command("chooseRestart", () => chooseRestart(server)),
+    command("chooseRestart", () => chooseRestart(server, selectedItem()?.threadId)),
     vscode.debug.registerDebugAdapterDescriptorFactory("flan", {
       createDebugAdapterDescriptor(debug) {
         session = { debug, pid: server.program?.pid };
