@@ -27,12 +27,12 @@ test("an error on a worker is read, mended and retried", () =>
     await bench.see(".debug-toolbar .codicon-debug-pause");
     await bench.inConsole("(thread/send jobs 9)", "()");
     await bench.see(".exception-widget", "IndexOutOfBounds");
-    await row(/2 work: \(IndexOutOfBounds/);
+    await row("2: work");
     await variable(/item\s*=\s*9/);
     await bench.inConsole("(* item 11)", /^99$/);
     await restartsOf(/Thread 2 \(work\)/, "leave-thread");
 
-    await (await row(/1 main: /)).locator(".monaco-tl-twistie").click();
+    await (await row("1: main")).locator(".monaco-tl-twistie").click();
     await (await frame("main")).click();
     await variable(/budget\s*=\s*70/);
     await bench.inConsole("(+ budget 1)", /^71$/);

@@ -7,11 +7,11 @@ import { flanEditor } from "../commands";
 import { evaluate } from "../evaluate";
 import type { Frame, Place, Stop, Value, Variable } from "../protocol";
 import type { Server } from "../server";
-import { errorText, oneLine } from "../text";
+import { errorText } from "../text";
 import { findThread, frameId, placeOf } from "./frames";
 import { chooseRestart } from "./restarts";
 
-/** The program lists its threads only at a stop. While it runs, this one stands for them all. */
+/** The program lists its threads only at a stop. Until then, this one stands for them all. */
 const MAIN_THREAD: Dap.Thread = { id: 1, name: "main" };
 
 const CAPABILITIES: Dap.Capabilities = {
@@ -151,7 +151,8 @@ export class Adapter implements vscode.DebugAdapter {
     if (threads.length <= 1) {
       return [MAIN_THREAD];
     }
-    return threads.map(({ id, name, state }) => ({ id, name: `${id} ${name}: ${oneLine(state, 60)}` }));
+    // VS Code goes on showing these names once the program runs, so they must not say what a thread is doing.
+    return threads.map(({ id, name }) => ({ id, name: `${id}: ${name}` }));
   }
 
   private stackTrace({ threadId: thread, startFrame = 0, levels }: Dap.StackTraceArguments) {
