@@ -66,7 +66,8 @@ pub fn poll(thread: Thread, is_in_while: bool) {
     safe_point::reach(thread);
     if !world::wants_attention(Attention::Jobs) {
         return;
-    } else if thread.member.is_main() {
+    }
+    if thread.member.is_main() {
         attend(
             thread,
             is_in_while && !PASSED_BOUNDARY.load(Ordering::Relaxed),

@@ -33,7 +33,8 @@ pub(super) fn obey(thread: Thread) {
     let member = thread.member;
     if !member.take_orders() {
         return;
-    } else if member.is_abandoned.load(Relaxed) {
+    }
+    if member.is_abandoned.load(Relaxed) {
         endings::give_up(thread);
     } else if member.is_main() {
         jobs::attend(thread, false);

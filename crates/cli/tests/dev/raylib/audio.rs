@@ -111,3 +111,18 @@ fn a_new_globals_initialiser_may_take_the_audio_lock() {
         await_more_calls(&mut rig);
     }
 }
+
+#[test]
+fn such_a_save_goes_in_though_the_callback_is_stopped_with_the_lock() {
+    let mut rig = start();
+    rig.eval("(set (.note voice) 6)");
+    rig.client.wait("flan/didStop");
+    let added = "(defvar playing bool (rl/audio-stream-playing? stream))\n(defn main";
+    let text = rig.folder.edited("main.flan", "(defn main", added);
+    rig.client.save(&rig.folder.path("main.flan"), &text);
+    rig.client.wait("flan/didReload");
+    rig.eval("(set (.note voice) 0)");
+    rig.restart("leave-callback", &[]);
+    await_more_calls(&mut rig);
+    assert_eq!(rig.eval("playing"), "true");
+}
