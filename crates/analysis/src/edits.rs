@@ -6,13 +6,14 @@
 use flan_syntax::{Element, Kind, Tree, forms, kind_of};
 
 use crate::db::{Db, File, lock};
-use crate::items::{Def, View, written};
+use crate::items::{Def, View, mentions_receive, written};
 use crate::types::signature;
 
 /// The functions whose bodies differ from those in `old`, if nothing else in the program can have been affected.
 ///
 /// That holds when the file has the same top-level forms in the same order, and each one that differs is a function
-/// that is not generic, is written the same up to its body, and has never run at compile time.
+/// that is not generic, is written the same up to its body, has not gained or lost its calls of `receive`, and has
+/// never run at compile time.
 pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
     let new = file.tree(db)?;
     let written = written(db, file);
@@ -36,6 +37,7 @@ pub fn changed_bodies(db: &dyn Db, file: File, old: &Tree) -> Option<Vec<Def>> {
             && signature(db, def).generics.is_empty();
         if !is_plain
             || !heading(before)?.eq(heading(after)?)
+            || mentions_receive(before) != mentions_receive(after)
             || lock(&db.shared().interpreted).contains(&def)
         {
             return None;

@@ -50,6 +50,9 @@ pub struct Seat {
     pub leads: AtomicUsize,
     /// How many `Mutex`es it holds.
     pub locks: AtomicUsize,
+    /// What those have as their owner: this seat's address, and in the top 16 bits a count of the times that it has given
+    /// its locks up.
+    pub claim: AtomicUsize,
 }
 
 pub const RUNNING: usize = 1;

@@ -53,7 +53,9 @@ impl Checker<'_> {
             let function = self.c_function(item.def, head.at);
             return self.call_with(function, form);
         }
-        self.boundaries += u32::from(known(self.db).is_boundary(item.def));
+        let is_boundary = known(self.db).is_boundary(item.def)
+            || self.is_in_loop() && crate::items::receives(self.db, item.def);
+        self.boundaries += u32::from(is_boundary);
         if item.def == known(self.db).receive {
             self.carry_locals(self.body.locals.len());
         }

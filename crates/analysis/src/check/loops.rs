@@ -32,6 +32,11 @@ impl Checker<'_> {
         self.history = (self.history.rotate_left(5) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     }
 
+    pub(super) fn is_in_loop(&self) -> bool {
+        let is_loop = |region: &Region| matches!(region, Region::Loop { .. });
+        self.regions.iter().any(is_loop)
+    }
+
     pub(super) fn while_form(&mut self, form: &Form) -> Result<ExprId, ExprId> {
         let [_, test, forms @ ..] = form.children() else {
             return Err(self.wrong_count(form, "a condition and a body", "(while c …)"));

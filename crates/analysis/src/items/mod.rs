@@ -7,6 +7,7 @@ mod builtin;
 mod expansions;
 mod headers;
 mod read;
+mod receivers;
 mod scopes;
 
 pub use builtin::{
@@ -15,6 +16,7 @@ pub use builtin::{
 pub use expansions::{expansion_of, generated};
 pub use headers::{Header, Written, WrittenItem, item_syntax, outline, written};
 pub use read::{item_ranges, read_form, syntax_problem};
+pub use receivers::{mentions_receive, receives};
 pub use scopes::{
     Import, Item, Meaning, Resolution, Scope, Unresolved, import, imported_files, operators,
     resolve, scope, visible_names,

@@ -219,7 +219,9 @@ impl<'a> Lowering<'_, 'a> {
     ) -> Option<flan_mir::BlockId> {
         self.push_frames(frames);
         self.regions.push(RegionKind::Frames(frames).into());
+        self.note_start();
         self.put(body, dest);
+        self.forget_start();
         self.pop_frames(frames);
         self.regions.pop().and_then(|region| region.landing)
     }

@@ -7,6 +7,7 @@ mod commands;
 mod debugging;
 mod docs;
 mod examples;
+mod exits;
 mod generated;
 mod interpreted;
 mod redefined;

@@ -8,7 +8,14 @@ use flan_wire::manifest::Global;
 use flan_wire::messages::{InStop, MAIN_THREAD, Request, StoppedThread, Variable};
 
 use super::evaluate::{Job, Typed};
-use super::{Notice, Session, Status};
+use super::{Notice, Session, Status, Then};
+
+#[derive(Default)]
+pub(super) struct Reruns {
+    count: u64,
+    /// The last step of the latest, while it waits for a save to go in.
+    start: Option<Then<()>>,
+}
 
 impl Session {
     pub fn has_file(&self, path: &Path) -> bool {
@@ -166,21 +173,38 @@ impl Session {
         reset: bool,
         then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static,
     ) {
+        self.reruns.count += 1;
+        let number = self.reruns.count;
         self.request(
             &Request::Park {},
             move |session, parked: Result<(), String>| {
                 if parked.is_err() {
                     return then(session, parked);
                 }
+                if number != session.reruns.count {
+                    return then(session, Err("a later rerun has taken its place".into()));
+                }
+                session.finish_rerun();
+                session.reruns.start = Some(Box::new(move |session, ()| {
+                    session.request(&Request::Rerun { reset }, then);
+                }));
                 session.resets = reset;
                 session.reload(move |session, report| {
                     if report.status != Status::Unchanged {
                         session.notices.push(Notice::Reloaded(report));
                     }
-                    session.request(&Request::Rerun { reset }, then);
+                    if number == session.reruns.count {
+                        session.finish_rerun();
+                    }
                 });
             },
         );
+    }
+
+    pub(super) fn finish_rerun(&mut self) {
+        if let Some(start) = self.reruns.start.take() {
+            start(self, ());
+        }
     }
 
     /// Gives a global, named as in reports, its initial value again.

@@ -65,6 +65,10 @@ impl Session {
         let mut flights = self.flights.iter_mut();
         if let Some(flight) = flights.find(|flight| flight.patch.id == id) {
             flight.obstacle = Some(reason);
+            // A thread that outlasts `main` is in the way, and may be for long.
+            if !flight.patch.reset {
+                self.finish_rerun();
+            }
         }
     }
 

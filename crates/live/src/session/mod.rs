@@ -106,6 +106,7 @@ pub struct Session {
     asking: Asking,
     /// Whether the next sync is to drop all values.
     resets: bool,
+    reruns: control::Reruns,
     evaluations: Evaluations,
     watches: Watches,
 }
@@ -171,6 +172,7 @@ impl Session {
             saved_hints: Vec::new(),
             asking: Asking::default(),
             resets: false,
+            reruns: Default::default(),
             evaluations: Evaluations::default(),
             watches: Watches::default(),
         };

@@ -207,7 +207,9 @@ pub fn retry_at_checkpoint(thread: Thread) {
     });
     if let Some(mut waiting) = waiting {
         waiting.is_wanted_at_checkpoint = false;
-        try_patch(thread, waiting);
+        if try_patch(thread, waiting) {
+            world::rouse();
+        }
     }
 }
 

@@ -27,7 +27,7 @@ struct Shown {
     restarts: Vec<Restarts>,
     /// What the program is again once this is over.
     before: State,
-    /// One that was running on a thread which is now held.
+    /// One that was running on a thread which is now held. It has been answered, and is unwound afterwards.
     evaluation: Option<InProgress>,
 }
 
@@ -146,12 +146,19 @@ fn describe(world: &World, trouble: &Trouble) -> (Stop, Vec<Restarts>) {
 pub(super) fn begin(world: World, trouble: &Trouble) {
     let (stop, restarts) = describe(&world, trouble);
     let before = clients().state.clone();
+    let mut evaluation = queue::update(|queue| queue.evaluation.take());
+    // Its thread is held, and whoever waits for its value must be free to deal with the stop.
+    if let Some(evaluation) = &mut evaluation {
+        let why = format!("thread {} has stopped the program", trouble.member.id());
+        evaluation.reply.fail(&why);
+        evaluation.cancel();
+    }
     shown().push(Shown {
         stop: stop.clone(),
         trouble: trouble.id,
         restarts,
         before,
-        evaluation: queue::update(|queue| queue.evaluation.take()),
+        evaluation,
     });
     clients().announce(State::Stopped(stop));
     attend(world);

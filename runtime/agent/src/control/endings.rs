@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use super::break_loop;
 use super::safe_point::stop_world;
 use crate::code::{self, program, resume};
 use crate::debug;
@@ -71,6 +72,17 @@ pub(super) fn end_others(thread: Thread, whom: Whom) {
         drop(world);
         thread.let_go();
         thread.outside(|| std::thread::sleep(LOOK_INTERVAL));
+    }
+}
+
+/// Leaves `main` from one of its defers, without the rest of them.
+pub(super) fn cut_main_short(thread: Thread) {
+    if thread.purpose() == Some(Purpose::Main)
+        && !break_loop::is_in_progress()
+        && let Some(entry) = outermost(thread)
+    {
+        end_others(thread, Whom::OfMain);
+        escape(thread, entry);
     }
 }
 

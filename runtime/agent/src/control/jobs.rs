@@ -119,6 +119,9 @@ pub(super) fn attend(thread: Thread, takes_jobs: bool) -> bool {
     if queue().wants_park() && debug::may_abort(thread) {
         endings::end_others(thread, Whom::OfMain);
         thread.transfer(ABORT);
+    } else if queue().parking.len() > 1 {
+        // The defer that it is in has outlasted the user's patience.
+        endings::cut_main_short(thread);
     } else if wants_pause && !thread.is_transferring() {
         stop::stop(thread, Reason::Pause, "paused".into());
     }
@@ -155,6 +158,7 @@ fn perform(thread: Thread, job: Job, stopped: Option<&World>) -> Done {
         Job::Command(command, reply) => return Done::Command(command, reply),
     };
     if has_changed {
+        world::rouse();
         Done::Changed
     } else {
         Done::Quietly

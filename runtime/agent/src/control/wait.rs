@@ -1,13 +1,13 @@
 //! The library's waits: for a lock, a channel, another thread or a time.
 
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 use flan_wire::messages::Reason;
 
-use super::{break_loop, jobs, stop};
+use super::{break_loop, endings, jobs, queue, stop};
 use crate::code::resume;
-use crate::world::{self, Kind, Member, Seated, Thread, lot};
+use crate::world::{self, Kind, Member, Purpose, Seated, Thread, lot};
 
 /// What a wait is for.
 pub struct Wait<'a> {
@@ -22,6 +22,9 @@ pub struct Wait<'a> {
 pub fn wait(thread: Thread, wait: Wait) {
     let member = thread.member;
     attend(thread);
+    if wait.longest.is_none() && !thread.is_transferring() {
+        give_way_to_user(thread, &wait);
+    }
     if thread.is_transferring()
         || wait
             .word
@@ -44,6 +47,25 @@ pub fn wait(thread: Thread, wait: Wait) {
         );
     }
     attend(thread);
+}
+
+/// A wait with no end in sight must not keep the program from being paused or run again.
+fn give_way_to_user(thread: Thread, wait: &Wait) {
+    if thread.purpose() == Some(Purpose::Evaluation) {
+        let is_wanted = queue::update(|queue| queue.wants_pause || queue.wants_park());
+        if is_wanted {
+            stop::stop(thread, Reason::Error, "its wait was interrupted".into());
+        }
+    } else if thread.member.is_main() && wait.owner.is_none() && queue::queue().wants_park() {
+        // A defer may be waiting to hear from threads that have been unwound.
+        let may_answer = |other: &Member| {
+            matches!(other.kind(), Kind::Spawned | Kind::Foreign) && !other.must_end.load(Relaxed)
+        };
+        let is_unchanged = |word: &AtomicI32| word.load(SeqCst) == wait.expected;
+        if world::find(may_answer).is_none() && wait.word.is_some_and(is_unchanged) {
+            endings::cut_main_short(thread);
+        }
+    }
 }
 
 fn attend(thread: Thread) {

@@ -135,6 +135,15 @@ pub fn find(is_wanted: impl Fn(&Member) -> bool) -> Option<&'static Member> {
         .find(|member| is_wanted(member))
 }
 
+/// Has each thread that is waiting look again at its code and at what it waits for, either of which may have changed.
+pub fn rouse() {
+    for member in &GATE.state().threads {
+        if member.kind() != Kind::Pool {
+            member.bell.ring();
+        }
+    }
+}
+
 pub fn become_main(stack: Range<usize>) -> &'static Member {
     sync::prepare_heavy_fence();
     let member = Member::register(Kind::Main, None);
@@ -184,10 +193,13 @@ impl Member {
         static NEXT_ID: AtomicU32 = AtomicU32::new(MAIN_THREAD);
         let member: &'static Member = lock(&UNUSED).pop().unwrap_or_else(|| {
             let index = MADE.fetch_add(1, Relaxed);
-            Box::leak(Box::new(Member {
+            let member: &Member = Box::leak(Box::new(Member {
                 index,
                 ..Member::default()
-            }))
+            }));
+            let seat = &member.seat;
+            seat.claim.store(std::ptr::from_ref(seat) as usize, Relaxed);
+            member
         });
         member.id.store(NEXT_ID.fetch_add(1, Relaxed), Relaxed);
         let seat = &member.seat;
@@ -245,6 +257,14 @@ impl Member {
         self.task.store(unsafe { libc::gettid() }, Relaxed);
         heap::use_shard(self.index);
         OWN.set(Some(self));
+    }
+
+    /// Lets others take the `Mutex`es that it holds, since the defers that would unlock them have been given up.
+    pub(super) fn disown_locks(&self) {
+        if self.seat.locks.swap(0, Relaxed) != 0 {
+            self.seat.claim.fetch_add(1 << 48, SeqCst);
+            rouse();
+        }
     }
 
     pub fn id(&self) -> u32 {

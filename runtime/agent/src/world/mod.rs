@@ -24,7 +24,8 @@ pub use attention::{Reason as Attention, attention_address, set_attention, wants
 pub use entries::{Entry, Purpose};
 pub use gate::{Passed, Seated};
 pub use member::{
-    Activity, Kind, Member, become_main, find, forget, forget_others, main, main_pipe, members, own,
+    Activity, Kind, Member, become_main, find, forget, forget_others, main, main_pipe, members,
+    own, rouse,
 };
 pub use stop::{Patience, Unstopped, World, holder, lock_members, stop_world};
 pub use thread::{ABORT, Thread, sample};

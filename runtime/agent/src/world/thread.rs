@@ -44,6 +44,7 @@ impl Member {
         let anchor = &raw mut anchor;
         let outer = self.context();
         let faulted_at = self.faulted_at.load(Relaxed);
+        let has_locks = self.seat.locks.load(Relaxed) != 0;
         // SAFETY: the caller's promise. The anchor is this frame's.
         unsafe {
             let (context, holds) = self.with_entries(|entries| {
@@ -61,6 +62,9 @@ impl Member {
             if !returned {
                 self.faulted_at.store(faulted_at, Relaxed);
                 self.seat.leads.store(0, Relaxed);
+                if !has_locks {
+                    self.disown_locks();
+                }
                 self.with_entries(|entries| {
                     if entries.interruptible < anchor as usize {
                         entries.interruptible = 0

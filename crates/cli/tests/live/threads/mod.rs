@@ -3,6 +3,7 @@
 mod foreign;
 mod saves;
 mod stops;
+mod waits;
 
 use flan_harness::Rig;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use crate::folder;
 
 const IMPORTS: &str = r#"(import atomic "core:atomic") (import mem "core:mem") (import os "core:os")
-(import thread "core:thread") (import time "core:time")
+(import thread "core:thread") (import time "core:time") (import strings "core:strings")
 (extern usleep "usleep" [microseconds u32] i32)
 "#;
 
