@@ -127,7 +127,10 @@ fn handle(request: Request, reply: Reply) {
             };
             enqueue(Job::Command(Command::Restart(choice), reply))
         }
-        Request::Park {} => submit(|queue| queue.parking.push(reply)),
+        Request::Park {} => submit(|queue| {
+            queue.is_between_runs = true;
+            queue.parking.push(reply);
+        }),
         Request::Rerun { reset } => enqueue(Job::Command(Command::Rerun { reset }, reply)),
         Request::Reset { global } => enqueue(Job::Reset(global, reply)),
     }

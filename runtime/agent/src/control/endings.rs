@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::break_loop;
 use super::safe_point::stop_world;
+use super::stop::troubles;
 use crate::code::{self, program, resume};
 use crate::debug;
-use crate::world::{Activity, Entry, Kind, Purpose, Thread, World};
+use crate::world::{self, Activity, Entry, Kind, Member, Purpose, Thread, World};
 
 /// How often the main thread looks whether they have ended.
 const LOOK_INTERVAL: Duration = Duration::from_micros(200);
@@ -35,6 +36,7 @@ fn doom(world: &World, whom: Whom, kinds: &[Kind]) {
             _ => !is_spared(thread),
         };
         if is_doomed && !thread.member.must_end.swap(true, Relaxed) {
+            troubles().retain(|trouble| trouble.member != thread.member);
             thread.member.give_orders();
         }
     }
@@ -73,6 +75,16 @@ pub(super) fn end_others(thread: Thread, whom: Whom) {
         thread.let_go();
         thread.outside(|| std::thread::sleep(LOOK_INTERVAL));
     }
+}
+
+/// Whether an initialiser is running whose global some thread that outlasts `main` would see half made.
+pub(super) fn must_finish_initialiser() -> bool {
+    let outlasts = |member: &Member| match member.kind() {
+        Kind::Foreign => true,
+        Kind::Spawned => member.is_lasting.load(Relaxed),
+        Kind::Main | Kind::Pool => false,
+    };
+    world::main().is_lasting.load(Relaxed) && world::find(outlasts).is_some()
 }
 
 /// Leaves `main` from one of its defers, without the rest of them.

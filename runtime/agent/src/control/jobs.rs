@@ -116,7 +116,10 @@ pub(super) fn attend(thread: Thread, takes_jobs: bool) -> bool {
             Done::Command(_, reply) => reply.fail("the program is not stopped"),
         }
     }
-    if queue().wants_park() && debug::may_abort(thread) {
+    let is_insistent = queue::update(|queue| queue.is_aborting || queue.parking.len() > 1);
+    let must_leave = is_insistent
+        || queue::update(|queue| queue.wants_park()) && !endings::must_finish_initialiser();
+    if must_leave && debug::may_abort(thread) {
         endings::end_others(thread, Whom::OfMain);
         thread.transfer(ABORT);
     } else if queue().parking.len() > 1 {

@@ -84,6 +84,8 @@ pub struct Queue {
     pub wants_pause: bool,
     /// Those who wait for `main` to be unwound.
     pub parking: Vec<Reply>,
+    /// A client has had `main` unwound, and has yet to run it again.
+    pub is_between_runs: bool,
     /// The restart `abort` has been taken, and `main` has yet to be left.
     pub(super) is_aborting: bool,
     /// It is at a safe point, where it can take a stop over from another thread.

@@ -80,6 +80,8 @@ fn park(thread: Thread, status: Option<i32>) -> bool {
                     stale::update(thread);
                 }
                 clients().announce(State::Running);
+                queue::queue().is_between_runs = false;
+                crate::world::rouse();
                 reply.send(Ok(()));
                 return true;
             }

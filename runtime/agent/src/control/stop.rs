@@ -13,7 +13,7 @@ use super::queue::queue;
 use super::{break_loop, evaluate, fork, safe_point};
 use crate::debug::{self, where_stopped};
 use crate::sys::{flush_output, lock};
-use crate::world::{self, ABORT, Member, Patience, Thread};
+use crate::world::{self, ABORT, Kind, Member, Patience, Thread};
 
 #[derive(Clone)]
 pub(super) struct Trouble {
@@ -73,6 +73,10 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
         return false;
     }
     let member = thread.member;
+    if reason.is_failure() && gives_way_to_rerun(thread) {
+        go_on(thread, reason);
+        return true;
+    }
     let id = COUNT.fetch_add(1, Relaxed);
     let trouble = Trouble {
         id,
@@ -98,6 +102,25 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
     }
     go_on(thread, reason);
     true
+}
+
+/// A thread that fails again and again must not keep a rerun from being done. A callback is left, and another thread waits
+/// until the rerun is over, which may have ended it. Says whether it is to unwind.
+fn gives_way_to_rerun(thread: Thread) -> bool {
+    let member = thread.member;
+    while matches!(member.kind(), Kind::Spawned | Kind::Foreign) && queue().is_between_runs {
+        if member.kind() == Kind::Foreign {
+            member.must_end.store(true, Relaxed);
+            member.keep_orders();
+        } else if !member.must_end.load(Relaxed) {
+            thread.sleep(None);
+            safe_point::pass(thread);
+        }
+        if member.must_end.load(Relaxed) || member.is_abandoned.load(Relaxed) {
+            return true;
+        }
+    }
+    false
 }
 
 fn go_on(thread: Thread, reason: Reason) {

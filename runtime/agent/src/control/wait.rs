@@ -96,6 +96,14 @@ fn make_way(thread: Thread, owner: Option<&'static Member>) -> bool {
     match owner {
         _ if member == holder && stop::is_anyone_troubled() => thread.let_go(),
         Some(owner) if is_blocked => owner.excuse(),
+        // It waits for the helpers of its `parallel-for`, which a stop in that has left held.
+        Some(owner) if owner == member && member.seat.leads.load(Relaxed) != 0 => {
+            for other in world::members() {
+                if other.kind() == Kind::Pool && other.must_hold() {
+                    other.release();
+                }
+            }
+        }
         None if is_blocked => thread.let_go(),
         _ => {}
     }

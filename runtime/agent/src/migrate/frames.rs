@@ -232,8 +232,13 @@ pub(super) fn check(
         } else {
             format!(" on thread {}", member.id())
         };
+        let within = if frame.called_part() == 0 {
+            ""
+        } else {
+            "a `fn` in "
+        };
         let why = format!(
-            "`{}` is running{thread} at {place} and {}",
+            "{within}`{}` is running{thread} at {place} and {}",
             frame.version.unit.name, hindrance.why
         );
         // Any other thread may end.

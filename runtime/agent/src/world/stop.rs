@@ -155,6 +155,11 @@ impl Member {
         GATE.excuse(&self);
     }
 
+    /// Lets it go on until the world is next stopped.
+    pub fn release(&'static self) {
+        GATE.excuse(&self);
+    }
+
     /// Says whether it had been excused.
     #[inline]
     pub fn recall(&'static self) -> bool {

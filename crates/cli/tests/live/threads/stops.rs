@@ -173,3 +173,34 @@ fn a_stack_overflow_or_a_fault_on_any_thread_is_a_stop() {
     rig.restart("leave-thread", &[]);
     assert_eq!(rig.program.line(), "0 0");
 }
+
+#[test]
+fn a_reset_is_done_though_a_callback_fails_at_every_call() {
+    let mut rig = with_audio(
+        "(defvar samples [2 i64] [5 6]) (defvar k i64) (defn audio [] i64 (at samples k))",
+    );
+    for _ in 0..10 {
+        rig.eval("(set k 2)");
+        await_stop(&mut rig);
+        rig.client.request("flan/rerun", json!({"reset": true}));
+        rig.await_value("[k (last-sample)]", "[0 5]");
+    }
+}
+
+#[test]
+fn an_initialisers_parallel_for_goes_on_after_a_stop() {
+    let mut rig = threaded(
+        "(defvar zero i64) (defn share [i i64] i64 (if (= i 70) (/ 1 zero) 1))
+         (defn main [] Unit (while true (time/sleep 1)))",
+    );
+    let added = "(defvar sum i64
+           (let [total 0]
+             (thread/parallel-for [i 100] (usleep 200) (atomic/add total (share i)))
+             total))
+         (defn main";
+    rig.install(&[("(defn main", added)]);
+    await_stop(&mut rig);
+    rig.eval("(set zero 1)");
+    rig.restart("retry-call", &[]);
+    rig.await_value("sum", "100");
+}
