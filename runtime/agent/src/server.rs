@@ -68,7 +68,12 @@ fn serve(stream: UnixStream) {
     }
     clients().detach(&client);
     client.stream.shutdown(Shutdown::Both).ok();
-    submit(|queue| queue.cancel(&client, None));
+    submit(|queue| {
+        queue.cancel(&client, None);
+        // It may have gone in the middle of a rerun.
+        queue.is_between_runs = false;
+    });
+    crate::world::rouse();
 }
 
 fn enqueue(job: Job) {
