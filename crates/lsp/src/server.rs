@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -23,6 +24,8 @@ pub struct Server {
     workspace: Workspace,
     live: Live,
     setup: OnceLock<Setup>,
+    /// Until then, a save need not wake the workspace's thread, which would take a core from it.
+    has_renamed: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -41,6 +44,7 @@ impl Server {
             workspace,
             live,
             setup: OnceLock::new(),
+            has_renamed: AtomicBool::new(false),
         }
     }
 
@@ -220,8 +224,10 @@ impl LanguageServer for Server {
     async fn did_save(&self, params: DidSaveTextDocumentParams) {
         if let Some(path) = self.on_disk(&params.text_document.uri) {
             self.live.saved(path.clone());
-            self.workspace
-                .change(move |state| state.renames.saved(&path.to_string_lossy()));
+            if self.has_renamed.load(Ordering::Relaxed) {
+                self.workspace
+                    .change(move |state| state.renames.saved(&path.to_string_lossy()));
+            }
         }
     }
 
@@ -406,6 +412,7 @@ impl LanguageServer for Server {
             .await?
             .map_err(refused)?;
         if let Some(made) = renamed.made {
+            self.has_renamed.store(true, Ordering::Relaxed);
             self.live.hint(made.hint.clone());
             self.workspace.change(|state| state.renames.add(made));
         }

@@ -16,14 +16,30 @@ pub mod transfers;
 mod verify;
 mod visit;
 
+use std::hash::{Hash, Hasher};
+
 pub use builder::Builder;
 pub use flan_abi::{Data, DefPath, Name, Symbol, TypeKey, UnitKey};
 pub use ir::*;
 pub use verify::verify;
 
 /// A hash that is the same in every process.
-pub fn fingerprint(value: &impl std::hash::Hash) -> u64 {
-    let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-    value.hash(&mut hasher);
-    hasher.digest()
+pub fn fingerprint(value: &impl Hash) -> u64 {
+    let mut bytes = Gathered(Vec::with_capacity(1024));
+    value.hash(&mut bytes);
+    bytes.finish()
+}
+
+/// Hashing the bytes at once is quicker than hashing them a field at a time.
+struct Gathered(Vec<u8>);
+
+impl Hasher for Gathered {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.0)
+    }
 }

@@ -102,6 +102,7 @@ fn handle(request: Request, reply: Reply) {
             reply.send(Ok(Vec::from_iter(files.iter().map(|file| texts.get(file)))));
         }
         Request::Redefine(patch) => redefine(*patch, &reply.client),
+        Request::Preload(code) => load::preload(code.object),
         Request::Optimise { code, sources } => optimise(code, sources),
         Request::Hint(hint) => add_hint(hint),
         Request::WithdrawHints { ids } => install::spend_hints(&mut program(), &ids),

@@ -21,6 +21,9 @@ pub enum Request {
     Attach {},
     #[serde(rename = "flan/redefine")]
     Redefine(#[serde(with = "packed")] Box<Patch>),
+    /// The object of a patch that is likely to come, so that it is open by then. It replaces any earlier one.
+    #[serde(rename = "flan/preload")]
+    Preload(#[serde(with = "packed")] Code),
     /// Offers faster code for a unit, which was made from these versions of it and of what it inlines.
     #[serde(rename = "flan/optimise")]
     Optimise {

@@ -1,4 +1,4 @@
-//! Compiles an edit while it is being typed, so that saving it only has to send the patch.
+//! Compiles an edit while it is being typed, and has the program open its code, so that a save has little left to do.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -6,7 +6,8 @@ use std::path::Path;
 use flan_analysis::File;
 use flan_analysis::diagnostics::has_errors;
 use flan_syntax::Tree;
-use flan_wire::patch::Patch;
+use flan_wire::messages::Request;
+use flan_wire::patch::{Code, Patch};
 
 use super::Session;
 
@@ -45,6 +46,15 @@ impl Session {
             text: text.clone(),
             patch,
         });
+        if let Some(Foreseen { patch, .. }) = &self.foreseen
+            && !patch.code.units.is_empty()
+        {
+            let code = Code {
+                object: patch.code.object.clone(),
+                ..Code::default()
+            };
+            self.connection.send(None, &Request::Preload(code));
+        }
     }
 
     /// The foreseen patch, if it is the one that the files as saved call for.

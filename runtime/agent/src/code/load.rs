@@ -20,6 +20,14 @@ pub static LINKED: OnceLock<FxHashMap<Name, usize>> = OnceLock::new();
 /// Those of the last patch that changed the links.
 static EXCEPTIONS: Mutex<Option<Arc<Exceptions>>> = Mutex::new(None);
 
+static PRELOADED: Mutex<Option<Preloaded>> = Mutex::new(None);
+
+/// A module that has been opened ahead of its patch. None of its code can be reached.
+struct Preloaded {
+    object: Vec<u8>,
+    library: Library,
+}
+
 /// The names for which the loader would not find what a fresh build's linker would.
 #[derive(Default)]
 struct Exceptions {
@@ -74,6 +82,16 @@ pub fn load(mut patch: Patch) -> Result<LoadedPatch, Box<Refusal>> {
     })
 }
 
+/// If it cannot be opened, its patch will be refused with the reason.
+pub fn preload(object: Vec<u8>) {
+    let opened = Library::open(&object).ok();
+    let earlier = std::mem::replace(
+        &mut *lock(&PRELOADED),
+        opened.map(|library| Preloaded { object, library }),
+    );
+    drop(earlier);
+}
+
 /// A refusal that only a new process gets round.
 pub fn needs_restart(reason: String) -> Box<Refusal> {
     Box::new(Refusal {
@@ -84,14 +102,17 @@ pub fn needs_restart(reason: String) -> Box<Refusal> {
 }
 
 fn open(code: &Code, links: &OpenedLinks) -> Result<Opened, Box<Refusal>> {
-    let library = Library::open(&code.object).map_err(|why| {
-        match why.split_once("undefined symbol: flan_abi_") {
-            Some((_, theirs)) => needs_restart(format!(
-                "this patch is for the ABI flan_abi_{theirs}, but the program has {MARKER}; \
+    let preloaded = lock(&PRELOADED).take_if(|preloaded| preloaded.object == code.object);
+    let opened = match preloaded {
+        Some(preloaded) => Ok(preloaded.library),
+        None => Library::open(&code.object),
+    };
+    let library = opened.map_err(|why| match why.split_once("undefined symbol: flan_abi_") {
+        Some((_, theirs)) => needs_restart(format!(
+            "this patch is for the ABI flan_abi_{theirs}, but the program has {MARKER}; \
                  build the program again with the same Flan as the server"
-            )),
-            None => Refusal::new(format!("cannot load the patch: {why}")),
-        }
+        )),
+        None => Refusal::new(format!("cannot load the patch: {why}")),
     })?;
     let units = code.units.iter();
     let part_count: usize = units.map(|unit| unit.description.parts.len()).sum();
