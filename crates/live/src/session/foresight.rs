@@ -46,9 +46,14 @@ impl Session {
             text: text.clone(),
             patch,
         });
-        if let Some(Foreseen { patch, .. }) = &self.foreseen
-            && !patch.code.units.is_empty()
-        {
+        if let Some(Foreseen { patch, .. }) = &self.foreseen {
+            self.preload(patch);
+        }
+    }
+
+    /// Has the program open a patch's code, which takes it longer than all the rest of a small save.
+    pub(super) fn preload(&self, patch: &Patch) {
+        if !patch.code.units.is_empty() {
             let code = Code {
                 object: patch.code.object.clone(),
                 ..Code::default()

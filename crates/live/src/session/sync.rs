@@ -139,6 +139,7 @@ impl Session {
         if let Some((functions, files)) = self.sources.only_bodies(&self.db, installed) {
             self.check_bodies(&functions, &files)?;
             let patch = self.differ().bodies(&functions, &files)?;
+            self.preload(&patch);
             return Ok((patch, self.sources.snapshot(&self.db, None)));
         }
         let mut errors = self.check_all();

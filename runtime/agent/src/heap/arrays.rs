@@ -10,7 +10,8 @@ const MAX_BYTES: usize = 1024;
 /// One for each power of two up to `MAX_BYTES`.
 const CAPACITIES: usize = MAX_BYTES.ilog2() as usize + 1;
 
-pub static SPACE: Space = Space::new();
+pub static SPACE: Space = Space::new(&OWNERS);
+static OWNERS: super::pools::Owners = super::pools::no_owners();
 /// Taken only under a shard's lock.
 static CLASSES: Mutex<Vec<Block>> = Mutex::new(Vec::new());
 

@@ -17,15 +17,22 @@ pub struct Space {
     range: OnceLock<Option<(usize, usize)>>,
     used: AtomicUsize,
     /// The shard that each chunk belongs to for good.
-    owners: [AtomicU8; MOST_BYTES / CHUNK_BYTES],
+    owners: &'static Owners,
+}
+
+/// It is a static of its own, all zeros, so that it takes no room in the executable.
+pub type Owners = [AtomicU8; MOST_BYTES / CHUNK_BYTES];
+
+pub const fn no_owners() -> Owners {
+    [const { AtomicU8::new(0) }; MOST_BYTES / CHUNK_BYTES]
 }
 
 impl Space {
-    pub const fn new() -> Space {
+    pub const fn new(owners: &'static Owners) -> Space {
         Space {
             range: OnceLock::new(),
             used: AtomicUsize::new(0),
-            owners: [const { AtomicU8::new(0) }; MOST_BYTES / CHUNK_BYTES],
+            owners,
         }
     }
 

@@ -15,7 +15,8 @@ pub(super) const SHARD_COUNT: usize = 61;
 /// The size of each of those heaps.
 const C_HEAP_BYTES: usize = 64 << 20;
 
-pub(super) static VALUES: Space = Space::new();
+pub(super) static VALUES: Space = Space::new(&OWNERS);
+static OWNERS: super::pools::Owners = super::pools::no_owners();
 
 #[repr(align(128))]
 pub(super) struct Shard {
