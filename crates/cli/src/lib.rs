@@ -4,6 +4,7 @@ pub mod attach;
 pub mod compile;
 pub mod dev;
 mod drafts;
+pub mod ending;
 pub mod report;
 pub mod signals;
 pub mod sources;

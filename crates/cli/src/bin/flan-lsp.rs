@@ -32,7 +32,9 @@ fn keep_memory_small() {
 
 fn main() -> ExitCode {
     keep_memory_small();
-    flan_lsp::run(Options::parse().attach).unwrap_or_else(|error| {
+    let outcome = flan_lsp::run(Options::parse().attach);
+    flan::ending::skip_destructors();
+    outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

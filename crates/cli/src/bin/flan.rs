@@ -189,7 +189,9 @@ fn execute(command: Command) -> Outcome {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    flan_analysis::on_large_stack(|| execute(command)).unwrap_or_else(|error| {
+    let outcome = flan_analysis::on_large_stack(|| execute(command));
+    flan::ending::skip_destructors();
+    outcome.unwrap_or_else(|error| {
         // A reader that has seen enough, such as `head`, is no failure to report.
         if error
             .downcast_ref::<std::io::Error>()

@@ -248,3 +248,18 @@ fn hot_code_on_a_worker_is_optimised() {
     flan_harness::eventually("optimised code had come", || rig.modules() > 1);
     assert_eq!(rig.eval("(+ 1 2)"), "3");
 }
+
+#[test]
+fn a_command_ends_cleanly_while_it_is_optimising_a_hot_worker() {
+    let mut rig = threaded(
+        "(defvar total i64) (defn step [] i64 0)
+         (defn crunch [] Unit (atomic/add total (step)))
+         (defn main [] Unit (thread/spawn (fn [] Unit (while true (crunch)))) (while true (time/sleep 5)))",
+    );
+    let pid = rig.program.pid().to_string();
+    for number in 0..60 {
+        rig.install(&[(&format!("i64 {number})"), &format!("i64 {})", number + 1))]);
+        let output = rig.folder.flan(&["eval", &pid, "(step)"]);
+        assert!(output.status.success(), "{output:?}");
+    }
+}
