@@ -94,7 +94,13 @@ fn make_mistake(editor: &mut Editor, program: &mut Program, rng: &mut Rng) {
     editor.eval("(inc saves-at-stops)");
     program.mistake = None;
     edit_code(editor, program, rng);
-    leave_stop(editor, program, "retry-call", rng);
+    // A rerun would end a failed thread that has no frame to skip, and nothing starts an initialiser's again.
+    let restarts = names(&stop["restarts"]);
+    if restarts.contains(&"leave-thread") && !restarts.contains(&"skip-frame") {
+        editor.rig.restart("retry-call", &[]);
+    } else {
+        leave_stop(editor, program, "retry-call", rng);
+    }
 }
 
 fn await_stop(editor: &mut Editor) -> Value {
