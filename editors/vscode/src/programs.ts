@@ -88,7 +88,13 @@ async function attach(server: Server, programs: Program[]): Promise<void> {
     description: `pid ${pid}, ${state}${pid === server.program?.pid ? ", attached" : ""}`,
     detail: plain(root),
   }));
-  const choice = await vscode.window.showQuickPick(items, { title: "Attach to a program", matchOnDescription: true });
+  // When all but one have ended, the server attaches to that one, and there is nothing left to choose.
+  const outlived = new vscode.CancellationTokenSource();
+  const listener = server.on("didAttach", () => outlived.cancel());
+  const options = { title: "Attach to a program", matchOnDescription: true };
+  const choice = await vscode.window.showQuickPick(items, options, outlived.token);
+  listener.dispose();
+  outlived.dispose();
   if (choice) {
     await server.request("attach", { pid: choice.pid });
   }

@@ -65,8 +65,12 @@ export function registerDebugging(server: Server): vscode.Disposable[] {
       }
     }),
     vscode.debug.registerDebugConfigurationProvider("flan", {
-      // F5 with no program runs the file. Its session opens when the server attaches.
-      async resolveDebugConfiguration() {
+      async resolveDebugConfiguration(_, asked) {
+        // Only `open` names a program, and that one may have ended since.
+        if ("pid" in asked && asked.pid !== server.program?.pid) {
+          return undefined;
+        }
+        // F5 with no program runs the file. Its session opens when the server attaches.
         if (!server.program) {
           await vscode.commands.executeCommand("flan.run");
           return undefined;
@@ -77,6 +81,6 @@ export function registerDebugging(server: Server): vscode.Disposable[] {
   ];
 }
 
-function configuration({ root }: Program): vscode.DebugConfiguration {
-  return { type: "flan", request: "attach", name: path.basename(root), internalConsoleOptions: "neverOpen" };
+function configuration({ pid, root }: Program): vscode.DebugConfiguration {
+  return { type: "flan", request: "attach", name: path.basename(root), pid, internalConsoleOptions: "neverOpen" };
 }
