@@ -68,11 +68,7 @@ pub fn release_program(
     let mode = Mode::Release(release);
     let glue = [
         glue(lower::entry_unit(db, start, mode))?,
-        glue(lower::main_unit(
-            db,
-            &program::initialised_globals(db, root),
-            mode,
-        ))?,
+        glue(lower::main_unit(db, root, mode))?,
     ];
     let mut roots = Vec::new();
     for lowered in &glue {

@@ -89,6 +89,18 @@ pub fn positions(numbers: &[i32]) -> Vec<u32> {
     }
 }
 
+/// The number in a place of an enum's type that is given no value: zero if that is a member, or else the first member.
+pub fn blank_member(numbers: impl IntoIterator<Item = i32>) -> i32 {
+    let mut first = None;
+    for number in numbers {
+        if number == 0 {
+            return 0;
+        }
+        first = first.or(Some(number));
+    }
+    first.unwrap_or(0)
+}
+
 impl<T> Table<T> {
     pub fn map<U>(&self, change: &mut impl FnMut(&T) -> U) -> Table<U> {
         Table {

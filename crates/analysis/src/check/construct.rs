@@ -368,7 +368,7 @@ impl Checker<'_> {
                 .collect(),
             _ => return Err(self.needs(value, "name-of", "an enum or a union")),
         };
-        // The zero value, or one from C, may be no member.
+        // A value from `zeroed` or from C may be no member.
         arms.push((Pattern::Any, "?".into()));
         Ok(self.choose_text(value, arms, form.at))
     }

@@ -47,7 +47,7 @@ impl Checker<'_> {
         self.add(ExprKind::Match { value, arms }, Ty::I64, form.at)
     }
 
-    /// `{:member value …}`, if a `[Kind T]` is wanted. The members that it leaves out are zero.
+    /// `{:member value …}`, if a `[Kind T]` is wanted. The members that it leaves out are blank.
     pub(super) fn table_by_members(&mut self, form: &Form, want: Want) -> Option<ExprId> {
         let ty = self.wanted(want)?;
         let TyKind::Array(length, element) = ty.kind() else {
@@ -77,7 +77,7 @@ impl Checker<'_> {
         }
         let items = given.into_iter().map(|value| match value {
             Some(value) => self.expr(value, Want::Type(*element)),
-            None => self.add(ExprKind::Zero, *element, form.at),
+            None => self.add(ExprKind::Blank, *element, form.at),
         });
         let items = items.collect();
         Some(self.add(ExprKind::Array(items), ty, form.at))

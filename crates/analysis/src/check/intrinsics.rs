@@ -1,11 +1,11 @@
 //! The forms with which the library prints, compares and stores values of any type.
 
-use super::{Allowed, Checker, Constraint, ExprId, ExprKind, Pattern, Region, Want};
+use super::{Allowed, Checker, Constraint, ExprId, ExprKind, LocalKind, Pattern, Region, Want};
 use crate::diagnostics::count;
-use crate::form::Form;
+use crate::form::{Form, Pos};
 use crate::items::Intrinsic;
 use crate::library::known;
-use crate::types::{Ty, TyKind};
+use crate::types::{Ty, TyKind, blank_is_zero};
 
 impl Checker<'_> {
     pub(super) fn intrinsic(
@@ -49,6 +49,18 @@ impl Checker<'_> {
                     .map(|case| (Pattern::Case(case, [].into()), ty.case_label(self.db, case)))
                     .collect();
                 return Ok(self.choose_text(value, arms, at));
+            }
+            (Intrinsic::Insist, [name, test, failure]) => {
+                return Ok(self.insist(name, test, failure, at));
+            }
+            (Intrinsic::Blank, [ty]) => {
+                let ty = self.names.ty(ty);
+                return Ok(self.add(ExprKind::Blank, ty, at));
+            }
+            (Intrinsic::IsBlankZero, [ty]) => {
+                let ty = self.names.ty(ty);
+                let is_zero = blank_is_zero(self.db, ty);
+                return Ok(self.add(ExprKind::Bool(is_zero), Ty::BOOL, at));
             }
             (Intrinsic::Closure, [function]) => {
                 self.allowed = Allowed::Captures;
@@ -122,5 +134,24 @@ impl Checker<'_> {
             .map(|(form, ty)| self.expr(form, Want::Type(ty)))
             .collect();
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, at))
+    }
+
+    /// The comparison is checked as any other, so that each literal still takes its type from the other side.
+    fn insist(&mut self, name: &Form, test: &Form, failure: &Form, at: Pos) -> ExprId {
+        let comparison = self.expr(test, Want::Type(Ty::BOOL));
+        let ty = match &self.body[comparison].kind {
+            ExprKind::Compare(_, operands) => self.type_of(operands[0]),
+            _ => Ty::ERROR,
+        };
+        let scope = self.scope.len();
+        let operands = self.bind_name(name, ty.pointer().slice(), LocalKind::Matched);
+        let failure = self.expr(failure, Want::Nothing);
+        self.leave_scope(scope);
+        let kind = ExprKind::Insist {
+            comparison,
+            operands,
+            failure,
+        };
+        self.add(kind, Ty::UNIT, at)
     }
 }

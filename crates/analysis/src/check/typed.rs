@@ -126,6 +126,8 @@ pub enum ExprKind {
     Error,
     /// The type's zero value, which includes `()` and `nil`.
     Zero,
+    /// What a place holds that is given no value: zero, but for an enum with no member of that number.
+    Blank,
     /// A number, or an enum's member by its value.
     Number(Literal),
     Bool(bool),
@@ -175,6 +177,12 @@ pub enum ExprKind {
     Unary(Operator, ExprId),
     Not(ExprId),
     Compare(Operator, Box<[ExprId]>),
+    /// Runs `failure` if a `Compare` does not hold, with `operands` as a slice of pointers to what it compared.
+    Insist {
+        comparison: ExprId,
+        operands: LocalId,
+        failure: ExprId,
+    },
     Logic {
         all: bool,
         operands: Box<[ExprId]>,

@@ -131,6 +131,9 @@ words! {
         Transfer = "transfer",
         OutOfLine = "out-of-line",
         Unlikely = "unlikely",
+        Insist = "insist",
+        Blank = "blank",
+        IsBlankZero = "blank-is-zero?",
     }
 }
 

@@ -5,12 +5,13 @@ use flan_mir::{Call, Callee, Data, Operand, Passing, Scalar, Symbol, Terminator,
 
 use super::{Dest, Lowered, Lowering, Mode, UnitBuilder};
 use crate::check::{self, Body};
-use crate::db::Db;
+use crate::db::{Db, File};
 use crate::form::Pos;
-use crate::items::Def;
-use crate::keys::Source;
+use crate::items::{Def, ItemKind};
+use crate::keys::{Source, def_path};
 use crate::library::known;
-use crate::types::{Instance, Ty, signature};
+use crate::program;
+use crate::types::{Instance, Ty, blank_is_zero, signature};
 
 /// What a program does once its globals are set.
 #[derive(Clone, Debug)]
@@ -91,8 +92,8 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
     })
 }
 
-/// A release build's C `main`, which runs these globals' initialisers and then the entry.
-pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered> {
+/// A release build's C `main`, which gives the globals their values and then runs the entry.
+pub fn main_unit(db: &dyn Db, root: File, mode: Mode) -> Option<Lowered> {
     glue(db, UnitKey::Main, mode, |this| {
         let count = this.b.parameter(Scalar::I32, Passing::Plain);
         let arguments = this.b.parameter(Scalar::Ptr, Passing::Plain);
@@ -105,7 +106,18 @@ pub fn main_unit(db: &dyn Db, initialised: &[Def], mode: Mode) -> Option<Lowered
             Dest::Discard,
             Pos::default(),
         );
-        for &def in initialised {
+        // An initial value may read a global that has yet to get its own.
+        for item in program::user_items(db, root) {
+            if item.kind != ItemKind::Global {
+                continue;
+            }
+            let ty = signature(db, item.def).result();
+            if !blank_is_zero(db, ty) {
+                let global = this.symbol(Symbol::Global(def_path(db, item.def).clone()));
+                this.write_members(ty, global);
+            }
+        }
+        for def in program::initialised_globals(db, root) {
             let code = this.code(Instance::plain(db, def));
             this.emit_call(code, Vec::new(), Ty::UNIT, Dest::Discard, None);
         }

@@ -1,5 +1,6 @@
 //! From a typed body to MIR. Everything that backends could disagree about is decided here, once.
 
+mod blanks;
 mod c_abi;
 mod callbacks;
 mod calls;

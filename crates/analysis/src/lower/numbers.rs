@@ -1,9 +1,13 @@
 //! Arithmetic, comparisons and conversions, with every edge case spelled out.
 
-use flan_mir::{Binary, Call, Callee, Comparison, Operand, Scalar, Symbol, Terminator, Unary};
+use flan_mir::{
+    Binary, Call, Callee, Comparison, Operand, Passing, Scalar, Symbol, Terminator, Unary,
+};
 
-use super::{Lowering, Repr};
-use crate::check::{self, ExprId, ExprKind};
+use super::calls::Argument;
+use super::places::Home;
+use super::{Dest, Lowering, Repr};
+use crate::check::{self, ExprId, ExprKind, LocalId};
 use crate::form::Pos;
 use crate::items::Operator;
 use crate::types::Ty;
@@ -127,8 +131,51 @@ impl Lowering<'_, '_> {
         operands: &[ExprId],
         at: Pos,
     ) -> Operand {
+        let values = self.arguments(operands);
+        self.compare_values(operator, operands, values, at)
+    }
+
+    /// Only a comparison that fails spends anything on showing its operands.
+    pub(super) fn insist(&mut self, comparison: ExprId, pointers: LocalId, failure: ExprId) {
+        let expr = &self.body[comparison];
+        let ExprKind::Compare(operator, operands) = &expr.kind else {
+            self.fail();
+            return;
+        };
+        self.mark(comparison);
+        let values = self.nested(|this| this.arguments(operands));
+        let holds = self.compare_values(*operator, operands, values.clone(), expr.at);
+        let failed = self.b.block_with(true);
+        let next = self.b.block();
+        self.b.branch(holds, next, failed);
+        if self.b.enter(failed) {
+            let table = self.b.slot(8 * values.len() as u32);
+            for (index, value) in (0..).zip(&values) {
+                let address = match *value {
+                    Some((scalar, Passing::Plain)) => self.spill(scalar).into(),
+                    Some((address, _)) => address,
+                    None => table.into(),
+                };
+                self.b.store(table.plus(8 * index), address);
+            }
+            let slice = self.b.slot(16);
+            let count = Operand::Const(Scalar::I64, values.len() as u64);
+            self.store_view(slice, table, count);
+            self.homes[pointers.0 as usize] = Home::Memory(slice);
+            self.put(failure, Dest::Discard);
+            self.b.jump(next);
+        }
+        self.b.enter(next);
+    }
+
+    fn compare_values(
+        &mut self,
+        operator: Operator,
+        operands: &[ExprId],
+        mut values: Vec<Argument>,
+        at: Pos,
+    ) -> Operand {
         let mut ty = self.body[operands[0]].ty;
-        let mut values = self.arguments(operands);
         let is_nil = |&id: &ExprId| self.body[id].kind == ExprKind::Zero;
         if ty.is_fn() && operands.len() == 2 && operands.iter().any(is_nil) {
             ty = Ty::UNIT.pointer();
@@ -226,7 +273,7 @@ impl Lowering<'_, '_> {
             self.call_known(
                 self.known.enum_failed,
                 &[wide],
-                super::Dest::Discard,
+                Dest::Discard,
                 self.body[id].at,
             );
             self.b.enter(valid);

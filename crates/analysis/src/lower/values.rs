@@ -6,7 +6,7 @@ use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind};
 use crate::evaluate::{constant, defaults};
 use crate::keys::{Source, type_key};
-use crate::types::{Instance, Shape, Ty, TyKind, extent, layout};
+use crate::types::{Instance, Shape, Ty, TyKind, blank_member, extent, layout};
 
 /// A release build copies a value with at most this many scalars one by one, which LLVM keeps in registers.
 const MAX_SCALARS_TO_SPLIT: usize = 12;
@@ -37,6 +37,10 @@ impl Lowering<'_, '_> {
         let expr = &self.body[id];
         Some(match &expr.kind {
             ExprKind::Zero => Operand::Const(scalar, 0),
+            ExprKind::Blank => {
+                let number = blank_member(self.db, expr.ty).unwrap_or(0);
+                Operand::int(scalar, number.into())
+            }
             ExprKind::Number(literal) => Operand::Const(
                 scalar,
                 expr.ty
@@ -153,6 +157,11 @@ impl Lowering<'_, '_> {
                 value,
             } => self.update(*place, *current, *value),
             ExprKind::If { arms, otherwise } => self.conditional(arms, *otherwise, dest),
+            ExprKind::Insist {
+                comparison,
+                operands,
+                failure,
+            } => self.insist(*comparison, *operands, *failure),
             ExprKind::Logic { .. } => self.logic(id, dest),
             ExprKind::Match { value, arms } => self.match_arms(*value, arms, dest),
             ExprKind::Loop(inner) => self.repeat(inner, expr.at),
@@ -204,7 +213,7 @@ impl Lowering<'_, '_> {
                     self.copy(expr.ty, to, from);
                 }
             }
-            ExprKind::Zero | ExprKind::String(_) if dest == Dest::Discard => {}
+            ExprKind::Zero | ExprKind::Blank | ExprKind::String(_) if dest == Dest::Discard => {}
             _ => {
                 let to = self.memory_for(dest, expr.ty);
                 self.nested(|this| this.build(id, to));
@@ -218,6 +227,7 @@ impl Lowering<'_, '_> {
         let size = self.size(self.body[id].ty);
         match &expr.kind {
             ExprKind::Zero => self.b.zero(to, size),
+            ExprKind::Blank => self.write_blank(expr.ty, to),
             ExprKind::Array(items) => {
                 let stride = size / items.len().max(1) as u32;
                 match self.constant_array(items, stride) {
@@ -295,7 +305,8 @@ impl Lowering<'_, '_> {
             .filter(|&(index, _)| !given[index as usize])
         {
             let at = to.plus(self.field_offset(ty, case, index));
-            let size = self.size(field.ty.substitute(arguments));
+            let field_type = field.ty.substitute(arguments);
+            let size = self.size(field_type);
             match field.default.as_ref().map(|_| {
                 &defaults(self.db, Instance::new(self.db, def, arguments)).values[index as usize]
             }) {
@@ -304,7 +315,7 @@ impl Lowering<'_, '_> {
                     self.b.copy(at, from, size);
                 }
                 Some(None) => drop(self.fail()),
-                None => self.b.zero(at, size),
+                None => self.write_blank(field_type, at),
             }
         }
         if let Some(case) = case {

@@ -19,6 +19,7 @@ pub struct Layout {
     pub size: u32,
     pub align: u32,
     pub holds_addresses: bool,
+    pub blank_is_zero: bool,
     /// The type and offset of each field of each case. A struct has one case, and an enum none.
     pub cases: Vec<Vec<(Ty, u32)>>,
 }
@@ -52,6 +53,21 @@ pub fn holds_addresses(db: &dyn Db, ty: Ty) -> bool {
         TyKind::Named(..) => layout(db, ty).is_ok_and(|layout| layout.holds_addresses),
         _ => false,
     }
+}
+
+/// Whether zeros will do for a place that is given no value. They will not if an enum in it has no member numbered 0.
+pub fn blank_is_zero(db: &dyn Db, ty: Ty) -> bool {
+    match *ty.kind() {
+        TyKind::Array(length, element) => length.count == 0 || blank_is_zero(db, element),
+        TyKind::Named(..) => layout(db, ty).map_or(true, |layout| layout.blank_is_zero),
+        _ => true,
+    }
+}
+
+/// The number in a place of this type that is given no value, if it is an enum.
+pub fn blank_member(db: &dyn Db, ty: Ty) -> Option<i32> {
+    let numbers = ty.members(db)?.iter().map(|&(_, number, _)| number);
+    Some(flan_abi::types::blank_member(numbers))
 }
 
 /// The layout of a struct, union or enum.
@@ -89,6 +105,7 @@ fn named_layout(db: &dyn Db, key: InternedTy) -> Result<Layout, LayoutError> {
         size: tag_size,
         align: tag_size.max(1),
         holds_addresses: false,
+        blank_is_zero: blank_member(db, ty).unwrap_or(0) == 0,
         cases: Vec::new(),
     };
     for fields in cases {
@@ -109,6 +126,8 @@ fn named_layout(db: &dyn Db, key: InternedTy) -> Result<Layout, LayoutError> {
             end = u64::from(offset) + u64::from(size);
             layout.align = layout.align.max(align);
             layout.holds_addresses |= holds_addresses(db, ty);
+            // A blank union is of its first case.
+            layout.blank_is_zero &= !layout.cases.is_empty() || blank_is_zero(db, ty);
             placed.push((ty, offset));
         }
         layout.size = layout.size.max(within_limit(end)?);

@@ -14,7 +14,10 @@ pub use declarations::{Case, Declaration, Field, Shape, declaration};
 pub use describe::describe;
 pub use flan_abi::Convention;
 use flan_mir::Scalar;
-pub use layout::{Layout, LayoutError, MAX_TYPE_BYTES, extent, holds_addresses, layout};
+pub use layout::{
+    Layout, LayoutError, MAX_TYPE_BYTES, blank_is_zero, blank_member, extent, holds_addresses,
+    layout,
+};
 use rustc_hash::FxHashSet;
 pub(crate) use signatures::depends_on_itself;
 pub use signatures::{Parameter, ParameterMode, Signature, signature};

@@ -316,3 +316,33 @@ fn a_stored_function_follows_a_change_to_its_type_or_is_trapped() {
         &["StaleFunction", "gone"],
     );
 }
+
+#[test]
+fn a_new_place_holds_a_member_of_an_enum_that_has_no_zero() {
+    let mut rig = idle(
+        "(defenum Key [[a 5] [b 9]]) (defenum Hand [left right]) (defstruct Pair [n i32 key Key])
+         (defstruct Pad [id i32]) (defunion Input [(Press [id i32])])
+         (defvar pads (Vec Pad)) (defvar input Input) (defvar row [1 Key]) (defvar held [Hand Pair])",
+    );
+    assert_eq!(rig.eval("row"), "[Key.a]");
+    rig.eval("(push pads (Pad 1)) (set (at row 0) :b) (set (at held :left) (Pair 1 :b))");
+    rig.install(&[
+        ("Pad [id i32]", "Pad [id i32 key Key pairs [1 Pair]]"),
+        ("Press [id i32]", "Press [key Key id i32]"),
+        ("[1 Key])", "[3 Key]) (defvar added Pair)"),
+        ("[left right]", "[both left right]"),
+    ]);
+    let blank = "(Pair {:n 0 :key Key.a})";
+    let pads = format!("[(Pad {{:id 1 :key Key.a :pairs [{blank}]}})]");
+    assert_eq!(rig.eval("pads"), pads);
+    assert_eq!(rig.eval("input"), "(Input.Press Key.a 0)");
+    assert_eq!(rig.eval("row"), "[Key.b Key.a Key.a]");
+    assert_eq!(rig.eval("added"), blank);
+    let held = format!("[{blank} (Pair {{:n 1 :key Key.b}}) {blank}]");
+    assert_eq!(rig.eval("held"), held);
+    rig.client.request("flan/reset", json!({"name": "row"}));
+    rig.await_value("row", "[Key.a Key.a Key.a]");
+    rig.eval("(set (.key added) :b)");
+    rig.client.request("flan/rerun", json!({"reset": true}));
+    rig.await_value("added", blank);
+}

@@ -5,9 +5,7 @@ use std::path::Path;
 use std::process::{ExitStatus, Output};
 
 use flan_abi::DefPath;
-use flan_analysis::keys::instance_key;
 use flan_analysis::lower::{Release, Start};
-use flan_analysis::types::Instance;
 use flan_analysis::{Database, File, program};
 use flan_codegen::Program;
 use flan_live::disk::Disk;
@@ -47,6 +45,7 @@ impl<'p> Host<'p> for System<'p> {
                 self.streams[stream as usize - 1].extend(memory.bytes(data, count as usize)?);
                 count
             }
+            ("getrlimit", _) => 1,
             ("strlen", &[text]) => c_string(memory, text)?.len() as u64,
             ("strtod", &[text, 0]) => str::from_utf8(c_string(memory, text)?)
                 .unwrap()
@@ -88,12 +87,8 @@ pub fn run(path: &Path) -> Output {
         status: None,
     };
     let mut machine = Machine::new(u64::MAX, 1 << 30).unwrap();
-    let initialisers = program::initialised_globals(&db, root).into_iter();
-    let keys = initialisers.map(|def| instance_key(&db, Instance::plain(&db, def)).clone());
-    let outcome = keys.chain([UnitKey::Entry]).try_fold(0, |_, key| {
-        let unit = system.unit(&key)?;
-        machine.run(&mut system, unit, &[machine.context, 1, 0])
-    });
+    let main = system.unit(&UnitKey::Main).unwrap();
+    let outcome = machine.run(&mut system, main, &[1, 0]);
     let status = system
         .status
         .unwrap_or_else(|| outcome.unwrap_or_else(|fault| panic!("{path:?}: {fault:?}")));

@@ -2,7 +2,7 @@
 
 use flan_abi::DefPath;
 
-use super::{Declared, Names, Program};
+use super::{Declared, Names, Program, Types};
 use crate::sys::memory::{Memory, Storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,8 +22,15 @@ pub struct Global {
 
 impl Global {
     /// Whether anything would be lost if it started afresh.
-    pub fn holds_values(&self, memory: Memory) -> bool {
-        self.has_initialiser || !self.storage.is_zero(memory)
+    pub fn holds_values(&self, memory: Memory, types: &Types) -> bool {
+        self.has_initialiser || !self.is_blank(memory, types)
+    }
+
+    pub fn is_blank(&self, memory: Memory, types: &Types) -> bool {
+        match types.blank(self.declared.ty) {
+            Some(bytes) => self.storage.bytes(memory) == bytes,
+            None => self.storage.is_zero(memory),
+        }
     }
 
     pub fn hash(&self, memory: Memory) -> u64 {
@@ -64,7 +71,7 @@ impl Globals {
     pub fn discard(&mut self, id: GlobalId) {
         let global = &mut self.all[id.0 as usize];
         global.declared = Declared {
-            ty: super::Types::UNIT,
+            ty: Types::UNIT,
             tables: Vec::new(),
         };
         self.names.remove(&global.path, id);

@@ -124,7 +124,7 @@ impl Program {
     pub fn retry_abandoned(&mut self, memory: Memory, is_wanted: impl Fn(&String) -> bool) {
         let globals = &self.globals;
         let abandoned = &mut self.initialisers.abandoned;
-        abandoned.retain(|&id| globals[id].storage.is_zero(memory));
+        abandoned.retain(|&id| globals[id].is_blank(memory, &self.types));
         let wanted = abandoned.extract_if(.., |&mut id| is_wanted(&globals[id].name));
         let wanted: Vec<GlobalId> = wanted.collect();
         self.make_due(wanted);
@@ -136,7 +136,7 @@ impl Program {
         initialisers.abandoned.append(&mut initialisers.running);
     }
 
-    /// Zeroes one of the user's globals, or all, and leaves them to be initialised.
+    /// Blanks one of the user's globals, or all, and leaves them to be initialised.
     pub fn reset_globals(&mut self, world: &World, only: Option<GlobalId>) {
         let is_users =
             |&id: &GlobalId| !self.globals[id].is_deleted && !self.globals[id].path.is_library();
@@ -145,8 +145,12 @@ impl Program {
             None => self.globals.ids().filter(is_users).collect(),
         };
         for &id in &chosen {
+            let memory = world.own().memory;
             let storage = &self.globals[id].storage;
-            world.own().memory.zero(storage.address(), storage.size);
+            match self.types.blank(self.globals[id].declared.ty) {
+                Some(bytes) => memory.copy(storage.address(), bytes.as_ptr() as usize, bytes.len()),
+                None => memory.zero(storage.address(), storage.size),
+            }
         }
         self.make_due(chosen);
     }

@@ -3,6 +3,7 @@
 //! Each has an id that it keeps for life. Keys lead to ids only through [`Names`], which a save rewires, so loaded code
 //! goes on meaning what it meant whatever is renamed.
 
+mod blank;
 mod cells;
 mod commit;
 mod frame;

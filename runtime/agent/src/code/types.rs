@@ -71,6 +71,11 @@ impl Types {
         self.all.get(id.index())
     }
 
+    /// The bytes of a place of this type that is given no value, unless they are all zero.
+    pub fn blank(&self, id: TypeId) -> Option<Vec<u8>> {
+        super::blank::blank(id, |id| &self[id])
+    }
+
     pub fn find(&self, key: &TypeKey) -> Option<TypeId> {
         self.names.get(key)
     }

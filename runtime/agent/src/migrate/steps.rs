@@ -1,5 +1,7 @@
 //! The steps of one conversion, from the two types' shapes and the plan's word on their parts.
 
+use std::ops::Range;
+
 use flan_abi::outline::Part;
 use flan_abi::plan::PartHeir;
 use flan_abi::types::{Case, Field, Member, Shape, Table};
@@ -98,11 +100,7 @@ impl Conversions<'_, '_> {
                     .or(table.map(|table| table.index));
                 let steps = index.and_then(|index| self.table_steps(index, element, before, after));
                 self.all[pair].is_table = steps.is_some();
-                return steps.or(Some(vec![whole(Op::Inner {
-                    pair: element,
-                    count: before.min(after),
-                    field: None,
-                })]));
+                return steps.or_else(|| Some(self.array_steps(element, before, after)));
             }
             (S::Function, S::Function) => {
                 let heir = old.key.map(&|path| self.stage.succession.heir(path));
@@ -121,6 +119,29 @@ impl Conversions<'_, '_> {
             _ => return None,
         };
         Some(vec![whole(op)])
+    }
+
+    fn array_steps(&self, element: Pair, before: u32, after: u32) -> Vec<Step> {
+        let mut steps = vec![whole(Op::Inner {
+            pair: element,
+            count: before.min(after),
+            field: None,
+        })];
+        if after > before {
+            steps.extend(self.fresh_elements(element, before..after));
+        }
+        steps
+    }
+
+    /// New memory is zero already, so most new elements need no step.
+    fn fresh_elements(&self, element: Pair, positions: Range<u32>) -> Option<Step> {
+        let element = &self.all[element];
+        let bytes = self.stage.blank(element.to)?;
+        Some(Step {
+            from: 0,
+            to: positions.start * element.new.size,
+            op: Op::Fill(bytes.repeat(positions.len())),
+        })
     }
 
     /// The steps for an array with an element for each member of an enum, if those have changed.
@@ -144,6 +165,7 @@ impl Conversions<'_, '_> {
         };
         let mut steps = Vec::new();
         let mut has_changed = before != after;
+        let mut is_given = vec![false; after as usize];
         for (name, position) in from {
             let heir = self.heir(owner, name);
             let Some((heir, &new)) =
@@ -154,6 +176,7 @@ impl Conversions<'_, '_> {
                 has_changed = true;
                 continue;
             };
+            is_given[new as usize] = true;
             has_changed |= new != position || heir.guess.is_some();
             steps.extend(heir.guess.map(|guess| whole(Op::Ask(guess.clone()))));
             steps.push(Step {
@@ -165,6 +188,9 @@ impl Conversions<'_, '_> {
                     field: None,
                 },
             });
+        }
+        for position in (0..after).filter(|&position| !is_given[position as usize]) {
+            steps.extend(self.fresh_elements(element, position..position + 1));
         }
         has_changed.then_some(steps)
     }
@@ -273,12 +299,12 @@ impl Conversions<'_, '_> {
         steps
     }
 
-    /// New memory is zero already, so a field with no default has nothing to fill in.
+    /// New memory is zero already, so most fields with no default have nothing to fill in.
     fn fresh_field(&mut self, field: &Field<TypeId>) -> Op {
         match field.default.as_ref().map(|data| self.stage.bytes_of(data)) {
             Some(Ok(bytes)) => Op::Fill(bytes.into_owned()),
             Some(Err(refusal)) => Op::Fail(refusal.reason),
-            None => Op::Fill(Vec::new()),
+            None => Op::Fill(self.stage.blank(field.ty).unwrap_or_default()),
         }
     }
 

@@ -94,6 +94,9 @@ impl Stage<'_> {
     }
 
     fn storage(&self, global: &manifest::Global, ty: &Declared) -> Result<Storage, Box<Refusal>> {
+        if let Some(bytes) = self.blank(ty.ty) {
+            return Ok(Storage::holding(&bytes));
+        }
         Storage::new(self.new_type(ty.ty).size as usize)
             .ok_or_else(|| Refusal::new(format!("there is no memory for `{}`", global.name)))
     }

@@ -88,7 +88,8 @@ impl<'a> Stage<'a> {
         let is_idle = |passing: &Passing| {
             let global = program.globals.find(&passing.from);
             passing.ground.guess().is_some()
-                && global.is_some_and(|id| !program.globals[id].holds_values(memory))
+                && global
+                    .is_some_and(|id| !program.globals[id].holds_values(memory, &program.types))
         };
         Stage {
             memory,

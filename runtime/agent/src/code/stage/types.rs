@@ -17,6 +17,11 @@ impl Stage<'_> {
         described.unwrap_or_else(|| &self.program.types[id])
     }
 
+    /// The bytes of a new place of this type that is given no value, unless they are all zero.
+    pub fn blank(&self, id: TypeId) -> Option<Vec<u8>> {
+        crate::code::blank::blank(id, |id| self.new_type(id))
+    }
+
     /// A type as it is, or if it is new as it will be.
     pub fn old_type(&self, id: TypeId) -> &Arc<Type> {
         let present = self.program.types.get(id);
