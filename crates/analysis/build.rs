@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let runtime = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../runtime")
-        .canonicalize()?;
+    // Cargo runs this in the crate's folder. A path from compile time would be wrong in a copied `target`.
+    let runtime = Path::new("../../runtime").canonicalize()?;
     let mut table = String::from("&[\n");
     for collection in ["core", "vendor"] {
         println!(

@@ -54,7 +54,9 @@ fn link_llvm() -> Result<(), String> {
 }
 
 fn build_agent() -> Result<(), String> {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let workspace = env::current_dir()
+        .map_err(|error| error.to_string())?
+        .join("../..");
     for source in ["runtime/abi", "runtime/agent", "runtime/wire"] {
         println!(
             "cargo::rerun-if-changed={}",

@@ -99,6 +99,8 @@ known! {
         free_c_string = "free-c-string",
         view_c_string = "view-c-string",
     }
+    "core:internal/last-words" { watch_faults = "watch" }
+    "core:internal/spare-stacks" { create_thread = "create-thread" }
     "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
     "core:internal/signals" { set_handler = "set-handler" }
     "core:internal/signal-state" { note_signal = "note-arrival" }

@@ -1,6 +1,7 @@
 //! Machine code that can be placed anywhere, as either backend makes it.
 
 use anyhow::Result;
+use flan_mir::debug::Line;
 use flan_mir::{Symbol, Unit};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -23,6 +24,15 @@ pub(crate) struct PlacedFunction {
     pub name: String,
     pub start: u32,
     pub size: u32,
+    /// Only the x86 backend's release code has these.
+    pub lines: Vec<PlacedLine>,
+}
+
+/// Where a form's code starts in its function.
+#[derive(Debug)]
+pub(crate) struct PlacedLine {
+    pub offset: u32,
+    pub at: Line,
 }
 
 impl Image {

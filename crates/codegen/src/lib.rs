@@ -2,13 +2,16 @@
 
 mod elf;
 mod image;
+mod lines;
 pub mod link;
 mod llvm;
 mod rare;
 mod x86;
 
+use std::borrow::Cow;
+
 use anyhow::Result;
-use flan_mir::{DefPath, Name, Symbol, Unit};
+use flan_mir::{DefPath, Name, Symbol, Unit, UnitKey};
 pub use image::Image;
 pub use llvm::{Output, warm_up};
 use rustc_hash::FxHashMap;
@@ -31,23 +34,45 @@ pub struct Program {
     pub wasm: bool,
     /// With `--debug`.
     pub debug: Option<flan_mir::debug::Tables>,
+    /// The C function that stands in front of the C library's `pthread_create`.
+    pub thread_creator: Option<UnitKey>,
 }
 
 impl Program {
     /// Compiles it to relocatable objects.
     pub fn objects(&self, backend: Backend) -> Result<Vec<Vec<u8>>> {
-        let Backend::Llvm(level) = backend else {
-            return Ok(vec![elf::program_object(
-                self,
-                &self.units,
-                &Rare::default(),
-                &x86::compile(&self.units)?,
-            )?]);
+        let mut objects = Vec::new();
+        let mut lines = lines::Table::new();
+        let mut rare = Rare::default();
+        let for_x86 = match backend {
+            Backend::X86 => Cow::Borrowed(&self.units[..]),
+            Backend::Llvm(level) => {
+                rare = Rare::of(self);
+                let object = llvm::compile_program(self, &rare, level, Output::Object)?;
+                if self.wasm {
+                    return Ok(vec![object]);
+                }
+                lines.add_llvm(&self.units, &object)?;
+                let units = rare.still_needed(self, &object)?;
+                objects.push(object);
+                Cow::Owned(units)
+            }
         };
-        let rare = Rare::of(self);
-        let first = llvm::compile_program(self, &rare, level, Output::Object)?;
-        let second = rare.object(self, &first)?;
-        Ok([first].into_iter().chain(second).collect())
+        let image = x86::compile(&for_x86)?;
+        lines.add_x86(&for_x86, &image);
+        objects.push(elf::program_object(self, &for_x86, &rare, &image)?);
+        objects.push(lines.object()?);
+        Ok(objects)
+    }
+
+    /// The name by which C calls a unit, if it does.
+    fn c_name(&self, key: &UnitKey) -> Option<&'static str> {
+        match key {
+            UnitKey::Main if self.wasm => Some("__main_argc_argv"),
+            UnitKey::Main => Some("main"),
+            _ if self.thread_creator.as_ref() == Some(key) => Some("pthread_create"),
+            _ => None,
+        }
     }
 
     /// A C function that is called with two different signatures, of which wasm allows only its own.

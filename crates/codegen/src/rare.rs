@@ -8,8 +8,8 @@ use flan_mir::{Symbol, Unit, UnitKey, fingerprint};
 use object::{Object, ObjectSymbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Program;
 use crate::image::part_name;
-use crate::{Program, elf, x86};
 
 /// Empty if LLVM compiles everything.
 #[derive(Default)]
@@ -93,11 +93,8 @@ impl<'p> Rare<'p> {
         self.shared.get(symbol).map(String::as_str)
     }
 
-    /// The second object, with what the first still calls now that LLVM has removed the checks that cannot fail.
-    pub fn object(mut self, program: &'p Program, first: &[u8]) -> Result<Option<Vec<u8>>> {
-        if self.entries.is_empty() {
-            return Ok(None);
-        }
+    /// The second object's units: what the first still calls now that LLVM has removed the checks that cannot fail.
+    pub fn still_needed(&mut self, program: &'p Program, first: &[u8]) -> Result<Vec<Unit>> {
         let first = object::File::parse(first)?;
         let wanted: FxHashSet<&str> = first
             .symbols()
@@ -113,10 +110,7 @@ impl<'p> Rare<'p> {
             .iter()
             .filter(|unit| (0..unit.parts.len()).any(|part| is_wanted(unit, part)));
         self.entries = entries.map(|unit| &unit.key).collect();
-        let units: Vec<Unit> = closure(program, |unit| self.entries.contains(&unit.key))
-            .into_iter()
-            .cloned()
-            .collect();
-        elf::program_object(program, &units, &self, &x86::compile(&units)?).map(Some)
+        let units = closure(program, |unit| self.entries.contains(&unit.key));
+        Ok(units.into_iter().cloned().collect())
     }
 }

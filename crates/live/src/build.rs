@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use flan_abi::UnitKey;
 use flan_analysis::check::body;
 use flan_analysis::diagnostics::{Code, Diagnostic, Problem};
 use flan_analysis::form::Pos;
 use flan_analysis::items::{Def, ItemKind};
-use flan_analysis::keys::{Source, def_at, instance_key};
+use flan_analysis::keys::{Source, def_at, instance_key, source_key};
 use flan_analysis::library::known;
 use flan_analysis::lower::{self, Lowered, Mode, Release, Start};
 use flan_analysis::types::{Instance, extent, signature};
@@ -70,7 +69,11 @@ pub fn release_program(
         glue(lower::entry_unit(db, start, mode))?,
         glue(lower::main_unit(db, root, mode))?,
     ];
-    let mut roots = Vec::new();
+    let thread_creator = release
+        .threads
+        .then(|| Source::Callback(Instance::plain(db, known(db).create_thread)));
+    // It comes first, so that its name is defined before an `extern` can declare it.
+    let mut roots = Vec::from_iter(thread_creator);
     for lowered in &glue {
         roots.extend(program::needs(db, lowered, |_| false));
     }
@@ -79,7 +82,9 @@ pub fn release_program(
     for (source, _) in &reached {
         let def = source.instance().def(db);
         needed.polls |= def == known(db).set_handler;
-        let is_callback = matches!(source, Source::Callback(_)) && def != known(db).note_signal;
+        let is_for_signals =
+            def == known(db).note_signal || def.file(db) == known(db).watch_faults.file(db);
+        let is_callback = matches!(source, Source::Callback(_)) && !is_for_signals;
         needed.threads |= is_callback && !release.wasm;
     }
     if needed != release {
@@ -93,6 +98,7 @@ pub fn release_program(
     }
     let mut program = Program {
         wasm: release.wasm,
+        thread_creator: thread_creator.map(|source| source_key(db, source)),
         ..Program::default()
     };
     program.units = glue
@@ -118,7 +124,10 @@ pub fn release_program(
     });
     let source = instance_key(db, Instance::plain(db, known(db).start_transfer));
     flan_mir::transfers::drop_dead_checks(&mut program.units, has_targets.then_some(source));
-    flan_mir::rarity::mark(&mut program.units, UnitKey::is_library);
+    // C calls the thread creator, which therefore counts as a way in.
+    flan_mir::rarity::mark(&mut program.units, |key| {
+        key.is_library() && program.thread_creator.as_ref() != Some(key)
+    });
     program.debug = release
         .debug
         .then(|| lower::debug_tables(db, &program.units));

@@ -1,4 +1,4 @@
-//! What a debugger is told about a release build.
+//! What a debugger and a backtrace are told about a release build.
 
 use flan_abi::types::TypeDescription;
 use rustc_hash::FxHashMap;
@@ -19,6 +19,9 @@ pub struct Definition {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub definition: Definition,
+    /// Its file, as a message names it.
+    pub shown_file: String,
+    /// Only with `--debug`.
     pub locals: Vec<Local>,
 }
 
@@ -34,7 +37,7 @@ pub struct Local {
     pub at: Line,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Line {
     pub line: u32,
     pub column: u32,

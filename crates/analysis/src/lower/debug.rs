@@ -1,10 +1,10 @@
-//! The lines, locals and types that `--debug` describes.
+//! The lines of a native release build, and the locals and types that `--debug` adds.
 
 use flan_mir::debug::{Definition, Line, Local, Origin, Tables};
 use flan_mir::{Address, Base, Symbol, TypeKey, Unit};
 
-use super::Lowering;
 use super::places::Home;
+use super::{Lowering, Mode};
 use crate::check::{LocalId, Part, PartKind};
 use crate::db::Db;
 use crate::diagnostics::locate;
@@ -72,23 +72,25 @@ pub fn debug_tables(db: &dyn Db, units: &[Unit]) -> Tables {
 
 impl Lowering<'_, '_> {
     pub(super) fn start_origin(&mut self, part: &Part) {
-        if self.release().debug && !self.unit.is_library {
+        let is_native = matches!(self.unit.mode, Mode::Release(release) if !release.wasm);
+        if is_native && !self.unit.is_library {
             let mut definition =
                 definition(self.db, self.unit.def, self.start_of(part), part.result);
             if part.kind != PartKind::Entry {
                 definition.name += &format!(".{}", self.part);
             }
-            // Inlined into the code that starts the program, which has no lines, it would lose its own.
-            self.b.function.out_of_line |= definition.name == "main";
+            // Inlined into the code that starts the program, of which gdb is told nothing, it would lose its lines.
+            self.b.function.out_of_line |= self.release().debug && definition.name == "main";
             self.b.function.origin = Some(Box::new(Origin {
                 definition,
+                shown_file: self.unit.def.file(self.db).display(self.db),
                 locals: Vec::new(),
             }));
         }
     }
 
     pub(super) fn is_debugged(&self) -> bool {
-        self.b.function.origin.is_some()
+        self.release().debug && self.b.function.origin.is_some()
     }
 
     fn line(&self, at: Pos) -> Line {
@@ -102,7 +104,7 @@ impl Lowering<'_, '_> {
 
     /// Says that the code from here on is that of the form at `at`.
     pub(super) fn note_line(&mut self, at: Pos) {
-        if self.is_debugged() {
+        if self.b.function.origin.is_some() {
             self.b.line = Some(self.line(at));
         }
     }

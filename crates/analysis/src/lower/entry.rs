@@ -106,6 +106,7 @@ pub fn main_unit(db: &dyn Db, root: File, mode: Mode) -> Option<Lowered> {
             Dest::Discard,
             Pos::default(),
         );
+        this.call_known(this.known.watch_faults, &[], Dest::Discard, Pos::default());
         // An initial value may read a global that has yet to get its own.
         for item in program::user_items(db, root) {
             if item.kind != ItemKind::Global {

@@ -21,15 +21,19 @@ impl Lowering<'_, '_> {
         if self.b.current().is_none() {
             return Operand::Const(scalar, 0);
         }
+        let outer = self.b.line;
         self.mark(id);
-        self.nested(|this| {
+        let value = self.nested(|this| {
             this.direct_scalar(id, scalar).unwrap_or_else(|| {
                 let var = this.b.var(scalar);
                 this.put_compound(id, Dest::Var(var));
                 this.note_effect(id);
                 var.into()
             })
-        })
+        });
+        // What uses the value, such as a load that faults, belongs to the form around it.
+        self.b.line = outer;
+        value
     }
 
     /// The value of an expression that needs no destination.

@@ -9,7 +9,7 @@ fn hello_world_is_small_and_needs_only_the_c_library() {
         "(defn main [] Unit (println \"Hello, world\"))",
     )]);
     let executable = folder.build(&[]);
-    assert!(executable.metadata().unwrap().len() < 30_000);
+    assert!(executable.metadata().unwrap().len() < 48_000);
     let libraries = stdout(
         std::process::Command::new("ldd")
             .arg(executable)

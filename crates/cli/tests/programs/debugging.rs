@@ -87,6 +87,28 @@ fn gdb_steps_through_lines_and_reads_variables() {
     );
 }
 
+#[test]
+fn gdb_shows_every_frame_of_a_release_build() {
+    // Each of the two calls itself twice, so that neither is inlined away or made a loop.
+    let source = r#"(extern random "random" [] i64) (extern abort "abort" [] Unit)
+        (defn inner [n i64] i64 (if (< n 0) (/ 1 (>> (random) 40)) (bit-xor (inner (- n (random))) (* 3 (inner n)))))
+        (defn outer [n i64] i64 (if (< n 0) (+ 1 (inner (random))) (bit-xor (outer (- n (random))) (* 3 (outer n)))))
+        (defn main [] Unit (handler-bind [(DivideByZero [e] (abort))] (println (outer (random)))))"#;
+    let folder = folder(&[("main.flan", source)]);
+    for mode in ["-O0", "-O2", "-O3", "--x86"] {
+        folder.build(&[mode]);
+        let frames = [
+            "abort",
+            "flan::raise-error",
+            "flan::divide-failed",
+            "flan::inner",
+            "flan::outer",
+            " main ()",
+        ];
+        gdb(&folder, &["program"], &["run", "backtrace"], &frames);
+    }
+}
+
 const WAITING: &str = r#"(import agent "core:agent")
     (defn idle [] Unit (agent/wait 10))
     (defn main [] Unit (while true (idle)))"#;

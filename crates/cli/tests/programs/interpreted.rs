@@ -45,7 +45,8 @@ impl<'p> Host<'p> for System<'p> {
                 self.streams[stream as usize - 1].extend(memory.bytes(data, count as usize)?);
                 count
             }
-            ("getrlimit", _) => 1,
+            ("getrlimit" | "sigaltstack" | "sigaction" | "getcontext" | "__cxa_atexit", _) => 1,
+            ("flockfile" | "funlockfile" | "fflush_unlocked", _) => 0,
             ("strlen", &[text]) => c_string(memory, text)?.len() as u64,
             ("strtod", &[text, 0]) => str::from_utf8(c_string(memory, text)?)
                 .unwrap()

@@ -10,6 +10,7 @@ mod examples;
 mod exits;
 mod generated;
 mod interpreted;
+mod last_words;
 mod redefined;
 mod refusals;
 mod signals;

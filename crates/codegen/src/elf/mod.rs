@@ -4,6 +4,6 @@ mod objects;
 mod relocate;
 mod shared;
 
-pub(crate) use objects::{host_object, program_object};
+pub(crate) use objects::{X86_CODE, host_object, line_table_object, program_object};
 pub(crate) use relocate::link_into;
 pub(crate) use shared::shared_object;

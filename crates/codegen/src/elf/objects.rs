@@ -12,8 +12,13 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::lines::{self, Anchor};
 use crate::rare::Rare;
+use crate::x86::unwind;
 use crate::{Image, Program};
+
+/// The symbol at the start of the x86 backend's code.
+pub(crate) const X86_CODE: &str = "flan.x86";
 
 /// What a relocation refers to.
 #[derive(Clone, Copy)]
@@ -135,6 +140,47 @@ impl Writer {
             },
         )?)
     }
+
+    /// Makes a `lea` of the `mov` whose distance is at `field`.
+    fn load_address_directly(&mut self, field: Place) {
+        const LEA: u8 = 0x8d;
+        self.0.section_mut(field.section).data_mut()[field.offset as usize - 2] = LEA;
+    }
+
+    /// Adds unwind tables for the x86 backend's `image`, which is at `code`.
+    fn describe_frames(&mut self, image: &Image, code: Place) -> Result<()> {
+        let section =
+            self.0
+                .add_section(Vec::new(), b".eh_frame".to_vec(), SectionKind::ReadOnlyData);
+        self.0.append_section_data(section, &unwind::COMMON, 8);
+        for function in &image.functions {
+            let distance = self.0.section(section).data().len() as u32;
+            let description = unwind::description(distance, function.size);
+            let offset = self.0.append_section_data(section, &description, 4);
+            let field = Place { section, offset }.plus(unwind::CODE_FIELD);
+            let start = self.within(code.plus(function.start.into()));
+            self.relocate(field, elf::R_X86_64_PC32, start)?;
+        }
+        Ok(())
+    }
+}
+
+/// The linker fills in where each region's code starts.
+pub(crate) fn line_table_object(bytes: &[u8], anchors: &[Anchor]) -> Result<Vec<u8>> {
+    let mut writer = Writer::new();
+    let table = writer.append(StandardSection::ReadOnlyData, bytes);
+    let size = bytes.len() as u64;
+    writer.define(lines::SYMBOL, SymbolScope::Linkage, table, size);
+    for (index, anchor) in anchors.iter().enumerate() {
+        let field = index * lines::REGION_BYTES;
+        let code = writer
+            .external(anchor.symbol)
+            .plus(-i64::from(anchor.offset));
+        // The relocation counts from the field, and the reader from the table.
+        let target = code.plus(field as i64);
+        writer.relocate(table.plus(field as u64), elf::R_X86_64_PC32, target)?;
+    }
+    Ok(writer.0.write()?)
 }
 
 pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<u8>> {
@@ -175,7 +221,8 @@ pub(crate) fn host_object(first_patch: &[u8], imports: &[Symbol]) -> Result<Vec<
     Ok(writer.0.write()?)
 }
 
-/// The x86 backend's code for these units of a program. The linker and loader fill in its table.
+/// The x86 backend's code for these units of a program. It needs no table: C's addresses are in the
+/// linker's, and all else is at a known distance.
 pub(crate) fn program_object(
     program: &Program,
     units: &[Unit],
@@ -190,44 +237,39 @@ pub(crate) fn program_object(
         placed: FxHashMap::default(),
     };
     let code = statics.writer.append(StandardSection::Text, &image.code);
+    statics.writer.describe_frames(image, code)?;
     let mut functions = image.functions.iter();
     for (unit, part) in units
         .iter()
         .flat_map(|unit| (0..unit.parts.len()).map(move |part| (unit, part)))
     {
         let function = functions.next().context("a part has no code")?;
-        let symbol = match rare.entry_name(unit, part) {
-            Some(entry) => Some((entry, SymbolScope::Linkage)),
-            None if unit.key == flan_mir::UnitKey::Main => {
-                Some(("main".into(), SymbolScope::Dynamic))
-            }
-            // The names of what no profile shows would be a tenth of a small executable.
-            None => (units.len() == program.units.len())
-                .then(|| (function.name.clone(), SymbolScope::Compilation)),
+        let (name, scope) = match (rare.entry_name(unit, part), program.c_name(&unit.key)) {
+            (Some(entry), _) => (entry, SymbolScope::Linkage),
+            (None, Some(name)) => (name.into(), SymbolScope::Dynamic),
+            (None, None) => (function.name.clone(), SymbolScope::Compilation),
         };
         let start = code.plus(function.start.into());
-        if let Some((name, scope)) = symbol {
-            statics
-                .writer
-                .define(&name, scope, start, function.size.into());
-        }
+        statics
+            .writer
+            .define(&name, scope, start, function.size.into());
         statics.starts.insert((&unit.key, part as u32), start);
     }
-    let table = statics.writer.append(
-        StandardSection::ReadOnlyDataWithRel,
-        &vec![0; 8 * image.imports.len()],
-    );
-    for (index, symbol) in (0..).zip(&image.imports) {
-        let target = statics.target(symbol)?;
-        statics
-            .writer
-            .relocate(table.plus(8 * index), elf::R_X86_64_64, target)?;
-    }
-    let table = statics.writer.within(table);
+    statics
+        .writer
+        .define(X86_CODE, SymbolScope::Linkage, code, 0);
     for &(at, addend) in &image.table_references {
-        statics
-            .writer
-            .relocate(code.plus(at.into()), elf::R_X86_64_PC32, table.plus(addend))?;
+        // The addend is the entry's offset, less the four bytes of the field.
+        let symbol = &image.imports[(addend + 4) as usize / 8];
+        let field = code.plus(at.into());
+        let target = statics.target(symbol)?.plus(-4);
+        let r_type = if let Symbol::C(_) = symbol {
+            elf::R_X86_64_GOTPCREL
+        } else {
+            statics.writer.load_address_directly(field);
+            elf::R_X86_64_PC32
+        };
+        statics.writer.relocate(field, r_type, target)?;
     }
     Ok(statics.writer.0.write()?)
 }

@@ -101,6 +101,7 @@ pub(crate) fn link_into(
             name,
             start: *start as u32,
             size: *size as u32,
+            lines: Vec::new(),
         });
     }
     Ok(())

@@ -1,4 +1,8 @@
 //! Describes functions, variables and types to a debugger, under their Flan names.
+//!
+//! Without `--debug` there are only functions and lines, which [`crate::lines`] reads back and the linker drops.
+
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use flan_abi::types::{Field, Shape, TypeDescription};
@@ -28,6 +32,7 @@ pub(super) struct Dwarf<'a, 'ctx> {
     context: &'ctx Context,
     builder: DebugInfoBuilder<'ctx>,
     tables: &'a Tables,
+    is_for_debugger: bool,
     /// Types are said to be from the program's first file.
     file: DIFile<'ctx>,
     scope: DIScope<'ctx>,
@@ -47,7 +52,8 @@ fn bits(bytes: u32) -> u64 {
 }
 
 impl<'a, 'ctx> Dwarf<'a, 'ctx> {
-    pub fn new(context: &'ctx Context, module: &Module<'ctx>, tables: &'a Tables) -> Self {
+    pub fn new(context: &'ctx Context, module: &Module<'ctx>, tables: Option<&'a Tables>) -> Self {
+        static NO_TABLES: LazyLock<Tables> = LazyLock::new(Tables::default);
         for (flag, version) in [("Debug Info Version", 3), ("Dwarf Version", 4)] {
             module.add_basic_value_flag(
                 flag,
@@ -66,11 +72,35 @@ impl<'a, 'ctx> Dwarf<'a, 'ctx> {
         Dwarf {
             context,
             builder,
-            tables,
+            tables: tables.unwrap_or(&NO_TABLES),
+            is_for_debugger: tables.is_some(),
             file,
             scope,
             types: FxHashMap::default(),
         }
+    }
+
+    pub fn is_for_debugger(&self) -> bool {
+        self.is_for_debugger
+    }
+
+    /// Describes a function that has no lines, so that what is inlined into it keeps its own, and gives the location
+    /// of all its code. A debugger would step into it, and so is told nothing.
+    pub fn library_function(&self, function: FunctionValue<'ctx>) -> Option<DILocation<'ctx>> {
+        if self.is_for_debugger {
+            return None;
+        }
+        let name = function.get_name().to_string_lossy();
+        let flags = DIFlags::ZERO;
+        let signature = self
+            .builder
+            .create_subroutine_type(self.file, None, &[], flags);
+        let subprogram = self.builder.create_function(
+            self.scope, &name, None, self.file, 0, signature, true, true, 0, flags, false,
+        );
+        function.set_subprogram(subprogram);
+        let scopes = [subprogram.as_debug_info_scope()];
+        Some(self.location(&scopes, Line::default()))
     }
 
     pub fn finish(&self) {

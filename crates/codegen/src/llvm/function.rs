@@ -37,6 +37,8 @@ pub(super) struct Translator<'s, 'a, 'ctx> {
     blocks: Vec<Option<BasicBlock<'ctx>>>,
     pub scopes: Vec<DIScope<'ctx>>,
     is_cold: bool,
+    /// Whether the block ends in a call that does not return.
+    fails: bool,
 }
 
 pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Result<()> {
@@ -58,6 +60,7 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
         blocks: Vec::new(),
         scopes: Vec::new(),
         is_cold: false,
+        fails: false,
     };
     this.blocks = source
         .reachable()
@@ -70,21 +73,28 @@ pub(super) fn translate(symbols: &mut Symbols, unit: usize, part: usize) -> Resu
     if let (Some(dwarf), Some(origin)) = (&mut this.symbols.dwarf, &source.origin) {
         this.scopes = dwarf.function(origin, function, &this.slots, entry)?;
     }
+    if source.origin.is_none() {
+        this.describe_without_lines(function);
+    }
     for (index, block) in source.blocks.iter().enumerate() {
         let Some(start) = this.blocks[index] else {
             continue;
         };
         this.builder.position_at_end(start);
         this.is_cold = block.cold;
+        this.fails = block.end == Terminator::Unreachable;
         for instruction in &block.instructions {
             this.instruction(instruction)?;
         }
         this.terminator(&block.end)?;
-        this.builder.unset_current_debug_location();
+        if source.origin.is_some() {
+            this.builder.unset_current_debug_location();
+        }
     }
     if let Some(twin) = twin {
         this.builder
             .position_at_end(context.append_basic_block(plain, ""));
+        this.describe_without_lines(plain);
         let arguments: Vec<BasicMetadataValueEnum> =
             plain.get_param_iter().map(Into::into).collect();
         let result = this
@@ -105,6 +115,14 @@ struct Edge<'ctx> {
 }
 
 impl<'ctx> Translator<'_, '_, 'ctx> {
+    fn describe_without_lines(&self, function: FunctionValue<'ctx>) {
+        if let Some(dwarf) = &self.symbols.dwarf
+            && let Some(location) = dwarf.library_function(function)
+        {
+            self.builder.set_current_debug_location(location);
+        }
+    }
+
     fn allocate(&mut self) -> Result<()> {
         for (&scalar, is_local) in self.source.vars.iter().zip(self.source.block_locals()) {
             self.vars.push(match is_local {
@@ -270,6 +288,10 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             for attribute in self.symbols.passing_attributes(passing) {
                 site.add_attribute(AttributeLoc::Param(position), attribute);
             }
+        }
+        if self.fails && self.symbols.dwarf.is_some() {
+            // Two failures that shared a call would have neither's line in a backtrace.
+            site.add_attribute(AttributeLoc::Function, self.symbols.attribute("nomerge", 0));
         }
         if self.is_cold {
             for name in ["cold", "noinline"] {

@@ -65,13 +65,14 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             .enumerate()
             .map(|(index, unit)| (&unit.key, index))
             .collect();
-        let tables = if let Linkage::Static(program, _) = linkage {
-            program.debug.as_ref()
-        } else {
-            None
+        let dwarf = match linkage {
+            Linkage::Static(program, _) if !program.wasm => {
+                Some(Dwarf::new(context, module, program.debug.as_ref()))
+            }
+            _ => None,
         };
         let mut symbols = Symbols {
-            dwarf: tables.map(|tables| Dwarf::new(context, module, tables)),
+            dwarf,
             context,
             module,
             units,
@@ -237,16 +238,8 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             false,
         );
         let function = match self.linkage {
-            Linkage::Static(program, _) if unit.key == flan_mir::UnitKey::Main => {
-                self.module.add_function(
-                    if program.wasm {
-                        "__main_argc_argv"
-                    } else {
-                        "main"
-                    },
-                    ty,
-                    None,
-                )
+            Linkage::Static(program, _) if let Some(name) = program.c_name(&unit.key) => {
+                self.module.add_function(name, ty, None)
             }
             Linkage::Static(..) if let Some(name) = self.elsewhere(unit, index) => {
                 let function = self.module.add_function(&name, ty, None);
@@ -288,7 +281,14 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             self.context
                 .create_string_attribute("no-builtin-calloc", ""),
         );
-        if self.dwarf.is_some() {
+        if self.dwarf.is_some() && self.elsewhere(unit, index).is_none() {
+            const ASYNCHRONOUS: u64 = 2;
+            let tables = self.attribute("uwtable", ASYNCHRONOUS);
+            function.add_attribute(AttributeLoc::Function, tables);
+            // The line table has one region for all of LLVM's code.
+            function.set_section(Some(".text"));
+        }
+        if self.dwarf.as_ref().is_some_and(Dwarf::is_for_debugger) {
             function.add_attribute(
                 AttributeLoc::Function,
                 self.context.create_string_attribute("frame-pointer", "all"),

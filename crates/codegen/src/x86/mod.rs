@@ -19,6 +19,7 @@ mod calls;
 mod frame;
 mod numbers;
 mod operands;
+pub(crate) mod unwind;
 
 use anyhow::{Result, anyhow};
 use dynasmrt::x64::X64Relocation;
@@ -29,7 +30,7 @@ use rayon::prelude::*;
 use self::frame::Frame;
 use self::numbers::Condition;
 use crate::Image;
-use crate::image::{PlacedFunction, part_name};
+use crate::image::{PlacedFunction, PlacedLine, part_name};
 
 const RAX: u8 = 0;
 const RCX: u8 = 1;
@@ -55,6 +56,9 @@ struct Emitter<'a> {
     source: &'a Function,
     frame: Frame,
     blocks: Vec<DynamicLabel>,
+    /// Where the function starts in `out`.
+    start: u32,
+    lines: Vec<PlacedLine>,
 }
 
 pub(crate) fn compile(units: &[Unit]) -> Result<Image> {
@@ -95,10 +99,13 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
         source: &unit.parts[0],
         frame: Frame::default(),
         blocks: Vec::new(),
+        start: 0,
+        lines: Vec::new(),
     };
     let mut functions = Vec::new();
     for (index, part) in unit.parts.iter().enumerate() {
         let start = emitter.out.offset().0 as u32;
+        emitter.start = start;
         emitter.source = part;
         emitter.frame =
             Frame::new(part).ok_or_else(|| anyhow!("`{}` needs over 1 GB of stack", unit.name))?;
@@ -107,6 +114,7 @@ fn compile_unit((unit, entries): (&Unit, &Vec<u32>)) -> Result<Image> {
             name: part_name(unit, index),
             start,
             size: emitter.out.offset().0 as u32 - start,
+            lines: std::mem::take(&mut emitter.lines),
         });
         emitter.out.align(16, 0xcc);
     }
@@ -134,13 +142,18 @@ impl Emitter<'_> {
             let block = &source.blocks[id.index()];
             let label = self.blocks[id.index()];
             asm!(self; =>label);
-            let (instructions, condition) = match (block.instructions.split_last(), &block.end) {
+            // A jump cannot fault, so it needs no line to come between it and its comparison.
+            let all = match &block.instructions[..] {
+                [rest @ .., Instruction::Line(_)] => rest,
+                all => all,
+            };
+            let (instructions, condition) = match (all.split_last(), &block.end) {
                 // The flags can be branched on directly.
                 (
                     Some((&Instruction::Compare(to, op, a, b), rest)),
                     &Terminator::Branch(Operand::Var(tested), ..),
                 ) if to == tested && self.frame.is_block_local(to) => (rest, Some((op, a, b))),
-                _ => (&block.instructions[..], None),
+                _ => (all, None),
             };
             for instruction in instructions {
                 self.instruction(instruction);
@@ -206,7 +219,10 @@ impl Emitter<'_> {
                 self.copy(to, None, size);
             }
             Instruction::Call(ref call) => self.call(call),
-            Instruction::Line(..) => {}
+            Instruction::Line(at) => {
+                let offset = self.out.offset().0 as u32 - self.start;
+                self.lines.push(PlacedLine { offset, at });
+            }
         }
     }
 

@@ -41,6 +41,9 @@ impl Emitter<'_> {
         match self.frame.vars[var.index()] {
             Location::Register(to) if to == from => {}
             Location::Register(to) => asm!(self; mov Rq(to), Rq(from)),
+            Location::Frame(at) if let Ok(near) = i8::try_from(at) => {
+                asm!(self; mov [BYTE rbp + near], Rq(from))
+            }
             Location::Frame(at) => asm!(self; mov [rbp + at], Rq(from)),
         }
     }
@@ -88,6 +91,9 @@ impl Emitter<'_> {
         match operand {
             Operand::Var(var) => match self.frame.vars[var.index()] {
                 Location::Register(register) => return register,
+                Location::Frame(at) if let Ok(near) = i8::try_from(at) => {
+                    asm!(self; mov Rq(scratch), [BYTE rbp + near])
+                }
                 Location::Frame(at) => asm!(self; mov Rq(scratch), [rbp + at]),
             },
             Operand::Const(_, bits) if bits <= u32::MAX.into() => {
@@ -167,6 +173,9 @@ impl Emitter<'_> {
             1 => asm!(self; movzx Rd(to), BYTE [Rq(base) + offset]),
             2 => asm!(self; movzx Rd(to), WORD [Rq(base) + offset]),
             4 => asm!(self; mov Rd(to), [Rq(base) + offset]),
+            _ if let Ok(near) = i8::try_from(offset) => {
+                asm!(self; mov Rq(to), [BYTE Rq(base) + near])
+            }
             _ => asm!(self; mov Rq(to), [Rq(base) + offset]),
         }
     }
@@ -176,6 +185,9 @@ impl Emitter<'_> {
             1 => asm!(self; mov [Rq(base) + offset], Rb(from)),
             2 => asm!(self; mov [Rq(base) + offset], Rw(from)),
             4 => asm!(self; mov [Rq(base) + offset], Rd(from)),
+            _ if let Ok(near) = i8::try_from(offset) => {
+                asm!(self; mov [BYTE Rq(base) + near], Rq(from))
+            }
             _ => asm!(self; mov [Rq(base) + offset], Rq(from)),
         }
     }
