@@ -146,10 +146,10 @@ fn with_nobody_attached_an_error_ends_the_program_as_in_a_release_build() {
     let folder = folder(&[("main.flan", GAME)]);
     let output = folder.flan(&["run", "main.flan", "--dev"]);
     assert_eq!(output.status.code(), Some(70));
-    assert_eq!(
-        output.stderr,
-        folder.flan(&["run", "main.flan", "-O0"]).stderr
-    );
+    // Only a release build goes on to a backtrace.
+    let release = folder.flan(&["run", "main.flan", "-O0"]).stderr;
+    let first_line = release.split_inclusive(|&byte| byte == b'\n').next();
+    assert_eq!(Some(&output.stderr[..]), first_line);
     assert_eq!(
         std::fs::read_dir(folder.path("flan")).unwrap().count(),
         0,
