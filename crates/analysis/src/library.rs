@@ -65,9 +65,15 @@ macro_rules! known {
 }
 
 known! {
-    "core:internal/option" { option = "Option", result = "Result" }
-    "core:internal/vec" { vec = "Vec" }
-    "core:internal/map" { map = "Map", rebuild_index = "rebuild-index" }
+    "core:internal/option" { option = "Option", result = "Result", unwrap = "unwrap" }
+    "core:internal/vec" { vec = "Vec", push = "push", insert = "insert" }
+    "core:internal/map" {
+        map = "Map",
+        rebuild_index = "rebuild-index",
+        entry = "entry",
+        get_ptr = "get-ptr",
+        put = "put",
+    }
     "core:internal/memory" { arena = "Arena", allocate_one = "allocate-one" }
     "core:internal/equal" { equal = "equal", compare_strings = "compare-strings" }
     "core:internal/write" { write_value = "write-value" }
@@ -108,7 +114,7 @@ known! {
     "core:internal/spawn" { spawn = "spawn" }
     "core:atomic" { atomic_add = "add" }
     "core:agent" { poll = "poll", wait = "wait" }
-    "core:mem" { bytes_of = "bytes-of" }
+    "core:mem" { bytes_of = "bytes-of", data = "data", view = "view", new_cell = "new" }
     "core:time" { sleep = "sleep" }
     "core:os" { read_line = "read-line" }
 }

@@ -24,6 +24,7 @@ impl Checker<'_> {
                 return Ok(self.each_field(intrinsic, form));
             }
             (Intrinsic::EachCase, _) => return Ok(self.each_case(form)),
+            (Intrinsic::WithPlace, _) => return Ok(self.with_place(form, want)),
             (Intrinsic::TypeError, _) => return Ok(self.type_error(form)),
             (Intrinsic::TypeName | Intrinsic::TypeInfo | Intrinsic::AlignOf, [ty]) => {
                 let ty = self.names.ty(ty);

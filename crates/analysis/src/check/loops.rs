@@ -199,12 +199,14 @@ impl Checker<'_> {
             items = self.field_by_index(items, None, 0, at);
         }
         let element = self.type_of(items).element(self.db);
+        let mut movable = None;
         if element.is_none() {
             items = self.needs(items, word, "an array, slice, string, `Vec` or `Map`");
         } else {
             if by_pointer {
                 self.lend_elements(items, word);
             }
+            movable = self.pin_collection(items, &mut statements).then_some(items);
             items = self.evaluate_once(items, &mut statements, at);
         }
         let keys = self
@@ -263,7 +265,13 @@ impl Checker<'_> {
         binder.by_pointer = by_pointer;
         binder.bound.clear();
         self.destructure(&names[names.len() - 1], last, &mut binder);
-        Ok(self.counted_loop(form, scope, statements, counter, limit, bindings))
+        let whole = self.counted_loop(form, scope, statements, counter, limit, bindings);
+        if let Some(place) = movable
+            && let Some(&rounds) = self.body.children(whole).last()
+        {
+            self.follow_moves(items, place, rounds);
+        }
+        Ok(whole)
     }
 
     /// An expression that reads the same collection each round. A `Vec`'s header is read afresh.

@@ -3,6 +3,7 @@
 //! A mistake gives one problem and an expression of type `Error`, which agrees with everything, so checking goes on.
 
 mod calls;
+mod children;
 mod closures;
 mod conditions;
 mod construct;
@@ -22,9 +23,11 @@ mod loops;
 mod operators;
 mod overloads;
 mod patterns;
+mod pinning;
 mod places;
 mod probe;
 mod reflection;
+mod routes;
 mod templates;
 mod typed;
 
@@ -32,6 +35,7 @@ pub(crate) use closures::CLOSURE_HELP;
 pub(crate) use finish::{size_problems, too_large_problem};
 pub use instances::instance_problem;
 pub use probe::{CURSOR, Probe, probe};
+pub(crate) use routes::{Leg, Route};
 use rustc_hash::FxHashMap;
 pub use typed::*;
 

@@ -132,6 +132,7 @@ words! {
         OutOfLine = "out-of-line",
         Unlikely = "unlikely",
         Insist = "insist",
+        WithPlace = "with-place",
         Blank = "blank",
         IsBlankZero = "blank-is-zero?",
     }

@@ -34,8 +34,14 @@ impl Lowering<'_, '_> {
         Callee::Cell(self.symbol_id(Symbol::Cell(key)))
     }
 
-    /// Evaluates operands in order, copying each aggregate that could change before the last has been used.
     pub(super) fn arguments(&mut self, ids: &[ExprId]) -> Vec<Argument> {
+        self.arguments_for(&[], ids)
+    }
+
+    /// Evaluates operands in order, copying each aggregate that could change before the last has been used.
+    fn arguments_for(&mut self, modes: &[ParameterMode], ids: &[ExprId]) -> Vec<Argument> {
+        let overtaken = self.overtaken(ids, modes);
+        let evaluated = self.evaluated.len();
         let assignments = ids
             .iter()
             .map(|&id| self.body[id].assignments)
@@ -46,7 +52,9 @@ impl Lowering<'_, '_> {
         let mut holds = false;
         for &id in ids {
             let ty = self.body[id].ty;
+            let early = overtaken.iter().find(|own| own.index == arguments.len());
             let argument = self.holding(holds, |this| match (this.repr(ty), &this.body[id].kind) {
+                _ if let Some(early) = early => this.start_argument(early, id),
                 (_, &ExprKind::LateAddress(place)) => {
                     late.push((arguments.len(), this.place(place, false)));
                     None
@@ -68,6 +76,8 @@ impl Lowering<'_, '_> {
             arguments.push(argument);
             holds |= !ty.is_number() && ty != Ty::BOOL;
         }
+        self.finish_arguments(&overtaken, ids, &mut arguments);
+        self.evaluated.truncate(evaluated);
         for (index, place) in late {
             arguments[index] = Some((self.resolve(&place).into(), Passing::Plain));
         }
@@ -94,7 +104,9 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn call(&mut self, callee: &check::Callee, ids: &[ExprId], dest: Dest, at: Pos) {
-        let arguments = self.arguments(ids);
+        let parameters = &signature(self.db, callee.def).parameters;
+        let modes: Vec<ParameterMode> = parameters.iter().map(|own| own.mode).collect();
+        let arguments = self.arguments_for(&modes, ids);
         // The library has no records, so what it is given is not found while it calls the user's code back.
         let has_addresses = |&id: &ExprId| {
             let ty = self.body[id].ty;

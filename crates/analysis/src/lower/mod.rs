@@ -13,6 +13,7 @@ mod foreign;
 mod function;
 mod intrinsics;
 mod numbers;
+mod order;
 mod places;
 mod positions;
 mod records;
@@ -31,6 +32,7 @@ use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use self::order::Evaluated;
 use self::places::Home;
 use self::records::Recorder;
 use self::regions::Region;
@@ -306,6 +308,10 @@ struct Lowering<'u, 'a> {
     recorder: Option<Recorder>,
     /// 1 plus the innermost local in scope, among those of the record or of the debugger, or 0.
     scope: u32,
+    /// Operands that have been evaluated ahead of the expressions that they stand in.
+    evaluated: Vec<Evaluated>,
+    /// Whether a place whose indices have been checked is being found again.
+    is_retracing: bool,
     /// Large temporaries in use by the statements being lowered.
     used_temporaries: Vec<Temporary>,
     /// Those that are free for the next.
@@ -333,6 +339,8 @@ impl<'u, 'a> Lowering<'u, 'a> {
             caller: None,
             recorder: None,
             scope: 0,
+            evaluated: Vec::new(),
+            is_retracing: false,
             used_temporaries: Vec::new(),
             free_temporaries: Vec::new(),
             unit,

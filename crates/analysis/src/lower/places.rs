@@ -4,6 +4,7 @@ use flan_abi::Values;
 use flan_abi::units::Use;
 use flan_mir::{Address, Comparison, Data, Operand, Scalar, Symbol, Unary, Var};
 
+use super::order::Value;
 use super::{Dest, Lowering, Repr};
 use crate::check::{Callee, Expr, ExprId, ExprKind, LocalId};
 use crate::evaluate::constant;
@@ -182,6 +183,19 @@ impl Lowering<'_, '_> {
 
     /// Evaluates a place's operands. If it is `viewed`, a constant is read from a copy that may be written.
     pub(super) fn place(&mut self, id: ExprId, viewed: bool) -> Place {
+        match self.evaluated(id) {
+            Some(Value::At(start)) => Place {
+                start,
+                steps: Vec::new(),
+            },
+            _ if self.body.is_place(id) => {
+                self.after_operands(id, |this| this.place_in_order(id, viewed))
+            }
+            _ => self.place_in_order(id, viewed),
+        }
+    }
+
+    fn place_in_order(&mut self, id: ExprId, viewed: bool) -> Place {
         let expr = &self.body[id];
         let (mut place, step) = match expr.kind {
             ExprKind::Field { base, case, index } => {
@@ -381,7 +395,7 @@ impl Lowering<'_, '_> {
         length: Operand,
         at: Pos,
     ) {
-        if !self.release().unchecked {
+        if !self.release().unchecked && !self.is_retracing {
             let inside = self.b.compare(comparison, index, length);
             self.require(inside, self.known.index_failed, &[index, length], at);
         }
@@ -449,8 +463,19 @@ impl Lowering<'_, '_> {
             self.scope = scope;
             return;
         }
-        let place = self.place(place, false);
-        let address = self.resolve(&place);
+        let evaluated = self.evaluated.len();
+        let is_found_again = self.prepare_update(place, current, value);
+        let first = self.holding(self.evaluated.len() > evaluated, |this| {
+            this.place(place, false)
+        });
+        let address = self.resolve(&first);
+        let find_again = |this: &mut Self| {
+            if is_found_again {
+                this.holding(true, |this| this.address(place))
+            } else {
+                this.resolve(&first)
+            }
+        };
         match self.repr(ty) {
             // It is no use to a debugger, and writing it to a frame record would keep a loop from being vectorised.
             Repr::Scalar(scalar) if ty.is_number() && !self.body[current].escapes => {
@@ -462,15 +487,16 @@ impl Lowering<'_, '_> {
         match self.repr(ty) {
             Repr::Scalar(_) => {
                 let value = self.holding(true, |this| this.scalar(value));
-                let address = self.resolve(&place);
+                let address = find_again(self);
                 self.b.store(address, value);
             }
             _ => {
                 let value = self.holding(true, |this| this.address(value));
-                let address = self.resolve(&place);
+                let address = find_again(self);
                 self.copy(ty, address, value);
             }
         }
+        self.evaluated.truncate(evaluated);
         self.scope = scope;
     }
 

@@ -2,6 +2,7 @@
 
 use flan_mir::{Address, Binary, Comparison, Data, Operand, Scalar, Symbol};
 
+use super::order::Value;
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{ExprId, ExprKind};
 use crate::evaluate::{constant, defaults};
@@ -20,6 +21,8 @@ impl Lowering<'_, '_> {
         };
         if self.b.current().is_none() {
             return Operand::Const(scalar, 0);
+        } else if let Some(Value::Scalar(value)) = self.evaluated(id) {
+            return value;
         }
         let outer = self.b.line;
         self.mark(id);
@@ -108,6 +111,8 @@ impl Lowering<'_, '_> {
     pub(super) fn put(&mut self, id: ExprId, dest: Dest) {
         if self.b.current().is_none() {
             return;
+        } else if let Some(value) = self.evaluated(id) {
+            return self.put_evaluated(id, value, dest);
         }
         self.mark(id);
         let ty = self.body[id].ty;
@@ -253,7 +258,7 @@ impl Lowering<'_, '_> {
                 base,
                 from,
                 to: end,
-            } => self.slice(*base, *from, *end, id, to),
+            } => self.after_operands(id, |this| this.slice(*base, *from, *end, id, to)),
             ExprKind::Part(_) | ExprKind::Function(_) => self.build_function(id, to),
             ExprKind::Convert(_) if expr.ty.is_closure() => self.build_function(id, to),
             &ExprKind::Convert(text) if self.body[text].ty == Ty::CSTRING => {

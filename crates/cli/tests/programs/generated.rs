@@ -60,7 +60,7 @@ impl Generator {
         let is_integer = !ty.starts_with('f');
         let own = |this: &mut Self| this.expression(ty, depth);
         let another = |this: &mut Self| this.expression(other, depth);
-        match self.rng.u8(..24) {
+        match self.rng.u8(..25) {
             0 | 1 => format!(
                 "({} {} {})",
                 self.one_of(&["+", "-", "*", "/"]),
@@ -167,6 +167,14 @@ let limit = own(this);
             }
             18 => format!("(.a (swapped (Pair {} {})))", another(self), own(self)),
             19..23 => self.abstraction(ty, depth),
+            23 => format!(
+                "(let [table (zeroed (Map i64 {ty}))] (defer (free table))
+                   (update (deref (entry table -1)) + {} (do (dotimes [key 40] (entry table key)) {}))
+                   (swap (deref (entry table -1)) (deref (entry table 40)))
+                   (unwrap (get table 40)))",
+                own(self),
+                own(self)
+            ),
             _ => own(self),
         }
     }
