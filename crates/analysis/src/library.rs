@@ -107,6 +107,7 @@ known! {
     }
     "core:internal/last-words" { watch_faults = "watch" }
     "core:internal/spare-stacks" { create_thread = "create-thread" }
+    "core:internal/constants" { constant_written = "constant-written" }
     "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
     "core:internal/signals" { set_handler = "set-handler" }
     "core:internal/signal-state" { note_signal = "note-arrival" }

@@ -43,3 +43,7 @@ impl Hasher for Gathered {
         xxhash_rust::xxh3::xxh3_64(&self.0)
     }
 }
+
+/// The section in which a wasm32 program has its constants, and the names that the linker gives to its two ends.
+pub const CONSTANTS_SECTION: &str = "flan_constants";
+pub const CONSTANTS_BOUNDS: [&str; 2] = ["__start_flan_constants", "__stop_flan_constants"];

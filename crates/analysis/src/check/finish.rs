@@ -46,7 +46,7 @@ impl Checker<'_> {
         self.check_sizes();
         self.check_closures();
         if !self.names.report.has_errors() && !self.names.def.is_library(self.db) {
-            self.check_escapes();
+            self.check_views();
         }
         if self.warns && !self.names.report.has_errors() {
             self.warn_of_unused_locals();

@@ -9,7 +9,6 @@ mod conditions;
 mod construct;
 mod control;
 mod destructure;
-mod escapes;
 mod exhaustive;
 mod expressions;
 mod finish;
@@ -30,6 +29,7 @@ mod reflection;
 mod routes;
 mod templates;
 mod typed;
+mod views;
 
 pub(crate) use closures::CLOSURE_HELP;
 pub(crate) use finish::{size_problems, too_large_problem};

@@ -3,7 +3,7 @@
 use super::{Checker, Constraint, ExprId, ExprKind, LocalKind, PartKind, Want};
 use crate::diagnostics::{Code, Target};
 use crate::form::{Form, FormKind, Group, Literal, Pos};
-use crate::items::{Operator, Special};
+use crate::items::{ItemKind, Operator, Special};
 use crate::library::{self, known};
 use crate::types::{Shape, Ty, TyKind};
 
@@ -209,11 +209,17 @@ impl Checker<'_> {
     }
 
     fn viewable(&mut self, base: ExprId) -> ExprId {
-        if matches!(self.type_of(base).kind(), TyKind::Array(..)) {
-            self.addressable(base)
-        } else {
-            base
+        let ty = self.type_of(base);
+        if !matches!(ty.kind(), TyKind::Array(..)) {
+            return base;
         }
+        // A global that starts as a view of a constant array is the program's to change, so it gets a copy.
+        let is_initial_value = self.part == 0 && self.names.def.kind(self.db) == ItemKind::Global;
+        if is_initial_value && matches!(self.body[self.body.root(base)].kind, ExprKind::Const(_)) {
+            let copy = self.add(ExprKind::Block([base].into()), ty, self.body[base].at);
+            return self.addressable(copy);
+        }
+        self.addressable(base)
     }
 
     /// The same value in memory that lasts, marked as reachable from elsewhere.

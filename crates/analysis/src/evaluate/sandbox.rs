@@ -54,6 +54,9 @@ impl<'db> Sandbox<'db> {
                 .with_help("do this work at run time"),
             (Fault::TooDeep, _) => failed("recursed too deeply")
                 .with_help("look for a function that always calls itself"),
+            (Fault::ReadOnly, _) => failed("wrote to a constant").with_help(
+                "copy the constant's elements into an array or a `Vec`, and change those",
+            ),
             (Fault::BadMemory, _) | (Fault::Host, None) => {
                 failed("used memory that is freed or not its own")
             }

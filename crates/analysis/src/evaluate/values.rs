@@ -192,7 +192,7 @@ impl Copier<'_, '_, '_> {
         ty: Ty,
         address: u64,
         count: usize,
-        writable: bool,
+        is_typed: bool,
     ) -> Result<(), Fault> {
         if count == 0 {
             return Ok(());
@@ -209,19 +209,12 @@ impl Copier<'_, '_, '_> {
         self.chain += 1;
         let pointee = self.items(ty, address, count)?;
         self.chain -= 1;
-        let values = writable.then(|| Values {
+        let values = is_typed.then(|| Values {
             ty: type_key(self.sandbox.db, ty),
             count,
         });
-        data.pointers.push((
-            at as u32,
-            Data {
-                writable,
-                values,
-                ..pointee
-            }
-            .into(),
-        ));
+        data.pointers
+            .push((at as u32, Data { values, ..pointee }.into()));
         Ok(())
     }
 }

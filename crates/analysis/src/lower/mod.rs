@@ -6,6 +6,7 @@ mod callbacks;
 mod calls;
 mod closures;
 mod conditions;
+mod constants;
 mod control;
 mod debug;
 mod entry;

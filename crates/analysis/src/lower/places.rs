@@ -181,7 +181,7 @@ impl Lowering<'_, '_> {
         )
     }
 
-    /// Evaluates a place's operands. If it is `viewed`, a constant is read from a copy that may be written.
+    /// Evaluates a place's operands. If it is `viewed`, a constant is read from a copy that lasts and migrates.
     pub(super) fn place(&mut self, id: ExprId, viewed: bool) -> Place {
         match self.evaluated(id) {
             Some(Value::At(start)) => Place {
@@ -264,7 +264,6 @@ impl Lowering<'_, '_> {
             }
             ExprKind::Const(def) => match &constant(self.db, def).value {
                 Some(value) if viewed => self.symbol(Data {
-                    writable: true,
                     transient: false,
                     values: Some(Values {
                         ty: type_key(self.db, expr.ty),
@@ -421,10 +420,12 @@ impl Lowering<'_, '_> {
             (Repr::Scalar(_), _) => {
                 let value = self.scalar(value);
                 let address = self.holding(ty.is_nullable(), |this| this.address(place));
+                self.before_write(place, address);
                 self.b.store(address, value);
             }
             (repr, _) if self.body[value].kind == ExprKind::Zero => {
                 let address = self.address(place);
+                self.before_write(place, address);
                 self.b.zero(address, repr.size());
             }
             _ => {
@@ -435,6 +436,7 @@ impl Lowering<'_, '_> {
                     self.fresh(value)
                 };
                 let to = self.holding(true, |this| this.address(place));
+                self.before_write(place, to);
                 self.copy(ty, to, from);
             }
         }
@@ -488,11 +490,13 @@ impl Lowering<'_, '_> {
             Repr::Scalar(_) => {
                 let value = self.holding(true, |this| this.scalar(value));
                 let address = find_again(self);
+                self.before_write(place, address);
                 self.b.store(address, value);
             }
             _ => {
                 let value = self.holding(true, |this| this.address(value));
                 let address = find_again(self);
+                self.before_write(place, address);
                 self.copy(ty, address, value);
             }
         }

@@ -346,3 +346,29 @@ fn a_new_place_holds_a_member_of_an_enum_that_has_no_zero() {
     rig.client.request("flan/rerun", json!({"reset": true}));
     rig.await_value("added", blank);
 }
+
+#[test]
+fn a_constant_migrates_and_stays_read_only() {
+    let mut rig = running(
+        r#"(import agent "core:agent")
+           (defenum Key [a b]) (defstruct E [id i32]) (defstruct Level [all [E] names (Map Key i32)])
+           (defconst levels [1 Level] [(Level [(E {:id 8})] (let [m (zeroed (Map Key i32))] (put m :b 2) m))])
+           (defvar viewed [Level]) (defvar go bool)
+           (defn spoil [] Unit
+             (set (.id (at (.all (at viewed 0)) 0)) 1))
+           (defn main [] Unit (while true (agent/wait 1) (when go (spoil))))"#,
+    );
+    rig.eval("(set viewed levels)");
+    rig.install(&[("E [id i32]", "E [pad i64 id i32]"), ("[a b]", "[c b a]")]);
+    let all = "(.all (at viewed 0))";
+    assert_eq!(rig.eval(all), "[(E {:pad 0 :id 8})]");
+    assert_eq!(rig.eval("(get (.names (at viewed 0)) :b)"), "(Some 2)");
+    rig.eval("(set go true)");
+    let stop = rig.client.wait("flan/didStop");
+    assert_mentions(
+        stop["condition"].as_str().unwrap(),
+        &["a constant was written"],
+    );
+    assert_eq!(stop["location"]["range"]["start"]["line"], 5);
+    assert_eq!(rig.eval(all), "[(E {:pad 0 :id 8})]");
+}

@@ -4,6 +4,7 @@ mod benchmarks;
 mod c_abi;
 mod cases;
 mod commands;
+mod constants;
 mod debugging;
 mod docs;
 mod examples;

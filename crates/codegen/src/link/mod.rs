@@ -138,7 +138,7 @@ pub fn executable(
     }
     match kind {
         Kind::Release { debug } => command.args([
-            "-Wl,--gc-sections,--as-needed,-z,noseparate-code",
+            "-Wl,--gc-sections,--as-needed,-z,noseparate-code,-z,relro",
             if debug { "-g" } else { "-Wl,--strip-debug" },
         ]),
         Kind::Dev => command.arg("-rdynamic"),

@@ -23,7 +23,13 @@ const PURE: &[&str] = &[
 ];
 
 /// What the library declares as functions, only for their addresses. In wasm, code and data are told apart.
-const VARIABLES: &[&str] = &["stdout", "stderr", "errno"];
+const VARIABLES: &[&str] = &[
+    "stdout",
+    "stderr",
+    "errno",
+    flan_mir::CONSTANTS_BOUNDS[0],
+    flan_mir::CONSTANTS_BOUNDS[1],
+];
 
 pub(super) enum Found<'ctx> {
     Address(PointerValue<'ctx>),
@@ -395,6 +401,9 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
                 let global = self.define("", value);
                 global.set_constant(!data.writable);
                 global.set_linkage(LlvmLinkage::Private);
+                if !data.writable {
+                    self.guard_constant(global, data);
+                }
                 global
             }
             _ => bail!("a release program cannot use {symbol:?}"),
@@ -413,6 +422,20 @@ impl<'a, 'ctx> Symbols<'a, 'ctx> {
             .addresses
             .entry(symbol)
             .or_insert(global.as_pointer_value()))
+    }
+
+    /// Sees that a write to a constant is an error.
+    fn guard_constant(&self, global: GlobalValue<'ctx>, data: &Data) {
+        if self.is_wasm() {
+            global.set_section(Some(flan_mir::CONSTANTS_SECTION));
+        } else if data.values.is_some() {
+            // LLVM drops a store to what it knows to be constant, or to be read by nobody. The loader protects this section.
+            global.set_constant(false);
+            global.set_section(Some(".data.rel.ro"));
+            global.set_name("flan.constant");
+            global.set_linkage(LlvmLinkage::External);
+            global.set_visibility(GlobalVisibility::Hidden);
+        }
     }
 
     fn define(&self, name: &str, value: BasicValueEnum<'ctx>) -> GlobalValue<'ctx> {

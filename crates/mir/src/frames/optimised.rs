@@ -17,6 +17,19 @@ use crate::*;
 /// How many of the library's functions one unit takes copies of.
 const MAX_PRIVATE_PARTS: usize = 48;
 
+/// Quick code notes its site before a write that may fault. That would keep a loop here from being vectorised.
+fn drop_notes_of_writes(merged: &mut Merged) {
+    let records = merged.frames.iter().map(|frame| frame.record.start());
+    let sites: Vec<Address> = records
+        .map(|start| start.plus(offset!(FrameRecord.site)))
+        .collect();
+    for block in &mut merged.function.blocks {
+        block
+            .instructions
+            .retain(|own| !matches!(own, Instruction::Store(to, _) if sites.contains(to)));
+    }
+}
+
 /// A unit with the same parts as `unit`, and the keys of all the units whose code is in it, its own first.
 ///
 /// `find` gives the unit that the program runs for a key.
@@ -44,6 +57,7 @@ pub fn optimise<'u>(
             break;
         };
         let mut merged = Merged::new(&mut sources, source, part);
+        drop_notes_of_writes(&mut merged);
         // The library has no records for the agent to sample, so its callers bring it along.
         let mut copy_of = |cell: SymbolId| {
             let Symbol::Cell(key) = &sources.symbols[cell.index()] else {

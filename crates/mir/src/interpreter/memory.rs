@@ -125,10 +125,14 @@ impl Memory {
 
     pub fn bytes_mut(&mut self, pointer: u64, size: usize) -> Result<&mut [u8], Fault> {
         let (block, offset) = split(pointer);
-        let block = self
-            .blocks
-            .get_mut(block)
-            .filter(|block| block.region != Region::ReadOnly);
+        let block = self.blocks.get_mut(block);
+        if size > 0
+            && block
+                .as_ref()
+                .is_some_and(|block| block.region == Region::ReadOnly)
+        {
+            return Err(Fault::ReadOnly);
+        }
         let found = block.and_then(|block| block.bytes.get_mut(offset..offset.checked_add(size)?));
         found
             .or((size == 0).then_some(&mut []))

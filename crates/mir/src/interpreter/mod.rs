@@ -26,6 +26,8 @@ pub enum Fault {
     OutOfMemory,
     TooDeep,
     BadMemory,
+    /// A constant was written.
+    ReadOnly,
     /// The host stopped it, and knows why.
     Host,
 }

@@ -9,7 +9,7 @@ use flan_wire::messages::Reason;
 use super::{endings, safe_point, stop};
 use crate::code;
 use crate::debug::where_stopped;
-use crate::sys::c_locks;
+use crate::sys::{c_locks, read_only};
 use crate::world::{self, Seated, Thread};
 
 const FAULTS: [(c_int, &str); 5] = [
@@ -80,7 +80,9 @@ fn describe(number: c_int, info: &libc::siginfo_t, stack_pointer: usize) -> Stri
     }
     // SAFETY: these two signals always carry an address.
     let address = unsafe { info.si_addr() } as usize;
-    if address.abs_diff(stack_pointer) < 1 << 16 {
+    if read_only::contains(address) {
+        format!("a constant was written, through a slice or a pointer ({name} at {address:#x})")
+    } else if address.abs_diff(stack_pointer) < 1 << 16 {
         "(StackOverflow {})".into()
     } else {
         format!("{name} at {address:#x}")

@@ -9,6 +9,7 @@ use super::{stale, trap};
 use crate::code::load::LoadedPatch;
 use crate::code::{self, Program, Stage, program};
 use crate::migrate::{self, Committed, Delay, Moment, Obstruction};
+use crate::sys::read_only;
 use crate::world::{Thread, World};
 
 /// Whether the patch was made from a manifest, or with hints, that the program no longer has.
@@ -79,6 +80,8 @@ pub fn install(world: &World, loaded: &mut LoadedPatch) -> Result<Outcome, Delay
     if is_outdated(&program, &loaded.patch) {
         return failed(Verdict::Outdated);
     }
+    // A constant `Map` that migrates is hashed again after the commit.
+    let _writer = read_only::writer();
     let committed = match commit(world, &mut program, loaded) {
         Ok(committed) => committed,
         Err(Obstruction::Wait(delay)) => return Err(delay),

@@ -178,6 +178,8 @@ fn attempt_with(
     let run = Run::new(conversions, &mut heap, moment);
     migration.built = run.convert(spans)?;
     drop(heap);
+    // The pointers in a constant that stays where it is may have to be redirected.
+    conversions.stage.writer.open_all();
     let is_unreached = |&id: &GlobalId| !migration.built.has_reached(id);
     migration.discarded = doomed.into_iter().filter(is_unreached).collect();
     (conversions.stage.changes.stored_cells).append(&mut migration.built.stored_cells);

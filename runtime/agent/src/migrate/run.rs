@@ -198,7 +198,11 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 Ok(address)
             }
             Owner::Global(_) | Owner::Boxed { .. } | Owner::Arena(_) | Owner::Literal => {
-                let storage = Storage::new(bytes).ok_or_else(no_memory)?;
+                let storage = match span.owner {
+                    Owner::Literal => Storage::read_only(bytes, &self.conversions.stage.writer),
+                    _ => Storage::new(bytes),
+                };
+                let storage = storage.ok_or_else(no_memory)?;
                 let address = storage.address();
                 span.moved = Some((storage, conversion.to));
                 Ok(address)

@@ -5,6 +5,8 @@ use std::ptr;
 
 use flan_abi::View;
 
+use super::read_only::{self, Writer};
+
 /// Leave to read and write the program's memory and to call its code.
 #[derive(Clone, Copy)]
 pub struct Memory(std::marker::PhantomData<*const ()>);
@@ -108,6 +110,7 @@ impl Memory {
 pub struct Storage {
     address: usize,
     pub size: usize,
+    is_read_only: bool,
 }
 
 impl Storage {
@@ -118,7 +121,23 @@ impl Storage {
     pub fn new(size: usize) -> Option<Storage> {
         // SAFETY: the size is not zero.
         let address = unsafe { std::alloc::alloc_zeroed(Storage::layout(size)) } as usize;
-        (address != 0).then(|| Storage { address, size })
+        (address != 0).then(|| Storage {
+            address,
+            size,
+            is_read_only: false,
+        })
+    }
+
+    /// It can be written for as long as `writer` lives.
+    pub fn read_only(size: usize, writer: &Writer) -> Option<Storage> {
+        let address = writer.allocate(size)?;
+        // SAFETY: it has room, and is open for writing.
+        unsafe { ptr::write_bytes(address as *mut u8, 0, size) };
+        Some(Storage {
+            address,
+            size,
+            is_read_only: true,
+        })
     }
 
     /// For what is so small that a program without room for it cannot go on anyway.
@@ -154,6 +173,9 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
+        if self.is_read_only {
+            return read_only::release(self.address, self.size);
+        }
         // SAFETY: `new` allocated it with this layout.
         unsafe { std::alloc::dealloc(self.address as *mut u8, Storage::layout(self.size)) }
     }

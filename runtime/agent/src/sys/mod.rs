@@ -5,6 +5,7 @@ pub mod c_locks;
 pub mod jump;
 pub mod library;
 pub mod memory;
+pub mod read_only;
 pub mod socket;
 pub mod stacks;
 pub mod sync;

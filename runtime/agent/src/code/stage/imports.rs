@@ -111,11 +111,22 @@ impl Stage<'_> {
         if let Some(address) = self.program.literals.find(&contents) {
             return Ok(address);
         }
-        let literal = self.changes.literals.entry(contents);
-        let literal = literal.or_insert_with(|| Literal {
-            storage: Storage::holding(&bytes),
-            block,
-        });
-        Ok(literal.storage.address())
+        if let Some(literal) = self.changes.literals.get(&contents) {
+            return Ok(literal.storage.address());
+        }
+        let storage = if data.writable {
+            Storage::new(bytes.len())
+        } else {
+            Storage::read_only(bytes.len(), &self.writer)
+        };
+        let storage =
+            storage.ok_or_else(|| Refusal::new("there is no memory for the constants"))?;
+        let address = storage.address();
+        self.memory
+            .copy(address, bytes.as_ptr() as usize, bytes.len());
+        self.changes
+            .literals
+            .insert(contents, Literal { storage, block });
+        Ok(address)
     }
 }

@@ -26,6 +26,7 @@ use super::names::{Renamed, Renaming};
 use super::{CellId, Declared, Global, GlobalId, GlobalImport, Program, Type, Version};
 use crate::heap::TypeId;
 use crate::sys::memory::{Memory, Storage};
+use crate::sys::read_only;
 
 pub struct Stage<'a> {
     pub memory: Memory,
@@ -35,6 +36,8 @@ pub struct Stage<'a> {
     /// The guesses that the value of a global or a stored function would pass through, each with its subject.
     pub doubts: Vec<(&'a Guess, &'a DefPath)>,
     pub changes: Changes,
+    /// For new constants, and for those that migrate.
+    pub writer: read_only::Writer,
 }
 
 #[derive(Default)]
@@ -98,6 +101,7 @@ impl<'a> Stage<'a> {
             succession: Succession::filtered(&patch.plan, |passing| !is_idle(passing)),
             doubts: Vec::new(),
             changes: Changes::default(),
+            writer: read_only::writer(),
         }
     }
 
