@@ -6,7 +6,27 @@ use flan_mir::{Address, Binary, CONSTANTS_BOUNDS, Comparison, Symbol};
 use super::Lowering;
 use crate::check::{ExprId, ExprKind};
 
+/// The library's packages that write to what the program gives them. Checking the rest would add a third to its code.
+const WRITERS: [&str; 7] = [
+    "core:random",
+    "core:slices",
+    "core:internal/containers",
+    "core:internal/control",
+    "core:internal/map",
+    "core:internal/sort",
+    "core:internal/vec",
+];
+
 impl Lowering<'_, '_> {
+    /// All of wasm32's memory can be written.
+    fn checks_writes(&self) -> bool {
+        if !self.release().wasm || self.release().unchecked {
+            return false;
+        }
+        let package = self.unit.def.file(self.db).name(self.db);
+        !self.unit.is_library || WRITERS.iter().any(|writer| *writer == &*package)
+    }
+
     /// Comes just before the store to `place`, which is at `address`.
     pub(super) fn before_write(&mut self, place: ExprId, address: Address) {
         let root = &self.body[self.body.root(place)];
@@ -20,8 +40,7 @@ impl Lowering<'_, '_> {
             if let Some(site) = site {
                 self.b.store(record.plus(offset!(FrameRecord.site)), site);
             }
-        } else if self.release().wasm && !self.release().unchecked {
-            // All of wasm32's memory can be written.
+        } else if self.checks_writes() {
             let [start, end] = CONSTANTS_BOUNDS.map(|name| self.symbol(Symbol::C(name.into())));
             let is_before = self
                 .b

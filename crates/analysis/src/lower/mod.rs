@@ -28,7 +28,9 @@ pub use debug::debug_tables;
 pub use entry::{Start, entry_unit, main_unit};
 use flan_abi::DefPath;
 use flan_abi::units::{PartDescription, Role, UnitDescription, Use, UseSet};
-use flan_mir::{Address, Base, Builder, Function, Scalar, Symbol, SymbolId, Unit, UnitKey, Var};
+use flan_mir::{
+    Address, Base, BlockId, Builder, Function, Scalar, Symbol, SymbolId, Unit, UnitKey, Var,
+};
 use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -311,8 +313,8 @@ struct Lowering<'u, 'a> {
     scope: u32,
     /// Operands that have been evaluated ahead of the expressions that they stand in.
     evaluated: Vec<Evaluated>,
-    /// Whether a place whose indices have been checked is being found again.
-    is_retracing: bool,
+    /// While an argument's target is being found again: where to go if it is no longer there.
+    if_gone: Option<BlockId>,
     /// Large temporaries in use by the statements being lowered.
     used_temporaries: Vec<Temporary>,
     /// Those that are free for the next.
@@ -341,7 +343,7 @@ impl<'u, 'a> Lowering<'u, 'a> {
             recorder: None,
             scope: 0,
             evaluated: Vec::new(),
-            is_retracing: false,
+            if_gone: None,
             used_temporaries: Vec::new(),
             free_temporaries: Vec::new(),
             unit,

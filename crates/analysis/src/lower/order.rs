@@ -3,13 +3,13 @@
 //! The place's own operands are evaluated where they stand, and kept. Lowering the place then uses those, so it can be
 //! done later, or twice.
 
-use flan_mir::{Address, Operand, Passing};
+use flan_mir::{Address, BlockId, Comparison, Operand, Passing};
 
 use super::calls::Argument;
 use super::{Dest, Lowering, Mode, Repr};
 use crate::check::{Body, ExprId, ExprKind, Leg, LocalId, Route, body};
 use crate::db::Db;
-use crate::types::{Instance, ParameterMode};
+use crate::types::{Instance, ParameterMode, TyKind};
 
 /// How many calls deep a release build looks for proof that a function moves nothing.
 const MAX_CALL_DEPTH: u32 = 3;
@@ -262,18 +262,40 @@ impl Lowering<'_, '_> {
     }
 
     /// Points an argument at where its target is now. A slice keeps its length.
+    ///
+    /// If the container has become too short, it has been cut or replaced rather than grown, and the argument stays.
     fn retrace(&mut self, id: ExprId, argument: &mut Argument) {
-        let was_retracing = std::mem::replace(&mut self.is_retracing, true);
-        let again = self.reference(id);
-        self.is_retracing = was_retracing;
-        let is_slice = self.body[id].ty.element(self.db).is_some();
-        match (*argument, again) {
-            (Some((old, _)), Some((new, _))) if is_slice => {
-                let [old, new] = [old, new].map(|header| self.b.pointee(header));
-                let data = self.b.load_address(new);
+        let Some((old, passing)) = *argument else {
+            return;
+        };
+        let ty = self.body[id].ty;
+        let done = self.b.block();
+        if passing == Passing::Plain {
+            let pointer = self.b.snapshot(old);
+            let new = self.find_again(id, done);
+            self.b.assign(pointer, new);
+            *argument = Some((pointer.into(), passing));
+        } else {
+            let new = self.find_again(id, done);
+            let [old, new] = [old, new].map(|value| self.b.pointee(value));
+            if let TyKind::Slice(_) = ty.kind() {
+                let (_, length) = self.load_view(old);
+                let (data, room) = self.load_view(new);
+                let fits = self.b.compare(Comparison::BelowOrEqual, length, room);
+                self.b.require(fits, done);
                 self.b.store(old, data);
+            } else {
+                self.copy(ty, old, new);
             }
-            _ => *argument = again,
         }
+        self.b.jump(done);
+        self.b.enter(done);
+    }
+
+    fn find_again(&mut self, id: ExprId, if_gone: BlockId) -> Operand {
+        let outer = self.if_gone.replace(if_gone);
+        let again = self.reference(id);
+        self.if_gone = outer;
+        again.map_or(Operand::NULL, |(value, _)| value)
     }
 }

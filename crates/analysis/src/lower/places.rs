@@ -394,7 +394,10 @@ impl Lowering<'_, '_> {
         length: Operand,
         at: Pos,
     ) {
-        if !self.release().unchecked && !self.is_retracing {
+        if let Some(gone) = self.if_gone {
+            let inside = self.b.compare(comparison, index, length);
+            self.b.require(inside, gone);
+        } else if !self.release().unchecked {
             let inside = self.b.compare(comparison, index, length);
             self.require(inside, self.known.index_failed, &[index, length], at);
         }

@@ -141,7 +141,7 @@ impl<'u> Machine<'u> {
                         }
                         Err(name) => {
                             let result = self.call_c(host, name, &arguments)?;
-                            self.finish_call(&mut frame, call, result)?;
+                            self.finish_call(host, &mut frame, call, result)?;
                         }
                     }
                 }
@@ -156,7 +156,7 @@ impl<'u> Machine<'u> {
                         return Ok(result);
                     };
                     frame = caller;
-                    self.finish_call(&mut frame, call, result)?;
+                    self.finish_call(host, &mut frame, call, result)?;
                 }
             }
         }
@@ -242,6 +242,7 @@ impl<'u> Machine<'u> {
 
     fn finish_call(
         &mut self,
+        host: &mut impl Host<'u>,
         frame: &mut Frame<'u>,
         call: &Call,
         result: u64,
@@ -250,12 +251,12 @@ impl<'u> Machine<'u> {
             self.values[frame.values + to.index()] =
                 frame.function.vars[to.index()].truncate(result);
         }
-        if let Some(landing) = call.landing
-            && self.memory.load(
-                Scalar::Ptr,
-                self.context + u64::from(offset!(Context.target)),
-            )? != 0
-        {
+        let Some(landing) = call.landing else {
+            return Ok(());
+        };
+        let context = self.value(host, frame, call.arguments[0].0)?;
+        let target = context + u64::from(offset!(Context.target));
+        if self.memory.load(Scalar::Ptr, target)? != 0 {
             frame.block = &frame.function.blocks[landing.index()];
             frame.next = 0;
         }
