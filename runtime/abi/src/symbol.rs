@@ -36,7 +36,7 @@ pub struct Data {
     pub bytes: Vec<u8>,
     /// The offsets that hold addresses, in increasing order.
     pub pointers: Vec<(u32, Symbol)>,
-    /// Whether a slice may view it, and so write to it.
+    /// Whether the program may write to it. Any other data that it can point at is in read-only memory.
     pub writable: bool,
     /// Whether the program can never keep its address, so that it may go when the code that uses it does.
     pub transient: bool,
