@@ -86,9 +86,12 @@ known! {
         find_restart = "offered?",
         start_transfer = "start-transfer",
     }
+    "core:internal/agent" { agent_poll = "poll" }
     "core:internal/checks" {
         index_failed = "index-failed",
         divide_failed = "divide-failed",
+        pointer_failed = "pointer-failed",
+        element_failed = "element-failed",
         null_failed = "null-failed",
         enum_failed = "enum-failed",
         form_failed = "form-failed",
@@ -108,7 +111,7 @@ known! {
     "core:internal/last-words" { watch_faults = "watch" }
     "core:internal/spare-stacks" { create_thread = "create-thread" }
     "core:internal/constants" { constant_written = "constant-written" }
-    "core:internal/testing" { run_test = "run-test", finish_tests = "finish-tests" }
+    "core:internal/testing" { start_tests = "start-tests", run_test = "run-test" }
     "core:internal/signals" { set_handler = "set-handler" }
     "core:internal/signal-state" { note_signal = "note-arrival" }
     "core:internal/channel" { receive = "receive" }

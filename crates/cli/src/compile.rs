@@ -1,14 +1,12 @@
-//! `flan check`, `build`, `run`, `test` and `emit`.
+//! `flan check`, `build`, `run` and `emit`.
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::mem::ManuallyDrop;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::{Args, ValueEnum};
 use flan_analysis::diagnostics::Diagnostic;
 use flan_analysis::lower::{Release, Start};
@@ -17,25 +15,8 @@ use flan_codegen::{Backend, Output};
 use flan_live::build::{self, Failure, Options};
 use flan_live::disk::Disk;
 
-use crate::{Outcome, report, signals, status};
-
-/// Runs a module with the arguments after it, and with the environment and the current folder.
-const WASI_HOST: &str = "
-    const [module, ...args] = process.argv.slice(1);
-    const options = {version: 'preview1', args, env: process.env, preopens: {'.': '.'}, returnOnExit: true};
-    const wasi = new (require('wasi').WASI)(options);
-    const code = new WebAssembly.Module(require('fs').readFileSync(module));
-    process.exitCode = wasi.start(new WebAssembly.Instance(code, {wasi_snapshot_preview1: wasi.wasiImport}));";
-
-/// With fast API calls, Node 20 and 22 crash when memory grows during a WASI call.
-const NODE_OPTIONS: [&str; 6] = [
-    "--no-warnings",
-    "--no-turbo-fast-api-calls",
-    "--stack-size=7000",
-    "--eval",
-    WASI_HOST,
-    "--",
-];
+use crate::executable::Executable;
+use crate::{Outcome, report, status};
 
 #[derive(Args, Clone, Debug, Default)]
 pub struct BuildOptions {
@@ -145,9 +126,25 @@ impl Project {
 
     /// Writes the executable of a program with no errors, and says whether it could.
     pub fn build(&self, options: &BuildOptions, out: &Path) -> anyhow::Result<bool> {
-        let built = self.start().and_then(|start| {
+        self.build_from(self.start(), options, out)
+    }
+
+    /// The same for one that starts in some other way than by its `main`.
+    pub fn build_from(
+        &self,
+        start: Result<Start, Failure>,
+        options: &BuildOptions,
+        out: &Path,
+    ) -> anyhow::Result<bool> {
+        let built = start.and_then(|start| {
             if options.dev {
-                flan_live::dev_executable(&self.db, &self.path, options.resolve().backend, out)
+                flan_live::dev_executable(
+                    &self.db,
+                    &self.path,
+                    &start,
+                    options.resolve().backend,
+                    out,
+                )
             } else {
                 build::release(&self.db, self.root, &start, options.resolve(), out)
             }
@@ -192,77 +189,18 @@ pub fn build(path: &Path, out: Option<PathBuf>, options: &BuildOptions) -> Outco
     status(project.build(options, &out)?)
 }
 
-/// Becomes the executable that `write` makes, so that its signals and its exit status are the user's to see.
-fn become_program(
-    name: &Path,
-    arguments: &[OsString],
-    options: &BuildOptions,
-    park: bool,
-    write: impl FnOnce(&Path) -> anyhow::Result<bool>,
-) -> Outcome {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("program");
-    if !write(&path)? {
-        return status(false);
-    }
-    // It runs through a descriptor, so that nothing is left behind however it ends.
-    let file = std::fs::File::open(&path)?;
-    folder.close()?;
-    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    if options.target.is_some() {
-        rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
-        let error = signals::pass_on_ignored(&mut Command::new("node"))
-            .args(NODE_OPTIONS)
-            .arg(path)
-            .arg(name)
-            .args(arguments)
-            .exec();
-        return Err(error)
-            .context("wasm32 is run by Node.js; install it with `apt-get install nodejs`");
-    }
-    let mut command = Command::new(path);
-    signals::pass_on_ignored(&mut command)
-        .arg0(name)
-        .args(arguments)
-        .envs(park.then_some(("FLAN_PARK", "1")));
-    Err(command.exec()).context("cannot start the program")
-}
-
+/// Becomes the program, so that its signals and its exit status are the user's to see.
 pub fn run(path: &Path, options: &BuildOptions, park: bool, arguments: &[OsString]) -> Outcome {
     let project = Project::open(path);
-    become_program(path, arguments, options, park, |out| {
-        Ok(project.check(false) && project.build(options, out)?)
-    })
-}
-
-pub fn test(path: &Path, filter: Option<&str>, options: &BuildOptions) -> Outcome {
-    let project = Project::open(path);
-    become_program(path, &[], options, false, |out| {
-        if !project.check(true) {
-            return Ok(false);
-        }
-        let start = build::tests(&*project.db, project.root, filter.unwrap_or_default());
-        if let (Start::Tests(tests), Some(filter)) = (&start, filter)
-            && tests.is_empty()
-        {
-            bail!("no test's name contains `{filter}`");
-        }
-        let x86 = options.level.is_none() && options.target.is_none() && !options.debug;
-        let options = BuildOptions {
-            dev: false,
-            x86,
-            ..options.clone()
-        };
-        Ok(project
-            .explain(build::release(
-                &project.db,
-                project.root,
-                &start,
-                options.resolve(),
-                out,
-            ))?
-            .is_some())
-    })
+    let write = |out: &Path| Ok(project.check(false) && project.build(options, out)?);
+    let Some(executable) = Executable::write(options, write)? else {
+        return status(false);
+    };
+    let mut command = executable.command(path);
+    command
+        .args(arguments)
+        .envs(park.then_some(("FLAN_PARK", "1")));
+    Err(executable.cannot_start(command.exec()))
 }
 
 pub fn emit(path: &Path, what: Emitted, options: &BuildOptions) -> Outcome {

@@ -5,9 +5,11 @@ pub mod compile;
 pub mod dev;
 mod drafts;
 pub mod ending;
+mod executable;
 pub mod report;
 pub mod signals;
 pub mod sources;
+pub mod testing;
 
 use std::process::ExitCode;
 

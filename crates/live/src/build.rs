@@ -47,14 +47,14 @@ pub(crate) fn glue(lowered: Option<Lowered>) -> Result<Lowered, Failure> {
 }
 
 /// The tests of `root` and its imports that are named `filter`, or else those whose names contain it.
-pub fn tests(db: &dyn Db, root: File, filter: &str) -> Start {
+pub fn tests(db: &dyn Db, root: File, filter: &str) -> Vec<Def> {
     let tests = program::user_items(db, root)
         .filter(|item| item.kind == ItemKind::Test)
         .map(|item| item.def);
     let (exact, others): (Vec<Def>, Vec<Def>) = tests
         .filter(|test| test.test_name(db).contains(filter))
         .partition(|test| test.test_name(db) == filter);
-    Start::Tests(if exact.is_empty() { others } else { exact })
+    if exact.is_empty() { others } else { exact }
 }
 
 /// The MIR of a release build of a program that has no errors.

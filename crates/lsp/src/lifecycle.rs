@@ -27,6 +27,7 @@ pub const FLAN_REQUESTS: &[&str] = &[
     "answer",
     "pause",
     "locals",
+    "heap",
     "invokeRestart",
     "rerun",
     "reset",

@@ -209,6 +209,8 @@ pub enum Unary {
     FloatToFloat,
     /// Between scalars of one size.
     Reinterpret,
+    /// Of a pointer, in a dev build: an `I64` of all ones, or 0 if it leads to dead memory. Only a call changes that.
+    LiveMask,
 }
 
 /// The first four work on floats too, where `Divide` is the only division.

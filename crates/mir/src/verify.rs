@@ -58,6 +58,7 @@ fn is_well_typed(function: &Function, instruction: &Instruction) -> bool {
                 is_integer(var(to)) && of(from).is_float()
             }
             Unary::FloatToFloat => var(to).is_float() && of(from).is_float() && var(to) != of(from),
+            Unary::LiveMask => var(to) == Scalar::I64 && of(from) == Scalar::Ptr,
             Unary::Reinterpret => var(to).size() == of(from).size(),
         },
         Instruction::Binary(to, op, a, b) => {

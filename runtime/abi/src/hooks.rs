@@ -10,6 +10,10 @@ pub const STACK_LIMIT: &str = "flan_stack_limit";
 pub const RUN_CALLBACK: &str = "flan_run_callback";
 /// `(context)`: a call of C has returned, and the thread's seat asks for attention.
 pub const RETURN_FROM_C: &str = "flan_return_from_c";
+/// `(context, type, site, spare) -> address`: memory for a local whose address may outlive its call, or else `spare`.
+pub const NEW_LOCAL: &str = "flan_new_local";
+/// `(context, address, site)`: the call of the function with that site returns. The address may be null.
+pub const END_LOCAL: &str = "flan_end_local";
 /// `(context)`
 pub const BREAKPOINT: &str = "flan_breakpoint";
 /// `(context, address, type, name)`: the C function with this name is about to be given an address that it may keep,

@@ -157,6 +157,8 @@ pub enum Home {
     Record(u32),
     /// Wherever the pointer at this offset in the record says.
     Indirect(u32),
+    /// The same for a local of its own, whose address may outlive the call. The pointer is null until it has a value.
+    OnHeap(u32),
     /// In this box of the activation.
     Boxed(u32),
 }

@@ -17,7 +17,7 @@
 // The operating system.
 mod sys;
 
-// The program's allocations.
+// The program's memory.
 mod heap;
 
 // The program's threads.

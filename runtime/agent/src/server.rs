@@ -138,6 +138,7 @@ fn handle(request: Request, reply: Reply) {
             queue.parking.push(reply);
         }),
         Request::Rerun { reset } => enqueue(Job::Command(Command::Rerun { reset }, reply)),
+        Request::Heap {} => enqueue(Job::Heap(reply)),
         Request::Reset { global } => enqueue(Job::Reset(global, reply)),
     }
 }
@@ -150,6 +151,7 @@ fn attach(reply: Reply) {
         manifest: program.manifest.clone(),
         hints: program.hints.clone(),
         stale: clients.stale.clone(),
+        leaks: clients.leaks.clone(),
         state: match clients.state {
             State::Running => None,
             State::Stopped(_) | State::Parked(_) => Some(clients.state.event()),

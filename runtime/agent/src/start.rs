@@ -14,10 +14,10 @@ use flan_wire::patch::Patch;
 use crate::code::{load, program};
 use crate::control::clients::{await_client, clients};
 use crate::control::faults::{self, SOCKET, Socket};
-use crate::control::{fork, install, run, safe_point, sampler};
-use crate::server;
+use crate::control::{fork, install, journal, run, safe_point, sampler};
 use crate::sys::{flush_output, stacks};
 use crate::world::{self, Purpose, Seated, Thread};
+use crate::{heap, server};
 
 unsafe extern "C" {
     static flan_first_patch: c_char;
@@ -29,6 +29,7 @@ unsafe extern "C" {
 struct Settings {
     parks: bool,
     awaits_client: bool,
+    is_testing: bool,
     /// On which the starter waits to hear that the socket is ready.
     ready: Option<File>,
 }
@@ -49,6 +50,7 @@ impl Settings {
         let descriptor = take("FLAN_READY_FD").and_then(|text| text.parse::<u16>().ok());
         Settings {
             parks: take("FLAN_PARK").is_some(),
+            is_testing: take(flan_abi::testing::VARIABLE).is_some(),
             awaits_client: take("FLAN_AWAIT_CLIENT").is_some(),
             // SAFETY: the starter has left this descriptor open for nothing else.
             ready: descriptor.map(|descriptor| unsafe { File::from_raw_fd(descriptor.into()) }),
@@ -63,6 +65,10 @@ impl Settings {
 pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
     // SAFETY: no other thread exists.
     let settings = unsafe { Settings::take() };
+    if !heap::reserve() {
+        eprintln!("cannot start this dev program: there is no room for its heap");
+        return 1;
+    }
     // The kernel puts the array of arguments above every frame.
     let main = world::become_main(stacks::widen_main(arguments, STACK_BYTES));
     main.come_in(0);
@@ -79,7 +85,12 @@ pub unsafe extern "C" fn flan_main(count: c_int, arguments: usize) -> c_int {
         eprintln!("cannot start this dev program: {why}");
         return 1;
     }
-    let listening = listen();
+    let listening = if settings.is_testing {
+        journal::open();
+        Ok(())
+    } else {
+        listen()
+    };
     if let Some(mut pipe) = settings.ready {
         pipe.write_all(&[0]).ok();
     }

@@ -5,6 +5,7 @@ include!(concat!(env!("OUT_DIR"), "/marker.rs"));
 pub mod framing;
 pub mod links;
 pub mod manifest;
+pub mod memory;
 pub mod messages;
 pub mod outcome;
 pub mod packed;

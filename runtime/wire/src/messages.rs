@@ -5,6 +5,7 @@ use flan_abi::{DefPath, Name, TypeKey, UnitKey};
 use serde::{Deserialize, Serialize};
 
 use crate::manifest::{Local, Manifest};
+use crate::memory::{Leak, Note};
 use crate::outcome::{Outcome, Stale};
 use crate::packed;
 use crate::patch::{Code, Patch};
@@ -67,6 +68,9 @@ pub enum Request {
     /// Gives one global its initial value again.
     #[serde(rename = "flan/reset")]
     Reset { global: DefPath },
+    /// Replies with a [`HeapRow`](crate::memory::HeapRow) for each line and type that has live blocks, the largest first.
+    #[serde(rename = "flan/heap")]
+    Heap {},
 }
 
 /// From the agent.
@@ -81,6 +85,9 @@ pub enum Event {
     /// Other old code can run than was last said.
     #[serde(rename = "flan/didChangeStale")]
     StaleChanged { stale: Vec<Stale> },
+    /// Other lines leak than was last said, or they have moved.
+    #[serde(rename = "flan/didChangeLeaks")]
+    LeaksChanged { leaks: Vec<Leak> },
     #[serde(rename = "flan/didHint")]
     Hinted(Hints),
     #[serde(rename = "flan/didStop")]
@@ -136,6 +143,7 @@ pub struct Attached {
     pub manifest: Manifest,
     pub hints: Hints,
     pub stale: Vec<Stale>,
+    pub leaks: Vec<Leak>,
     /// The stop or the parking that the program is in.
     pub state: Option<Event>,
 }
@@ -210,6 +218,8 @@ pub struct Stop {
     pub number: u64,
     pub reason: Reason,
     pub condition: String,
+    /// For a memory mistake: where the memory came from, and where it went.
+    pub notes: Vec<Note>,
     /// The id of the marked thread. The program marks the one that stopped it, and a client may mark another.
     pub thread: u32,
     /// `main`'s first, and then each other that is in Flan code.

@@ -180,9 +180,15 @@ impl Lowering<'_, '_> {
         self.note_from_c(result);
         let name = declared.and_then(|declared| declared.c_name.as_deref());
         let borrows = declared.is_some_and(|declared| declared.borrows);
+        // The agent's functions look at what they are given for themselves.
+        let is_hook =
+            def.is_some_and(|def| def.file(self.db) == self.known.agent_poll.file(self.db));
         for (&id, value) in ids.iter().zip(&values) {
             let ty = self.body[id].ty;
             self.note_to_c(ty);
+            if let Some((value, _)) = value.filter(|_| !is_hook) {
+                self.check_given_to_c(ty, value, at);
+            }
             // Of a string, C only gets a copy.
             if let Some((value, _)) = value.filter(|_| !borrows && ty != Ty::STRING) {
                 self.lend(ty, value, name.unwrap_or("a C function"), at);

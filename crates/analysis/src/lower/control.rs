@@ -382,6 +382,7 @@ impl<'a> Lowering<'_, 'a> {
         }
         let cold = self.b.block_with(true);
         let next = self.b.block();
+        self.carry_checks_to(next);
         self.b.branch(condition, next, cold);
         self.b.enter(cold);
         self.call_known(failure, arguments, Dest::Discard, at);

@@ -75,6 +75,7 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
                 );
             }
             Start::Tests(tests) => {
+                this.call_known(this.known.start_tests, &operands, Dest::Discard, at);
                 for &test in tests {
                     let mut name = Data::default();
                     name.push_text(test.test_name(db));
@@ -85,7 +86,6 @@ pub fn entry_unit(db: &dyn Db, start: &Start, mode: Mode) -> Option<Lowered> {
                     ];
                     this.call_known(this.known.run_test, &operands, Dest::Discard, at);
                 }
-                this.call_known(this.known.finish_tests, &[], status, at);
             }
         }
         this.return_result();

@@ -205,6 +205,7 @@ impl Lowering<'_, '_> {
             }
             self.b.end(Terminator::Transfer);
         }
+        self.end_heap_locals();
         self.finish_record(role);
         self.unit.lowered.unit.parts[self.part as usize] = self.b.function;
     }

@@ -13,8 +13,10 @@ mod entry;
 mod foreign;
 mod function;
 mod intrinsics;
+mod liveness;
 mod numbers;
 mod order;
+mod outliving;
 mod places;
 mod positions;
 mod records;
@@ -33,13 +35,14 @@ use flan_mir::{
 };
 use indexmap::IndexSet;
 pub use positions::{breakpoint_form, form_name, places};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use self::liveness::{Checked, HeapLocal};
 use self::order::Evaluated;
 use self::places::Home;
 use self::records::Recorder;
 use self::regions::Region;
-use crate::check::{Body, body};
+use crate::check::{Body, LocalId, body};
 use crate::db::Db;
 use crate::items::Def;
 use crate::keys::{Source, source_key};
@@ -197,6 +200,8 @@ struct UnitBuilder<'a> {
     part_uses: Vec<UseSet>,
     reprs: FxHashMap<Ty, (Repr, UseSet)>,
     may_store_temporaries: bool,
+    /// In the user's code in a dev build, the locals whose addresses may outlive their calls.
+    outliving: FxHashSet<LocalId>,
     failed: bool,
 }
 
@@ -224,6 +229,11 @@ impl<'a> UnitBuilder<'a> {
             part_uses: Vec::new(),
             reprs: FxHashMap::default(),
             may_store_temporaries: false,
+            outliving: if mode == Mode::Dev && !def.is_library(db) {
+                outliving::locals(db, body)
+            } else {
+                FxHashSet::default()
+            },
             failed: false,
         }
     }
@@ -315,6 +325,8 @@ struct Lowering<'u, 'a> {
     evaluated: Vec<Evaluated>,
     /// While an argument's target is being found again: where to go if it is no longer there.
     if_gone: Option<BlockId>,
+    heap_locals: Vec<HeapLocal>,
+    checked: Checked,
     /// Large temporaries in use by the statements being lowered.
     used_temporaries: Vec<Temporary>,
     /// Those that are free for the next.
@@ -344,6 +356,8 @@ impl<'u, 'a> Lowering<'u, 'a> {
             scope: 0,
             evaluated: Vec::new(),
             if_gone: None,
+            heap_locals: Vec::new(),
+            checked: Checked::default(),
             used_temporaries: Vec::new(),
             free_temporaries: Vec::new(),
             unit,

@@ -32,12 +32,13 @@ pub(super) struct Place {
 #[derive(Clone, Copy)]
 enum Step {
     Field(u32),
-    /// Into an array of this length, or with `None` into a `Vec`. `check` is where a failure is reported.
+    /// Into an array of this length, or with `None` into a `Vec`. `at` is where a failure is reported.
     Index {
         length: Option<u64>,
         index: Operand,
         stride: u32,
-        check: Option<Pos>,
+        is_checked: bool,
+        at: Pos,
     },
 }
 
@@ -56,6 +57,7 @@ impl Lowering<'_, '_> {
     pub(super) fn reserve(&mut self, local: LocalId) {
         self.homes[local.0 as usize] = match self.repr(self.body[local].ty) {
             _ if self.is_boxed(local) => self.box_home(),
+            _ if self.unit.outliving.contains(&local) => self.heap_home(local),
             Repr::Scalar(scalar) if !self.lives_in_memory(local) => Home::Var(self.b.var(scalar)),
             repr => Home::Memory(self.b.slot(repr.size())),
         };
@@ -136,6 +138,7 @@ impl Lowering<'_, '_> {
                 self.copy(self.body[local].ty, to, from);
             }
         }
+        self.note_element_address(local, value);
         self.enter_scope(local);
     }
 
@@ -159,16 +162,19 @@ impl Lowering<'_, '_> {
                 length,
                 index,
                 stride,
-                check,
+                is_checked,
+                at,
             } => {
-                let (data, length) = match length {
-                    Some(length) => (address, Operand::Const(Scalar::I64, length)),
-                    None => self.load_view(address),
+                let Some(length) = length else {
+                    let (data, length) = self.load_view(address);
+                    self.check_element(data, index, length, is_checked, at);
+                    return self.b.index(data, index, stride);
                 };
-                if let Some(at) = check {
+                if is_checked {
+                    let length = Operand::Const(Scalar::I64, length);
                     self.check_bound(Comparison::Below, index, length, at);
                 }
-                self.b.index(data, index, stride)
+                self.b.index(address, index, stride)
             }
         }
     }
@@ -210,16 +216,13 @@ impl Lowering<'_, '_> {
                 index,
                 checked,
             } => {
-                let check = checked.then_some(expr.at);
                 let (place, length) = match *self.body[base].ty.kind() {
                     TyKind::Array(length, _) => (self.place(base, viewed), Some(length.count)),
                     TyKind::Named(..) => (self.place(base, false), None),
                     _ => {
                         let (data, length) = self.view(base);
                         let index = self.holding(true, |this| this.index_operand(index));
-                        if let Some(at) = check {
-                            self.check_bound(Comparison::Below, index, length, at);
-                        }
+                        self.check_element(data, index, length, checked, expr.at);
                         let stride = self.size(expr.ty);
                         return Place {
                             start: self.b.index(data, index, stride),
@@ -234,7 +237,8 @@ impl Lowering<'_, '_> {
                         length,
                         index,
                         stride: self.size(expr.ty),
-                        check,
+                        is_checked: checked,
+                        at: expr.at,
                     },
                 )
             }
@@ -274,9 +278,9 @@ impl Lowering<'_, '_> {
                 Some(value) => self.symbol(Symbol::Data(value.data.clone())),
                 None => self.fail(),
             },
-            ExprKind::Deref(pointer) => {
-                let pointer = self.scalar(pointer);
-                self.check_not_null(pointer, expr.at);
+            ExprKind::Deref(source) => {
+                let pointer = self.scalar(source);
+                self.check_pointer(source, pointer, expr.at);
                 self.b.pointee(pointer)
             }
             // What a constant or a global's initial value views must outlast the code that computed it.

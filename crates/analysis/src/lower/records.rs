@@ -227,6 +227,14 @@ impl Lowering<'_, '_> {
                 base: Base::Slot(slot),
                 ..
             }) => (units::Home::Indirect(offset), Place::Borrowed(slot, offset)),
+            Home::Memory(address)
+                if let Some(own) = self.heap_locals.iter().find(|own| own.address() == address) =>
+            {
+                (
+                    units::Home::OnHeap(offset),
+                    Place::OnHeap(own.recorded, offset),
+                )
+            }
             _ => return,
         };
         if let Some((slot, _)) = place.slot() {

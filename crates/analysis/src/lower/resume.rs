@@ -45,9 +45,10 @@ impl<'a> Lowering<'_, 'a> {
             .as_ref()
             .and_then(|recorder| recorder.resumable.as_ref());
         resumable.is_some_and(|resumable| {
+            let may_outlive = self.unit.outliving.contains(&local);
             let local = &self.body[local];
             let is_copy = local.part != self.source;
-            is_copy || local.carried || resumable.boxes_lent_locals && local.escapes
+            is_copy || may_outlive || local.carried || resumable.boxes_lent_locals && local.escapes
         })
     }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use flan::compile::{self, BuildOptions, Emitted};
-use flan::{Outcome, attach, dev, sources};
+use flan::{Outcome, attach, dev, sources, testing};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -170,7 +170,7 @@ fn execute(command: Command) -> Outcome {
             file,
             name,
             options,
-        } => compile::test(&file, name.as_deref(), &options),
+        } => testing::test(&file, name.as_deref(), &options),
         Command::Fmt { paths, check } => sources::format(paths, check),
         Command::Expand { file, name } => sources::expand(&file, name.as_deref()),
         Command::Emit {

@@ -3,6 +3,7 @@
 use flan_analysis::interactive::split;
 use flan_live::Session;
 use flan_live::session::Expression;
+use flan_wire::memory::HeapRow;
 use flan_wire::messages::{Stop, Variable};
 
 use super::driver::Driver;
@@ -21,6 +22,11 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     (":locals", "[N]", "show a frame's locals"),
     (":threads", "", "list the threads"),
     (":thread", "N", "choose the thread for frames and restarts"),
+    (
+        ":heap",
+        "",
+        "show what each form has allocated, and what has leaked",
+    ),
     (":watch", "EXPRESSION", "keep its value above the prompt"),
     (
         ":unwatch",
@@ -107,6 +113,9 @@ impl Driver {
             (":locals", number) => self.show_locals(self.frame_numbered(number)?),
             (":threads", "") => self.say(wording::threads(&self.session, self.stop()?)),
             (":thread", number) if !number.is_empty() => self.choose_thread(number)?,
+            (":heap", "") => self
+                .session
+                .heap(self.tell(|rows: Vec<HeapRow>| Some(wording::heap(&rows)))),
             (":watch", code) if !code.is_empty() => {
                 self.watches.retain(|watch| watch != code);
                 self.watches.push(code.into());

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use flan_live::session::Ticket;
 use flan_live::{Notice, Report, Session, Status};
+use flan_wire::memory::Leak;
 use flan_wire::messages::Stop;
 use rustix::process::Signal;
 
@@ -37,6 +38,8 @@ pub struct Driver {
     is_reading: bool,
     /// Whether Ctrl-C has been pressed since the program last resumed.
     is_interrupted: bool,
+    /// Those that the user has been warned of.
+    leaks: Vec<Leak>,
     is_disconnected: bool,
     /// What `main` returned, while the program is parked.
     returned: Option<i32>,
@@ -63,6 +66,7 @@ impl Driver {
             prompt_at: None,
             is_reading: false,
             is_interrupted: false,
+            leaks: Vec::new(),
             is_disconnected: false,
             returned: None,
             exit_status: None,
@@ -184,6 +188,21 @@ impl Driver {
                 self.say(format!("another client {report}"))
             }
             Notice::Changed(_) | Notice::Stale(_) => {}
+            Notice::Leaks(leaks) => {
+                let told = std::mem::replace(&mut self.leaks, leaks);
+                // Each is told once, wherever saves move it.
+                let is_same = |a: &Leak, b: &Leak| {
+                    let has_moved = a.place.file == b.place.file
+                        && a.ty == b.ty
+                        && a.bytes_per_frame == b.bytes_per_frame;
+                    a.site == b.site || has_moved && told.len() == self.leaks.len()
+                };
+                for leak in &self.leaks {
+                    if !told.iter().any(|own| is_same(own, leak)) {
+                        self.say(format!("{}: warning: {leak}", leak.site));
+                    }
+                }
+            }
             Notice::Stopped(stop) => {
                 self.chosen_frame = None;
                 self.say(wording::stop(&self.session, &stop, self.frame(), has_repl));

@@ -4,12 +4,14 @@ use annotate_snippets::Renderer;
 use flan_analysis::File;
 use flan_live::session::Watched;
 use flan_live::{Report, Session};
+use flan_wire::memory::HeapRow;
 use flan_wire::messages::{Frame, Reason, Stop, Variable};
 use flan_wire::outcome::{Question, Way};
 
 /// More would push the first, which is usually the cause, off the screen.
 const ERRORS_SHOWN: usize = 5;
 const FRAMES_SHOWN: usize = 5;
+const HEAP_ROWS_SHOWN: usize = 20;
 
 /// What a save did, how long it took, and what can be done about it if there is a REPL to do it in.
 pub fn report(session: &Session, report: &Report, has_repl: bool) -> String {
@@ -186,8 +188,10 @@ pub fn stop(session: &Session, stop: &Stop, selected: usize, has_repl: bool) -> 
             session.pid
         )
     };
+    let notes: Vec<String> = stop.notes.iter().map(|note| format!("  {note}")).collect();
     let mut parts = vec![
         heading,
+        notes.join("\n"),
         which_thread(stop, has_repl),
         frames(session, stop, selected, FRAMES_SHOWN),
         restarts(stop),
@@ -207,6 +211,35 @@ pub fn locals(locals: &[Variable]) -> String {
     } else {
         rows.join("\n")
     }
+}
+
+/// The largest rows, all that have leaked, and the totals.
+pub fn heap(rows: &[HeapRow]) -> String {
+    let line = |bytes: u64, leaked: u64, blocks: u64, what: String| {
+        format!("{bytes:>12} {leaked:>12} {blocks:>9}  {what}")
+    };
+    let mut lines = vec![format!(
+        "{:>12} {:>12} {:>9}  allocated at",
+        "bytes", "leaked", "blocks"
+    )];
+    for (index, row) in rows.iter().enumerate() {
+        if index < HEAP_ROWS_SHOWN || row.leaked_bytes > 0 {
+            let what = format!("{}, as {}", row.site, row.ty);
+            lines.push(line(row.bytes, row.leaked_bytes, row.blocks, what));
+        }
+    }
+    let total = |part: fn(&HeapRow) -> u64| rows.iter().map(part).sum();
+    let what = match rows.len() + 1 - lines.len() {
+        0 => "in all".into(),
+        hidden => format!("in all, with {hidden} more"),
+    };
+    lines.push(line(
+        total(|row| row.bytes),
+        total(|row| row.leaked_bytes),
+        total(|row| row.blocks),
+        what,
+    ));
+    lines.join("\n")
 }
 
 /// Always one line.

@@ -5,6 +5,7 @@ mod endings;
 mod files;
 mod input;
 mod kills;
+mod memory;
 mod plain;
 mod pty;
 mod raylib;

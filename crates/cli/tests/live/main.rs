@@ -9,6 +9,7 @@ mod holders;
 mod identity;
 mod language;
 mod linking;
+mod memory;
 mod migration;
 mod model;
 mod prompt;

@@ -15,6 +15,7 @@ mod last_words;
 mod redefined;
 mod refusals;
 mod signals;
+mod testing;
 mod wasm;
 mod writing;
 

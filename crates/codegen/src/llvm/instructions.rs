@@ -133,6 +133,7 @@ impl<'ctx> Translator<'_, '_, 'ctx> {
             Unary::Negate => Ok(builder
                 .build_float_neg(value.into_float_value(), "")?
                 .into()),
+            Unary::LiveMask => self.live_mask(value),
             Unary::Sqrt => self.intrinsic("llvm.sqrt", &[ty], &[value.into()]),
             Unary::Abs => self.intrinsic("llvm.fabs", &[ty], &[value.into()]),
             Unary::SignExtend | Unary::ZeroExtend => Ok(builder

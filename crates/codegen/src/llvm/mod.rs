@@ -4,6 +4,7 @@ mod atomics;
 mod dwarf;
 mod function;
 mod instructions;
+mod liveness;
 mod symbols;
 
 use std::ffi::CStr;
@@ -174,6 +175,7 @@ fn finish(module: &Module, machine: &TargetMachine, level: u8, output: Output) -
             .map_err(|error| anyhow!("the compiler made invalid LLVM IR: {}", error.to_string()))?;
     }
     if level > 0 {
+        liveness::test_whole_blocks(module, machine)?;
         let options = PassBuilderOptions::create();
         options.set_loop_vectorization(level > 1);
         options.set_loop_slp_vectorization(level > 1);
@@ -182,6 +184,7 @@ fn finish(module: &Module, machine: &TargetMachine, level: u8, output: Output) -
             .run_passes(&format!("default<O{level}>"), machine, options)
             .map_err(|error| anyhow!("{error}"))?;
     }
+    liveness::spell_out(module, machine)?;
     let kind = match output {
         Output::Ir => return Ok(module.print_to_string().to_bytes().to_vec()),
         Output::Assembly => FileType::Assembly,

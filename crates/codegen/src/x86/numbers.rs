@@ -1,6 +1,7 @@
 //! Arithmetic, comparisons and conversions.
 
 use dynasmrt::DynamicLabel;
+use flan_abi::heap;
 use flan_mir::{Binary, Comparison, Operand, Scalar, Unary, Var};
 
 use super::{Emitter, RAX, RCX, RDX};
@@ -225,6 +226,12 @@ impl Emitter<'_> {
         let sign = (scalar.bits() - 1) as i8;
         match op {
             Unary::SignExtend | Unary::ZeroExtend => {}
+            Unary::LiveMask => {
+                let range = (heap::START >> heap::RANGE_BITS) as i32;
+                asm!(self; mov rcx, rax; mov rdx, rax; or rax, BYTE -1);
+                asm!(self; shr rdx, heap::RANGE_BITS as i8; cmp edx, range; jne BYTE >outside);
+                asm!(self; shr rcx, heap::GRANULE_BITS as i8; movsx rax, BYTE [rcx]; sar rax, 7; outside:);
+            }
             Unary::Reinterpret if from.is_float() => asm!(self; movq rax, xmm0),
             Unary::Reinterpret => asm!(self; movq xmm0, rax),
             Unary::Negate => asm!(self; movq rax, xmm0; btc rax, BYTE sign; movq xmm0, rax),

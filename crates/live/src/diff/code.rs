@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flan_analysis::keys::{Source, file_key};
+use flan_analysis::lower::Start;
 use flan_analysis::lower::{self, Mode, form_name};
 use flan_analysis::types::Instance;
 use flan_analysis::{Database, File, program};
@@ -42,6 +43,7 @@ pub(crate) fn assemble(
 pub fn dev_executable(
     db: &Database,
     path: &Path,
+    start: &Start,
     backend: Backend,
     out: &Path,
 ) -> Result<(), Failure> {
@@ -61,7 +63,7 @@ pub fn dev_executable(
             let all = libraries.iter();
             Vec::from_iter(all.map(|(_, library)| examine(library, None)))
         });
-        (differ.whole(), examining.join())
+        (differ.whole_from(start), examining.join())
     });
     let mut patch = patch?;
     let examined = examined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

@@ -74,9 +74,12 @@ impl<'a> Differ<'a> {
 
     /// Looks at the whole program, but for its links.
     pub fn whole(self) -> Result<Patch, Failure> {
+        self.whole_from(&Start::Main(program::main(self.db, self.root)?))
+    }
+
+    fn whole_from(self, start: &Start) -> Result<Patch, Failure> {
         let db = self.db;
-        let start = Start::Main(program::main(db, self.root)?);
-        let entry = build::glue(lower::entry_unit(db, &start, Mode::Dev))?;
+        let entry = build::glue(lower::entry_unit(db, start, Mode::Dev))?;
         let initialised = program::initialised_globals(db, self.root);
         let saved = outline::outline(db, self.root);
         let planned = self.plan(&saved);
@@ -89,7 +92,15 @@ impl<'a> Differ<'a> {
         let mut needs = Needs::new(self, false);
         needs.add_bodies(initialised.iter().copied());
         needs.add_bodies([known(db).stale_function]);
-        self.add_definitions(&mut needs);
+        // Tests take no saves and no evaluations, so they need only what they reach.
+        match start {
+            Start::Main(_) => self.add_definitions(&mut needs),
+            Start::Tests(_) => {
+                for &global in &initialised {
+                    needs.add_global(global);
+                }
+            }
+        }
         needs.add_unit(Needed::glue(&entry));
         for compiled in &expressions {
             needs.add_unit(Needed::expression(compiled));

@@ -5,6 +5,7 @@ use std::path::Path;
 use flan_analysis::diagnostics::Span;
 use flan_analysis::{File, interactive};
 use flan_wire::manifest::Global;
+use flan_wire::memory::HeapRow;
 use flan_wire::messages::{InStop, MAIN_THREAD, Request, StoppedThread, Variable};
 
 use super::evaluate::{Job, Typed};
@@ -27,6 +28,14 @@ impl Session {
 
     pub fn pause(&mut self, then: impl FnOnce(&mut Session, Result<(), String>) + Send + 'static) {
         self.request(&Request::Pause {}, then);
+    }
+
+    /// What each form has allocated that is still live, the largest first.
+    pub fn heap(
+        &mut self,
+        then: impl FnOnce(&mut Session, Result<Vec<HeapRow>, String>) + Send + 'static,
+    ) {
+        self.request(&Request::Heap {}, then);
     }
 
     /// A thread of the present stop, by default the marked one.

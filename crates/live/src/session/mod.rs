@@ -20,6 +20,7 @@ pub use evaluate::{Expression, Ticket};
 use flan_analysis::{Database, File};
 use flan_codegen::Backend;
 use flan_wire::manifest::Manifest;
+use flan_wire::memory::Leak;
 use flan_wire::messages::{Attached, Event, Hints, Request, Stop};
 use flan_wire::outcome::Stale;
 pub use report::{Report, StaleCode, Status};
@@ -52,6 +53,8 @@ pub enum Notice {
     Changed(Report),
     /// Some old code can no longer run, or can again. With all that still can.
     Stale(Vec<StaleCode>),
+    /// All the forms that now leak frame after frame.
+    Leaks(Vec<Leak>),
     Stopped(Stop),
     Resumed,
     Parked(Option<i32>),
@@ -81,6 +84,8 @@ pub struct Session {
     /// Those whose renames have reached the disk.
     saved_hints: Vec<u64>,
     stale: Vec<Stale>,
+    /// Those that were found before attaching was announced.
+    untold_leaks: Vec<Leak>,
     connection: Connection,
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
     optimiser: Optimiser,
@@ -130,6 +135,7 @@ impl Session {
             manifest,
             hints,
             stale,
+            leaks,
             state,
         } = attached;
         connection::listen(reader, deliver.clone());
@@ -153,6 +159,7 @@ impl Session {
             manifest,
             hints,
             stale,
+            untold_leaks: leaks,
             optimiser: Optimiser::start(connection.clone()),
             connection,
             deliver,
@@ -283,6 +290,10 @@ impl Session {
                 self.stale = stale;
                 self.notices.push(Notice::Stale(self.stale_code()));
             }
+            Event::LeaksChanged { leaks } if self.is_announced => {
+                self.notices.push(Notice::Leaks(leaks))
+            }
+            Event::LeaksChanged { leaks } => self.untold_leaks = leaks,
             Event::Exited { status } => self.exit_status = status,
             Event::Sampled { hot } => {
                 for key in &hot {

@@ -147,6 +147,10 @@ impl Session {
             self.rehearse();
         }
         self.notices.push(Notice::Attached(report));
+        if !self.untold_leaks.is_empty() {
+            let leaks = std::mem::take(&mut self.untold_leaks);
+            self.notices.push(Notice::Leaks(leaks));
+        }
         self.is_announced = true;
         if let Some(stop) = &self.stop {
             self.notices.push(Notice::Stopped(stop.clone()));

@@ -1,5 +1,6 @@
 //! The server's side of the live loop. Handlers call it directly, so each method only queues.
 
+mod memory;
 mod notices;
 mod requests;
 mod stops;

@@ -27,6 +27,7 @@ pub(super) struct Shown {
     refusal: Option<Placed>,
     stale: Vec<Mark>,
     kept: Vec<Mark>,
+    leaks: Vec<Placed>,
     stop: Option<Placed>,
     /// The functions that will have no call in progress once the restart that was asked for is taken.
     pub unwinding: Vec<String>,
@@ -175,6 +176,7 @@ impl Worker {
                 self.outbox.notify("flan/didChangeStale", params);
                 self.mark_stale(&stale);
             }
+            Notice::Leaks(leaks) => self.shown.leaks = self.leak_warnings(session, &leaks),
             Notice::AwaitsInput(_) => {}
             Notice::Stopped(stop) => {
                 let (params, shown) = self.stopped(session, &stop);
@@ -338,6 +340,7 @@ impl Worker {
             .iter()
             .chain(&shown.kept)
             .map(|mark| &mark.placed)
+            .chain(&shown.leaks)
             .chain(&shown.refusal)
             .chain(&shown.stop)
             .cloned()

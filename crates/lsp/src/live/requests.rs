@@ -71,6 +71,7 @@ enum Request {
         rename: bool,
     },
     Pause {},
+    Heap {},
     Locals {
         thread: Option<u32>,
         frame: usize,
@@ -213,6 +214,12 @@ impl Worker {
                 reply.send(report.map(|report| reload_params(session.pid, &report)))
             }),
             Request::Pause {} => session.pause(reply.then()),
+            Request::Heap {} => {
+                let live = self.live.clone();
+                session.heap(move |_, rows| {
+                    live.queue(|worker| reply.send(rows.map(|rows| worker.heap_params(&rows))))
+                });
+            }
             Request::Locals { thread, frame } => session.locals(thread, frame, reply.then()),
             Request::InvokeRestart {
                 name,

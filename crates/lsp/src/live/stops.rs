@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use flan_analysis::File;
 use flan_live::Session;
+use flan_wire::memory::Place;
 use flan_wire::messages::{Frame, Restart, Stop, StoppedThread};
 use serde_json::{Value, json};
 use tower_lsp::lsp_types::{Command, DiagnosticSeverity, Location};
@@ -88,11 +89,20 @@ fn innermost(session: &Session, frames: &[Frame]) -> Frame {
 impl Worker {
     fn locate(&self, session: &Session, frames: &[Frame]) -> Location {
         let frame = innermost(session, frames);
-        let tree = File::named(&session.db, &frame.file).tree(&session.db);
+        let place = Place {
+            file: frame.file,
+            line: frame.line,
+            column: frame.column,
+        };
+        self.locate_place(session, &place)
+    }
+
+    pub(super) fn locate_place(&self, session: &Session, place: &Place) -> Location {
+        let tree = File::named(&session.db, &place.file).tree(&session.db);
         let encoding = self.settings.encoding;
-        let range = tree.map(|tree| encoding.range_at(tree, frame.line, frame.column));
+        let range = tree.map(|tree| encoding.range_at(tree, place.line, place.column));
         Location {
-            uri: self.outbox.url(Path::new(&*frame.file)),
+            uri: self.outbox.url(Path::new(&*place.file)),
             range: range.unwrap_or_default(),
         }
     }
@@ -121,6 +131,7 @@ impl Worker {
             "pid": session.pid,
             "reason": stop.reason,
             "condition": stop.condition,
+            "notes": self.note_params(&stop.notes),
             "location": location,
             "restarts": [],
             "frames": [],
@@ -148,6 +159,7 @@ impl Worker {
         );
         let mut shown = diagnostic(DiagnosticSeverity::ERROR, "stopped", message, commands);
         shown.range = location.range;
+        shown.related_information = self.related_information(&stop.notes);
         let file = innermost(session, stop.frames()).file;
         (params, (PathBuf::from(&*file), shown))
     }

@@ -268,7 +268,9 @@ impl Merged {
             record.slot = Slot(first_slot + record.slot.0);
             record.sites = symbols[record.sites.index()];
             for local in &mut record.locals {
-                if let Place::Own(slot, _) | Place::Borrowed(slot, _) = &mut local.place {
+                if let Place::Own(slot, _) | Place::Borrowed(slot, _) | Place::OnHeap(slot, _) =
+                    &mut local.place
+                {
                     slot.0 += first_slot;
                 }
             }

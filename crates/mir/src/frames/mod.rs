@@ -6,6 +6,7 @@ mod optimised;
 mod outside;
 mod promote;
 mod quick;
+mod stack;
 
 use flan_abi::SITE_BYTES;
 pub use optimised::optimise;
@@ -47,6 +48,8 @@ pub enum Place {
     Own(Slot, u32),
     /// The same for its address, which the code stores there once and never reads.
     Borrowed(Slot, u32),
+    /// The same for one that is on the heap.
+    OnHeap(Slot, u32),
     /// The offset of its address in the table of boxes.
     Boxed(u32),
 }
@@ -54,7 +57,9 @@ pub enum Place {
 impl Place {
     pub fn slot(self) -> Option<(Slot, u32)> {
         match self {
-            Place::Own(slot, offset) | Place::Borrowed(slot, offset) => Some((slot, offset)),
+            Place::Own(slot, offset)
+            | Place::Borrowed(slot, offset)
+            | Place::OnHeap(slot, offset) => Some((slot, offset)),
             Place::Boxed(_) => None,
         }
     }

@@ -58,6 +58,8 @@ pub fn optimise<'u>(
         };
         let mut merged = Merged::new(&mut sources, source, part);
         drop_notes_of_writes(&mut merged);
+        let homes = Homes::choose(&mut merged);
+        super::stack::keep_on_stack(&mut merged, &sources.symbols);
         // The library has no records for the agent to sample, so its callers bring it along.
         let mut copy_of = |cell: SymbolId| {
             let Symbol::Cell(key) = &sources.symbols[cell.index()] else {
@@ -72,7 +74,6 @@ pub fn optimise<'u>(
                 Address::from(Base::Part((unit.parts.len() + index) as u32)).into(),
             ))
         };
-        let homes = Homes::choose(&mut merged);
         let mut function = Paths {
             merged: &merged,
             homes,
@@ -159,6 +160,9 @@ impl Paths<'_> {
             let resolve = |address| self.homes.resolve(address, is_fast);
             for instruction in &mut block.instructions {
                 instruction.rewrite_inputs(&resolve);
+                if is_fast {
+                    self.homes.read_copies(instruction);
+                }
             }
             for operand in block.end.operands_mut() {
                 operand.rewrite(&resolve);
@@ -189,6 +193,12 @@ impl Paths<'_> {
                 block
                     .instructions
                     .insert(0, Instruction::Load(self.parent, self.top()));
+                let copies = self.homes.copies.iter().map(|own| Instruction::Copy {
+                    to: own.copy,
+                    from: Base::Var(own.parameter).into(),
+                    size: own.size,
+                });
+                block.instructions.splice(0..0, copies);
                 for local in 0..merged.frames[0].record.locals.len() {
                     self.exchange_box(local, false, &mut block.instructions);
                 }
@@ -268,7 +278,7 @@ impl Paths<'_> {
                         out.push(Instruction::Store(record.start().plus(offset), copy.into()));
                     }
                     Place::Boxed(_) => self.exchange_box(local, true, out),
-                    Place::Own(..) | Place::Borrowed(..) => {}
+                    Place::Own(..) | Place::Borrowed(..) | Place::OnHeap(..) => {}
                 }
             }
         }

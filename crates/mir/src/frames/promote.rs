@@ -17,7 +17,19 @@ pub(super) struct Homes {
     box_pointers: FxHashMap<Var, u32>,
     /// For the slot of a parameter that an inlined function borrows, where the value is and where the record's copy goes.
     pub borrowed: FxHashMap<Slot, (Address, Address)>,
+    /// The small parameters that the function itself borrows. The fast path reads copies of them, which no store through a
+    /// pointer can be suspected of changing.
+    pub copies: Vec<ParameterCopy>,
 }
+
+pub(super) struct ParameterCopy {
+    pub parameter: Var,
+    pub copy: Address,
+    pub size: u32,
+}
+
+/// A slice, a string or a `Vec`.
+const MAX_COPIED_BYTES: u32 = 32;
 
 /// Whether an argument is an aggregate that a call can be given a copy of.
 pub(super) fn is_copyable(passing: Passing) -> bool {
@@ -56,7 +68,21 @@ impl Homes {
             stand_ins: FxHashMap::default(),
             box_pointers: FxHashMap::default(),
             borrowed: FxHashMap::default(),
+            copies: Vec::new(),
         };
+        for (parameter, passing) in merged.function.parameters.clone() {
+            // Without a record there is no slow path to go on in once a migration has changed one.
+            if let Passing::Borrowed(size @ ..=MAX_COPIED_BYTES) = passing
+                && !merged.frames.is_empty()
+            {
+                let copy = merged.function.new_slot(size);
+                homes.copies.push(ParameterCopy {
+                    parameter,
+                    copy,
+                    size,
+                });
+            }
+        }
         let mut lent = FxHashMap::default();
         for frame in &merged.frames {
             for local in &frame.record.locals {
@@ -146,6 +172,18 @@ impl Homes {
 
     pub fn is_promoted(&self, slot: Slot) -> bool {
         self.promoted.contains(&slot)
+    }
+
+    /// Has an instruction of the fast path read a parameter's copy in its place.
+    pub fn read_copies(&self, instruction: &mut Instruction) {
+        if let Instruction::Load(_, from) | Instruction::Copy { from, .. } = instruction
+            && let Some(own) = self
+                .copies
+                .iter()
+                .find(|own| from.base == Base::Var(own.parameter))
+        {
+            *from = own.copy.plus(from.offset);
+        }
     }
 
     /// Where the fast or the slow path finds what the function has at `address`.

@@ -23,6 +23,7 @@ pub fn unary(op: Unary, to: Scalar, from: Scalar, a: u64) -> u64 {
     let sign = 1 << (to.bits() - 1);
     to.truncate(match op {
         Unary::Negate => a ^ sign,
+        Unary::LiveMask => u64::MAX,
         Unary::Abs => a & !sign,
         Unary::Sqrt => bits(to, float(from, a).sqrt()),
         Unary::SignExtend => from.sign_extend(a) as u64,

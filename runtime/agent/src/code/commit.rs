@@ -86,7 +86,6 @@ impl Program {
             global.is_deleted = false;
             if let Some(fresh) = continued.fresh {
                 let old = std::mem::replace(&mut global.storage, fresh);
-                loans::clear(global.storage.range());
                 // C is not told of a reset, and may go on writing where it was lent.
                 if self.keeps_old_globals || loans::any_in(old.range()) {
                     std::mem::forget(old);
@@ -99,7 +98,6 @@ impl Program {
         }
         let mut added = Vec::new();
         for global in changes.new_globals.drain(..) {
-            loans::clear(global.storage.range());
             added.push(GlobalId(self.globals.all.len() as u32));
             self.globals.all.push(global);
         }

@@ -121,6 +121,10 @@ impl<'a> Frame<'a> {
             Home::Indirect(offset) => {
                 Some((self.thread.memory.read(self.record + offset as usize), ty))
             }
+            Home::OnHeap(offset) => {
+                let address: usize = self.thread.memory.read(self.record + offset as usize);
+                (address != 0).then_some((address, ty))
+            }
             Home::Boxed(place) => {
                 let call = resume::call_of(self)?;
                 let boxes = call.boxes.borrow();

@@ -3,7 +3,8 @@
 use flan_abi::DefPath;
 
 use super::{Declared, Names, Program, Types};
-use crate::sys::memory::{Memory, Storage};
+use crate::heap::Owned;
+use crate::sys::memory::Memory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GlobalId(pub(super) u32);
@@ -14,7 +15,7 @@ pub struct Global {
     pub name: String,
     pub declared: Declared,
     pub has_initialiser: bool,
-    pub storage: Storage,
+    pub storage: Owned,
     pub is_deleted: bool,
     /// For a copy of another file's global: a hash of its bytes as they were initialised.
     pub pristine: Option<u64>,

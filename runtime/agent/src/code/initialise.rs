@@ -149,7 +149,7 @@ impl Program {
             let storage = &self.globals[id].storage;
             match self.types.blank(self.globals[id].declared.ty) {
                 Some(bytes) => memory.copy(storage.address(), bytes.as_ptr() as usize, bytes.len()),
-                None => memory.zero(storage.address(), storage.size),
+                None => memory.zero(storage.address(), storage.size()),
             }
         }
         self.make_due(chosen);

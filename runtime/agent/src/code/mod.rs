@@ -14,6 +14,7 @@ pub mod load;
 mod names;
 mod optimised;
 pub mod resume;
+pub mod sites;
 mod source;
 mod stage;
 mod types;

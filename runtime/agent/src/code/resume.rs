@@ -8,12 +8,12 @@ use flan_abi::units::{Home, LocalOrigin, LoopDescription, PartDescription, Role}
 use flan_abi::{Activation, LEAVE_WAIT, offset};
 
 use super::{Declared, Frame, ModuleId, Program, Types, Version, program};
-use crate::heap::{TypeId, loans};
+use crate::heap::{Owned, TypeId};
 use crate::sys::memory::Storage;
 use crate::world::Thread;
 
 pub struct Boxed {
-    pub storage: Storage,
+    pub storage: Owned,
     pub ty: TypeId,
 }
 
@@ -110,7 +110,7 @@ fn boxed_locals(part: &PartDescription) -> impl Iterator<Item = Carried> {
             local,
             place: place as usize,
         }),
-        Home::Record(_) | Home::Indirect(_) => None,
+        Home::Record(_) | Home::Indirect(_) | Home::OnHeap(_) => None,
     })
 }
 
@@ -123,9 +123,9 @@ impl Call {
         (version, part): (&Version, usize),
         mut carried: impl FnMut(usize) -> Option<Boxed>,
     ) {
+        let site = version.start_of(part).id();
         let fresh = |ty: TypeId| {
-            let storage = Storage::small(program.types[ty].size as usize);
-            loans::clear(storage.range());
+            let storage = Owned::boxed(site, ty, program.types[ty].size);
             Boxed { storage, ty }
         };
         let mut boxes: Vec<Boxed> = Vec::new();

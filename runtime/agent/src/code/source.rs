@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use flan_abi::{DefPath, Name};
+use flan_wire::memory::Place;
 use flan_wire::patch::TextChange;
 use rustc_hash::FxHashMap;
 
@@ -68,6 +69,17 @@ impl fmt::Display for Location {
             return f.write_str("the prompt");
         }
         write!(f, "{}:{}:{}", self.short_name, self.line, self.column)
+    }
+}
+
+impl Location {
+    /// Unless it is at the prompt.
+    pub fn place(&self) -> Option<Place> {
+        (!self.file.is_empty()).then(|| Place {
+            file: self.file.clone(),
+            line: self.line,
+            column: self.column,
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use flan_wire::patch::Unit;
 use rustc_hash::FxHashMap;
 
 use super::{CellId, Declared, GlobalId, ModuleId};
-use crate::heap::TypeId;
+use crate::heap::{SiteId, TypeId};
 use crate::sys::lock;
 use crate::sys::memory::Memory;
 
@@ -51,7 +51,8 @@ pub struct Version {
     pub module: ModuleId,
     /// The address of each part's quick code.
     pub code: Vec<usize>,
-    /// For each part: this version's address, the part's index, the checkpoint's flag, and each site's own index.
+    /// For each part: this version's address, the part's index, the checkpoint's flag, and a word for each site. That has
+    /// the site's index in its low half, and its [`SiteId`] in its high half once it has one.
     tables: Vec<Box<[AtomicUsize]>>,
     callers: Mutex<Callers>,
 }
@@ -73,6 +74,19 @@ pub struct Site<'a> {
     pub version: &'a Version,
     pub part: usize,
     pub index: usize,
+}
+
+impl Site<'_> {
+    pub fn id(self) -> SiteId {
+        let word = &self.version.tables[self.part][TABLE_HEADER + 1 + self.index];
+        let known = word.load(Ordering::Relaxed) >> u32::BITS;
+        if known != 0 {
+            return SiteId(known as u32);
+        }
+        let id = super::sites::number(self);
+        word.store((id.0 as usize) << u32::BITS | self.index, Ordering::Relaxed);
+        id
+    }
 }
 
 impl Version {
@@ -170,12 +184,30 @@ impl Version {
 
     /// The same for one of the table's sites.
     pub fn site<'a>(memory: Memory, site: usize) -> Site<'a> {
-        let index: usize = memory.read(site);
+        let index = memory.read::<u32>(site) as usize;
         let (version, part) = Version::of_table(memory, site - 8 * (index + 1));
         Site {
             version,
             part,
             index,
+        }
+    }
+
+    /// The id of the site at this address.
+    #[inline(always)]
+    pub fn site_id(memory: Memory, site: usize) -> SiteId {
+        match memory.read::<u32>(site + size_of::<u32>()) {
+            0 => Version::site(memory, site).id(),
+            known => SiteId(known),
+        }
+    }
+
+    /// The first site of a part that has a record, which stands for the whole function.
+    pub fn start_of(&self, part: usize) -> Site<'_> {
+        Site {
+            version: self,
+            part,
+            index: 0,
         }
     }
 

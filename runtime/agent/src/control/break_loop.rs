@@ -99,6 +99,11 @@ fn describe(world: &World, trouble: &Trouble) -> (Stop, Vec<Restarts>) {
         number: COUNT.fetch_add(1, Relaxed),
         reason: trouble.reason,
         condition: trouble.condition.clone(),
+        notes: trouble
+            .mistake
+            .iter()
+            .flat_map(|mistake| mistake.notes(&code::program()))
+            .collect(),
         // Another thread pauses the program only because the main one is in C.
         thread: if trouble.reason == Reason::Pause {
             MAIN_THREAD

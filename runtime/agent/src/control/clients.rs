@@ -8,6 +8,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use flan_wire::framing;
+use flan_wire::memory::Leak;
 use flan_wire::messages::{Event, Phase, Stop};
 use flan_wire::outcome::{Outcome, Stale};
 use serde::Serialize;
@@ -54,6 +55,7 @@ pub struct Clients {
     attached: Vec<Arc<Client>>,
     pub state: State,
     pub stale: Vec<Stale>,
+    pub leaks: Vec<Leak>,
     /// The last save, if a client found it on disk and nobody has asked what became of it.
     pub unclaimed: Option<Outcome>,
 }
@@ -62,6 +64,7 @@ static CLIENTS: Mutex<Clients> = Mutex::new(Clients {
     attached: Vec::new(),
     state: State::Running,
     stale: Vec::new(),
+    leaks: Vec::new(),
     unclaimed: None,
 });
 static ATTACHED: Condvar = Condvar::new();

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::clients::clients;
 use super::gathering;
-use crate::code::program;
-use crate::heap::{Heap, loans};
+use crate::code::{program, sites};
+use crate::heap;
 use crate::world::{self, Attention, lot};
 
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
@@ -33,8 +33,8 @@ pub fn prepare() {
 extern "C" fn before() {
     let locks = (
         program(),
-        Heap::lock(),
-        loans::loans(),
+        sites::all(),
+        heap::lock_all(),
         lot::waiters(),
         clients(),
         world::lock_members(),

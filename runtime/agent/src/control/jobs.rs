@@ -7,7 +7,7 @@ use flan_wire::messages::Reason;
 use super::clients::Reply;
 use super::endings::{self, Whom};
 use super::queue::{self, Command, HAS_WORK, Job, PASSED_BOUNDARY, Queue, WANTS_PAUSE, queue};
-use super::{attempts, evaluate, safe_point, stale, stop, window};
+use super::{attempts, evaluate, frames, leaks, safe_point, stale, stop, window};
 use crate::code::{initialise, program, resume};
 use crate::debug;
 use crate::world::{self, ABORT, Attention, Thread, World};
@@ -31,17 +31,20 @@ enum Done {
 
 /// A frame boundary. Says whether anything was installed or evaluated.
 #[inline]
-pub fn boundary(thread: Thread) -> bool {
+pub fn boundary(thread: Thread, is_again: bool) -> bool {
     safe_point::reach(thread);
-    let has_changed = thread.member.is_main() && main_boundary(thread);
+    let has_changed = thread.member.is_main() && main_boundary(thread, is_again);
     resume::leave_wait(thread);
     has_changed
 }
 
 #[inline]
-fn main_boundary(thread: Thread) -> bool {
+fn main_boundary(thread: Thread, is_again: bool) -> bool {
     thread.member.is_resting.store(false, Ordering::Relaxed);
     stale::watch(thread);
+    if !is_again && let Some(frame) = frames::count(thread) {
+        leaks::watch(thread, frame);
+    }
     if !HAS_WORK.load(Ordering::Acquire) {
         PASSED_BOUNDARY.store(true, Ordering::Relaxed);
         return false;
@@ -157,6 +160,10 @@ fn perform(thread: Thread, job: Job, stopped: Option<&World>) -> Done {
             initialise::run(thread);
             stale::update(thread);
             true
+        }
+        Job::Heap(reply) => {
+            reply.send(Ok(leaks::report(&safe_point::stop_world(thread))));
+            false
         }
         Job::Command(command, reply) => return Done::Command(command, reply),
     };

@@ -30,6 +30,7 @@ pub enum Job {
     Retry,
     Evaluate(Box<Evaluating>),
     Reset(DefPath, Reply),
+    Heap(Reply),
     Command(Command, Reply),
 }
 

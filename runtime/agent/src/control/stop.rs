@@ -10,8 +10,8 @@ use flan_wire::messages::Reason;
 use super::clients::clients;
 use super::endings::{self, Whom};
 use super::queue::queue;
-use super::{break_loop, evaluate, fork, safe_point};
-use crate::debug::{self, where_stopped};
+use super::{break_loop, evaluate, fork, journal, safe_point};
+use crate::debug::{self, Mistake, where_stopped};
 use crate::sys::{flush_output, lock};
 use crate::world::{self, ABORT, Kind, Member, Patience, Thread};
 
@@ -21,6 +21,7 @@ pub(super) struct Trouble {
     pub member: &'static Member,
     pub reason: Reason,
     pub condition: String,
+    pub mistake: Option<Mistake>,
 }
 
 /// Oldest first. Several threads may fail at once, and an initialiser may during a stop.
@@ -69,6 +70,11 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
         return false;
     } else if evaluate::intercept(thread, reason, &condition) {
         return true;
+    } else if journal::is_open() {
+        if reason.is_failure() {
+            journal::end_with(&format!("{}: {condition}", where_stopped(thread)));
+        }
+        return false;
     } else if !is_attended(thread, reason, &condition) {
         return false;
     }
@@ -83,6 +89,7 @@ pub fn stop(thread: Thread, reason: Reason, condition: String) -> bool {
         member,
         reason,
         condition,
+        mistake: Mistake::being_raised(),
     };
     troubles().push(trouble.clone());
     // It may be an initialiser's, and waiting for this thread.

@@ -1,5 +1,6 @@
 //! A suspended program as its user sees it: its frames, their locals, and the ways on from there.
 
+mod mistakes;
 mod print;
 mod restarts;
 
@@ -8,6 +9,7 @@ use std::sync::atomic::Ordering;
 use flan_abi::units::{Home, LocalOrigin};
 use flan_wire::manifest::Local;
 use flan_wire::messages::{self, Variable};
+pub use mistakes::Mistake;
 pub use print::Printer;
 pub use restarts::{Choice, Restarts, Taken, frame_to_skip, may_abort, may_leave};
 

@@ -7,8 +7,9 @@ use std::os::unix::fs::FileExt;
 use flan_abi::types::{Field, Shape};
 use flan_wire::messages::Variable;
 
+use super::Mistake;
 use crate::code::{Program, Type};
-use crate::heap::TypeId;
+use crate::heap::{self, TypeId};
 
 const MAX_TEXT: usize = 2000;
 const MAX_CHILD_TEXT: usize = 200;
@@ -103,7 +104,22 @@ impl<'a> Printer<'a> {
         ))
     }
 
+    /// The dead memory that a pointer, a view or a container leads to, if it does.
+    fn dead_target(&self, ty: TypeId, address: usize) -> Option<usize> {
+        let target = match self.program.types[ty].shape {
+            Shape::Pointer(_) | Shape::CString => self.bits(address, 8)? as usize,
+            Shape::String | Shape::Slice(_) | Shape::Vec(..) | Shape::Map(..) => {
+                self.view(address).filter(|&(_, length)| length > 0)?.0
+            }
+            _ => return None,
+        };
+        heap::is_dead(target).then_some(target)
+    }
+
     fn inside(&self, ty: TypeId, address: usize) -> Option<Inside> {
+        if self.dead_target(ty, address).is_some() {
+            return None;
+        }
         let all = |values: Vec<Value>| {
             let has_more = false;
             Some(Inside { values, has_more })
@@ -144,6 +160,10 @@ impl<'a> Printer<'a> {
     fn write(&self, out: &mut String, value: &Value, limit: usize, depth: usize) {
         if depth > MAX_DEPTH {
             out.push('…');
+        } else if let Some(target) = self.dead_target(value.ty, value.address) {
+            let place = Mistake::of_use(target).freed(self.program);
+            let at = if place.is_empty() { "" } else { " at " };
+            write!(out, "<freed{at}{place}>").ok();
         } else if self.try_write(out, value, limit, depth).is_none() {
             out.push_str("<unreadable>");
         }

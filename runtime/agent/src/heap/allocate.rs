@@ -1,130 +1,132 @@
-//! What the program's threads ask of the heap.
+//! Hands out blocks. Each thread has an allocator of its own, with an open chunk for each class that it is using.
 
-use super::pools::{MAX_SLOT_BYTES, Pools};
-use super::shards::{VALUES, own_index, shard, table_for};
-use super::{ArenaBlock, Block, Identity, arrays, loans};
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Memory on C's heap, not yet registered.
-pub fn zeroed(bytes: usize) -> Option<usize> {
-    // SAFETY: any size may be asked for.
-    let address = unsafe { libc::calloc(bytes.max(1), 1) } as usize;
-    (address != 0).then_some(address)
+use super::chunk::{self, CHUNK_BYTES, Chunk, MAX_SMALL_BYTES};
+use super::space::space;
+use super::{Class, shadow};
+use crate::sys::memory;
+
+/// Each time that it has made this many cursors, it closes those that it has not used since the time before. Saves
+/// leave them behind.
+const CURSORS_PER_CLEARING: usize = 256;
+/// The system is asked whether it would give a block of this size to `malloc`.
+const HUGE_BYTES: usize = 256 << 20;
+
+/// The rest of an open chunk.
+struct Cursor {
+    class: Class,
+    next: usize,
+    end: usize,
+    next_when_cleared: usize,
 }
 
-fn allocate_block(block: Block) -> Option<usize> {
-    let address = zeroed(block.bytes)?;
-    table_for(address).blocks.insert(address, block);
-    loans::clear(address..address + block.bytes);
-    Some(address)
+#[derive(Default)]
+pub struct Allocator {
+    /// By site.
+    cursors: Vec<Vec<Cursor>>,
+    made: usize,
 }
 
-#[inline]
-pub fn allocate_one(ty: &Identity) -> Option<usize> {
-    let block = ty.block(1);
-    if block.bytes > MAX_SLOT_BYTES {
-        return allocate_block(block);
+impl Cursor {
+    fn close(&self) {
+        space().close(chunk::index_of(self.end - 1));
     }
-    let stride = Pools::stride(block.bytes);
-    let address = shard(own_index()).values.allocate(ty.id.0, stride)?;
-    loans::clear(address..address + block.bytes);
-    Some(address)
 }
 
-/// Gives room for `count` values that starts with what `old` held.
-///
-/// # Safety
-///
-/// `old` must be 0, or have come from this function.
-#[inline]
-pub unsafe fn reallocate(old: usize, ty: &Identity, count: usize, is_vec: bool) -> Option<usize> {
-    let block = ty.block(count);
-    let owner = arrays::SPACE.owner(old);
-    if owner.is_none() && (old != 0 || !is_vec) {
-        // SAFETY: the caller's promise.
-        return unsafe { resize_block(old, block) };
-    }
-    let mut locked = shard(own_index());
-    let small = is_vec.then(|| locked.arrays.allocate(block)).flatten();
-    let address = match small {
-        Some(address) if owner.is_none_or(|owner| owner == own_index()) => address,
-        _ => {
-            drop(locked);
-            let address = small.or_else(|| allocate_block(block))?;
-            locked = shard(owner.unwrap_or(own_index()));
-            address
+impl Allocator {
+    /// Zeroed room for `count` values.
+    #[inline(always)]
+    pub fn allocate(&mut self, class: Class, count: usize) -> Option<usize> {
+        let bytes = count.checked_mul(class.size as usize)?;
+        if bytes >= MAX_SMALL_BYTES {
+            return allocate_large(class, bytes);
         }
-    };
-    // A stale copy of a small `Vec` may point at storage that is free.
-    if let Some((start, before)) = locked
-        .arrays
-        .find(old)
-        .filter(|&(start, _)| start != address)
-    {
-        let kept = before.bytes.min(block.bytes);
-        // SAFETY: both are live and have these sizes, and the new one is fresh.
-        unsafe { std::ptr::copy_nonoverlapping(start as *const u8, address as *mut u8, kept) };
-        locked.arrays.pools.release(start);
+        let room = shadow::room_for(bytes);
+        let own = self.cursors.get_mut(class.site.0 as usize);
+        let cursor = own.and_then(|own| own.iter_mut().find(|cursor| cursor.class == class));
+        let start = match cursor {
+            Some(cursor) if cursor.next + room <= cursor.end => {
+                cursor.next += room;
+                cursor.next - room
+            }
+            _ => self.allocate_in_new_chunk(class, room)?,
+        };
+        shadow::mark_live(start, bytes);
+        // Values of no size leave room for their number, which the block's size does not tell.
+        if class.size == 0 {
+            // SAFETY: the block is new, and at least a granule.
+            unsafe { (start as *mut usize).write(count) };
+        }
+        Some(start)
     }
-    drop(locked);
-    loans::clear(address..address + block.bytes);
-    Some(address)
+
+    #[cold]
+    fn allocate_in_new_chunk(&mut self, class: Class, room: usize) -> Option<usize> {
+        let site = class.site.0 as usize;
+        if self.cursors.len() <= site {
+            self.cursors.resize_with(site + 1, Vec::new);
+        }
+        let own = &mut self.cursors[site];
+        let full = own.iter().position(|cursor| cursor.class == class);
+        match full {
+            Some(index) => own.swap_remove(index).close(),
+            None => self.clear_now_and_then(),
+        }
+        let start = chunk::start_of(space().open(class)?);
+        // A class's first chunk may only ever hold one value.
+        if full.is_some() {
+            memory::populate(start, CHUNK_BYTES);
+        }
+        self.cursors[site].push(Cursor {
+            class,
+            next: start + room,
+            end: start + CHUNK_BYTES,
+            next_when_cleared: 0,
+        });
+        Some(start)
+    }
+
+    fn clear_now_and_then(&mut self) {
+        self.made += 1;
+        if !self.made.is_multiple_of(CURSORS_PER_CLEARING) {
+            return;
+        }
+        for own in &mut self.cursors {
+            for idle in own.extract_if(.., |cursor| cursor.next == cursor.next_when_cleared) {
+                idle.close();
+            }
+            for cursor in own {
+                cursor.next_when_cleared = cursor.next;
+            }
+        }
+    }
 }
 
-/// # Safety
-///
-/// `old` must be 0, or a block of C's heap.
-unsafe fn resize_block(old: usize, block: Block) -> Option<usize> {
-    let before = (old != 0).then(|| table_for(old).blocks.remove(&old));
-    // SAFETY: the caller's promise. No lock is held, so a bad pointer is a fault like any other.
-    let address = unsafe { libc::realloc(old as *mut _, block.bytes.max(1)) } as usize;
-    if address == 0 {
-        table_for(old)
-            .blocks
-            .extend(before.flatten().map(|before| (old, before)));
+impl Drop for Allocator {
+    fn drop(&mut self) {
+        for cursor in self.cursors.iter().flatten() {
+            cursor.close();
+        }
+    }
+}
+
+#[cold]
+fn allocate_large(class: Class, bytes: usize) -> Option<usize> {
+    if bytes >= HUGE_BYTES && !memory::could_commit(bytes) {
         return None;
     }
-    table_for(address).blocks.insert(address, block);
-    if address != old {
-        loans::clear(address..address + block.bytes);
+    let room = shadow::room_for(bytes);
+    let count = room.div_ceil(CHUNK_BYTES);
+    let mut locked = space();
+    let first = locked.take(count, class)?;
+    let start = chunk::start_of(first);
+    for chunk in (first..first + count).map(Chunk::at) {
+        chunk.large_start.store(start, Relaxed);
+        chunk.large_bytes.store(bytes, Relaxed);
     }
-    Some(address)
-}
-
-/// Frees what the registry has at `address`, if anything.
-#[inline]
-pub fn release(address: usize) {
-    if let Some(owner) = VALUES.owner(address) {
-        return shard(owner).values.release(address);
-    } else if let Some(owner) = arrays::SPACE.owner(address) {
-        return shard(owner).arrays.pools.release(address);
-    }
-    let is_block = address != 0 && table_for(address).blocks.remove(&address).is_some();
-    if is_block {
-        // SAFETY: the registry had it, so it is a live block of C's heap.
-        unsafe { libc::free(address as *mut _) };
-    }
-}
-
-pub fn note_arena_block(chunk: usize, start: usize, block: Block) {
-    let mut table = table_for(chunk);
-    let blocks = &mut table.arenas.entry(chunk).or_default().blocks;
-    blocks.push(ArenaBlock { start, block });
-    drop(table);
-    loans::clear(start..start + block.bytes);
-}
-
-pub fn forget_arena_blocks(chunk: usize) {
-    table_for(chunk).arenas.remove(&chunk);
-}
-
-/// Blocks of C's heap that the registry does not have. Dropping this frees them.
-pub struct Forgotten(pub Vec<usize>);
-
-impl Drop for Forgotten {
-    fn drop(&mut self) {
-        for &address in &self.0 {
-            // SAFETY: each came from C's heap, and nothing else owns it.
-            unsafe { libc::free(address as *mut _) };
-        }
-    }
+    drop(locked);
+    shadow::mark_live(start, bytes);
+    space().mark_dirty(first);
+    Some(start)
 }

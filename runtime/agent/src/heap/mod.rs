@@ -1,26 +1,38 @@
-//! The registry of a dev program's allocations, each with its element type.
+//! The one heap that holds a dev program's state: its globals, boxes, blocks and arenas.
 //!
-//! Threads seldom meet at a lock. Each allocates small things from a shard of its own, and what is on C's heap is kept
-//! in the table for its address, where `malloc` has already set the threads apart.
+//! Addresses are handed out in order, and not again until the whole range has gone by, so a stale pointer leads to
+//! memory that is still marked as dead. Pages go back to the system instead.
+//!
+//! The range is cut into chunks. A chunk holds blocks of one [`Class`], side by side, and a large block has chunks of
+//! its own. Where each block starts and ends is in its shadow. Allocating and freeing only write shadow bytes, with no
+//! lock; a sweep later reads the shadow of the chunks that have changed, and gives back what is dead.
 
 mod allocate;
-mod arrays;
+mod blocks;
+mod chunk;
+mod class;
+mod history;
+pub mod ledger;
 pub mod loans;
-pub mod pools;
-mod shards;
+mod owned;
+mod shadow;
+mod space;
+mod sweep;
 mod types;
-mod whole;
 
-pub use allocate::{
-    Forgotten, allocate_one, forget_arena_blocks, note_arena_block, reallocate, release, zeroed,
+pub use allocate::Allocator;
+pub use blocks::{
+    Live, Slot, each_live, find, find_value, free, free_moved, free_moved_values, is_in, live_in,
 };
-use rustc_hash::FxHashMap;
-pub use shards::use_shard;
+pub use chunk::{CHUNK_BYTES, contains, reserve};
+pub use class::{Class, End, Kind, SiteId, Way};
+pub use history::{Fate, fate};
+pub use owned::Owned;
+pub use shadow::is_dead;
+pub use sweep::{Sweep, live_counts};
 pub use types::{Identity, TypeId};
-pub use whole::Heap;
 
-use crate::sys::memory::Storage;
-
+/// Values of one type, side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     pub ty: TypeId,
@@ -28,15 +40,7 @@ pub struct Block {
     pub bytes: usize,
 }
 
-pub struct ArenaBlock {
-    pub start: usize,
-    pub block: Block,
-}
-
-/// What has been handed out of one chunk of an arena.
-#[derive(Default)]
-pub struct ArenaChunk {
-    pub blocks: Vec<ArenaBlock>,
-    /// The memory of those that a migration has moved out of the chunk. It goes when the chunk does.
-    pub moved: FxHashMap<usize, Storage>,
+/// Every lock of the heap's, for as long as the result lives.
+pub fn lock_all() -> impl Sized {
+    (owned::allocator(), space::space(), loans::loans())
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::Block;
+use super::{Class, Kind, SiteId};
 use crate::sys::lock;
 
 /// A type's identity in the running program, which a rename, a move and a change of layout all keep.
@@ -41,13 +41,14 @@ impl Identity {
         self.size.store(size, Ordering::Relaxed);
     }
 
-    /// Room for `count` values, in the present layout.
+    /// For blocks in the present layout.
     #[inline]
-    pub fn block(&self, count: usize) -> Block {
-        Block {
+    pub fn class(&self, site: SiteId, kind: Kind) -> Class {
+        Class {
+            site,
             ty: self.id,
-            count,
-            bytes: count * self.size.load(Ordering::Relaxed) as usize,
+            size: self.size.load(Ordering::Relaxed),
+            kind,
         }
     }
 }

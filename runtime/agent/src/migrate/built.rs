@@ -1,9 +1,13 @@
 //! The new state, beside the old, and swapping it in.
 
+use rustc_hash::FxHashMap;
+
 use super::Rehash;
-use super::spans::{Owner, Span};
+use super::spans::{Moved, Owner, Span};
 use crate::code::{CellId, GlobalId, Literal, Program, Types};
-use crate::heap::{ArenaBlock, Block, Forgotten, Heap, loans};
+use crate::heap::{
+    self, Allocator, Block, CHUNK_BYTES, Class, Kind, Owned, Slot, Sweep, ledger, loans,
+};
 use crate::sys::memory::Storage;
 use crate::sys::threads::dispose;
 use crate::world::Thread;
@@ -15,10 +19,13 @@ pub(super) struct Built {
     /// Words to change in values that stay where they are.
     pub writes: Vec<Write>,
     pub rewrites: Vec<Rewrite>,
-    /// For each chunk of the pools, what becomes of its values.
-    pub chunks: Vec<Forwarding>,
-    pub old_blocks: Vec<usize>,
-    pub new_blocks: Vec<(usize, Block)>,
+    allocator: Allocator,
+    /// Where each of the chunks starts that hold new values, and no others, in order.
+    new_chunks: Vec<usize>,
+    /// By the start of their chunk: where each value from `mem/new` goes, or 0 if it has not been reached.
+    forwardings: FxHashMap<usize, Vec<usize>>,
+    /// The same for other blocks that move.
+    pub moves: Vec<Move>,
     pub rehashes: Vec<Rehash>,
     pub dropped: Vec<String>,
     /// The cells whose stubs have been stored.
@@ -39,14 +46,14 @@ pub(super) struct Rewrite {
     pub bytes: Storage,
 }
 
-#[derive(Default)]
-pub(super) enum Forwarding {
-    #[default]
-    Unseen,
-    /// It holds new values, and no others.
-    New,
-    /// Where each value goes, or 0 if it has not been reached.
-    Old(Vec<usize>),
+pub(super) struct Move {
+    pub from: usize,
+    pub to: usize,
+    pub kind: Kind,
+}
+
+fn chunk_of(address: usize) -> usize {
+    address - address % CHUNK_BYTES
 }
 
 impl Built {
@@ -55,14 +62,50 @@ impl Built {
         self.spans.iter().any(|span| is_that(span) && span.to != 0)
     }
 
-    pub fn undo(&mut self, heap: &mut Heap) {
-        for (chunk, forwarding) in self.chunks.drain(..).enumerate() {
-            if let Forwarding::New = forwarding {
-                heap.pools_mut().release_where(chunk, |_, _| true);
+    /// Zeroed memory for new values.
+    #[inline(always)]
+    pub fn allocate(&mut self, class: Class, count: usize) -> Option<usize> {
+        let address = self.allocator.allocate(class, count)?;
+        if address == chunk_of(address) {
+            let place = self.new_chunks.partition_point(|&chunk| chunk < address);
+            self.new_chunks.insert(place, address);
+        }
+        Some(address)
+    }
+
+    /// Once the heap has gone round, a pointer that has long dangled may lead to a new value.
+    #[inline(always)]
+    pub fn is_new(&self, address: usize) -> bool {
+        self.new_chunks
+            .first()
+            .is_some_and(|&first| first <= address)
+            && self.new_chunks.binary_search(&chunk_of(address)).is_ok()
+    }
+
+    /// Where an old value goes, or 0 if that is still open.
+    #[inline(always)]
+    pub fn destination(&mut self, slot: Slot) -> &mut usize {
+        let places = self.forwardings.entry(chunk_of(slot.start));
+        let places = places.or_insert_with(|| vec![0; slot.capacity as usize]);
+        &mut places[slot.index as usize]
+    }
+
+    fn free_old_blocks(&mut self, thread: Thread) {
+        let mut in_arenas = FxHashMap::default();
+        for Move { from, to, kind } in self.moves.drain(..) {
+            heap::free_moved(from);
+            if kind == Kind::InArena {
+                in_arenas.insert(from, to);
             }
         }
-        let blocks = self.new_blocks.drain(..).map(|(address, _)| address);
-        drop(Forgotten(blocks.collect()));
+        if !in_arenas.is_empty() {
+            ledger::redirect(thread.memory, |block| in_arenas.get(&block).copied());
+        }
+        for (&chunk, places) in &self.forwardings {
+            heap::free_moved_values(chunk, |index, address| {
+                places[index] != 0 && places[index] != address
+            });
+        }
     }
 
     pub fn commit(&mut self, thread: Thread, program: &mut Program) {
@@ -80,48 +123,25 @@ impl Built {
                 }
             }
         }
-        let mut heap = Heap::lock();
         let mut garbage = Vec::new();
         for span in std::mem::take(&mut self.spans) {
-            garbage.extend(commit_span(thread, program, &mut heap, span));
+            garbage.extend(commit_span(thread, program, span));
         }
         program.redirect_globals(thread.memory);
         program.literals.forget_replaced();
-        for (chunk, forwarding) in self.chunks.drain(..).enumerate() {
-            if let Forwarding::Old(places) = forwarding {
-                let has_moved = |slot: usize, address| places[slot] != 0 && places[slot] != address;
-                heap.pools_mut().release_where(chunk, has_moved);
-            }
-        }
-        let mut old_blocks = std::mem::take(&mut self.old_blocks);
-        old_blocks.retain(|&block| heap.forget(block));
-        for (address, block) in self.new_blocks.drain(..) {
-            heap.add_block(address, block);
-        }
+        self.free_old_blocks(thread);
+        self.new_chunks.clear();
         for &address in &self.ended_loans {
             loans::loans().remove(&address);
         }
-        drop(heap);
-        if !garbage.is_empty() || !old_blocks.is_empty() {
-            dispose((garbage, Forgotten(old_blocks)));
-        }
+        dispose((garbage, std::mem::take(&mut self.forwardings), Sweep));
     }
 }
 
 /// Gives a span's owner its new memory, and gives back the old.
-fn commit_span(
-    thread: Thread,
-    program: &mut Program,
-    heap: &mut Heap,
-    span: Span,
-) -> Option<Storage> {
-    let block = |storage: &Storage, ty| Block {
-        ty,
-        count: span.count,
-        bytes: storage.size,
-    };
+fn commit_span(thread: Thread, program: &mut Program, span: Span) -> Option<Owned> {
     match (span.owner, span.moved) {
-        (Owner::Global(id), Some((storage, _))) => {
+        (Owner::Global(id), Some(Moved::State(storage))) => {
             Some(std::mem::replace(&mut program.globals[id].storage, storage))
         }
         (Owner::Boxed { call, index, of }, moved) if moved.is_some() || span.is_left_behind => {
@@ -130,10 +150,13 @@ fn commit_span(
                 None => call.leftovers.borrow_mut(),
             };
             let boxed = &mut boxes[index];
-            let (storage, ty) =
-                moved.unwrap_or_else(|| (Storage::small(boxed.storage.size), Types::UNIT));
+            let Class { site, size, .. } = boxed.storage.class;
+            let storage = match moved {
+                Some(Moved::State(storage)) => storage,
+                _ => Owned::boxed(site, Types::UNIT, size),
+            };
+            boxed.ty = storage.class.ty;
             let old = std::mem::replace(&mut boxed.storage, storage);
-            boxed.ty = ty;
             drop(boxes);
             call.publish_boxes(thread);
             Some(old)
@@ -142,17 +165,12 @@ fn commit_span(
             identity.leave_behind();
             None
         }
-        (Owner::Arena(place), Some((storage, ty))) => {
-            let chunk = heap.arena_mut(place.chunk)?;
-            chunk.blocks[place.index] = ArenaBlock {
-                start: storage.address(),
-                block: block(&storage, ty),
-            };
-            chunk.moved.insert(storage.address(), storage);
-            chunk.moved.remove(&span.start)
-        }
-        (Owner::Literal, Some((storage, ty))) => {
-            let block = Some(block(&storage, ty));
+        (Owner::Literal, Some(Moved::Literal(storage, ty))) => {
+            let block = Some(Block {
+                ty,
+                count: span.count,
+                bytes: storage.size,
+            });
             program
                 .literals
                 .replace(span.start, Literal { storage, block });
@@ -164,8 +182,10 @@ fn commit_span(
 
 impl Drop for Built {
     fn drop(&mut self) {
-        if !self.chunks.is_empty() || !self.new_blocks.is_empty() {
-            self.undo(&mut Heap::lock());
+        for &chunk in &self.new_chunks {
+            for live in heap::live_in(chunk) {
+                heap::free_moved(live.start);
+            }
         }
     }
 }

@@ -80,6 +80,8 @@ pub(super) enum Purpose {
     Migration,
     /// Nothing changes, and only the ways to stored functions are followed.
     Search,
+    /// Nothing changes, and every pointer is followed.
+    Census,
 }
 
 pub(super) struct Conversions<'s, 'a> {
@@ -243,7 +245,8 @@ impl<'s, 'a> Conversions<'s, 'a> {
         let mut movable = self.with_parts(changing.map(|own| own.from).collect());
         loop {
             for conversion in &mut self.all {
-                conversion.may_move = movable.contains(&conversion.from);
+                conversion.may_move =
+                    self.purpose == Purpose::Census || movable.contains(&conversion.from);
             }
             self.spread_flags();
             // A pointer that was cast from one that matters may lead to the same values.
@@ -286,7 +289,7 @@ impl<'s, 'a> Conversions<'s, 'a> {
     fn spread_flags(&mut self) {
         let mut holders: Vec<Vec<(Pair, bool)>> = vec![Vec::new(); self.all.len()];
         let copies: FxHashSet<Pair> = self.copies.values().map(|&ty| self.own(ty)).collect();
-        let functions_matter = self.purpose == Purpose::Search
+        let functions_matter = self.purpose != Purpose::Migration
             || copies.iter().any(|&pair| !self.all[pair].is_identity);
         for (holder, conversion) in self.all.iter_mut().enumerate() {
             let mut holds_function = false;

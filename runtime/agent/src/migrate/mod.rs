@@ -1,9 +1,10 @@
 //! Rewrites live values when their types change.
 //!
 //! New values are built aside, from the globals and the frames outwards. A pointer is followed only into memory that
-//! the agent's own registry vouches for, so a dangling one is left alone. Nothing changes until the commit.
+//! is live and of its type, so a dangling one is left alone. Nothing changes until the commit.
 
 mod built;
+mod census;
 mod conversions;
 mod frames;
 mod functions;
@@ -25,14 +26,15 @@ use flan_wire::patch::Patch;
 use rustc_hash::FxHashSet;
 
 use self::built::Built;
+pub use self::census::Usage;
 use self::conversions::{Conversions, Purpose};
 use self::frames::Promise;
 use self::obstacle::question;
 use self::roots::Deleted;
 use self::run::Run;
+use self::spans::Span;
 pub use self::threads::Delay;
 use crate::code::{self, CellId, Dependency, Frame, GlobalId, Program, Stage};
-use crate::heap::Heap;
 use crate::world::{Thread, World};
 
 /// Where the program is when a patch is tried.
@@ -174,10 +176,8 @@ fn attempt_with(
     migration.promises = frames::check(conversions, moment, &handovers, changed)?;
     spans.extend(roots::frames(conversions, moment, &handovers));
     conversions.finish();
-    let mut heap = Heap::lock();
-    let run = Run::new(conversions, &mut heap, moment);
+    let run = Run::new(conversions, moment);
     migration.built = run.convert(spans)?;
-    drop(heap);
     // The pointers in a constant that stays where it is may have to be redirected.
     conversions.stage.writer.open_all();
     let is_unreached = |&id: &GlobalId| !migration.built.has_reached(id);
@@ -214,15 +214,34 @@ impl Migration {
     }
 }
 
-/// Which of these cells a value holds that the program can reach.
-pub fn find_stored(program: &Program, moment: Moment, cells: &[CellId]) -> FxHashSet<CellId> {
+/// Walks from the roots of a program in which nothing changes.
+fn inspect<T>(
+    program: &Program,
+    moment: Moment,
+    purpose: Purpose,
+    walk: impl FnOnce(Run, Vec<Span>) -> T,
+) -> T {
     let patch = Patch::default();
     let mut stage = Stage::empty(moment.threads[0].memory, program, &patch);
-    let mut conversions = Conversions::new(&mut stage, Purpose::Search);
+    let mut conversions = Conversions::new(&mut stage, purpose);
     let mut spans = roots::globals(&mut conversions);
     let handovers = frames::handovers(&mut conversions, moment);
     spans.extend(roots::frames(&mut conversions, moment, &handovers));
     conversions.finish();
     roots::leave_deleted(conversions.stage, &mut spans);
-    Run::new(&conversions, &mut Heap::lock(), moment).search(spans, cells)
+    walk(Run::new(&conversions, moment), spans)
+}
+
+/// Which of these cells a value holds that the program can reach.
+pub fn find_stored(program: &Program, moment: Moment, cells: &[CellId]) -> FxHashSet<CellId> {
+    inspect(program, moment, Purpose::Search, |run, roots| {
+        run.search(roots, cells)
+    })
+}
+
+/// What the program has allocated, and how much of that it cannot reach.
+pub fn take_census(program: &Program, moment: Moment) -> Vec<Usage> {
+    inspect(program, moment, Purpose::Census, |run, roots| {
+        run.census(roots)
+    })
 }

@@ -98,7 +98,7 @@ impl Run<'_, '_, '_> {
             }
             Owner::Boxed { of, .. } | Owner::Stack { of, .. } => self.describe_local(*of),
             Owner::Argument => "an argument of the restart that is being taken".into(),
-            Owner::Heap | Owner::Arena(_) | Owner::Literal => {
+            Owner::Heap(_) | Owner::Literal => {
                 let ty = self.spans.all[span].ty;
                 format!("a block of `{}`", self.program.types[ty].name)
             }

@@ -1,13 +1,12 @@
 //! Follows pointers, slices and `Vec`s into known memory, and points them at the new values.
 
-use super::built::{Forwarding, Write};
+use super::built::Write;
 use super::conversions::{Conversion, Pair};
 use super::locate::{Spot, Values};
 use super::obstacle::Obstacle;
 use super::run::{NO_MEMORY, Run, Work};
 use super::spans::Owner;
-use crate::heap::pools::{MAX_SLOT_BYTES, Pools, Slot};
-use crate::heap::{self, Block, TypeId};
+use crate::heap::{self, Slot, TypeId};
 
 /// A pointer or slice at `from` whose new value belongs at `to`.
 pub(super) struct Reference {
@@ -53,10 +52,12 @@ impl<'r> Run<'r, '_, '_> {
     #[inline(always)]
     pub fn pointer(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let mut target: usize = self.memory.read(from);
-        if target != 0 && self.matters(pair) {
+        if self.marks.is_some() {
+            return self.mark(target, usize::MAX);
+        } else if target != 0 && self.matters(pair) {
             let is_whole =
                 |slot: &Slot| slot.start == target && self.holds(slot, self.conversion(pair));
-            match self.heap.pools().find(target).filter(is_whole) {
+            match heap::find_value(target).filter(is_whole) {
                 Some(slot) => target = self.reach_slot(slot, pair)?,
                 None => self.postpone(pair, from, to, None),
             }
@@ -65,24 +66,29 @@ impl<'r> Run<'r, '_, '_> {
         Ok(())
     }
 
-    pub fn slice(&mut self, pair: Pair, from: usize, to: usize) {
+    pub fn slice(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let [data, length]: [usize; 2] = self.memory.read(from);
-        if from != to {
+        if self.marks.is_some() {
+            return self.mark(data, usize::MAX);
+        } else if from != to {
             self.memory.write(to, [data, length]);
         }
         if length > 0 && self.matters(pair) {
             self.postpone(pair, from, to, Some(length));
         }
+        Ok(())
     }
 
     pub fn vec(&mut self, pair: Pair, from: usize, to: usize) -> Result<(), Obstacle> {
         let conversion = self.conversion(pair);
         let [mut data, length]: [usize; 2] = self.memory.read(from);
-        if data != 0 && (!conversion.is_identity || conversion.has_pointers) {
+        if self.marks.is_some() {
+            return self.mark(data, length);
+        } else if data != 0 && (!conversion.is_identity || conversion.has_pointers) {
             // A stale copy of a header may point at anything.
             let own = self.span_at(data).filter(|&span| {
                 let span = &self.spans.all[span];
-                let is_block = matches!(span.owner, Owner::Heap | Owner::Arena(_) | Owner::Literal);
+                let is_block = matches!(span.owner, Owner::Heap(_) | Owner::Literal);
                 is_block && span.start == data && span.ty == conversion.from
             });
             if let Some(span) = own {
@@ -93,66 +99,18 @@ impl<'r> Run<'r, '_, '_> {
         Ok(())
     }
 
-    /// Whether a slot's chunk holds old values of a conversion's type.
+    /// Whether a slot holds an old value of a conversion's type.
     #[inline]
     fn holds(&self, slot: &Slot, conversion: &Conversion) -> bool {
-        let chunk = &self.heap.pools().chunks[slot.chunk];
-        !matches!(self.built.chunks.get(slot.chunk), Some(Forwarding::New))
-            && chunk.kind == conversion.from.0
-            && chunk.stride == Pools::stride(conversion.old.size as usize)
-    }
-
-    #[inline(always)]
-    fn forwarding(&mut self, chunk: usize) -> &mut Forwarding {
-        if self.built.chunks.len() <= chunk {
-            self.built
-                .chunks
-                .resize_with(chunk + 1, Forwarding::default);
-        }
-        &mut self.built.chunks[chunk]
-    }
-
-    /// Where an old value goes, or 0 if that is still open.
-    #[inline(always)]
-    fn destination(&mut self, slot: Slot) -> &mut usize {
-        let capacity = self.heap.pools().chunks[slot.chunk].capacity as usize;
-        let forwarding = self.forwarding(slot.chunk);
-        if !matches!(forwarding, Forwarding::Old(_)) {
-            *forwarding = Forwarding::Old(vec![0; capacity]);
-        }
-        let Forwarding::Old(places) = forwarding else {
-            unreachable!("it has just been made so")
-        };
-        &mut places[slot.index as usize]
-    }
-
-    /// Zeroed memory for one new value.
-    #[inline(always)]
-    fn allocate_one(&mut self, conversion: &Conversion) -> Option<usize> {
-        let size = conversion.new.size as usize;
-        if size > MAX_SLOT_BYTES {
-            let address = heap::zeroed(size)?;
-            let block = Block {
-                ty: conversion.to,
-                count: 1,
-                bytes: size,
-            };
-            self.built.new_blocks.push((address, block));
-            return Some(address);
-        }
-        let address = self
-            .heap
-            .pools_mut()
-            .allocate(conversion.to.0, Pools::stride(size))?;
-        self.memory.zero(address, size);
-        *self.forwarding(self.heap.pools().chunk_of(address)) = Forwarding::New;
-        Some(address)
+        slot.class.ty == conversion.from
+            && slot.class.size == conversion.old.size
+            && !self.built.is_new(slot.start)
     }
 
     #[inline(always)]
     fn reach_slot(&mut self, slot: Slot, pair: Pair) -> Result<usize, Obstacle> {
         let conversion = self.conversion(pair);
-        let known = *self.destination(slot);
+        let known = *self.built.destination(slot);
         if known != 0 {
             if self.slot_pair(slot, conversion.from).to == conversion.to {
                 return Ok(known);
@@ -162,13 +120,13 @@ impl<'r> Run<'r, '_, '_> {
         }
         let mut to = slot.start;
         if !conversion.is_identity {
-            let room = self.allocate_one(conversion);
+            let room = self.built.allocate(conversion.reclassify(slot.class), 1);
             to = room.ok_or_else(|| conversion.cannot_change(NO_MEMORY))?;
         }
         if pair != self.conversions.own(conversion.from) {
             self.retyped.insert(slot.start, pair);
         }
-        *self.destination(slot) = to;
+        *self.built.destination(slot) = to;
         match &conversion.fast {
             // One that leads nowhere cannot recurse, and is converted while it is in the cache.
             Some(steps) if !conversion.has_pointers && to != slot.start => {
@@ -201,8 +159,8 @@ impl<'r> Run<'r, '_, '_> {
 
     /// The live values that an address is among. If nothing has settled what they become, `wanted` may.
     pub fn target(&mut self, address: usize, wanted: Option<Pair>) -> Option<(Target, Values)> {
-        if let Some(slot) = self.heap.pools().find(address) {
-            let ty = TypeId(self.heap.pools().chunks[slot.chunk].kind);
+        if let Some(slot) = heap::find_value(address) {
+            let ty = slot.class.ty;
             self.program.types.get(ty)?;
             let values = Values {
                 pair: self.pair_of_slot(slot, ty),
@@ -279,7 +237,7 @@ impl<'r> Run<'r, '_, '_> {
                 .iter()
                 .any(|thread| thread.member.has_on_stack(address))
         };
-        let is_foreign = !is_known && !self.heap.is_pooled(address) && !is_on_stack();
+        let is_foreign = !is_known && !heap::contains(address) && !is_on_stack();
         if is_foreign && !wanted.is_identity && self.conversions.cast_targets.contains(&wanted.from)
         {
             let why = "a pointer from C or from a `cast` leads to one in memory that is not Flan's";

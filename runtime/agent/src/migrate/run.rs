@@ -6,16 +6,17 @@ use flan_abi::plan::Guess;
 use flan_abi::types::Shape;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::built::Built;
+use super::built::{Built, Move};
+use super::census::Marks;
 use super::conversions::{CaseFate, Conversion, Conversions, Op, Pair, Step};
 use super::maps::NotedMap;
 use super::numbers::Number;
 use super::obstacle::{Obstacle, question, unclaimed};
 use super::references::Reference;
-use super::spans::{Owner, Span, Spans};
+use super::spans::{Moved, Owner, Span, Spans};
 use super::{Moment, Obstruction, threads};
 use crate::code::{CellId, Program};
-use crate::heap::{self, Block, Heap};
+use crate::heap::{self, Class, Owned};
 use crate::sys::memory::{self, Memory, Storage};
 
 pub(super) const NO_MEMORY: &str = "there is no memory for the new values";
@@ -34,7 +35,6 @@ pub(super) struct Run<'r, 's, 'a> {
     pub moment: Moment<'r>,
     pub program: &'a Program,
     pub conversions: &'r Conversions<'s, 'a>,
-    pub heap: &'r mut Heap,
     pub spans: Spans,
     pub built: Built,
     pub work: Vec<Work>,
@@ -42,7 +42,7 @@ pub(super) struct Run<'r, 's, 'a> {
     pub references: Vec<Reference>,
     /// The span from which the walk has come to the values in hand.
     pub root: Option<usize>,
-    /// The pool's values that become another type.
+    /// The values from `mem/new` that become another type.
     pub retyped: FxHashMap<usize, Pair>,
     /// By the address of their entries.
     pub maps: FxHashMap<usize, NotedMap<'r>>,
@@ -51,23 +51,29 @@ pub(super) struct Run<'r, 's, 'a> {
     noted: FxHashSet<*const Step>,
     /// In a search, the cells that have not been found yet.
     pub sought: Vec<CellId>,
+    /// In a census, the blocks that have been reached.
+    pub marks: Option<Marks>,
+}
+
+impl Conversion {
+    /// The class of the block that replaces an old one. It still comes from where that did.
+    #[inline(always)]
+    pub(super) fn reclassify(&self, old: Class) -> Class {
+        Class {
+            ty: self.to,
+            size: self.new.size,
+            ..old
+        }
+    }
 }
 
 impl<'r, 's, 'a> Run<'r, 's, 'a> {
-    pub fn new(
-        conversions: &'r Conversions<'s, 'a>,
-        heap: &'r mut Heap,
-        moment: Moment<'r>,
-    ) -> Self {
-        for conversion in conversions.all.iter().filter(|own| !own.is_identity) {
-            heap.pools_mut().seal(conversion.to.0);
-        }
+    pub fn new(conversions: &'r Conversions<'s, 'a>, moment: Moment<'r>) -> Self {
         Run {
             memory: conversions.stage.memory,
             moment,
             program: conversions.stage.program,
             conversions,
-            heap,
             spans: Spans::default(),
             built: Built::default(),
             work: Vec::new(),
@@ -78,6 +84,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             doubts: conversions.stage.doubts.clone(),
             noted: FxHashSet::default(),
             sought: Vec::new(),
+            marks: None,
         }
     }
 
@@ -99,7 +106,6 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
             Err(obstacle) => Some(self.refusal(*obstacle)),
         });
         if let Some(refusal) = refusal {
-            self.built.undo(self.heap);
             return Err(Obstruction::Refused(refusal));
         }
         for span in &mut self.spans.all {
@@ -117,12 +123,11 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
         if self.reach_all().is_err() {
             self.sought.clear();
         }
-        self.built.undo(self.heap);
         let found = cells.iter().filter(|cell| !self.sought.contains(cell));
         found.copied().collect()
     }
 
-    fn add_roots(&mut self, roots: Vec<Span>) {
+    pub fn add_roots(&mut self, roots: Vec<Span>) {
         let is_borrowed =
             |span: &Span| matches!(span.owner, Owner::Stack { is_borrowed, .. } if is_borrowed);
         let (mut borrowed, own): (Vec<Span>, Vec<Span>) = roots.into_iter().partition(is_borrowed);
@@ -142,10 +147,13 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
     }
 
     pub fn span_at(&mut self, address: usize) -> Option<usize> {
-        self.spans.containing(self.program, self.heap, address)
+        if self.built.is_new(address) {
+            return None;
+        }
+        self.spans.containing(self.program, address)
     }
 
-    fn reach_all(&mut self) -> Result<(), Obstacle> {
+    pub fn reach_all(&mut self) -> Result<(), Obstacle> {
         for index in 0..self.spans.all.len() {
             let span = &self.spans.all[index];
             let Some(pair) = span.pair.filter(|_| span.is_live) else {
@@ -186,25 +194,30 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                 let why = format!("a pointer or slice leads to {}", self.describe(index));
                 Err(conversion.cannot_change(&why))
             }
-            Owner::Heap => {
-                let address = heap::zeroed(bytes).ok_or_else(no_memory)?;
-                let block = Block {
-                    ty: conversion.to,
-                    count: span.count,
-                    bytes,
-                };
-                self.built.old_blocks.push(span.start);
-                self.built.new_blocks.push((address, block));
+            Owner::Heap(class) => {
+                let to = self
+                    .built
+                    .allocate(conversion.reclassify(class), span.count);
+                let to = to.ok_or_else(no_memory)?;
+                self.built.moves.push(Move {
+                    from: span.start,
+                    to,
+                    kind: class.kind,
+                });
+                Ok(to)
+            }
+            Owner::Global(_) | Owner::Boxed { .. } => {
+                let old = heap::find(span.start).ok_or_else(no_memory)?;
+                let storage = Owned::new(conversion.reclassify(old.class)).ok_or_else(no_memory)?;
+                let address = storage.address();
+                span.moved = Some(Moved::State(storage));
                 Ok(address)
             }
-            Owner::Global(_) | Owner::Boxed { .. } | Owner::Arena(_) | Owner::Literal => {
-                let storage = match span.owner {
-                    Owner::Literal => Storage::read_only(bytes, &self.conversions.stage.writer),
-                    _ => Storage::new(bytes),
-                };
+            Owner::Literal => {
+                let storage = Storage::read_only(bytes, &self.conversions.stage.writer);
                 let storage = storage.ok_or_else(no_memory)?;
                 let address = storage.address();
-                span.moved = Some((storage, conversion.to));
+                span.moved = Some(Moved::Literal(storage, conversion.to));
                 Ok(address)
             }
         }
@@ -350,7 +363,7 @@ impl<'r, 's, 'a> Run<'r, 's, 'a> {
                     self.case(conversion, cases.get(&memory.read(from)), start, end)?
                 }
                 &Op::Pointer(pair) => self.pointer(pair, from, to)?,
-                &Op::Slice(pair) => self.slice(pair, from, to),
+                &Op::Slice(pair) => self.slice(pair, from, to)?,
                 &Op::Vec(pair) => self.vec(pair, from, to)?,
                 Op::Map { keys, rehash } => self.note_map(*keys, rehash, from, to),
                 Op::Resign => self.resign(conversion, from, to)?,

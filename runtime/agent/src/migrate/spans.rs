@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::conversions::Pair;
 use crate::code::resume::Call;
 use crate::code::{GlobalId, Program, StackLocal};
-use crate::heap::{Block, Heap, TypeId};
+use crate::heap::{self, Block, Class, Owned, TypeId};
 use crate::sys::memory::Storage;
 
 /// A local of one of the frames that a migration sees.
@@ -34,18 +34,17 @@ pub(super) enum Owner {
     },
     /// Of a restart that is waiting for a defer to end.
     Argument,
-    Heap,
-    Arena(ArenaPlace),
+    Heap(Class),
     Literal,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct ArenaPlace {
-    pub chunk: usize,
-    pub index: usize,
+/// New memory that the agent is to own.
+pub(super) enum Moved {
+    State(Owned),
+    Literal(Storage, TypeId),
 }
 
-/// Values of one type, side by side. A pool's are too many to have one each.
+/// Values of one type, side by side. Those from `mem/new` are too many to have one each.
 pub(super) struct Span {
     pub start: usize,
     pub count: usize,
@@ -60,8 +59,7 @@ pub(super) struct Span {
     pub done: usize,
     /// Where they go, once that is settled.
     pub to: usize,
-    /// The memory for that and its type, if the agent is to own it.
-    pub moved: Option<(Storage, TypeId)>,
+    pub moved: Option<Moved>,
     /// It stays in its old layout, so nobody may read it again.
     pub is_left_behind: bool,
 }
@@ -86,12 +84,12 @@ impl Span {
     }
 }
 
-/// A piece of memory that may have no span yet.
+/// Where a root is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Extent {
     start: usize,
     end: usize,
-    arena: Option<ArenaPlace>,
+    span: usize,
 }
 
 #[derive(Default)]
@@ -118,63 +116,44 @@ impl Spans {
         self.all.len() - 1
     }
 
-    /// The span that `address` is in, made now if it is a registered block that has not been met before.
-    pub fn containing(&mut self, program: &Program, heap: &Heap, address: usize) -> Option<usize> {
+    /// The span that `address` is in, made now if it is a block that has not been met before.
+    pub fn containing(&mut self, program: &Program, address: usize) -> Option<usize> {
         if let Some(&known) = self.by_start.get(&address) {
             return Some(known);
         }
-        let on_heap = |start: usize| Some((start, heap.block(start)?));
-        let ((start, block), owner) = if let Some(found) = heap.arrays().find(address) {
-            (found, Owner::Heap)
-        } else if let Some(found) = on_heap(address) {
-            (found, Owner::Heap)
+        let allocation = heap::find(address).filter(|live| live.class.kind.is_allocation());
+        let ((start, block), owner) = if let Some(live) = allocation {
+            ((live.start, live.block), Owner::Heap(live.class))
         } else if let Some(found) = program.literals.containing(address) {
             (found, Owner::Literal)
         } else {
-            let extent = self.extent(heap, address)?;
-            if let Some(&known) = self.by_start.get(&extent.start) {
-                return Some(known);
-            }
-            match extent.arena {
-                Some(place) => {
-                    let block = heap.arena(place.chunk)?.blocks[place.index].block;
-                    ((extent.start, block), Owner::Arena(place))
-                }
-                None => (on_heap(extent.start)?, Owner::Heap),
-            }
+            return self.root_containing(address);
         };
         if let Some(&known) = self.by_start.get(&start) {
             return Some(known);
         }
         // One that nothing pointed to during an earlier migration is still in the layout from before it.
-        let is_current = block.count * program.types[block.ty].size as usize == block.bytes;
+        let is_current = block.count * program.types.get(block.ty)?.size as usize == block.bytes;
         is_current.then(|| self.add(Span::new(start, block, owner)))
     }
 
-    fn extent(&mut self, heap: &Heap, address: usize) -> Option<Extent> {
+    fn root_containing(&mut self, address: usize) -> Option<usize> {
         let extents = self.extents.get_or_insert_with(|| {
-            let extent = |start: usize, bytes: usize, arena| Extent {
-                start,
-                end: start + bytes.max(1),
-                arena,
-            };
             let mut extents = Vec::new();
-            for span in self.all.iter().filter(|span| span.bytes > 0) {
-                extents.push(extent(span.start, span.bytes, None));
-            }
-            for (&start, block) in heap.blocks() {
-                extents.push(extent(start, block.bytes, None));
-            }
-            for (&chunk, arena) in heap.arenas() {
-                for (index, own) in arena.blocks.iter().enumerate() {
-                    let place = ArenaPlace { chunk, index };
-                    extents.push(extent(own.start, own.block.bytes, Some(place)));
+            for (index, span) in self.all.iter().enumerate() {
+                if span.bytes > 0 {
+                    extents.push(Extent {
+                        start: span.start,
+                        end: span.start + span.bytes,
+                        span: index,
+                    });
                 }
             }
             extents.sort_unstable();
             extents
         });
         let before = &extents[..extents.partition_point(|extent| extent.start <= address)];
-        before.last().copied().filter(|extent| address < extent.end)
+        let extent = before.last().filter(|extent| address < extent.end)?;
+        Some(extent.span)
     }
 }

@@ -1,11 +1,15 @@
 //! The program's memory, by address.
 
 use std::alloc::Layout;
+use std::ops::Range;
 use std::ptr;
 
 use flan_abi::View;
 
 use super::read_only::{self, Writer};
+
+pub const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Leave to read and write the program's memory and to call its code.
 #[derive(Clone, Copy)]
@@ -105,7 +109,7 @@ impl Memory {
     }
 }
 
-/// Zeroed memory for the program to use: a global, a box or a literal. The agent reaches it only by its address.
+/// Zeroed memory that the program may use, but that is no part of its state. The agent reaches it only by its address.
 #[derive(Debug)]
 pub struct Storage {
     address: usize,
@@ -154,15 +158,7 @@ impl Storage {
         storage
     }
 
-    pub fn bytes(&self, memory: Memory) -> &[u8] {
-        memory.slice(self.address, self.size)
-    }
-
-    pub fn is_zero(&self, memory: Memory) -> bool {
-        self.bytes(memory).iter().all(|&byte| byte == 0)
-    }
-
-    pub fn range(&self) -> std::ops::Range<usize> {
+    pub fn range(&self) -> Range<usize> {
         self.address..self.address + self.size
     }
 
@@ -198,19 +194,84 @@ pub fn map(size: usize) -> Option<usize> {
     (address != libc::MAP_FAILED).then_some(address as usize)
 }
 
-/// Asks for the pages of fresh memory all at once, which is several times quicker than a fault for each.
-pub fn populate(address: usize, size: usize) {
-    const PAGE: usize = 4096;
-    let start = address.next_multiple_of(PAGE);
-    if size >= 8 * PAGE {
-        // SAFETY: it changes no contents, and an old kernel only refuses.
+fn map_at(range: &Range<usize>, placement: libc::c_int) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | placement;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: each caller either replaces nothing, or only what is the heap's to give up.
+    let address = unsafe { libc::mmap(range.start as *mut _, range.len(), access, flags, -1, 0) };
+    address as usize == range.start
+}
+
+/// Reserves zeroed memory at all of these addresses, or at none.
+pub fn map_all(ranges: &[Range<usize>]) -> bool {
+    let is_mapped = |range: &&Range<usize>| map_at(range, libc::MAP_FIXED_NOREPLACE);
+    let count = ranges.iter().take_while(is_mapped).count();
+    for range in &ranges[..count] {
+        let (start, size) = (range.start as *mut libc::c_void, range.len());
+        // SAFETY: it has just been mapped, and nothing uses it yet. Huge pages would make one value cost two megabytes.
         unsafe {
-            libc::madvise(
-                start as *mut _,
-                (address + size - start) / PAGE * PAGE,
-                libc::MADV_POPULATE_WRITE,
-            )
-        };
+            if count == ranges.len() {
+                libc::madvise(start, size, libc::MADV_NOHUGEPAGE);
+            } else {
+                libc::munmap(start, size);
+            }
+        }
+    }
+    count == ranges.len()
+}
+
+/// Gives back pages from [`map_all`] that hold nothing. They read as zeros from then on.
+pub fn discard(range: Range<usize>) {
+    // SAFETY: they stay mapped, and Rust holds no reference that zeros would break.
+    unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_DONTNEED) };
+}
+
+/// The same, with their page tables and any advice that they have been given.
+pub fn map_afresh(range: Range<usize>) {
+    map_at(&range, libc::MAP_FIXED);
+    // SAFETY: it changes no contents. With the same advice as its neighbours, it is one mapping with them again.
+    unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_NOHUGEPAGE) };
+}
+
+/// Whether the system would promise this much more memory.
+pub fn could_commit(size: usize) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new anonymous mapping affects no other, and nothing uses it.
+    unsafe {
+        let address = libc::mmap(ptr::null_mut(), size, libc::PROT_WRITE, flags, -1, 0);
+        address != libc::MAP_FAILED && libc::munmap(address, size) == 0
+    }
+}
+
+/// Asks for the pages of fresh memory all at once, which is several times quicker than a fault for each.
+#[inline]
+pub fn populate(address: usize, size: usize) {
+    if size >= 8 * PAGE {
+        populate_many(address, size);
+    }
+}
+
+#[cold]
+fn populate_many(address: usize, size: usize) {
+    let start = address.next_multiple_of(PAGE);
+    let whole = start.next_multiple_of(HUGE_PAGE)..(address + size) / HUGE_PAGE * HUGE_PAGE;
+    if !whole.is_empty() {
+        // SAFETY: it changes no contents.
+        unsafe { libc::madvise(whole.start as *mut _, whole.len(), libc::MADV_HUGEPAGE) };
+    }
+    let size = (address + size - start) / PAGE * PAGE;
+    // SAFETY: it changes no contents, and an old kernel only refuses.
+    unsafe { libc::madvise(start as *mut _, size, libc::MADV_POPULATE_WRITE) };
+}
+
+/// Asks for one huge page of [`map_all`]'s, if the system has any. Its parts can still be given back for good.
+pub fn populate_as_huge_page(range: Range<usize>) {
+    let start = range.start as *mut libc::c_void;
+    // SAFETY: none of these changes any contents.
+    unsafe {
+        libc::madvise(start, range.len(), libc::MADV_HUGEPAGE);
+        libc::madvise(start, PAGE, libc::MADV_POPULATE_WRITE);
+        libc::madvise(start, range.len(), libc::MADV_NOHUGEPAGE);
     }
 }
 

@@ -12,7 +12,7 @@ use flan_wire::messages::MAIN_THREAD;
 
 use super::entries::Entries;
 use super::gate::{Gate, Seated};
-use crate::heap;
+use crate::heap::Allocator;
 use crate::sys::bell::{Bell, Pipe};
 use crate::sys::{lock, stacks, sync};
 
@@ -56,8 +56,6 @@ pub struct Facts {
 #[derive(Default)]
 pub struct Member {
     pub seat: Seat,
-    /// Among all that there are.
-    index: usize,
     id: AtomicU32,
     /// What the kernel calls it.
     pub task: AtomicI32,
@@ -78,9 +76,10 @@ pub struct Member {
     /// These are set before the thread first goes outside.
     facts: UnsafeCell<Facts>,
     entries: UnsafeCell<Entries>,
+    pub(super) allocator: UnsafeCell<Allocator>,
 }
 
-// SAFETY: the two cells change only on the member's own thread while it is running, or under the gate's lock before
+// SAFETY: the cells change only on the member's own thread while it is running, or under the gate's lock before
 // that. Another thread reads them only while it holds this one, or reads the facts under that lock.
 unsafe impl Sync for Member {}
 
@@ -189,14 +188,9 @@ extern "C" fn on_thread_exit(_: *mut c_void) {
 impl Member {
     /// A thread with a sponsor counts as running from now on, so that nothing changes before it has started.
     pub fn register(kind: Kind, sponsor: Option<&'static Member>) -> &'static Member {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
         static NEXT_ID: AtomicU32 = AtomicU32::new(MAIN_THREAD);
         let member: &'static Member = lock(&UNUSED).pop().unwrap_or_else(|| {
-            let index = MADE.fetch_add(1, Relaxed);
-            let member: &Member = Box::leak(Box::new(Member {
-                index,
-                ..Member::default()
-            }));
+            let member: &Member = Box::leak(Box::default());
             let seat = &member.seat;
             seat.claim.store(std::ptr::from_ref(seat) as usize, Relaxed);
             member
@@ -255,7 +249,6 @@ impl Member {
         drop(state);
         // SAFETY: it takes nothing, and cannot fail.
         self.task.store(unsafe { libc::gettid() }, Relaxed);
-        heap::use_shard(self.index);
         OWN.set(Some(self));
     }
 

@@ -9,6 +9,7 @@ use flan_abi::{Context, END_OF_GIVEN, RUNNING, offset};
 use super::entries::{Anchor, Entries, Entry, Purpose};
 use super::gate::{Passed, Seated};
 use super::member::{Activity, GATE, Member};
+use crate::heap::Class;
 use crate::sys::jump;
 use crate::sys::memory::Memory;
 
@@ -129,6 +130,13 @@ impl Thread {
     pub(super) fn with_entries<T>(self, visit: impl FnOnce(&mut Entries) -> T) -> T {
         // SAFETY: a `Thread` is this one or a held one, and no caller in this module nests two of these.
         unsafe { self.member.with_entries(visit) }
+    }
+
+    /// Zeroed room for `count` values. This must be the calling thread itself.
+    #[inline(always)]
+    pub fn allocate(self, class: Class, count: usize) -> Option<usize> {
+        // SAFETY: only its own thread uses a member's allocator, and only here.
+        unsafe { (*self.member.allocator.get()).allocate(class, count) }
     }
 
     pub fn get(self, field: u32) -> usize {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::{ContinuedGlobal, Stage};
 use crate::code::{Declared, Global, GlobalId};
-use crate::sys::memory::Storage;
+use crate::heap::Owned;
 
 impl Stage<'_> {
     pub(super) fn global_id(&self, path: &DefPath) -> Option<GlobalId> {
@@ -93,12 +93,14 @@ impl Stage<'_> {
         passed
     }
 
-    fn storage(&self, global: &manifest::Global, ty: &Declared) -> Result<Storage, Box<Refusal>> {
+    fn storage(&self, global: &manifest::Global, ty: &Declared) -> Result<Owned, Box<Refusal>> {
+        let storage = Owned::global(ty.ty, self.new_type(ty.ty).size)
+            .ok_or_else(|| Refusal::new(format!("there is no memory for `{}`", global.name)))?;
         if let Some(bytes) = self.blank(ty.ty) {
-            return Ok(Storage::holding(&bytes));
+            self.memory
+                .copy(storage.address(), bytes.as_ptr() as usize, bytes.len());
         }
-        Storage::new(self.new_type(ty.ty).size as usize)
-            .ok_or_else(|| Refusal::new(format!("there is no memory for `{}`", global.name)))
+        Ok(storage)
     }
 
     fn continue_global(

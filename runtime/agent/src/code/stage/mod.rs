@@ -24,7 +24,7 @@ use super::literals::{Contents, Literal};
 use super::load::LoadedPatch;
 use super::names::{Renamed, Renaming};
 use super::{CellId, Declared, Global, GlobalId, GlobalImport, Program, Type, Version};
-use crate::heap::TypeId;
+use crate::heap::{Owned, TypeId};
 use crate::sys::memory::{Memory, Storage};
 use crate::sys::read_only;
 
@@ -81,7 +81,7 @@ pub(super) struct ContinuedGlobal {
     pub declared: Declared,
     pub has_initialiser: bool,
     /// After a reset.
-    pub fresh: Option<Storage>,
+    pub fresh: Option<Owned>,
 }
 
 impl<'a> Stage<'a> {

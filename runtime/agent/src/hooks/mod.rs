@@ -7,6 +7,8 @@
 
 #![allow(clippy::missing_safety_doc)]
 
+mod memory;
+
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
@@ -20,7 +22,7 @@ use crate::control::clients::clients;
 use crate::control::wait::{self, Wait};
 use crate::control::{attempts, calls, gathering, jobs, safe_point, stop};
 use crate::heap::loans::{self, Loan};
-use crate::heap::{self, Identity};
+use crate::heap::{self, Identity, Kind};
 use crate::world::{self, Member, Thread};
 
 /// Defines hooks whose first argument is the context, each as a call of a function that takes the thread.
@@ -34,8 +36,10 @@ macro_rules! with_thread {
     )*};
 }
 
+use with_thread;
+
 with_thread! {
-    flan_boundary() -> bool = jobs::boundary;
+    flan_boundary(is_again: bool) -> bool = jobs::boundary;
     flan_poll(is_in_while: bool) = jobs::poll;
     flan_stack_limit() = stack_limit;
     flan_breakpoint() = breakpoint;
@@ -130,8 +134,8 @@ fn wait(
 }
 
 fn lend(thread: Thread, address: usize, ty: &Identity, name: usize) {
-    // What is on the stack never moves.
-    if address == 0 || thread.member.has_on_stack(address) {
+    // A local that is in no box never moves.
+    if address == 0 || thread.member.has_on_stack(address) || heap::is_in(address, Kind::Local) {
         return;
     }
     let site = match thread.top() {
@@ -216,35 +220,4 @@ pub extern "C" fn flan_await_input(waiting: bool) {
     if WAITING.swap(waiting, Ordering::Relaxed) != waiting {
         clients().broadcast(&Event::AwaitsInput { waiting });
     }
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_allocate_one(ty: &Identity) -> usize {
-    heap::allocate_one(ty).unwrap_or(0)
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flan_reallocate(
-    old: usize,
-    ty: &Identity,
-    count: usize,
-    is_vec: bool,
-) -> usize {
-    // SAFETY: see the module's documentation.
-    unsafe { heap::reallocate(old, ty, count, is_vec) }.unwrap_or(0)
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn flan_release(address: usize) {
-    heap::release(address);
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_note_arena_block(chunk: usize, address: usize, ty: &Identity, count: usize) {
-    heap::note_arena_block(chunk, address, ty.block(count));
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn flan_forget_arena_blocks(chunk: usize) {
-    heap::forget_arena_blocks(chunk);
 }
