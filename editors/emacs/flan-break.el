@@ -87,6 +87,13 @@
   "Return the name, state and location of THREAD."
   (concat (flan--frame-text thread) "  " (subst-char-in-string ?\n ?\s (plist-get thread :state))))
 
+(defun flan--insert-notes (notes)
+  "Insert a line for each of NOTES, which leads to its place if it has one."
+  (seq-doseq (note notes)
+    (let ((location (plist-get note :location)))
+      (flan--insert-row (concat "  " (flan--link (plist-get note :message) location))
+                        'flan-location location))))
+
 (defun flan--insert-threads (threads)
   "Insert a line for each of THREADS, with a mark on the chosen one."
   (insert "Threads:\n")
@@ -108,7 +115,9 @@ Show the thread whose id is THREAD, by default the one that stopped."
       (setq flan--server server
             flan--thread (or thread (plist-get stop :thread)))
       (erase-buffer)
-      (insert (propertize (plist-get stop :condition) 'face 'error) "\n\n")
+      (insert (propertize (plist-get stop :condition) 'face 'error) "\n")
+      (flan--insert-notes (plist-get stop :notes))
+      (insert "\n")
       (when (> (length threads) 1)
         (setq header-line-format (concat header-line-format "  t thread"))
         (flan--insert-threads threads))
@@ -181,12 +190,15 @@ Show the thread whose id is THREAD, by default the one that stopped."
 
 (defun flan-break-activate ()
   "Act on the line at point.
-Invoke a restart, show a thread, or open or close a frame or variable."
+Follow a link, invoke a restart, show a thread, or open or close a frame
+or variable."
   (interactive)
-  (let ((restart (flan--row-property 'flan-restart))
+  (let ((location (flan--row-property 'flan-location))
+        (restart (flan--row-property 'flan-restart))
         (thread (flan--row-property 'flan-thread))
         (depth (flan--row-property 'flan-depth)))
-    (cond (restart (flan--invoke-restart restart))
+    (cond (location (flan--visit location))
+          (restart (flan--invoke-restart restart))
           (thread (flan--show-thread thread))
           ((not depth) (user-error "No thread, restart or frame here"))
           ((flan--close-row))
@@ -202,14 +214,12 @@ Invoke a restart, show a thread, or open or close a frame or variable."
   (or (flan--row-property 'flan-frame) 0))
 
 (defun flan-break-visit ()
-  "Go to the source of the frame at point."
+  "Go to the source of the link or frame at point."
   (interactive)
-  (let* ((frame (elt (plist-get (flan--current-thread) :frames) (flan--frame-at-point)))
-         (location (or (plist-get frame :location)
-                       (user-error "This frame has no source"))))
-    (find-file-other-window (flan--location-file location))
-    (goto-char (eglot--lsp-position-to-point (plist-get (plist-get location :range) :start)))
-    (pulse-momentary-highlight-one-line (point))))
+  (let ((frame (elt (plist-get (flan--current-thread) :frames) (flan--frame-at-point))))
+    (flan--visit (or (flan--row-property 'flan-location)
+                     (plist-get frame :location)
+                     (user-error "This frame has no source")))))
 
 (defun flan-break-eval (code)
   "Evaluate CODE in the frame at point."

@@ -16,6 +16,7 @@
 
 (require 'flan-break)
 (require 'flan-eval)
+(require 'flan-heap)
 (require 'flan-indent)
 (require 'flan-repl)
 (require 'flan-run)
@@ -33,6 +34,7 @@
     (define-key map (kbd "C-c RET") #'flan-expand)
     (define-key map (kbd "C-c C-z") #'flan-repl)
     (define-key map (kbd "C-c C-w") #'flan-watch)
+    (define-key map (kbd "C-c C-u") #'flan-heap)
     (define-key map (kbd "C-c C-b") #'flan-pause)
     (define-key map (kbd "C-c C-d") #'flan-break)
     (define-key map (kbd "C-c C-l") #'flan-rerun)

@@ -139,6 +139,20 @@ current buffer if that is still live."
   "Return the line of the LSP LOCATION, from 1."
   (1+ (plist-get (plist-get (plist-get location :range) :start) :line)))
 
+(defun flan--visit (location)
+  "Go to the LSP LOCATION in another window."
+  (find-file-other-window (flan--location-file location))
+  (goto-char (eglot--lsp-position-to-point (plist-get (plist-get location :range) :start)))
+  (pulse-momentary-highlight-one-line (point)))
+
+(defun flan--link (text location)
+  "Return TEXT as a button that leads to LOCATION, or as it is if that is nil."
+  (if location
+      (make-text-button (copy-sequence text) nil
+                        'action #'flan--visit 'button-data location 'follow-link t
+                        'help-echo "mouse-2, RET: go to this line")
+    text))
+
 (defun flan--later (server function &rest args)
   "Call FUNCTION with ARGS and SERVER current, where it is safe to prompt."
   (run-at-time 0 nil (lambda ()

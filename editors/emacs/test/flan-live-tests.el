@@ -10,7 +10,7 @@
 (require 'flan-mode)
 (require 'flan-mode-tests)
 
-(defvar flan-test-source nil "The buffer of game.flan.")
+(defvar flan-test-source nil "The buffer of the program's source.")
 (defvar flan-test-output nil "The buffer of the running program.")
 
 (defmacro flan-test-wait (form)
@@ -71,8 +71,8 @@
                         (string-match-p regexp (flymake-diagnostic-text diagnostic)))
                       (flymake-diagnostics)))))
 
-(defun flan-test-sitting (body)
-  "Call BODY in the source of a running, attached program."
+(defun flan-test-sitting (fixture ready body)
+  "Call BODY in the source of FIXTURE, once it is attached and has printed READY."
   (let* ((flan-binary-directory (or (getenv "FLAN_BIN") (error "FLAN_BIN is not set")))
          ;; The space and the accent are part of every test.
          (project (file-name-as-directory (make-temp-file "flan café " t)))
@@ -86,13 +86,13 @@
          flan-test-source flan-test-output server)
     (unwind-protect
         (progn
-          (copy-file (expand-file-name "editors/fixtures/game.flan" flan-test-root) project)
-          (setq flan-test-source (find-file (expand-file-name "game.flan" project))
+          (copy-file (expand-file-name (concat "editors/fixtures/" fixture) flan-test-root) project)
+          (setq flan-test-source (find-file (expand-file-name fixture project))
                 flan-test-output (flan-test-press "C-c C-r"))
           (run-hooks 'post-command-hook)
           (setq server (flan--current-server))
-          (flan-test-status "game.flan running")
-          (flan-test-shows flan-test-output "^hello 3 ")
+          (flan-test-status (concat fixture " running"))
+          (flan-test-shows flan-test-output ready)
           (funcall body))
       (when server (ignore-errors (eglot-shutdown server)))
       (dolist (buffer (cl-set-difference (buffer-list) buffers))
@@ -105,7 +105,12 @@
 (defmacro flan-deftest (name &rest body)
   "Define the test NAME, which runs BODY with a program of its own."
   (declare (indent 1))
-  `(ert-deftest ,name () (flan-test-sitting (lambda () ,@body))))
+  `(ert-deftest ,name () (flan-test-sitting "game.flan" "^hello 3 " (lambda () ,@body))))
+
+(defmacro flan-deftest-memory (name &rest body)
+  "Define the test NAME, which runs BODY with a memory.flan of its own."
+  (declare (indent 1))
+  `(ert-deftest ,name () (flan-test-sitting "memory.flan" "^ready" (lambda () ,@body))))
 
 (flan-deftest flan-an-error-is-shown-and-its-mending-installed
   (flan-test-replace "\"hello\"" "42")
@@ -371,6 +376,81 @@
   (with-current-buffer "*flan-break*" (flan-test-press "r"))
   (flan-test-status "running")
   (flan-test-wait (equal (flan-test-eval "paid") "11")))
+
+(defun flan-test-is-at (text)
+  "Check that point is in the source, before TEXT."
+  (should (eq (current-buffer) flan-test-source))
+  (should (looking-at-p (regexp-quote text))))
+
+(flan-deftest-memory flan-a-use-after-free-links-to-both-places
+  (flan-test-eval "(set killing true)")
+  (flan-test-shows "*flan-break*" "UseAfterFree")
+  (set-buffer "*flan-break*")
+  (flan-test-goto "0: aim")
+  (flan-test-press "RET")
+  (flan-test-shows "*flan-break*" "target (Ptr Enemy) = <freed at memory.flan:17:3>")
+  (flan-test-goto "\n  allocated")
+  (push-button)
+  (flan-test-is-at "(mem/new (Enemy 30))")
+  (dolist (key '("RET" "v"))
+    (goto-char (point-min))
+    (pop-to-buffer "*flan-break*")
+    (flan-test-goto "\n  freed")
+    (beginning-of-line)
+    (flan-test-press key)
+    (flan-test-is-at "(mem/delete enemy)")))
+
+(flan-deftest-memory flan-memory-from-the-prompt-has-no-link
+  (flan-test-eval "(mem/new (Spark 2))")
+  (flan-test-press "C-c C-u")
+  (flan-test-shows "*flan-heap*" "the prompt, as Spark")
+  (pop-to-buffer "*flan-heap*")
+  (flan-test-goto "the pro")
+  (should-not (button-at (point)))
+  (should-error (flan-test-press "RET") :type 'user-error))
+
+(flan-deftest-memory flan-a-leak-is-marked-and-listed-until-it-is-mended
+  ;; Flymake starts when its buffer is first drawn, which batch mode never does.
+  (flymake-start)
+  (flan-test-eval "(set sparking true)")
+  (cl-flet ((leak ()
+                  (with-current-buffer flan-test-source
+                    (cl-find-if (lambda (diagnostic)
+                                  (string-match-p "leaks about" (flymake-diagnostic-text diagnostic)))
+                                (flymake-diagnostics)))))
+    (let ((warning (flan-test-wait (leak))))
+      (should (eq (flymake-diagnostic-type warning) 'eglot-warning))
+      (goto-char (flymake-diagnostic-beg warning))
+      (flan-test-is-at "(mem/new (Spark 1))"))
+
+    (goto-char (point-min))
+    (flan-test-press "C-c C-u")
+    (flan-test-shows "*flan-heap*" "in all")
+    (pop-to-buffer "*flan-heap*")
+    (goto-char (point-min))
+    (should (looking-at-p " *[0-9]\\{7,\\} +0 +1 +memory.flan:27:3, as i64$"))
+    (re-search-forward "^ *[0-9]+ +\\([1-9][0-9]*\\) +[0-9]+ +memory.flan:23:")
+    (should (eq (get-text-property (match-beginning 1) 'face) 'warning))
+    (push-button)
+    (flan-test-is-at "(mem/new (Spark 1))")
+    (pop-to-buffer "*flan-heap*")
+    (goto-char (point-min))
+    (flan-test-press "RET")
+    (flan-test-is-at "(resize terrain")
+
+    (flan-test-replace "(set total (+ total (.age spark)))" "(mem/delete spark)")
+    (save-buffer)
+    (flan-test-status "installed")
+    (flan-test-wait (not (leak)))))
+
+(flan-deftest-memory flan-the-heap-is-looked-at-again
+  (flan-test-press "C-c C-u")
+  (flan-test-shows "*flan-heap*" "memory.flan:27:3, as i64")
+  (flan-test-eval "(free terrain)")
+  (set-buffer "*flan-heap*")
+  (flan-test-press "g")
+  (flan-test-wait (not (string-match-p "memory.flan:27:3" (buffer-string))))
+  (should (string-match-p "memory.flan:14:3, as Enemy" (buffer-string))))
 
 (flan-deftest flan-a-parked-program-is-rerun
   (flan-test-eval "(set playing false)")

@@ -3,6 +3,7 @@ import { command } from "./commands";
 import { registerDebugging, selectedFrame } from "./debug/session";
 import { registerEvaluation } from "./evaluate";
 import { registerExpansion } from "./expand";
+import { registerHeap } from "./heap";
 import { registerPrograms } from "./programs";
 import { registerSaves } from "./saves";
 import { Server } from "./server";
@@ -20,6 +21,7 @@ export function activate(context: vscode.ExtensionContext): void {
     ...registerSaves(server),
     ...registerEvaluation(server, () => selectedFrame(server)),
     ...registerExpansion(server),
+    ...registerHeap(server),
     ...registerWatches(server, context.workspaceState),
     ...registerDebugging(server),
     command("restartServer", () => server.start()),

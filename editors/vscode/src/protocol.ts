@@ -63,10 +63,17 @@ export interface Place {
   frame: number;
 }
 
+/** One event in the life of the memory that a stop is about. Its message names the place too. */
+export interface Note {
+  message: string;
+  location: Location | null;
+}
+
 export interface Stop {
   pid: number;
   reason: "error" | "breakpoint" | "pause" | "fault";
   condition: string;
+  notes: Note[];
   location: Location | null;
   restarts: Restart[];
   frames: Frame[];
@@ -91,6 +98,17 @@ export interface Watch {
   error?: string | null;
 }
 
+/** The live blocks of one type that one form has allocated. */
+export interface HeapRow {
+  site: string;
+  /** Null for the prompt and the library. */
+  location: Location | null;
+  type: string;
+  blocks: number;
+  bytes: number;
+  leakedBytes: number;
+}
+
 export interface EvalParams extends Partial<Place> {
   code: string;
   uri?: string;
@@ -110,6 +128,8 @@ export interface Requests {
   reset: [{ name: string }, null];
   pause: [NoParams, null];
   locals: [Place, Variable[]];
+  /** The largest comes first. */
+  heap: [NoParams, HeapRow[]];
   invokeRestart: [{ name: string; args?: string[]; index?: number } & Partial<Place>, null];
   rerun: [{ reset?: boolean }, null];
   watch: [{ expressions: string[]; uri?: string }, null];

@@ -1,6 +1,6 @@
 // Wording that needs no editor.
 
-import type { Reload, Way } from "./protocol";
+import type { HeapRow, Reload, Way } from "./protocol";
 
 /** Keeps VS Code from reading the user's text as a `[link](…)` or an `$(icon)`. */
 export function plain(text: string): string {
@@ -14,6 +14,20 @@ export function oneLine(text: string, limit: number): string {
 
 export function errorText(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+export function counted(count: number, unit: string): string {
+  return `${count.toLocaleString("en-US")} ${unit}${count === 1 ? "" : "s"}`;
+}
+
+export function heapTotal(rows: HeapRow[]): string {
+  let bytes = 0;
+  let leakedBytes = 0;
+  for (const row of rows) {
+    bytes += row.bytes;
+    leakedBytes += row.leakedBytes;
+  }
+  return `Heap: ${counted(bytes, "byte")}, ${leakedBytes > 0 ? counted(leakedBytes, "byte") : "none"} leaked`;
 }
 
 const WAYS: Record<Way, string> = {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { formAt, topLevelFormAt } from "../src/forms";
 import type { Reload } from "../src/protocol";
-import { details, oneLine, plain, summary } from "../src/text";
+import { details, heapTotal, oneLine, plain, summary } from "../src/text";
 
 /** The text that `find` picks, with the cursor at the `|`. */
 function pick(find: typeof formAt, source: string): string | undefined {
@@ -41,6 +41,12 @@ test("a long value is cut between characters", () => {
 test("a save's summary has its time", () => {
   const text = summary({ pid: 1, status: "installed", names: [], stale: ["f"], micros: 2340 });
   assert.equal(text, "installed in 2.3 ms, 1 stale");
+});
+
+test("the heap's total says how much has leaked", () => {
+  const row = { site: "library", location: null, type: "u8", blocks: 1, bytes: 1, leakedBytes: 0 };
+  assert.equal(heapTotal([row]), "Heap: 1 byte, none leaked");
+  assert.equal(heapTotal([{ ...row, bytes: 4000, leakedBytes: 1200 }, row]), "Heap: 4,001 bytes, 1,200 bytes leaked");
 });
 
 const REFUSED: Reload = { pid: 1, status: "refused", names: [], stale: [], micros: 0, reason: "why" };

@@ -3,6 +3,7 @@
 import * as path from "node:path";
 import type { DebugProtocol as Dap } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
+import type { Location } from "vscode-languageclient";
 import { flanEditor } from "../commands";
 import { evaluate } from "../evaluate";
 import type { Frame, Place, Stop, Value, Variable } from "../protocol";
@@ -33,6 +34,8 @@ export class Adapter implements vscode.DebugAdapter {
   private readonly filesWithBreakpoints = new Set<string>();
   /** The stop that VS Code is showing. */
   private shown: Stop | undefined;
+  /** The last stop whose notes were printed. A stop can be shown several times. */
+  private printed: Stop | undefined;
 
   constructor(private readonly server: Server) {}
 
@@ -75,10 +78,7 @@ export class Adapter implements vscode.DebugAdapter {
     setExceptionBreakpoints: () => undefined,
     threads: () => ({ threads: this.threads() }),
     stackTrace: (args: Dap.StackTraceArguments) => this.stackTrace(args),
-    exceptionInfo: ({ threadId }: Dap.ExceptionInfoArguments) => {
-      const description = findThread(this.server.stop, threadId)?.state;
-      return { exceptionId: "", description, breakMode: "unhandled" };
-    },
+    exceptionInfo: ({ threadId }: Dap.ExceptionInfoArguments) => this.exceptionInfo(threadId),
     scopes: ({ frameId }: Dap.ScopesArguments) => {
       const place = this.place(frameId);
       const variablesReference = this.reference(() => this.server.request("locals", place));
@@ -113,12 +113,32 @@ export class Adapter implements vscode.DebugAdapter {
       this.shown = stop;
       this.references.clear();
       if (stop) {
+        this.printNotes(stop);
         const reason = stop.reason === "error" || stop.reason === "fault" ? "exception" : stop.reason;
         this.event("stopped", { reason, threadId: stop.thread, text: stop.condition, allThreadsStopped: true });
       } else {
         this.event("continued", { threadId: MAIN_THREAD.id, allThreadsContinued: true });
       }
     }
+  }
+
+  /** The Debug Console links each line to its source. */
+  private printNotes(stop: Stop): void {
+    if (stop.notes.length === 0 || stop === this.printed) {
+      return;
+    }
+    this.printed = stop;
+    this.event("output", { category: "stderr", output: `${stop.condition}\n`, ...sourceOf(stop.location) });
+    for (const { message, location } of stop.notes) {
+      this.event("output", { category: "console", output: `  ${message}\n`, ...sourceOf(location) });
+    }
+  }
+
+  private exceptionInfo(threadId: number): Dap.ExceptionInfoResponse["body"] {
+    const stop = this.server.stop;
+    const notes = stop?.thread === threadId ? stop.notes : [];
+    const lines = [findThread(stop, threadId)?.state, ...notes.map((note) => note.message)];
+    return { exceptionId: "", description: lines.join("\n"), breakMode: "unhandled" };
   }
 
   private async resume(thread: number): Promise<Dap.ContinueResponse["body"]> {
@@ -173,12 +193,11 @@ export class Adapter implements vscode.DebugAdapter {
   }
 
   private stackFrame({ name, location }: Frame, id: number): Dap.StackFrame {
-    if (!location) {
+    const source = sourceOf(location);
+    if (!source) {
       return { id, name, line: 0, column: 0, presentationHint: "subtle", canRestart: false };
     }
-    const file = vscode.Uri.parse(location.uri).fsPath;
-    const { line, character } = location.range.start;
-    return { id, name, source: { name: path.basename(file), path: file }, line: line + 1, column: character + 1 };
+    return { id, name, ...source };
   }
 
   private expandable({ type, children }: Value): { type: string; variablesReference: number } {
@@ -197,6 +216,15 @@ export class Adapter implements vscode.DebugAdapter {
   private send(message: { type: string } & Record<string, unknown>): void {
     this.messages.fire({ ...message, seq: this.seq++ });
   }
+}
+
+function sourceOf(location: Location | null): { source: Dap.Source; line: number; column: number } | undefined {
+  if (!location) {
+    return undefined;
+  }
+  const file = vscode.Uri.parse(location.uri).fsPath;
+  const { line, character } = location.range.start;
+  return { source: { name: path.basename(file), path: file }, line: line + 1, column: character + 1 };
 }
 
 function noStepping(): never {
