@@ -4,7 +4,7 @@ RAYLIB = libx11-dev libxcursor-dev libxi-dev libxinerama-dev libxrandr-dev
 DISPLAY_SERVER = xvfb xdotool libgl1 libgl1-mesa-dri
 TEST_TOOLS = gdb nodejs clang-19 lld-19 wasi-libc libclang-rt-19-dev-wasm32 libasound2 $(RAYLIB) $(DISPLAY_SERVER)
 RECORDING = ffmpeg fonts-dejavu-core vim xterm
-PEERS = llvm-19 clang-19 libomp-19-dev clangd-19 tcc sbcl libcjson-dev time
+PEERS = llvm-19 clang-19 libclang-rt-19-dev libomp-19-dev clangd-19 tcc sbcl libcjson-dev time
 
 .PHONY: build demo test test-install lint bench recording install dist toolchain
 

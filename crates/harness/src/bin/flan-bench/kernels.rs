@@ -56,26 +56,44 @@ fn dev_runs(scratch: Folder, size: &str, output: &str) -> DevTimes {
     }
 }
 
-/// The least times of gcc's and clang's code and of Flan's release and unchecked builds, and those of `dev_runs`.
-fn measure(name: &str) -> ([f64; 4], DevTimes) {
+struct Times {
+    gcc: f64,
+    clang: f64,
+    /// Of clang's code under AddressSanitizer.
+    sanitised: f64,
+    release: f64,
+    unchecked: f64,
+    dev: DevTimes,
+}
+
+fn measure(name: &str) -> Times {
     let source = read(&format!("kernels/{name}.flan"));
     let size = size_of_kernel(&source);
     let scratch = folder(&[
         ("main.flan", &source),
         ("twin.c", &read(&format!("kernels/{name}.c"))),
     ]);
-    let builds = ["gcc", "clang-19"]
-        .map(|cc| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {cc}"));
+    let builds = [
+        ("gcc", "gcc"),
+        ("clang-19", "clang"),
+        ("clang-19 -fsanitize=address", "sanitised"),
+    ]
+    .map(|(cc, out)| format!("{cc} -O2 -ffp-contract=off -fwrapv twin.c -lm -o {out}"));
     let own =
         ["-o release", "--unchecked -o unchecked"].map(|how| format!("flan build main.flan {how}"));
     for line in builds.iter().chain(&own) {
         execute(&scratch, line);
     }
-    let mut least = [f64::INFINITY; 4];
+    let mut least = [f64::INFINITY; 5];
     let mut output = String::new();
     for _ in 0..RUNS {
-        let runs = ["gcc", "clang-19", "release", "unchecked"]
-            .map(|name| execute(&scratch, &format!("./{name} {size}")));
+        // A dev build looks for no leaks at its end either.
+        let runs = ["gcc", "clang", "sanitised", "release", "unchecked"].map(|name| {
+            execute(
+                &scratch,
+                &format!("env ASAN_OPTIONS=detect_leaks=0 ./{name} {size}"),
+            )
+        });
         assert!(
             runs.iter().all(|run| run.output == runs[0].output),
             "{name} and its twin print different things"
@@ -85,7 +103,19 @@ fn measure(name: &str) -> ([f64; 4], DevTimes) {
             *least = least.min(run.milliseconds);
         }
     }
-    (least, dev_runs(scratch, size, &output))
+    let [gcc, clang, sanitised, release, unchecked] = least;
+    Times {
+        gcc,
+        clang,
+        sanitised,
+        release,
+        unchecked,
+        dev: dev_runs(scratch, size, &output),
+    }
+}
+
+fn cells(ratios: [f64; 5]) -> String {
+    ratios.map(|ratio| format!("{ratio:.2}")).join(" | ")
 }
 
 pub fn run() {
@@ -97,27 +127,36 @@ pub fn run() {
         .collect();
     names.sort();
     println!(
-        "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | warm dev / release | first dev run / release |\n| --- |{}",
-        " ---: |".repeat(7)
+        "| kernel | gcc | clang | Flan | Flan / C | `--unchecked` / C | warm dev / release | warm dev / sanitised C | first dev run / release |\n| --- |{}",
+        " ---: |".repeat(8)
     );
-    let mut products = [1.0; 4];
+    let mut products = [1.0; 5];
     for name in &names {
-        let ([gcc, clang, release, unchecked], DevTimes { first, warm }) = measure(name);
-        let ratios @ [a, b, c, d] = [
+        let Times {
+            gcc,
+            clang,
+            sanitised,
+            release,
+            unchecked,
+            dev,
+        } = measure(name);
+        let ratios = [
             release / gcc.min(clang),
             unchecked / gcc.min(clang),
-            warm / release,
-            first / release,
+            dev.warm / release,
+            dev.warm / sanitised,
+            dev.first / release,
         ];
         println!(
-            "| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {a:.2} | {b:.2} | {c:.2} | {d:.2} |"
+            "| {name} | {gcc:.0} ms | {clang:.0} ms | {release:.0} ms | {} |",
+            cells(ratios)
         );
         for (product, ratio) in products.iter_mut().zip(ratios) {
             *product *= ratio;
         }
     }
-    let [a, b, c, d] = products.map(|product| product.powf(1.0 / names.len() as f64));
-    println!("| geometric mean | | | | {a:.2} | {b:.2} | {c:.2} | {d:.2} |");
+    let means = products.map(|product| product.powf(1.0 / names.len() as f64));
+    println!("| geometric mean | | | | {} |", cells(means));
 }
 
 /// What operators and closures cost: one kernel with them and without, run in turn.

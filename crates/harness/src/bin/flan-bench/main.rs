@@ -4,6 +4,7 @@ mod builds;
 mod editor;
 mod json;
 mod kernels;
+mod memory;
 mod migration;
 mod saves;
 mod threads;
@@ -13,9 +14,10 @@ use std::time::Instant;
 
 use flan_harness::Folder;
 
-const TABLES: [(&str, fn()); 9] = [
+const TABLES: [(&str, fn()); 10] = [
     ("saves", saves::run),
     ("migration", migration::run),
+    ("memory", memory::run),
     ("builds", builds::run),
     ("kernels", kernels::run),
     ("operators", kernels::operators),
