@@ -81,7 +81,12 @@ pub enum Event {
     Redefined(Outcome),
     /// A patch is waiting for another thread than `main`'s.
     #[serde(rename = "flan/didPostpone")]
-    Postponed { id: u64, reason: String },
+    Postponed {
+        id: u64,
+        reason: String,
+        /// The world has been stopped, so the reason is what stands in the way, and not only a slow thread.
+        is_examined: bool,
+    },
     /// Other old code can run than was last said.
     #[serde(rename = "flan/didChangeStale")]
     StaleChanged { stale: Vec<Stale> },

@@ -24,6 +24,7 @@ pub(super) struct Flight {
     is_superseded: bool,
     /// Which other thread it is waiting for, if the program has said so.
     obstacle: Option<String>,
+    is_examined: bool,
 }
 
 impl Report {
@@ -57,13 +58,23 @@ impl Session {
                 due: Some(Instant::now() + PENDING_AFTER),
                 is_superseded: false,
                 obstacle: None,
+                is_examined: false,
             });
         }
     }
 
-    pub(super) fn postponed(&mut self, id: u64, reason: String) {
+    pub(super) fn postponed(&mut self, id: u64, reason: String, is_examined: bool) {
         let mut flights = self.flights.iter_mut();
         if let Some(flight) = flights.find(|flight| flight.patch.id == id) {
+            if flight.is_examined && !is_examined {
+                return;
+            }
+            // On a busy machine it may have been called pending before the real reason was known.
+            if is_examined && !flight.is_examined && flight.due.is_none() {
+                let report = Report::pending(reason.clone());
+                self.notices.push(Notice::Reloaded(report));
+            }
+            flight.is_examined = is_examined;
             flight.obstacle = Some(reason);
             // A thread that outlasts `main` is in the way, and may be for long.
             if !flight.patch.reset {

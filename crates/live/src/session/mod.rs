@@ -284,7 +284,11 @@ impl Session {
     fn event(&mut self, event: Event) {
         match event {
             Event::Redefined(outcome) => self.redefined(outcome),
-            Event::Postponed { id, reason } => self.postponed(id, reason),
+            Event::Postponed {
+                id,
+                reason,
+                is_examined,
+            } => self.postponed(id, reason, is_examined),
             Event::Hinted(hints) => self.hints = hints,
             Event::StaleChanged { stale } => {
                 self.stale = stale;

@@ -44,12 +44,14 @@ fn stop_world(thread: Thread, waiting: &Waiting) -> Result<World, &'static Membe
 pub(super) fn try_patch(thread: Thread, mut waiting: Waiting) -> bool {
     let first_started = Instant::now();
     let mut reason = String::new();
+    let mut is_examined = true;
     for _ in 0..ROUNDS {
         let started = Instant::now();
         let world = match stop_world(thread, &waiting) {
             Ok(world) => world,
             Err(running) => {
                 waiting.misses += 1;
+                is_examined = false;
                 reason = format!("thread {} has not come to a loop or a call", running.id());
                 gathering::turn_on(true);
                 break;
@@ -85,7 +87,11 @@ pub(super) fn try_patch(thread: Thread, mut waiting: Waiting) -> bool {
     if !reason.is_empty() && reason != waiting.reason {
         let id = waiting.loaded.patch.id;
         waiting.reason.clone_from(&reason);
-        clients().broadcast(&Event::Postponed { id, reason });
+        clients().broadcast(&Event::Postponed {
+            id,
+            reason,
+            is_examined,
+        });
     }
     queue::update(|queue| queue.postpone(waiting));
     false

@@ -131,7 +131,8 @@ fn threads_that_come_and_go_leave_nothing_behind() {
     );
     rig.eval("(burst)");
     let before = flan_harness::resident_bytes(rig.program.pid());
-    rig.eval("(burst) (burst)");
+    rig.eval("(dotimes [_ 8] (burst))");
     let growth = flan_harness::resident_bytes(rig.program.pid()).saturating_sub(before);
-    assert!(growth < 1 << 20, "it grew by {growth} bytes");
+    // The heap gives pages back a few megabytes at a time.
+    assert!(growth < 6 << 20, "it grew by {growth} bytes");
 }

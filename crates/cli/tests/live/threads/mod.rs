@@ -57,7 +57,14 @@ fn with_audio(source: &str) -> Rig {
 fn postpone(rig: &mut Rig, from: &str, to: &str) -> String {
     let text = rig.folder.edited("main.flan", from, to);
     rig.client.save(&rig.folder.path("main.flan"), &text);
-    let report = rig.client.wait("flan/didReload");
+    // On a busy machine, the first word may only be that a thread is slow.
+    let is_only_slow = |report: &Value| {
+        let reason = report["reason"].as_str().unwrap_or_default();
+        reason.contains("has not come to") || reason.contains("has not reached")
+    };
+    let report = rig
+        .client
+        .wait_until("flan/didReload", |report| !is_only_slow(report));
     assert_eq!(report["status"], "pending", "{report}");
     report["reason"].as_str().unwrap().into()
 }
