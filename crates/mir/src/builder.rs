@@ -12,6 +12,8 @@ pub struct Builder {
     current: Option<BlockId>,
     /// Which blocks something jumps to.
     reached: Vec<bool>,
+    /// How many calls have been written outside cold blocks.
+    pub calls: u32,
     /// Where the next instruction comes from, for a debugger.
     pub line: Option<debug::Line>,
     /// The last line that was written, and its block.
@@ -24,6 +26,7 @@ impl Default for Builder {
             function: Function::default(),
             current: None,
             reached: Vec::new(),
+            calls: 0,
             line: None,
             written_line: None,
         };
@@ -99,10 +102,11 @@ impl Builder {
     pub fn push(&mut self, instruction: Instruction) {
         let Some(block) = self.current else { return };
         self.write_line();
-        if let Instruction::Call(call) = &instruction
-            && let Some(landing) = call.landing
-        {
-            self.will_reach(landing);
+        if let Instruction::Call(call) = &instruction {
+            self.calls += u32::from(!self.function.blocks[block.index()].cold);
+            if let Some(landing) = call.landing {
+                self.will_reach(landing);
+            }
         }
         self.function.blocks[block.index()]
             .instructions

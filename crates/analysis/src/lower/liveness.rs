@@ -36,6 +36,14 @@ pub(super) struct Checked {
     instructions: usize,
 }
 
+/// When a place was last known to be live.
+#[derive(Clone, Copy)]
+pub(super) struct Check {
+    /// How many calls had been written by then, if that is known.
+    calls: Option<u32>,
+    at: Pos,
+}
+
 /// What is in a slot or at a symbol is as live as the code that names it.
 fn may_be_dead(pointer: Operand) -> bool {
     matches!(pointer.base(), Some(Base::Var(_)))
@@ -119,6 +127,23 @@ impl Lowering<'_, '_> {
         }
         self.check_live(pointer, !self.unit.is_library, at);
         self.checked.locals.extend(local);
+    }
+
+    /// For a place whose address has been found, unless nothing could end its memory.
+    pub(super) fn check_of(&self, place: ExprId, calls: Option<u32>) -> Option<Check> {
+        let root = &self.body[self.body.root(place)];
+        let is_indirect = matches!(root.kind, ExprKind::Deref(_) | ExprKind::Index { .. });
+        (is_indirect && self.recorder.is_some()).then_some(Check { calls, at: root.at })
+    }
+
+    /// A later operand may have freed it.
+    pub(super) fn check_again(&mut self, address: Address, check: Check) {
+        if check.calls != Some(self.b.calls)
+            && may_be_dead(address.into())
+            && self.if_gone.is_none()
+        {
+            self.check_live(address.into(), false, check.at);
+        }
     }
 
     fn check_live(&mut self, pointer: Operand, refuses_null: bool, at: Pos) {

@@ -4,6 +4,7 @@ use flan_abi::Values;
 use flan_abi::units::Use;
 use flan_mir::{Address, Comparison, Data, Operand, Scalar, Symbol, Unary, Var};
 
+use super::liveness::Check;
 use super::order::Value;
 use super::{Dest, Lowering, Repr};
 use crate::check::{Callee, Expr, ExprId, ExprKind, LocalId};
@@ -27,6 +28,8 @@ pub(super) enum Home {
 pub(super) struct Place {
     start: Address,
     steps: Vec<Step>,
+    /// If it is behind a pointer or in a slice.
+    check: Option<Check>,
 }
 
 #[derive(Clone, Copy)]
@@ -149,6 +152,9 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn resolve(&mut self, place: &Place) -> Address {
+        if let Some(check) = place.check {
+            self.check_again(place.start, check);
+        }
         place
             .steps
             .iter()
@@ -193,6 +199,7 @@ impl Lowering<'_, '_> {
             Some(Value::At(start)) => Place {
                 start,
                 steps: Vec::new(),
+                check: self.check_of(id, None),
             },
             _ if self.body.is_place(id) => {
                 self.after_operands(id, |this| this.place_in_order(id, viewed))
@@ -227,6 +234,7 @@ impl Lowering<'_, '_> {
                         return Place {
                             start: self.b.index(data, index, stride),
                             steps: Vec::new(),
+                            check: self.check_of(id, Some(self.b.calls)),
                         };
                     }
                 };
@@ -246,6 +254,7 @@ impl Lowering<'_, '_> {
                 return Place {
                     start: self.root_address(id, viewed),
                     steps: Vec::new(),
+                    check: self.check_of(id, Some(self.b.calls)),
                 };
             }
         };

@@ -47,6 +47,23 @@ fn a_crash_fails_its_test_and_the_rest_run() {
 }
 
 #[test]
+fn a_failure_is_reported_as_itself_whatever_the_defers_do() {
+    let source = r#"(import mem "core:mem")
+(deftest twice (let [cell (mem/new 1)] (defer (mem/delete cell)) (mem/delete cell)))
+(deftest tidy (defer (mem/free-temp)) (assert false))
+(deftest last (assert true))"#;
+    let output = folder(&[("main.flan", source)]).flan(&["test"]);
+    let wanted = r#"FAIL twice
+  main.flan:2:47: (BadFree {:allocated "main.flan:2:27" :freed "main.flan:2:66"})
+FAIL tidy
+  main.flan:3:39: (AssertionFailed {:message "false"})
+ok   last
+1 passed, 2 failed
+"#;
+    assert_eq!(text(&output.stdout), wanted);
+}
+
+#[test]
 fn so_it_does_in_a_release_build() {
     let source = r#"(extern c-abort "abort" [] Unit)
 (deftest aborts (c-abort)) (deftest wrong (assert false)) (deftest last (assert true))"#;

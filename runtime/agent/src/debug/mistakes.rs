@@ -78,7 +78,8 @@ impl Mistake {
         let origin = match class.kind {
             Kind::Value => "allocated by `mem/new`",
             Kind::Slice => "allocated as a slice",
-            Kind::Container => "allocated for a container or a string",
+            Kind::Container => "allocated for a container",
+            Kind::Text => "allocated as a string",
             Kind::InArena => "allocated in an arena",
             Kind::Ledger | Kind::TemporaryLedger => "the arena was first used",
             Kind::Local => "made as a local",

@@ -11,7 +11,7 @@ impl SiteId {
     pub const NONE: SiteId = SiteId(0);
 }
 
-/// How a block was allocated, which is how it must be freed. `core:internal/agent` declares the first six too.
+/// How a block was allocated, which is how it must be freed. `core:internal/agent` declares the first seven too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub enum Kind {
@@ -19,8 +19,10 @@ pub enum Kind {
     Value,
     /// By `mem/new-slice`.
     Slice,
-    /// A `Vec`'s, a `Map`'s or a cloned string's.
+    /// A `Vec`'s or a `Map`'s.
     Container,
+    /// By `strings/clone`.
+    Text,
     InArena,
     /// The list of an arena's blocks.
     Ledger,
@@ -34,10 +36,11 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Kind; 9] = [
+    pub(super) const ALL: [Kind; 10] = [
         Kind::Value,
         Kind::Slice,
         Kind::Container,
+        Kind::Text,
         Kind::InArena,
         Kind::Ledger,
         Kind::TemporaryLedger,
@@ -50,7 +53,7 @@ impl Kind {
     pub fn is_allocation(self) -> bool {
         matches!(
             self,
-            Kind::Value | Kind::Slice | Kind::Container | Kind::InArena
+            Kind::Value | Kind::Slice | Kind::Container | Kind::Text | Kind::InArena
         )
     }
 

@@ -91,3 +91,8 @@ fn begin_mistake(_: Thread, address: usize, is_free: bool, places: &mut [View<u8
 pub extern "C" fn flan_end_mistake() {
     Mistake::set_being_raised(None);
 }
+
+#[unsafe(no_mangle)]
+pub extern "C" fn flan_is_dead(address: usize) -> bool {
+    heap::is_dead(address)
+}

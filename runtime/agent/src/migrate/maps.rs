@@ -9,7 +9,7 @@ use super::conversions::Pair;
 use super::obstacle::Obstacle;
 use super::run::Run;
 use crate::code::{Stage, Types};
-use crate::heap::TypeId;
+use crate::heap::{self, TypeId};
 use crate::sys::memory::Memory;
 
 pub(super) struct NotedMap<'r> {
@@ -104,6 +104,10 @@ impl NewValues<'_, '_> {
 
     fn elements(&self, element: TypeId, data: usize, length: usize, out: &mut Vec<u8>) {
         out.extend(length.to_le_bytes());
+        // A map may keep keys whose memory is gone, as long as it is cleared before its next use.
+        if length > 0 && heap::is_dead(data) {
+            return out.extend(data.to_le_bytes());
+        }
         let size = self.stage.new_type(element).size as usize;
         for index in 0..length {
             self.contents(element, data + index * size, out);
@@ -116,7 +120,7 @@ impl NewValues<'_, '_> {
         }
     }
 
-    /// Bytes that are equal for equal keys. What a key views is alive, or the map would be broken already.
+    /// Bytes that are equal for equal keys.
     fn contents(&self, id: TypeId, at: usize, out: &mut Vec<u8>) {
         let ty = self.stage.new_type(id);
         let size = ty.size as usize;

@@ -50,10 +50,7 @@ fn a_pointer_into_a_grown_vec_is_shown_mended_and_retried() {
     assert_eq!(
         notes(&stop),
         [
-            (
-                "allocated for a container or a string at main.flan:12:3",
-                12
-            ),
+            ("allocated for a container at main.flan:12:3", 12),
             ("moved by growth at main.flan:16:7", 16)
         ]
     );
@@ -189,4 +186,43 @@ fn a_view_of_a_frame_loop_s_temporary_survives_saves_and_dies_with_its_call() {
     rig.eval("(set is-playing false)");
     rig.program.await_line("over");
     assert_eq!(rig.eval("wave"), "<freed at main.flan:4:7>");
+}
+
+#[test]
+fn a_place_is_checked_again_after_an_operand_that_may_free_it() {
+    let mut rig = idle(
+        r#"(import mem "core:mem")
+(defstruct Enemy [hp i64 slots [3 i64] loot (Vec i64)])
+(defvar v (Vec i64))
+(defn kill [e (Ptr Enemy)] i64 (mem/delete e) 1)
+(defn grow [] i64 (resize v (* 8 (len v))) 1)"#,
+    );
+    for code in [
+        "(update (.hp e) - (kill e))",
+        "(at (.slots e) (kill e))",
+        "(push (.loot e) (kill e))",
+        "(update (deref p) + (grow))",
+        "(update (at s 0) + (grow))",
+        "(swap (deref p) (at v (grow)))",
+        "(sort-by v (fn [a i64 b i64] bool (grow) (> a b)))",
+    ] {
+        let code = format!(
+            "(do (free v) (push-all v [1 2 3])
+                 (let [e (mem/new (Enemy {{}})) p (addr (at v 0)) s (slice v)]
+                   (handler-case (do {code} false) (UseAfterFree [_] true))))"
+        );
+        assert_eq!(rig.eval(&code), "true", "{code}");
+    }
+}
+
+#[test]
+fn a_map_of_last_frame_s_keys_migrates() {
+    let mut rig = idle(
+        r#"(import mem "core:mem")
+(defstruct Key [name string])
+(defvar seen (Map Key i64))"#,
+    );
+    rig.eval(r#"(do (dotimes [i 9] (put seen (Key (format "k{i}")) i)) (put seen (Key "kept") 9) (mem/free-arena (mem/temp-arena)))"#);
+    rig.install(&[("[name string]", "[layer i64 name string]")]);
+    assert_eq!(rig.eval(r#"(get seen (Key 0 "kept"))"#), "(Some 9)");
 }

@@ -28,6 +28,7 @@ impl View {
             View::Pointer => &[
                 "(update total + (.hp VIEW))",
                 "(set (.hp VIEW) 5)",
+                "(update (.hp VIEW) + (- (len mode) (len mode)))",
                 "(let [copy (deref VIEW)] (update total + (.id copy)))",
                 "(match (deref VIEW) (Thing {:hp 0}) (inc total) _ ())",
                 "(update total + (len (format \"{}\" (deref VIEW))))",
@@ -136,7 +137,10 @@ const LIVES: &[Life] = &[
         end: "(let [copy OWNER] (free copy))",
         after: "(set OWNER (zeroed (Vec Thing)))",
         second_frees: &["(let [copy OWNER] (free copy))"],
-        wrong_frees: &["(mem/delete-slice (slice OWNER))"],
+        wrong_frees: &[
+            "(mem/delete-slice (slice OWNER))",
+            "(strings/free (string (mem/bytes-of (slice OWNER))))",
+        ],
         ..PLAIN
     },
     Life {
