@@ -79,17 +79,24 @@ impl Encoding {
             .unwrap_or_default()
     }
 
-    /// The range of the token at a line and a column of a saved file, both counted from 1 and in characters.
+    /// The range of the form, or if that takes several lines its first token, at a line
+    /// and a column of a saved file, both counted from 1 and in characters.
     pub fn range_at(self, tree: &Tree, line: u32, column: u32) -> Range {
         let position = Position::new(line.saturating_sub(1), column.saturating_sub(1));
         let offset = Lines::new(tree, Encoding::Utf32, false)
             .offset(position)
             .into();
         let token = tree.syntax().token_at_offset(offset).right_biased();
-        Lines::new(tree, self, false).range(TextRange::new(
-            offset,
-            token.map_or(offset, |own| own.text_range().end()),
-        ))
+        let own = token
+            .as_ref()
+            .map_or(TextRange::empty(offset), |own| own.text_range());
+        let form = token
+            .and_then(|own| own.parent())
+            .map(|parent| parent.text_range());
+        let is_here =
+            |form: &TextRange| form.start() == offset && tree.line(form.end().into()) == line;
+        let end = form.filter(is_here).unwrap_or(own).end();
+        Lines::new(tree, self, false).range(TextRange::new(offset, end))
     }
 }
 

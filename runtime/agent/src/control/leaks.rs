@@ -30,7 +30,7 @@ const PATIENCE: Patience = Patience::Polite(Duration::from_millis(2));
 const LEAST_GROWTH: usize = 4;
 /// So many censuses in a row must find that more has leaked.
 const STRIKES: u32 = 3;
-/// A warning goes when its site has not grown for this many frames, or for this many of its own intervals.
+/// A warning goes when nothing more has leaked for this many frames, or for this many of its own intervals.
 const QUIET_FRAMES: u64 = 30;
 const QUIET_INTERVALS: u64 = 8;
 
@@ -76,8 +76,6 @@ struct Warning {
     ty: TypeId,
     bytes_per_frame: u64,
     quiet_frames: u64,
-    highest: usize,
-    grown_at: u64,
 }
 
 #[derive(Default)]
@@ -125,8 +123,11 @@ pub fn report(world: &World) -> Vec<HeapRow> {
 }
 
 impl Suspect {
-    fn is_due(&self, count: usize) -> bool {
-        self.warning.is_none() && count >= self.mark.max(LEAST_GROWTH)
+    fn is_due(&self, count: usize, frame: u64) -> bool {
+        match &self.warning {
+            Some(warning) => frame - self.last.frame >= warning.quiet_frames,
+            None => count >= self.mark.max(LEAST_GROWTH),
+        }
     }
 
     fn judge(&mut self, usages: &[&Usage], frame: u64) {
@@ -140,13 +141,14 @@ impl Suspect {
         self.mark = blocks + LEAST_GROWTH;
         if found.blocks <= before.blocks {
             self.strikes = 0;
+            self.warning = None;
             self.mark += blocks - found.blocks;
             return;
         }
         self.strikes += 1;
         if self.strikes == 1 {
             self.first = found;
-        } else if self.strikes >= STRIKES
+        } else if self.strikes == STRIKES
             && let Some(worst) = usages.iter().max_by_key(|usage| usage.leaked_bytes)
         {
             let frames = frame - self.first.frame;
@@ -156,24 +158,7 @@ impl Suspect {
                 bytes_per_frame: (found.bytes.saturating_sub(self.first.bytes) as u64)
                     .div_ceil(frames),
                 quiet_frames: QUIET_FRAMES.max(QUIET_INTERVALS * interval),
-                highest: blocks,
-                grown_at: frame,
             });
-        }
-    }
-
-    /// Takes its warning back if it has stopped growing.
-    fn review(&mut self, count: usize, frame: u64) {
-        let Some(warning) = &mut self.warning else {
-            return;
-        };
-        if count > warning.highest {
-            warning.highest = count;
-            warning.grown_at = frame;
-        } else if frame - warning.grown_at >= warning.quiet_frames {
-            self.warning = None;
-            self.strikes = 0;
-            self.mark = count + LEAST_GROWTH;
         }
     }
 }
@@ -224,12 +209,9 @@ impl Watch {
         let started = Instant::now();
         let counts = heap::live_counts();
         let mut due = Vec::new();
-        self.suspects
-            .retain(|site, own| own.mark > 0 || counts.contains_key(site));
         for (&site, &count) in &counts {
             let suspect = self.suspects.entry(site).or_default();
-            suspect.review(count, frame);
-            if suspect.is_due(count) {
+            if suspect.is_due(count, frame) {
                 due.push(site);
             }
         }

@@ -93,6 +93,15 @@ fn only_what_is_out_of_reach_has_leaked() {
     check(&mut rig, "; linked", "Node 4 120 120");
 }
 
+/// Waits until there are this many diagnostics, and gives the first.
+fn published(rig: &mut Rig, count: usize) -> Value {
+    let has_count = |params: &Value| params["diagnostics"].as_array().unwrap().len() == count;
+    let params = rig
+        .client
+        .wait_until("textDocument/publishDiagnostics", has_count);
+    params["diagnostics"][0].clone()
+}
+
 const GAME: &str = r#"(import agent "core:agent") (import mem "core:mem")
 (defvar world (Vec (Ptr i64))) (defvar frames i64)
 (defn draw [] Unit
@@ -114,13 +123,6 @@ const GAME: &str = r#"(import agent "core:agent") (import mem "core:mem")
 #[test]
 fn a_line_that_leaks_each_frame_is_marked_until_it_is_mended() {
     let mut rig = running(GAME);
-    let published = |rig: &mut Rig, count: usize| {
-        let has_count = |params: &Value| params["diagnostics"].as_array().unwrap().len() == count;
-        let params = rig
-            .client
-            .wait_until("textDocument/publishDiagnostics", has_count);
-        params["diagnostics"][0].clone()
-    };
     let warning = published(&mut rig, 1);
     assert_eq!(
         (&warning["code"], line_at(&warning)),
@@ -134,5 +136,24 @@ fn a_line_that_leaks_each_frame_is_marked_until_it_is_mended() {
     rig.client = rig.folder.server(rig.program.pid());
     assert_eq!(published(&mut rig, 1)["message"], warning["message"]);
     rig.install(&[("(resize sorted", "(defer (free sorted)) (resize sorted")]);
+    published(&mut rig, 0);
+}
+
+#[test]
+fn the_warning_goes_when_the_line_starts_to_keep_what_it_allocates() {
+    let mut rig = running(
+        r#"(import agent "core:agent") (import mem "core:mem")
+(defvar world (Vec (Ptr i64))) (defvar is-keeping bool)
+(defn main [] Unit
+  (while true
+    (let [cell (mem/new 1)] (when is-keeping (push world cell)))
+    (agent/wait 1)))"#,
+    );
+    let range = published(&mut rig, 1)["range"].clone();
+    assert_eq!(
+        (&range["start"]["character"], &range["end"]["character"]),
+        (&json!(15), &json!(26))
+    );
+    rig.eval("(set is-keeping true)");
     published(&mut rig, 0);
 }
