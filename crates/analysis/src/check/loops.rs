@@ -83,6 +83,7 @@ impl Checker<'_> {
                 test,
                 body,
                 counter: None,
+                start: None,
                 frame,
             })),
             ty,
@@ -151,6 +152,10 @@ impl Checker<'_> {
             Ty::BOOL,
             form.at,
         );
+        let start = statements.iter().find_map(|&id| match self.body[id].kind {
+            ExprKind::Let(local, value) if local == counter => Some(value),
+            _ => None,
+        });
         let forms = &form.children()[2..];
         let body = self
             .within(Region::Loop { broken: false }, |this| {
@@ -162,6 +167,7 @@ impl Checker<'_> {
                 test,
                 body,
                 counter: Some(counter),
+                start,
                 frame: None,
             })),
             Ty::UNIT,

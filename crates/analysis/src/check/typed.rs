@@ -260,6 +260,8 @@ pub struct Loop {
     pub body: ExprId,
     /// What `dotimes` and `for` add 1 to after each round. A `while` has none.
     pub counter: Option<LocalId>,
+    /// What that starts at.
+    pub start: Option<ExprId>,
     pub frame: Option<FrameLoop>,
 }
 

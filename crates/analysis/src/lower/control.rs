@@ -9,6 +9,8 @@ use crate::form::Pos;
 use crate::items::{Def, Operator};
 use crate::types::{Ty, TyKind, layout};
 
+const MAX_UNPOLLED_ROUNDS: u64 = 16;
+
 /// What a pattern is tested against.
 #[derive(Clone, Copy)]
 enum Subject {
@@ -292,6 +294,33 @@ impl<'a> Lowering<'_, 'a> {
         }
     }
 
+    /// The value of a loop's bound, if it is written out or is an array's length.
+    fn fixed_bound(&self, id: ExprId) -> Option<u64> {
+        match self.body[id].kind {
+            ExprKind::Zero => Some(0),
+            ExprKind::Number(literal) => u64::try_from(literal.as_integer()?).ok(),
+            ExprKind::Len(items) => match self.body[items].ty.kind() {
+                TyKind::Array(length, _) => Some(length.count),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Whether a loop is sure to be over so soon that it needs no poll. Without one it can be unrolled.
+    fn is_short(&self, inner: &Loop) -> bool {
+        let ExprKind::Compare(_, operands) = &self.body[inner.test].kind else {
+            return false;
+        };
+        let start = inner.start.and_then(|start| self.fixed_bound(start));
+        let is_loop = |id: ExprId| matches!(self.body[id].kind, ExprKind::Loop(_));
+        start.is_some()
+            && self
+                .fixed_bound(operands[1])
+                .is_some_and(|end| end <= MAX_UNPOLLED_ROUNDS)
+            && !self.body.descendants(inner.body, |_| false).any(is_loop)
+    }
+
     pub(super) fn repeat(&mut self, inner: &Loop, at: Pos) {
         let head = self.b.block();
         let body = self.b.block();
@@ -305,14 +334,11 @@ impl<'a> Lowering<'_, 'a> {
             .and_then(|frame| self.start_frame_loop(frame));
         self.regions
             .push(RegionKind::Loop { next, done, frame }.into());
-        self.poll(
-            if inner.counter.is_some() {
-                self.known.poll_counted
-            } else {
-                self.known.poll_while
-            },
-            at,
-        );
+        match inner.counter {
+            Some(_) if self.is_short(inner) => {}
+            Some(_) => self.poll(self.known.poll_counted, at),
+            None => self.poll(self.known.poll_while, at),
+        }
         self.forget_start();
         match frame {
             Some(frame) => {

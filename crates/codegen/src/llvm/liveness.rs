@@ -146,24 +146,39 @@ pub(super) fn spell_out(module: &Module, machine: &TargetMachine) -> Result<()> 
     let pointer = pointer.into_pointer_value();
     let address = builder.build_ptr_to_int(pointer, word, "")?;
     let shifted = |bits: u32| builder.build_right_shift(address, number(bits as usize), false, "");
-    let range = number(heap::START >> heap::RANGE_BITS);
-    let is_inside =
-        builder.build_int_compare(IntPredicate::EQ, shifted(heap::RANGE_BITS)?, range, "")?;
-    let inside = context.append_basic_block(function, "");
-    let outside = context.append_basic_block(function, "");
-    builder.build_conditional_branch(is_inside, inside, outside)?;
-    builder.position_at_end(outside);
-    builder.build_return(Some(&word.const_all_ones()))?;
-    builder.position_at_end(inside);
-    let shadow = builder.build_int_to_ptr(shifted(heap::GRANULE_BITS)?, pointer.get_type(), "")?;
-    let byte = builder.build_load(context.i8_type(), shadow, "")?;
-    let widened = builder.build_int_s_extend(byte.into_int_value(), word, "")?;
-    builder.build_return(Some(&builder.build_right_shift(
-        widened,
-        number(63),
-        true,
+    let granule = builder.build_and(
+        shifted(heap::GRANULE_BITS)?,
+        number(heap::SHADOW_BYTES - 1),
         "",
-    )?))?;
+    )?;
+    let shadow = builder.build_int_add(granule, number(heap::SHADOW), "")?;
+    let shadow = builder.build_int_to_ptr(shadow, pointer.get_type(), "")?;
+    let byte = builder
+        .build_load(context.i8_type(), shadow, "")?
+        .into_int_value();
+    let is_marked =
+        builder.build_int_compare(IntPredicate::SLT, byte, context.i8_type().const_zero(), "")?;
+    let [live, unmarked, dead] = [""; 3].map(|name| context.append_basic_block(function, name));
+    let branch = |condition, yes, no| -> Result<()> {
+        let weight = |weight| context.i32_type().const_int(weight, false).into();
+        let weights = context.metadata_node(&[
+            context.metadata_string("branch_weights").into(),
+            weight(1000),
+            weight(1),
+        ]);
+        let branch = builder.build_conditional_branch(condition, yes, no)?;
+        Ok(branch.set_metadata(weights, context.get_kind_id("prof"))?)
+    };
+    branch(is_marked, live, unmarked)?;
+    builder.position_at_end(unmarked);
+    let range = number(heap::START >> heap::RANGE_BITS);
+    let is_outside =
+        builder.build_int_compare(IntPredicate::NE, shifted(heap::RANGE_BITS)?, range, "")?;
+    branch(is_outside, live, dead)?;
+    builder.position_at_end(live);
+    builder.build_return(Some(&word.const_all_ones()))?;
+    builder.position_at_end(dead);
+    builder.build_return(Some(&word.const_zero()))?;
 
     function.remove_enum_attribute(AttributeLoc::Function, kind("memory"));
     function.remove_enum_attribute(AttributeLoc::Param(0), kind("nocapture"));

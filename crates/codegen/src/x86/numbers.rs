@@ -228,9 +228,10 @@ impl Emitter<'_> {
             Unary::SignExtend | Unary::ZeroExtend => {}
             Unary::LiveMask => {
                 let range = (heap::START >> heap::RANGE_BITS) as i32;
-                asm!(self; mov rcx, rax; mov rdx, rax; or rax, BYTE -1);
-                asm!(self; shr rdx, heap::RANGE_BITS as i8; cmp edx, range; jne BYTE >outside);
-                asm!(self; shr rcx, heap::GRANULE_BITS as i8; movsx rax, BYTE [rcx]; sar rax, 7; outside:);
+                asm!(self; mov rdx, rax; shr rax, heap::GRANULE_BITS as i8; mov ecx, eax; or rax, BYTE -1);
+                asm!(self; cmp BYTE [rcx + heap::SHADOW as i32], 0; js BYTE >done);
+                asm!(self; shr rdx, heap::RANGE_BITS as i8; cmp edx, range; jne BYTE >done);
+                asm!(self; xor eax, eax; done:);
             }
             Unary::Reinterpret if from.is_float() => asm!(self; movq rax, xmm0),
             Unary::Reinterpret => asm!(self; movq xmm0, rax),

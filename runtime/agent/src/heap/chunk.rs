@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize};
 
-use flan_abi::heap::{GRANULE_BITS, RANGE_BITS, SHADOW, START};
+use flan_abi::heap::{GRANULE_BITS, RANGE_BITS, SHADOW, SHADOW_BYTES, START};
 
 use super::{Class, End, Kind, SiteId, TypeId};
-use crate::sys::memory::{self, PAGE};
+use crate::sys::memory::{self, Access, PAGE};
 
 /// A chunk's shadow is one page.
 pub const CHUNK_BYTES: usize = PAGE << GRANULE_BITS;
@@ -18,7 +18,7 @@ pub(super) const GROUP_CHUNKS: usize = PAGE / size_of::<Chunk>();
 /// A shadow byte has room for one more, which stands for any that did not fit.
 pub(super) const MAX_ENDS: usize = 14;
 
-const HEADERS: usize = 2 * SHADOW;
+const HEADERS: usize = START / 2;
 const LEAST_BYTES: usize = 64 << 20;
 
 static BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -27,11 +27,15 @@ static BYTES: AtomicUsize = AtomicUsize::new(0);
 pub fn reserve() -> bool {
     let mut bytes = 1 << RANGE_BITS;
     while bytes >= LEAST_BYTES {
+        let headers = HEADERS..HEADERS + bytes / CHUNK_BYTES * size_of::<Chunk>();
         // The page after the shadow ends the scan of a block at the very end.
+        let written = SHADOW..SHADOW + (bytes >> GRANULE_BITS) + PAGE;
+        let only_read = written.end..SHADOW + SHADOW_BYTES + 2 * PAGE;
         let parts = [
-            START..START + bytes,
-            SHADOW..SHADOW + (bytes >> GRANULE_BITS) + PAGE,
-            HEADERS..HEADERS + bytes / CHUNK_BYTES * size_of::<Chunk>(),
+            (START..START + bytes, Access::Write),
+            (headers, Access::Write),
+            (written, Access::Write),
+            (only_read, Access::Read),
         ];
         if memory::map_all(&parts) {
             BYTES.store(bytes, Relaxed);

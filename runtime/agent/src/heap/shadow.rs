@@ -11,7 +11,7 @@
 //!
 //! Only a block's owner writes its bytes. A sweep may read them meanwhile, and copes with seeing some of the change.
 
-use flan_abi::heap::GRANULE_BITS;
+use flan_abi::heap::{GRANULE_BITS, SHADOW, START};
 
 use super::contains;
 
@@ -24,7 +24,7 @@ const LOW_BITS: u8 = 0x0f;
 /// All the addresses given to this module's functions, but for `is_dead`, must be in the heap.
 #[inline(always)]
 pub(super) fn address_of(address: usize) -> usize {
-    address >> GRANULE_BITS
+    SHADOW + ((address - START) >> GRANULE_BITS)
 }
 
 #[inline(always)]

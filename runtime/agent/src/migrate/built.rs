@@ -22,9 +22,8 @@ pub(super) struct Built {
     allocator: Allocator,
     /// Where each of the chunks starts that hold new values, and no others, in order.
     new_chunks: Vec<usize>,
-    /// By the start of their chunk: where each value from `mem/new` goes, or 0 if it has not been reached.
-    forwardings: FxHashMap<usize, Vec<usize>>,
-    /// The same for other blocks that move.
+    forwardings: Forwardings,
+    /// The blocks that move, but for those.
     pub moves: Vec<Move>,
     pub rehashes: Vec<Rehash>,
     pub dropped: Vec<String>,
@@ -44,6 +43,20 @@ pub(super) struct Write {
 pub(super) struct Rewrite {
     pub at: usize,
     pub bytes: Storage,
+}
+
+/// Where each of a chunk's values from `mem/new` goes, or 0 if it has not been reached.
+struct Forwarding {
+    chunk: usize,
+    places: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Forwardings {
+    all: Vec<Forwarding>,
+    indices: FxHashMap<usize, usize>,
+    /// Neighbours are often reached in turn.
+    last: usize,
 }
 
 pub(super) struct Move {
@@ -76,18 +89,26 @@ impl Built {
     /// Once the heap has gone round, a pointer that has long dangled may lead to a new value.
     #[inline(always)]
     pub fn is_new(&self, address: usize) -> bool {
-        self.new_chunks
-            .first()
-            .is_some_and(|&first| first <= address)
-            && self.new_chunks.binary_search(&chunk_of(address)).is_ok()
+        let (Some(&first), Some(&last)) = (self.new_chunks.first(), self.new_chunks.last()) else {
+            return false;
+        };
+        let chunk = chunk_of(address);
+        (first..=last).contains(&chunk) && self.new_chunks.binary_search(&chunk).is_ok()
     }
 
     /// Where an old value goes, or 0 if that is still open.
     #[inline(always)]
     pub fn destination(&mut self, slot: Slot) -> &mut usize {
-        let places = self.forwardings.entry(chunk_of(slot.start));
-        let places = places.or_insert_with(|| vec![0; slot.capacity as usize]);
-        &mut places[slot.index as usize]
+        let own = &mut self.forwardings;
+        let chunk = chunk_of(slot.start);
+        if own.all.get(own.last).is_none_or(|last| last.chunk != chunk) {
+            own.last = *own.indices.entry(chunk).or_insert_with(|| {
+                let places = vec![0; slot.capacity as usize];
+                own.all.push(Forwarding { chunk, places });
+                own.all.len() - 1
+            });
+        }
+        &mut own.all[own.last].places[slot.index as usize]
     }
 
     fn free_old_blocks(&mut self, thread: Thread) {
@@ -101,8 +122,8 @@ impl Built {
         if !in_arenas.is_empty() {
             ledger::redirect(thread.memory, |block| in_arenas.get(&block).copied());
         }
-        for (&chunk, places) in &self.forwardings {
-            heap::free_moved_values(chunk, |index, address| {
+        for Forwarding { chunk, places } in &self.forwardings.all {
+            heap::free_moved_values(*chunk, |index, address| {
                 places[index] != 0 && places[index] != address
             });
         }

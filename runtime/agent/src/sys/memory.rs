@@ -194,19 +194,31 @@ pub fn map(size: usize) -> Option<usize> {
     (address != libc::MAP_FAILED).then_some(address as usize)
 }
 
-fn map_at(range: &Range<usize>, placement: libc::c_int) -> bool {
+#[derive(Clone, Copy)]
+pub enum Access {
+    /// Such memory does not count towards `ulimit -d`.
+    Read,
+    Write,
+}
+
+fn map_at(range: &Range<usize>, access: Access, placement: libc::c_int) -> bool {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | placement;
-    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let access = match access {
+        Access::Read => libc::PROT_READ,
+        Access::Write => libc::PROT_READ | libc::PROT_WRITE,
+    };
     // SAFETY: each caller either replaces nothing, or only what is the heap's to give up.
     let address = unsafe { libc::mmap(range.start as *mut _, range.len(), access, flags, -1, 0) };
     address as usize == range.start
 }
 
 /// Reserves zeroed memory at all of these addresses, or at none.
-pub fn map_all(ranges: &[Range<usize>]) -> bool {
-    let is_mapped = |range: &&Range<usize>| map_at(range, libc::MAP_FIXED_NOREPLACE);
+pub fn map_all(ranges: &[(Range<usize>, Access)]) -> bool {
+    let is_mapped = |(range, access): &&(Range<usize>, Access)| {
+        map_at(range, *access, libc::MAP_FIXED_NOREPLACE)
+    };
     let count = ranges.iter().take_while(is_mapped).count();
-    for range in &ranges[..count] {
+    for (range, _) in &ranges[..count] {
         let (start, size) = (range.start as *mut libc::c_void, range.len());
         // SAFETY: it has just been mapped, and nothing uses it yet. Huge pages would make one value cost two megabytes.
         unsafe {
@@ -228,7 +240,7 @@ pub fn discard(range: Range<usize>) {
 
 /// The same, with their page tables and any advice that they have been given.
 pub fn map_afresh(range: Range<usize>) {
-    map_at(&range, libc::MAP_FIXED);
+    map_at(&range, Access::Write, libc::MAP_FIXED);
     // SAFETY: it changes no contents. With the same advice as its neighbours, it is one mapping with them again.
     unsafe { libc::madvise(range.start as *mut _, range.len(), libc::MADV_NOHUGEPAGE) };
 }
