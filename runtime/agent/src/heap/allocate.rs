@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::chunk::{self, CHUNK_BYTES, Chunk, MAX_SMALL_BYTES};
-use super::space::space;
+use super::space::{Space, space};
+use super::sweep::{sweep, sweep_if_due};
 use super::{Class, shadow};
 use crate::sys::memory;
 
@@ -13,7 +14,8 @@ const CURSORS_PER_CLEARING: usize = 256;
 /// The system is asked whether it would give a block of this size to `malloc`.
 const HUGE_BYTES: usize = 256 << 20;
 
-/// The rest of an open chunk.
+/// The rest of an open chunk. Two threads' must not share a cache line.
+#[repr(align(64))]
 struct Cursor {
     class: Class,
     next: usize,
@@ -73,7 +75,14 @@ impl Allocator {
             Some(index) => own.swap_remove(index).close(),
             None => self.clear_now_and_then(),
         }
-        let start = chunk::start_of(space().open(class)?);
+        let (index, ahead) = with_room(|space| {
+            let index = space.open(class)?;
+            Some((index, space.wanted_next(index)))
+        })?;
+        if let Some(group) = ahead {
+            memory::populate_as_huge_page(group);
+        }
+        let start = chunk::start_of(index);
         // A class's first chunk may only ever hold one value.
         if full.is_some() {
             memory::populate(start, CHUNK_BYTES);
@@ -111,6 +120,17 @@ impl Drop for Allocator {
     }
 }
 
+/// Takes chunks, and if there are none free, again once all that is dead has been given back.
+fn with_room<T>(take: impl Fn(&mut Space) -> Option<T>) -> Option<T> {
+    let mut locked = space();
+    let Some(taken) = take(&mut locked) else {
+        sweep(locked);
+        return take(&mut space());
+    };
+    sweep_if_due(locked);
+    Some(taken)
+}
+
 #[cold]
 fn allocate_large(class: Class, bytes: usize) -> Option<usize> {
     if bytes >= HUGE_BYTES && !memory::could_commit(bytes) {
@@ -118,14 +138,15 @@ fn allocate_large(class: Class, bytes: usize) -> Option<usize> {
     }
     let room = shadow::room_for(bytes);
     let count = room.div_ceil(CHUNK_BYTES);
-    let mut locked = space();
-    let first = locked.take(count, class)?;
+    let first = with_room(|space| {
+        let first = space.take(count, class)?;
+        for chunk in (first..first + count).map(Chunk::at) {
+            chunk.large_start.store(chunk::start_of(first), Relaxed);
+            chunk.large_bytes.store(bytes, Relaxed);
+        }
+        Some(first)
+    })?;
     let start = chunk::start_of(first);
-    for chunk in (first..first + count).map(Chunk::at) {
-        chunk.large_start.store(start, Relaxed);
-        chunk.large_bytes.store(bytes, Relaxed);
-    }
-    drop(locked);
     shadow::mark_live(start, bytes);
     space().mark_dirty(first);
     Some(start)

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::chunk::{self, CHUNK_BYTES, Chunk};
 use super::shadow::{self, GRANULE};
 use super::space::space;
+use super::sweep::sweep_if_due;
 use super::{Block, Class, End, Kind, contains};
 
 #[derive(Clone, Copy)]
@@ -148,7 +149,7 @@ pub(super) fn note_freed(room: usize) {
     if room >= CHUNK_BYTES {
         let mut space = space();
         space.turnover += room / CHUNK_BYTES;
-        space.sweep_if_due();
+        sweep_if_due(space);
     }
 }
 

@@ -20,7 +20,8 @@ const BUSY_WITHIN: Duration = Duration::from_millis(20);
 pub(super) struct Space {
     /// Where the search for a free chunk starts.
     next: usize,
-    has_gone_round: bool,
+    /// Once the search has gone round: the free chunks before this one have been cleaned on this round.
+    cleaned: Option<usize>,
     /// When the search last went on to another group.
     entered_at: Option<Instant>,
     /// For each group that has been reached, a bit for each of its chunks that is in use.
@@ -44,7 +45,7 @@ pub(super) fn addresses(chunks: &Range<usize>) -> Range<usize> {
     chunk::start_of(chunks.start)..chunk::start_of(chunks.end)
 }
 
-fn shadow_of(addresses: &Range<usize>) -> Range<usize> {
+pub(super) fn shadow_of(addresses: &Range<usize>) -> Range<usize> {
     shadow::address_of(addresses.start)..shadow::address_of(addresses.end)
 }
 
@@ -76,25 +77,29 @@ impl Space {
         None
     }
 
+    /// C may have been lent what was in a free chunk, and may have written to it since.
+    fn clean_up_to(&mut self, end: usize) {
+        let Some(start) = self.cleaned else { return };
+        for index in (start..end).filter(|&index| !self.is_used(index)) {
+            memory::discard(addresses(&(index..index + 1)));
+        }
+        self.cleaned = Some(start.max(end));
+    }
+
     /// Gives the index of the first of `count` chunks, side by side and all zeros.
     pub fn take(&mut self, count: usize, class: Class) -> Option<usize> {
         self.turnover += count;
-        self.sweep_if_due();
         let first = self.find_free(self.next, count).or_else(|| {
-            self.sweep();
             let first = self.find_free(0, count)?;
-            self.has_gone_round = true;
+            self.cleaned = Some(0);
             Some(first)
         })?;
         let chunks = first..first + count;
         self.next = chunks.end;
         let groups = chunks.end.div_ceil(GROUP_CHUNKS);
         self.used.resize(self.used.len().max(groups), 0);
-        // C may have been lent what was here, and may have written to it since.
-        if self.has_gone_round {
-            memory::discard(addresses(&chunks));
-            loans::clear(addresses(&chunks));
-        }
+        self.clean_up_to(chunks.end);
+        loans::clear(addresses(&chunks));
         for index in chunks {
             self.used[index / GROUP_CHUNKS] |= bit(index);
             Chunk::at(index).give_to(class);
@@ -105,16 +110,24 @@ impl Space {
     /// Takes a chunk for a thread to allocate small blocks from.
     pub fn open(&mut self, class: Class) -> Option<usize> {
         let index = self.take(1, class)?;
-        if index.is_multiple_of(GROUP_CHUNKS) {
-            let before = self.entered_at.replace(Instant::now());
-            let is_alone = self.used[index / GROUP_CHUNKS] == 1;
-            if is_alone && before.is_some_and(|before| before.elapsed() < BUSY_WITHIN) {
-                memory::populate_as_huge_page(addresses(&(index..index + GROUP_CHUNKS)));
-            }
-        }
         Chunk::at(index).is_open.store(true, Relaxed);
         self.open.insert(index);
         Some(index)
+    }
+
+    /// The memory that should be asked for ahead, now that this chunk has been taken.
+    pub fn wanted_next(&mut self, index: usize) -> Option<Range<usize>> {
+        if !index.is_multiple_of(GROUP_CHUNKS) {
+            return None;
+        }
+        let before = self.entered_at.replace(Instant::now())?;
+        let next = index + GROUP_CHUNKS..index + 2 * GROUP_CHUNKS;
+        let is_free = next.end <= chunk::count() && !next.clone().any(|index| self.is_used(index));
+        if !is_free || before.elapsed() >= BUSY_WITHIN {
+            return None;
+        }
+        self.clean_up_to(next.end);
+        Some(addresses(&next))
     }
 
     pub fn close(&mut self, index: usize) {
@@ -129,14 +142,10 @@ impl Space {
         }
     }
 
-    /// Gives back dead chunks, and the page tables and headers of the groups that are then empty.
+    /// Lets chunks whose pages are gone be taken again. A group that is then empty gives back its page table and headers.
     pub fn give_back(&mut self, chunks: Range<usize>) {
-        let range = addresses(&chunks);
-        memory::discard(shadow_of(&range));
-        loans::clear(range.clone());
-        memory::discard(range);
+        loans::clear(addresses(&chunks));
         for index in chunks.clone() {
-            Chunk::at(index).clear();
             self.used[index / GROUP_CHUNKS] &= !bit(index);
         }
         for group in chunks.start / GROUP_CHUNKS..chunks.end.div_ceil(GROUP_CHUNKS) {

@@ -1,13 +1,14 @@
 //! Gives back the pages and the chunks that hold nothing live, and counts what is.
 
 use std::ops::Range;
+use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use rustc_hash::FxHashMap;
 
 use super::chunk::{self, CHUNK_BYTES, Chunk};
 use super::shadow::{self, GRANULE};
-use super::space::{Space, space};
+use super::space::{Space, addresses, shadow_of, space};
 use super::{Class, SiteId};
 use crate::sys::memory::{self, PAGE};
 
@@ -51,12 +52,6 @@ fn join(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
 }
 
 impl Space {
-    pub fn sweep_if_due(&mut self) {
-        if self.turnover >= LEAST_TURNOVER.max(self.dirty.len() / DIRTY_PER_TURNOVER) {
-            self.sweep();
-        }
-    }
-
     fn count(&mut self, chunk: &Chunk, class: Class, live: u16) {
         let before = chunk.live.swap(live, Relaxed);
         if before != live && class.kind.is_allocation() {
@@ -65,7 +60,8 @@ impl Space {
         }
     }
 
-    pub fn sweep(&mut self) {
+    /// Gives the chunks that are wholly dead. They belong to no class from here on, but cannot be taken yet.
+    fn find_dead(&mut self) -> Vec<Range<usize>> {
         self.turnover = 0;
         let mut dirty = std::mem::take(&mut self.dirty);
         dirty.sort_unstable();
@@ -104,14 +100,38 @@ impl Space {
                 }
             }
             self.history.record(chunks.clone(), class, chunk.ends());
+            for index in chunks.clone() {
+                Chunk::at(index).clear();
+            }
             join(&mut dead_chunks, chunks);
         }
         for pages in dead_pages {
             memory::discard(pages);
         }
-        for chunks in dead_chunks {
-            self.give_back(chunks);
-        }
+        dead_chunks
+    }
+}
+
+pub(super) fn sweep(mut locked: MutexGuard<Space>) {
+    let dead = locked.find_dead();
+    drop(locked);
+    if dead.is_empty() {
+        return;
+    }
+    // This is most of the work, and other threads need not wait for it.
+    for range in dead.iter().map(addresses) {
+        memory::discard(shadow_of(&range));
+        memory::discard(range);
+    }
+    let mut locked = space();
+    for chunks in dead {
+        locked.give_back(chunks);
+    }
+}
+
+pub(super) fn sweep_if_due(locked: MutexGuard<Space>) {
+    if locked.turnover >= LEAST_TURNOVER.max(locked.dirty.len() / DIRTY_PER_TURNOVER) {
+        sweep(locked);
     }
 }
 
@@ -120,17 +140,18 @@ pub struct Sweep;
 
 impl Drop for Sweep {
     fn drop(&mut self) {
-        space().sweep();
+        sweep(space());
     }
 }
 
 /// How many of each site's allocations are live. It takes time only for the chunks that may have changed.
 pub fn live_counts() -> FxHashMap<SiteId, usize> {
-    let mut space = space();
-    for index in Vec::from_iter(space.open.iter().copied()) {
-        space.mark_dirty(index);
+    let mut locked = space();
+    for index in Vec::from_iter(locked.open.iter().copied()) {
+        locked.mark_dirty(index);
     }
-    space.sweep();
+    sweep(locked);
+    let mut space = space();
     space.live.retain(|_, count| *count > 0);
     space.live.clone()
 }
