@@ -74,6 +74,7 @@ known! {
         get_ptr = "get-ptr",
         put = "put",
     }
+    "core:internal/map-index" { map_index = "Index" }
     "core:internal/memory" { arena = "Arena", allocate_one = "allocate-one" }
     "core:internal/equal" { equal = "equal", compare_strings = "compare-strings" }
     "core:internal/write" { write_value = "write-value" }

@@ -70,9 +70,13 @@ impl Lowering<'_, '_> {
         self.checked.instructions = 0;
     }
 
-    /// In the library, whether a pointer is one that the user's code has followed to make the call.
+    /// In the library, whether a pointer has been checked already, as one is that the user's code followed to make the call.
     fn is_vouched_for(&self, source: ExprId) -> bool {
         let known = self.known;
+        let checks_for_itself = [known.map, known.map_index].map(|def| def.file(self.db));
+        if checks_for_itself.contains(&self.unit.def.file(self.db)) {
+            return true;
+        }
         let is_header = |target: Ty| {
             let mut all = [known.vec, known.map, known.context].into_iter();
             all.any(|def| target.arguments_of(def).is_some())

@@ -62,6 +62,7 @@ impl View {
             ],
             View::Map => &[
                 "(when (has? VIEW 1) (inc total))",
+                "(let [copy VIEW] (remove copy 77))",
                 "(put VIEW 1 (Thing 1 5))",
                 "(for [key value VIEW] (update total + key (.id value)))",
             ],
@@ -165,6 +166,15 @@ const LIVES: &[Life] = &[
         make: "(put OWNER 1 (Thing 1 5))",
         views: &[(View::Pointer, "(entry OWNER 1)"), (View::Map, "OWNER")],
         end: "(dotimes [key 20] (put OWNER key (Thing 1 5)))",
+        after: "(free OWNER)",
+        ..PLAIN
+    },
+    // Its index grows, though there is room for the entries.
+    Life {
+        owner: "(Map i64 Thing)",
+        make: "(do (reserve OWNER 9) (dotimes [key 10] (put OWNER key (Thing 1 5))))",
+        views: &[(View::Map, "OWNER")],
+        end: "(reserve OWNER 17)",
         after: "(free OWNER)",
         ..PLAIN
     },
