@@ -15,9 +15,10 @@ use crate::code::{load, program};
 use crate::control::clients::{await_client, clients};
 use crate::control::faults::{self, SOCKET, Socket};
 use crate::control::{fork, install, journal, run, safe_point, sampler};
+use crate::heap;
+use crate::server;
 use crate::sys::{flush_output, stacks};
 use crate::world::{self, Purpose, Seated, Thread};
-use crate::{heap, server};
 
 unsafe extern "C" {
     static flan_first_patch: c_char;
