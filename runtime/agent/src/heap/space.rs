@@ -89,7 +89,13 @@ impl Space {
     /// Gives the index of the first of `count` chunks, side by side and all zeros.
     pub fn take(&mut self, count: usize, class: Class) -> Option<usize> {
         self.turnover += count;
-        let first = self.find_free(self.next, count).or_else(|| {
+        // A block that can fill a huge page starts on one, so that the system clears it in one go.
+        let from = if count >= GROUP_CHUNKS {
+            self.next.next_multiple_of(GROUP_CHUNKS)
+        } else {
+            self.next
+        };
+        let first = self.find_free(from, count).or_else(|| {
             let first = self.find_free(0, count)?;
             self.cleaned = Some(0);
             Some(first)
